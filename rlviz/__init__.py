@@ -1,0 +1,1 @@
+"""A live lab for reinforcement-learning agents that remember."""

@@ -1,0 +1,19 @@
+"""The error that a user's mistake raises, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RlvizError(Exception):
+    """A mistake that the user can mend. The message names the cause."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> RlvizError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    by_lower = {option.lower(): option for option in sorted(known)}
+    message = f"Unknown {kind} {name!r}."
+    if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
+        message += f" Did you mean {by_lower[nearest[0]]!r}?"
+    elif 0 < len(by_lower) <= 12:
+        message += f" Choose from: {', '.join(by_lower.values())}."
+    return RlvizError(message)
