@@ -1,0 +1,111 @@
+"""What the trainer asks of an agent, and what it hands one."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.envs import Spaces, Step
+from rlviz.nn.learner import Learner
+from rlviz.nn.meter import Meter
+from rlviz.tree import Tree
+
+
+@dataclass
+class Context:
+    """A run's clock, generator and meter. The trainer moves the clock; the agent only reads it."""
+
+    spaces: Spaces
+    device: torch.device
+    rng: np.random.Generator
+    """The source of all of training's randomness. Whatever only looks must not draw from it."""
+    meter: Meter = field(default_factory=Meter)
+    step: int = 0
+    """Environment steps so far. During `observe`, that includes the ones being observed."""
+    previous_step: int = 0
+    episode: int = 0
+    """Episodes finished before the steps in hand."""
+
+    def due(self, every: int) -> int:
+        """How many multiples of `every` the last steps passed. None, if `every` is 0."""
+        return self.step // every - self.previous_step // every if every else 0
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """An array on the run's device. On the CPU it shares the array's memory."""
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+
+    def state(self) -> Tree:
+        sums = {name: list(entry) for name, entry in self.meter.sums.items()}
+        return {"step": self.step, "episode": self.episode, "rng": self.rng.bit_generator.state, "sums": sums}
+
+    def load(self, state: Tree) -> None:
+        self.step = self.previous_step = state["step"]
+        self.episode = state["episode"]
+        self.rng.bit_generator.state = state["rng"]
+        self.meter.sums = {name: list(entry) for name, entry in state["sums"].items()}
+
+
+class Decision(NamedTuple):
+    action: int
+    reasons: dict[str, np.ndarray]
+    """What lay behind it, by name, in shapes that stay the same through an episode. Action values go under "q"."""
+
+
+class Policy(Protocol):
+    """Greedy play of one episode at a time, on the agent's current weights. It changes nothing in the agent."""
+
+    def reset(self) -> None: ...
+
+    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
+        """The best allowed action for one encoded observation. Ties take the lowest."""
+
+
+class Agent(Protocol):
+    """Built as `Agent(settings, context)`. All arrays are encoded, and batched over the environments."""
+
+    context: Context
+    learner: Learner
+
+    @property
+    def settings(self) -> Any: ...
+
+    def configure(self, settings: Any) -> None:
+        """Put changed live settings in force."""
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """Actions for training, exploration included. One `observe` follows each call."""
+
+    def observe(self, step: Step) -> None:
+        """Learn from what those actions led to."""
+
+    def abandon(self, env: int) -> None:
+        """Drop what is pending from an episode that will not go on, since a resume could not replay it."""
+
+    def policy(self) -> Policy: ...
+
+    def state(self) -> Tree:
+        """A copy of everything that `load` needs to go on bit for bit. Taken only after an `observe`."""
+
+    def load(self, state: Tree) -> None: ...
+
+
+def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """The allowed action with the highest score along the last axis. Ties take the lowest."""
+    return np.where(masks, scores, -np.inf).argmax(-1)
+
+
+def explore(greedy: np.ndarray, masks: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+    """Each greedy action, or with chance ε any allowed one."""
+    actions = greedy.copy()
+    for env, mask in enumerate(masks):
+        if rng.random() < epsilon:
+            actions[env] = pick(mask, rng)
+    return actions
+
+
+def pick(among: np.ndarray, rng: np.random.Generator) -> int:
+    """The index of one of the true entries, at random."""
+    candidates = among.nonzero()[0]
+    return int(candidates[rng.integers(len(candidates))])

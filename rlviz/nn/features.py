@@ -1,0 +1,71 @@
+"""The first module of every network: encoded observations in, well-scaled numbers out."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlviz.envs import Spaces
+from rlviz.spec.layers import input_shape
+
+LIMIT = 10.0
+"""Standardised features are cut off here, so that one outlier cannot swamp a network."""
+
+
+class Features(nn.Module):
+    """Scales pixels; or standardises numbers and expands categories to one-hot.
+
+    The statistics move only in `fit` and `blend`, so each agent decides when its inputs may shift.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    source: Tensor
+    level: Tensor
+    moments: Tensor
+
+    def __init__(self, spaces: Spaces, *, standardize: bool) -> None:
+        super().__init__()
+        self.pixel_scale = spaces.pixel_scale if spaces.is_image else None
+        self.numeric = [index for index, levels in enumerate(spaces.levels) if levels is None]
+        self.standardize = standardize and bool(self.numeric)
+        one_hot = [(index, level) for index, levels in enumerate(spaces.levels) for level in levels or ()]
+        self.shape = input_shape(spaces.shape, spaces.levels)
+        self.register_buffer("source", torch.tensor([i for i, _ in one_hot], dtype=torch.long), persistent=False)
+        self.register_buffer("level", torch.tensor([float(level) for _, level in one_hot]), persistent=False)
+        self.register_buffer("mean", torch.zeros(len(self.numeric)))
+        self.register_buffer("scale", torch.ones(len(self.numeric)))
+        # Count, mean and variance of all that was blended in.
+        self.register_buffer("moments", torch.zeros(3, len(self.numeric), dtype=torch.float64))
+        self.has_categories = bool(one_hot)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if self.pixel_scale is not None:
+            return observations * self.pixel_scale
+        numbers = observations[..., self.numeric] if self.has_categories else observations
+        if self.standardize:
+            numbers = ((numbers - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
+        if not self.has_categories:
+            return numbers
+        one_hot = observations.index_select(-1, self.source) == self.level
+        return torch.cat([numbers, one_hot.float()], dim=-1)
+
+    def fit(self, observations: np.ndarray) -> None:
+        """Take the statistics from this batch alone."""
+        self.moments.zero_()
+        self.blend(observations)
+
+    def blend(self, observations: np.ndarray) -> None:
+        """Take the statistics from this batch together with the earlier ones."""
+        if not self.standardize or not len(observations):
+            return
+        batch = observations[:, self.numeric].astype(np.float64)
+        count, mean, variance = self.moments.cpu().numpy()
+        share = len(batch) / (count + len(batch))
+        shift = batch.mean(0) - mean
+        variance = (1 - share) * variance + share * batch.var(0) + share * (1 - share) * shift**2
+        mean = mean + share * shift
+        self.moments.copy_(torch.from_numpy(np.stack([count + len(batch), mean, variance])))
+        # A feature that has not varied by more than float32's rounding keeps its own units.
+        deviation = np.sqrt(variance)
+        self.mean.copy_(torch.from_numpy(mean))
+        self.scale.copy_(torch.from_numpy(1 / np.where(deviation > 1e-7 * np.abs(mean) + 1e-30, deviation, 1.0)))

@@ -1,0 +1,47 @@
+"""Where training leaves its numbers and its timings, for a recorder to collect."""
+
+from collections import defaultdict
+from time import perf_counter
+from typing import Self
+
+
+class Meter:
+    """Means of named numbers since the last `clear`, and a stopwatch. Training never reads either."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, list[float]] = {}
+        """A total and a count for each name."""
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        """Time in each part of the work. A part inside another counts for the inner one alone."""
+        self._parts: list[str] = []
+        self._since = 0.0
+
+    def add(self, name: str, total: float, count: float = 1) -> None:
+        entry = self.sums.setdefault(name, [0.0, 0.0])
+        entry[0] += float(total)
+        entry[1] += count
+
+    def means(self) -> dict[str, float]:
+        return {name: total / count for name, (total, count) in self.sums.items() if count}
+
+    def clear(self) -> None:
+        self.sums.clear()
+
+    def timing(self, part: str) -> Self:
+        """Use as `with meter.timing("search"):`."""
+        self._lap()
+        self._parts.append(part)
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._lap()
+        self._parts.pop()
+
+    def _lap(self) -> None:
+        now = perf_counter()
+        if self._parts:
+            self.seconds[self._parts[-1]] += now - self._since
+        self._since = now

@@ -1,0 +1,140 @@
+"""Neural Episodic Control's settings, signals and presets."""
+
+from typing import Annotated, ClassVar, Literal
+
+from rlviz.spec.kind import AgentKind, Preset
+from rlviz.spec.settings import MOST_STEPS, About, Auto, ValueSettings
+from rlviz.spec.signals import ACTION_VALUES, Signal
+
+
+class NECSettings(ValueSettings):
+    interventions: ClassVar[tuple[str, ...]] = ("forget", "reencode")
+
+    learning_rate: float = 3e-4
+    hidden: list[int] = [64]
+    train_every: int = 8
+    warmup: int = 100
+    n_step: int = 10
+    epsilon_final: float = 0.1
+    epsilon_steps: int = 1_000
+    eval_every: int = 1_000
+
+    memory_capacity: Annotated[int, About("Entries that each action's memory holds.", 1, 10**9)] = 100_000
+    observation_budget: Annotated[
+        int, About("Entries that may keep their observation. The rest are never re-encoded.", 0, 10**10)
+    ] = 200_000
+    neighbours: Annotated[int, About("Nearest entries behind each Q.", 1, 1_000, live=True, slider=(1, 100))] = 16
+    key_size: Annotated[int | Auto, About("The width of a key; auto is 8, or 32 for more than 8 inputs.", 1, 4_096)] = (
+        "auto"
+    )
+    kernel_delta: Annotated[
+        float,
+        About(
+            "Added to each squared distance. Larger spreads the weight more evenly.", 1e-12, 10**6, live=True, log=True
+        ),
+    ] = 1e-3
+    write_rate: Annotated[
+        float, About("How far a stored state's value moves towards a new return.", 0, 1, live=True, slider=(0, 1))
+    ] = 0.1
+    memory_learning_rate: Annotated[
+        float, About("The SGD step for the neighbours' keys and values.", 0, 10, live=True, log=True)
+    ] = 1e-3
+    consolidate_every: Annotated[
+        int, About("Steps between rounds of consolidation; 0 is off.", 0, MOST_STEPS, live=True, slider=(0, 5_000))
+    ] = 1_000
+    consolidate_sweeps: Annotated[int, About("Backups of each value in a round.", 1, 10_000, live=True)] = 60
+    consolidate_entries: Annotated[
+        int, About("The most entries that one round backs up, drawn at random.", 1, 10**10, live=True)
+    ] = 50_000
+    prior_weight: Annotated[
+        float,
+        About(
+            "Kernel weight of one more neighbour, of value 0, so that Q fades far from experience.", 0, 10**6, live=True
+        ),
+    ] = 0.3
+    exact_recall: Annotated[bool, About("A stored state answers for itself alone.", live=True)] = True
+    try_untried: Annotated[bool, About("On a return visit, an untried action goes first.", live=True)] = True
+    cut_on_explore: Annotated[bool, About("An exploratory action ends the N-step sum.", live=True)] = True
+    linear_path: Annotated[
+        bool, About("Add the network to an orthogonal map of the features, so that keys start out keeping distances.")
+    ] = True
+    learn_from: Annotated[
+        Literal["entries", "replay"],
+        About("Fit each entry's value from its other neighbours, or fit replayed returns as the paper does."),
+    ] = "entries"
+
+
+SIGNALS = (
+    *ACTION_VALUES,
+    Signal("loss", "Loss", "squared error", "How far the memory's answer lies from its target.", log=True),
+    Signal("entries", "Entries", "entries", "Entries in the memory, over all actions."),
+    Signal("fullest", "Fullest action", "share of capacity", "The fill of the fullest action. At 1, writes evict."),
+    Signal(
+        "effective_neighbours",
+        "Effective neighbours",
+        "neighbours",
+        "How many neighbours really share the weight: 1 is a table look-up, k is a plain average.",
+    ),
+    Signal(
+        "neighbour_distance",
+        "Neighbour distance",
+        "distance",
+        "The distance from the states that the agent meets to their nearest key. It rises on new ground.",
+    ),
+    Signal("key_norm", "Key norm", "norm", "The mean length of a key. Near zero, the keys have collapsed."),
+    Signal(
+        "key_drift",
+        "Key drift",
+        "neighbourhood radii",
+        "How far keys lie from their observations' encoding today. Past 1, entries answer for the wrong states.",
+    ),
+    Signal(
+        "self_recall", "Self-recall", "share", "Stored observations that find their own entry among their neighbours."
+    ),
+    Signal("appends", "Appends", "per step", "New entries written into free slots."),
+    Signal("rewrites", "Updates", "per step", "Writes that moved the value of a state already stored."),
+    Signal("evictions", "Evictions", "per step", "New entries that replaced the least recently used one."),
+    Signal("never_hit", "Never hit", "share", "Entries that have not yet been anyone's neighbour."),
+    Signal(
+        "consolidation_shift",
+        "Consolidation",
+        "mean |change of value|",
+        "How far each round moved the values. It falls as they come to agree with their outcomes.",
+    ),
+)
+
+PAPER = {
+    "learning_rate": 7.92e-6,
+    "memory_learning_rate": 7.92e-6,
+    "optimizer": "rmsprop",
+    "clip_method": "none",
+    "hidden": [512],
+    "standardize": False,
+    "memory_capacity": 500_000,
+    "observation_budget": 20_000,
+    "key_size": 128,
+    "neighbours": 50,
+    "n_step": 100,
+    "train_every": 4,
+    "warmup": 1_000,
+    "epsilon_final": 0.001,
+    "epsilon_steps": 25_000,
+    "eval_every": 50_000,
+    "checkpoint_every": 100_000,
+    "consolidate_every": 0,
+    "prior_weight": 0.0,
+    "exact_recall": False,
+    "try_untried": False,
+    "cut_on_explore": False,
+    "linear_path": False,
+    "learn_from": "replay",
+}
+
+PRESETS = {
+    "maze": Preset({"consolidate_every": 250, "eval_every": 500, "eval_episodes": 1}, "rlviz/Maze-v0", 10_000),
+    "chain": Preset({"consolidate_every": 100, "eval_every": 100, "eval_episodes": 1}, "rlviz/Chain-v0", 3_000),
+    "cartpole": Preset({}, "CartPole-v1", 10_000),
+    "paper": Preset(PAPER, "ALE/*", 2_500_000),
+}
+
+NEC = AgentKind("Neural Episodic Control", NECSettings, SIGNALS, PRESETS)

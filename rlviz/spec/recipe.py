@@ -1,0 +1,60 @@
+"""What a user asks for when starting a run, checked and with the preset folded in."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from rlviz.errors import RlvizError, unknown
+from rlviz.spec import DEVICES, agent_kind
+from rlviz.spec.settings import MOST_STEPS
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """With the run's logged changes, this is all that it takes to train the run again. Every field is JSON."""
+
+    agent: str
+    env: str
+    env_kwargs: dict[str, Any]
+    seed: int
+    preset: str
+    settings: dict[str, Any]
+    """Every setting, as at step 0."""
+
+
+def make_recipe(
+    agent: str,
+    env: str,
+    *,
+    seed: int = 0,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Recipe:
+    kind = agent_kind(agent)
+    if not isinstance(env, str) or not env.strip():
+        raise RlvizError(f"The environment must be an id, module:Id or file.py:Name, not {env!r}.")
+    env = env.strip()
+    preset = preset or kind.preset_for(env)
+    resolved = kind.settings.parse({**kind.preset(preset).settings, **(settings or {})})
+    try:
+        arguments = json.loads(json.dumps(dict(env_kwargs or {})))
+    except (TypeError, ValueError) as error:
+        raise RlvizError(f"Environment arguments are stored with the run, so they must be JSON: {error}.") from None
+    return Recipe(agent, env, arguments, whole("seed", seed, 0, 2**63 - 1), preset, resolved.model_dump())
+
+
+def whole(name: str, value: Any, low: int = 1, high: int = MOST_STEPS) -> int:
+    """A user's count as an int. A float such as 1e4 will do."""
+    integral = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not integral or not low <= value <= high:
+        raise RlvizError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def check_device(device: str) -> str:
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    return device

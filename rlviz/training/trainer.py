@@ -1,0 +1,101 @@
+"""An agent and its environments, stepped together. No clock and no files."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlviz.agents import make_agent
+from rlviz.agents.base import Agent
+from rlviz.envs import EnvBatch, Environment, Spaces
+from rlviz.spec import agent_kind
+from rlviz.spec.recipe import Recipe
+from rlviz.spec.settings import Settings
+from rlviz.tree import Tree
+
+
+class Episode(NamedTuple):
+    number: int
+    step: int
+    total: float
+    length: int
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, device: str = "cpu") -> None:
+        settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
+        self.recipe = recipe
+        self.envs = EnvBatch(lambda: make_environment(recipe), settings.num_envs, recipe.seed)
+        self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
+        self.context = self.agent.context
+
+    @property
+    def step(self) -> int:
+        return self.context.step
+
+    @property
+    def settings(self) -> Settings:
+        return self.agent.settings
+
+    def advance(self, steps: int) -> list[Episode]:
+        """Take that many steps, rounded up to a multiple of `num_envs`. Returns the episodes that ended."""
+        agent, envs, context, meter = self.agent, self.envs, self.context, self.context.meter
+        episodes, until = [], context.step + steps
+        with meter.timing("acting"):
+            while context.step < until:
+                actions = agent.act(envs.observations, envs.masks)
+                context.previous_step, context.step = context.step, context.step + len(actions)
+                with meter.timing("environment"):
+                    outcome = envs.step(actions)
+                agent.observe(outcome)
+                for total, length in outcome.finished:
+                    episodes.append(Episode(context.episode, context.step, total, length))
+                    context.episode += 1
+        return episodes
+
+    def change(self, name: str, value: Any) -> None:
+        """Put one live setting in force, or make one of the agent's interventions."""
+        if name in self.settings.interventions:
+            getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
+        else:
+            self.agent.configure(self.settings.changed({name: value}))
+
+    def state(self) -> Tree:
+        return {
+            "settings": self.settings.model_dump(),
+            "context": self.context.state(),
+            "agent": self.agent.state(),
+            "envs": self.envs.state(),
+        }
+
+    def load(self, state: Tree) -> bool:
+        """Go on from a state. Returns whether every environment replayed its episode exactly."""
+        _restore(self.agent, state)
+        restarted = self.envs.load(state["envs"])
+        for env in restarted:
+            self.agent.abandon(env)
+        return not restarted
+
+
+def make_environment(recipe: Recipe, *, render: bool = False) -> Environment:
+    limit = recipe.settings["max_episode_steps"]
+    return Environment(
+        recipe.env,
+        recipe.env_kwargs,
+        action_bins=recipe.settings["action_bins"],
+        max_episode_steps=None if limit == "auto" else limit,
+        render=render,
+    )
+
+
+def stored_agent(recipe: Recipe, spaces: Spaces, state: Tree) -> Agent:
+    """The agent in a trainer's state, on the CPU, built without any of the environment's code."""
+    settings = agent_kind(recipe.agent).settings.parse(state["settings"])
+    agent = make_agent(recipe.agent, settings, spaces, recipe.seed)
+    _restore(agent, state)
+    return agent
+
+
+def _restore(agent: Agent, state: Tree) -> None:
+    agent.configure(type(agent.settings).parse(state["settings"]))
+    agent.context.load(state["context"])
+    agent.load(state["agent"])
