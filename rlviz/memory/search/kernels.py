@@ -1,0 +1,211 @@
+"""The compiled loops of the CPU search. They share a file because numba's cache watches only one.
+
+Here `keys` is [rows, key_size] and `ids` is [rows]. Nothing checks an index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+LEAF = 32  # keys in a leaf
+AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
+FAR = 1e18  # coordinates are clamped here, which shortens no bound's reach and keeps squares finite
+LARGEST = float(np.finfo(np.float32).max)
+
+# No kernel allocates, so reference counting is off: they compile and run about twice as fast.
+kernel = njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, fastmath=False)
+exact = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=False)
+rough = njit(
+    _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"}
+)
+
+
+class Tree(NamedTuple):
+    """A binary tree for each action, over the keys' coordinates along their principal axes.
+
+    Node 1 is the root, node n has children 2n and 2n + 1, and the upper half of the nodes are leaves.
+    Place p is lane p % LEAF of leaf p // LEAF. Whatever is empty is infinitely far from every query.
+    """
+
+    centre: np.ndarray  # [key_size]
+    axes: np.ndarray  # [width, key_size]: orthonormal or zero rows
+    boxes: np.ndarray  # [actions, nodes, 2 * AXES]: the low corner, then the high one
+    points: np.ndarray  # [actions, leaves, width * LEAF]: one axis after another
+    rows: np.ndarray  # [actions, places]
+    ids: np.ndarray  # [actions, places]
+    used: np.ndarray  # [actions]: places handed out so far
+    places: np.ndarray  # [rows]: 1 + the row's place, or 0
+    point: np.ndarray  # [width]; this and the rest are scratch space
+    bounds: np.ndarray  # [LEAF]
+    stack: np.ndarray  # [depth] nodes
+    gaps: np.ndarray  # [depth]
+
+
+@exact
+def _offer(
+    key: np.ndarray, query: np.ndarray, row: int, ids: np.ndarray, rows: np.ndarray, distances: np.ndarray
+) -> None:
+    """Insert a row among the sorted neighbours if it belongs there. Every answer comes from here."""
+    total = 0.0
+    for i in range(len(key)):
+        difference = np.float64(key[i]) - np.float64(query[i])
+        total += difference * difference
+    distance = np.float32(total)
+    if not distance <= LARGEST:
+        return
+    last = at = len(rows) - 1
+    while at >= 0 and (distance < distances[at] or (distance == distances[at] and ids[row] < ids[rows[at]])):
+        if at < last:
+            rows[at + 1], distances[at + 1] = rows[at], distances[at]
+        at -= 1
+    if at < last:
+        rows[at + 1], distances[at + 1] = row, distance
+
+
+@rough
+def _project(key: np.ndarray, centre: np.ndarray, axes: np.ndarray, point: np.ndarray) -> None:
+    for axis in range(len(point)):
+        total = 0.0
+        for i in range(len(key)):
+            total += (key[i] - centre[i]) * axes[axis, i]
+        point[axis] = total if -FAR < total < FAR else (FAR if total > 0 else -FAR)
+
+
+@rough
+def _box_gap(box: np.ndarray, point: np.ndarray) -> np.float32:
+    total = zero = np.float32(0)
+    for axis in range(AXES):
+        below, above = box[axis] - point[axis], point[axis] - box[AXES + axis]
+        gap = below if below > above else above
+        gap = gap if gap > zero else zero
+        total += gap * gap
+    return total
+
+
+@rough
+def _leaf_gaps(points: np.ndarray, point: np.ndarray, bounds: np.ndarray) -> None:
+    for lane in range(LEAF):
+        bounds[lane] = 0
+    for group in range(len(point) // AXES):
+        for lane in range(LEAF):
+            total = bounds[lane]
+            for axis in range(AXES):
+                gap = points[(group * AXES + axis) * LEAF + lane] - point[group * AXES + axis]
+                total += gap * gap
+            bounds[lane] = total
+
+
+@kernel
+def search_tree(
+    tree: Tree,
+    keys: np.ndarray,
+    ids: np.ndarray,
+    queries: np.ndarray,
+    actions: np.ndarray,
+    rows: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Walk depth first, nearer child first, past every box and point beyond the k-th neighbour so far."""
+    point, bounds, stack, gaps = tree.point, tree.bounds, tree.stack, tree.gaps
+    first_leaf = tree.boxes.shape[1] // 2
+    for b in range(len(queries)):
+        query = queries[b]
+        _project(query, tree.centre, tree.axes, point)
+        # Coordinates are rounded in proportion to their distance from the centre. With s that error,
+        # (distance + s)² <= 1.001 distance² + 1001 s², and the factors below leave room to spare.
+        slack = 1e-36
+        for i in range(len(query)):
+            slack += 1e-10 * (query[i] - tree.centre[i]) * (query[i] - tree.centre[i])
+        for column in range(rows.shape[1]):
+            action = actions[b] if len(actions) else column
+            best_rows, best, boxes = rows[b, column], distances[b, column], tree.boxes[action]
+            for i in range(len(best)):
+                best_rows[i], best[i] = -1, np.inf
+            limit, depth, stack[0], gaps[0] = np.float32(LARGEST), 1, 1, 0
+            while depth:
+                depth -= 1
+                node, gap = stack[depth], gaps[depth]
+                while node < first_leaf and gap <= limit:
+                    left, right = _box_gap(boxes[2 * node], point), _box_gap(boxes[2 * node + 1], point)
+                    node = 2 * node + (right < left)
+                    gap, gaps[depth] = (right, left) if right < left else (left, right)
+                    stack[depth] = node ^ 1
+                    depth += gaps[depth] <= limit
+                if gap > limit:
+                    continue
+                _leaf_gaps(tree.points[action, node - first_leaf], point, bounds)
+                for lane in range(LEAF):
+                    if bounds[lane] <= limit:
+                        row = tree.rows[action, (node - first_leaf) * LEAF + lane]
+                        _offer(keys[row], query, row, ids, best_rows, best)
+                        reach = 1.002 * best[-1] + slack
+                        limit = np.float32(reach if reach < LARGEST else LARGEST)
+
+
+@kernel
+def place(tree: Tree, keys: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> bool:
+    """Bring the rows' points up to date and grow the boxes above them. False when the places run out."""
+    point, capacity = tree.point, len(ids) // len(tree.used)
+    for i in range(len(rows)):
+        row = rows[i]
+        action, at = row // capacity, tree.places[row] - 1
+        # An entry that moved is still near its leaf. Another entry in its row may be anywhere.
+        if at >= 0 and tree.ids[action, at] != ids[row]:
+            tree.points[action, at // LEAF, at % LEAF] = np.inf
+            tree.places[row], at = 0, -1
+        if ids[row] < 0:
+            continue
+        if at < 0:
+            at = tree.used[action]
+            if at == tree.rows.shape[1]:
+                return False
+            tree.used[action] = tree.places[row] = at + 1
+            tree.rows[action, at], tree.ids[action, at] = row, ids[row]
+        _project(keys[row], tree.centre, tree.axes, point)
+        for axis in range(len(point)):
+            tree.points[action, at // LEAF, axis * LEAF + at % LEAF] = point[axis]
+        node, grew = tree.boxes.shape[1] // 2 + at // LEAF, True
+        while node and grew:
+            box, grew = tree.boxes[action, node], False
+            for axis in range(AXES):
+                if point[axis] < box[axis]:
+                    box[axis], grew = point[axis], True
+                if point[axis] > box[AXES + axis]:
+                    box[AXES + axis], grew = point[axis], True
+            node //= 2
+    return True
+
+
+@kernel
+def search_products(
+    products: np.ndarray,
+    norms: np.ndarray,
+    shrink: float,
+    first_row: int,
+    keys: np.ndarray,
+    ids: np.ndarray,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Offer each key that |q|² + |h|² − 2 q·h, less its rounding error, does not rule out."""
+    for b in range(len(queries)):
+        query, best_rows, best = queries[b], rows[b], distances[b]
+        own = 0.0
+        for i in range(len(query)):
+            own += np.float64(query[i]) * np.float64(query[i])
+        limit = best[-1] + 1e-36 - shrink * own
+        for i in range(len(norms)):
+            if not shrink * norms[i] - 2.0 * products[b, i] > limit and ids[first_row + i] >= 0:
+                _offer(keys[first_row + i], query, first_row + i, ids, best_rows, best)
+                limit = best[-1] + 1e-36 - shrink * own
+
+
+@kernel
+def extend(extents: np.ndarray, rows: np.ndarray, capacity: int) -> None:
+    """Keep each action's extent past the highest slot that it has used."""
+    for i in range(len(rows)):
+        action, slot = rows[i] // capacity, rows[i] % capacity
+        if slot >= extents[action]:
+            extents[action] = slot + 1

@@ -1,0 +1,17 @@
+"""What both searches need in order to rule keys out by a matrix product."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def find_extents(ids: np.ndarray) -> np.ndarray:
+    """For each action, one past its highest filled slot."""
+    return np.array([np.flatnonzero(row >= 0).max(initial=-1) + 1 for row in ids])
+
+
+def product_error(keys: Tensor) -> float:
+    """A bound on the error of |q|² + |h|² − 2 q·h in float32, as a share of |q|² + |h|²."""
+    backend = torch.backends.cuda if keys.is_cuda else torch.backends.mkldnn
+    rounded_inputs = {"tf32": 2.0**-9, "bf16": 2.0**-6}.get(backend.matmul.fp32_precision, 0.0)
+    return rounded_inputs + (keys.shape[-1] + 16) * 2.0**-23

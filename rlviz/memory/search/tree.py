@@ -1,0 +1,74 @@
+"""Planting the tree of boxes.
+
+Keys that come from an encoder lie near a low-dimensional surface. The distance along a few principal axes
+is never more than the whole distance and seldom much less, so it rules out nearly all of them.
+"""
+
+import math
+
+import numpy as np
+import torch
+
+from rlviz.memory.search.kernels import AXES, FAR, LEAF, Tree, place
+
+MAX_WIDTH = 32
+SAMPLE = 1024  # keys that the axes are estimated from
+
+
+def principal_axes(keys: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The keys' centre and enough axes to hold their variance, or None where a few axes say too little."""
+    sample = keys[filled[:: 1 + len(filled) // SAMPLE]].astype(np.float64)
+    sample = sample[np.isfinite(sample).all(axis=1)]
+    centre = sample.sum(axis=0) / max(len(sample), 1)
+    centred = torch.from_numpy(sample - centre)  # torch keeps to the run's threads; NumPy's BLAS does not
+    variances, vectors = (part.flip(-1).numpy() for part in torch.linalg.eigh(centred.T @ centred))
+    key_size, total = len(centre), variances.sum()
+    if key_size > MAX_WIDTH and variances[: MAX_WIDTH // 2].sum() < 0.9 * total:
+        return None
+    width = next((w for w in range(AXES, MAX_WIDTH, AXES) if variances[:w].sum() >= 0.99 * total), MAX_WIDTH)
+    axes = np.zeros((width, key_size))
+    axes[:key_size] = vectors.T[:width]
+    return centre, axes
+
+
+def plant(
+    keys: np.ndarray, ids: np.ndarray, filled: list[np.ndarray], centre: np.ndarray, axes: np.ndarray
+) -> Tree:
+    """A tree over each action's filled rows, with spare leaves that take new keys in order of arrival."""
+    actions, most = len(filled), max(map(len, filled))
+    # Spare leaves are slow to search and replanting costs the whole fill: a square root balances the two.
+    leaves = (most + 8 * math.isqrt(most)) // LEAF + 8
+    depth = leaves.bit_length()
+    tree = Tree(
+        centre=centre,
+        axes=axes,
+        boxes=np.tile(np.repeat(np.array([np.inf, -np.inf], np.float32), AXES), (actions, 2 << depth, 1)),
+        points=np.full((actions, leaves, len(axes) * LEAF), np.inf, np.float32),
+        rows=np.empty((actions, leaves * LEAF), np.int64),
+        ids=np.empty((actions, leaves * LEAF), np.int64),
+        used=np.zeros(actions, np.int64),
+        places=np.zeros(len(ids), np.int32),
+        point=np.empty(len(axes), np.float32),
+        bounds=np.empty(LEAF, np.float32),
+        stack=np.empty(depth + 1, np.int64),
+        gaps=np.empty(depth + 1, np.float32),
+    )
+    for rows in filled:
+        points = torch.from_numpy(keys.take(rows, axis=0)) @ torch.from_numpy(axes[:AXES].T).float()
+        place(tree, keys, ids, rows[_leaf_order(points.nan_to_num_().clamp_(-FAR, FAR).numpy(), depth)])
+    return tree
+
+
+def _leaf_order(points: np.ndarray, depth: int) -> np.ndarray:
+    """An order in which each node's run of places is split along its widest axis."""
+    order = np.arange(len(points))
+    for level in range(depth, 0, -1):
+        size = LEAF << level
+        whole = len(order) - len(order) % size
+        for nodes in order[:whole].reshape(-1, size), order[None, whole:]:
+            if nodes.size > size // 2:
+                sample = points.take(nodes[:, :: size // 16].T, axis=0)
+                widest = np.ptp(sample, axis=0).argmax(axis=1)
+                halves = points.take(nodes * AXES + widest[:, None]).argpartition(size // 2, axis=1)
+                nodes[:] = np.take_along_axis(nodes, halves, axis=1)
+    return order

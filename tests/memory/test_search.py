@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlviz.memory.search import batched, make_search
+
+ENGINES = ["cpu", "batched", pytest.param("cuda", marks=pytest.mark.cuda)]
+engines = pytest.mark.parametrize("engine", ENGINES)
+
+
+def surface(rng, count, size):
+    return np.tanh(rng.normal(size=(count, 3)) @ np.random.default_rng(0).normal(size=(3, size)) / 2)
+
+
+def broken(rng, count, size):
+    keys = surface(rng, count, size)
+    keys[rng.random(count) < 0.2, 0] = rng.choice([np.nan, np.inf, -np.inf, 3e38, -1e19])
+    return keys
+
+
+SHAPES = {
+    "surface": surface,
+    "gaussian": lambda rng, count, size: rng.normal(size=(count, size)),
+    "far cluster": lambda rng, count, size: 1000 + 1e-3 * rng.normal(size=(count, size)),
+    "far clusters": lambda rng, count, size: (
+        1000 * rng.integers(-1, 2, (count, 1)) + 1e-4 * surface(rng, count, size)
+    ),
+    "duplicates": lambda rng, count, size: surface(np.random.default_rng(1), 7, size)[
+        rng.integers(7, size=count)
+    ],
+    "lattice": lambda rng, count, size: rng.integers(3, size=(count, size)),
+    "tiny": lambda rng, count, size: 1e-22 * rng.normal(size=(count, size)),
+    "huge": lambda rng, count, size: 1e19 * (1 + 0.1 * rng.normal(size=(count, size))),
+    "broken": broken,
+}
+
+
+class Memory:
+    """Keys and ids that change in place, as a DND's do, with a naive search beside the real one."""
+
+    def __init__(self, engine, shape="surface", actions=2, capacity=600, size=8, seed=0):
+        self.rng, self.shape, self.size = np.random.default_rng(seed), shape, size
+        self.keys = torch.zeros(actions, capacity, size, device="cuda" if engine == "cuda" else "cpu")
+        self.ids = np.full((actions, capacity), -1)
+        self.fresh_ids = iter(self.rng.permutation(100_000))  # so that slot order is no guide to id order
+        self.search = (batched.BatchedSearch if engine == "batched" else make_search)(self.keys, self.ids)
+
+    def draw(self, count):
+        return torch.tensor(SHAPES[self.shape](self.rng, count, self.size), dtype=torch.float32).to(
+            self.keys.device
+        )
+
+    def filled(self, count):
+        rows = np.flatnonzero(self.ids >= 0)
+        return self.rng.choice(rows, count) if len(rows) else rows
+
+    def write(self, rows):
+        self.keys.view(-1, self.size)[rows] = self.draw(len(rows))
+        self.ids.flat[rows] = [next(self.fresh_ids) for _ in rows]
+        self.search.changed(rows)
+
+    def append(self, count, action=None):
+        action = self.rng.integers(len(self.ids)) if action is None else action
+        self.write(action * self.ids.shape[1] + np.flatnonzero(self.ids[action] < 0)[:count])
+
+    def overwrite(self, count):
+        self.write(self.filled(count))
+
+    def move(self, count):
+        rows, keys = self.filled(count), self.keys.view(-1, self.size)
+        keys[rows] = keys[rows].lerp(self.draw(len(rows)), self.rng.choice([0.01, 1.0]))
+        self.search.changed(rows)
+
+    def remove(self, count):
+        rows = self.filled(count)
+        self.ids.flat[rows] = -1
+        self.search.changed(rows)
+
+    def reload(self, count):
+        self.keys[:, :count] = self.draw(self.ids[:, :count].size).view(len(self.ids), -1, self.size)
+        self.ids[:] = self.ids[::-1, ::-1].copy()
+        self.search.reset()
+
+    def naive(self, queries, k):
+        keys, (actions, capacity) = self.keys.cpu().double().numpy(), self.ids.shape
+        rows = np.full((len(queries), actions, k), -1)
+        distances = np.full(rows.shape, np.inf, np.float32)
+        for b, query in enumerate(queries.cpu().double().numpy()):
+            for action, ids in enumerate(self.ids):
+                with np.errstate(all="ignore"):
+                    each = np.square(keys[action] - query).cumsum(axis=1)[:, -1].astype(np.float32)
+                slots = np.flatnonzero((ids >= 0) & np.isfinite(each))
+                slots = slots[np.lexsort((ids[slots], each[slots]))][:k]
+                rows[b, action, : len(slots)] = action * capacity + slots
+                distances[b, action, : len(slots)] = each[slots]
+        return rows, distances
+
+    def check(self, k, batch=4):
+        stored = self.keys.view(-1, self.size)[self.filled(1)]
+        queries = torch.cat([self.draw(batch), stored])
+        actions = self.rng.integers(len(self.ids), size=len(queries))
+        expected = self.naive(queries, k)
+        every, one = self.search.nearest(queries, k), self.search.nearest(queries, k, actions)
+        for right, found, chosen in zip(expected, every, one, strict=True):
+            assert found.device == chosen.device == self.keys.device
+            np.testing.assert_array_equal(found.cpu(), right, strict=True)
+            np.testing.assert_array_equal(
+                chosen.cpu(), right[np.arange(len(queries)), actions, None], strict=True
+            )
+
+
+changes = st.tuples(
+    st.sampled_from(["append", "append", "overwrite", "move", "remove", "reload"]),
+    st.sampled_from([1, 5, 70, 400]),
+)
+
+
+@engines
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=12)
+@given(
+    size=st.sampled_from([1, 8, 20, 48]),
+    actions=st.integers(1, 3),
+    k=st.sampled_from([1, 16, 50]),
+    steps=st.lists(changes, min_size=3, max_size=8),
+    seed=st.integers(0, 99),
+)
+def test_equals_a_naive_search_through_any_changes(engine, shape, size, actions, k, steps, seed):
+    memory = Memory(engine, shape, actions, size=size, seed=seed)
+    memory.append(200)
+    for change, count in steps:
+        getattr(memory, change)(count)
+        memory.check(k)
