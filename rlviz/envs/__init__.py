@@ -1,0 +1,15 @@
+"""Any Gymnasium environment, adapted to arrays and numbered actions. Importing registers the built-in tasks."""
+
+import gymnasium as gym
+
+from rlviz.envs.batch import EnvBatch, Step
+from rlviz.envs.environment import Environment
+from rlviz.envs.known import KNOWN
+from rlviz.envs.loading import resolve
+from rlviz.envs.spaces import Spaces
+
+__all__ = ["KNOWN", "EnvBatch", "Environment", "Spaces", "Step", "resolve"]
+
+gym.register("rlviz/Maze-v0", "rlviz.envs.tasks.maze:Maze", max_episode_steps=500)
+gym.register("rlviz/Chain-v0", "rlviz.envs.tasks.chain:Chain")
+gym.register("rlviz/Cue-v0", "rlviz.envs.tasks.cue:Cue")

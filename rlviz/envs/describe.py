@@ -1,0 +1,85 @@
+"""Building `Spaces` from a live environment: its spaces, its metadata and a first look at it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import gymnasium as gym
+
+from rlviz.envs import atari, known
+from rlviz.envs.actions import Choices
+from rlviz.envs.observations import layout_of
+from rlviz.envs.spaces import Spaces
+from rlviz.errors import RlvizError
+
+
+def describe(env: gym.Env, choices: Choices, observations: list[Any]) -> Spaces:
+    notes: list[str] = []
+    layout = layout_of(env.observation_space, observations, notes)
+    spaces = Spaces(**layout, choices=choices, action_names=_action_names(env, choices, notes))
+    if isinstance(env.action_space, gym.spaces.Box):
+        notes.append(f"The continuous action is cut into {spaces.actions} choices; action_bins sets how many.")
+    if atari.is_preprocessed(env):
+        spaces = replace(spaces, frames=atari.FRAMES, pixel_scale=1 / 255)
+        notes.append(atari.NOTE)
+    if not spaces.is_image:
+        names = _names(env, "feature_names", known.FEATURE_NAMES, [spaces.shape[0]], notes)
+        spaces = replace(spaces, feature_names=_distinct(names or spaces.feature_names))
+    return replace(spaces, best_return=_best_return(env), grid=_grid(env, spaces), notes=tuple(notes))
+
+
+def _action_names(env: gym.Env, choices: Choices, notes: list[str]) -> tuple[str, ...]:
+    count = math.prod(choices.sizes)
+    if isinstance(env.action_space, gym.spaces.Discrete):
+        names = _names(env, "action_names", known.ACTION_NAMES, [count], notes)
+        if not names and hasattr(env.unwrapped, "get_action_meanings"):
+            names = [str(meaning).lower() for meaning in env.unwrapped.get_action_meanings()]
+    else:
+        names = _names(env, "action_names", known.ACTION_NAMES, [count, len(choices.sizes)], notes)
+        if len(names) == len(choices.sizes):
+            names = choices.names(names)
+    return _distinct(names if len(names) == count else choices.names())
+
+
+def _names(
+    env: gym.Env, key: str, table: dict[str, tuple[str, ...]], counts: list[int], notes: list[str]
+) -> Sequence[str]:
+    """Names that fit, or none. A wrapper may have changed the space since they were written."""
+    if (given := env.metadata.get(key)) is None:
+        kind = type(env.unwrapped)
+        names = table.get(kind.__name__, ()) if kind.__module__.startswith("gymnasium.") else ()
+        return names if len(names) in counts else ()
+    if not isinstance(given, str) and len(given) in counts:
+        return [str(name) for name in given]
+    notes.append(f"metadata[{key!r}] is not used, since it is not a list of {counts[0]} names.")
+    return ()
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """Names label columns and traces, so repeats get their index."""
+    counts = Counter(names)
+    return tuple(name if counts[name] == 1 else f"{name} ({index})" for index, name in enumerate(names))
+
+
+def _best_return(env: gym.Env) -> float | None:
+    if (best := env.metadata.get("best_return")) is None:
+        return None
+    if not isinstance(best, Real) or not math.isfinite(best):
+        raise RlvizError(f"metadata['best_return'] must be a finite number, not {best!r}.")
+    return float(best)
+
+
+def _grid(env: gym.Env, spaces: Spaces) -> tuple[str, ...] | None:
+    rows = env.metadata.get("grid")
+    if rows is None or len(spaces.feature_names) < 2:
+        return None
+    if not (
+        isinstance(rows, list | tuple)
+        and all(isinstance(row, str) and row and set(row) <= set("#SG.") for row in rows)
+        and len({len(row) for row in rows}) == 1
+    ):
+        raise RlvizError("metadata['grid'] must be a list of equally long strings of '#', 'S', 'G' and '.'.")
+    return tuple(rows)

@@ -1,0 +1,98 @@
+"""The arrays inside an observation: where each one lies, and how to read it."""
+
+import math
+import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlviz.errors import RlvizError
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One array of an observation. A plain Box or Discrete is a single field with an empty path."""
+
+    path: Path
+    """The Dict keys and Tuple positions that lead to it."""
+    shape: tuple[int, ...]
+    """As the environment gives it."""
+    pool: int = 1
+    """The side of the squares over which an image is averaged on its way into a vector."""
+
+    @property
+    def label(self) -> str:
+        return label(self.path)
+
+    @property
+    def pooled_shape(self) -> tuple[int, ...]:
+        if self.pool == 1:
+            return self.shape
+        axes = image_axes(self.shape)
+        return tuple(math.ceil(n / self.pool) if axis in axes else n for axis, n in enumerate(self.shape))
+
+    def read(self, observation: Any) -> np.ndarray:
+        """This field's numbers. They may share memory with the observation."""
+        value = observation
+        try:
+            for key in self.path:
+                value = value[key]
+        except (LookupError, TypeError):
+            raise RlvizError(
+                f"Expected an observation that holds {self.label}, but got {reprlib.repr(observation)}."
+            ) from None
+        array = numbers(value, self.shape, self.path)
+        return array if self.pool == 1 else self._pooled(array)
+
+    def feature_names(self) -> Iterator[str]:
+        for index in np.ndindex(self.pooled_shape):
+            yield self.label + (str(list(index)) if index else "")
+
+    def _pooled(self, image: np.ndarray) -> np.ndarray:
+        for axis in image_axes(self.shape):
+            starts = np.arange(0, self.shape[axis], self.pool)
+            widths = np.diff(starts, append=self.shape[axis])
+            sums = np.add.reduceat(image, starts, axis, dtype=np.float32)
+            image = sums / widths.reshape(-1, *[1] * (image.ndim - axis - 1))
+        return image
+
+
+def label(path: Path) -> str:
+    """A path as a person would write it: `arm.joints[0]`."""
+    text = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
+    return text[1:] if text.startswith(".") else f"observation{text}"
+
+
+def numbers(value: Any, shape: tuple[int, ...], path: Path = ()) -> np.ndarray:
+    """`value` as a numeric array of exactly this shape. A lone number may come bare or in an array."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise RlvizError(f"Expected {label(path)} as numbers of shape {shape}, but got {reprlib.repr(value)}.")
+    if array.shape == shape:
+        return array
+    if array.size == 1 == math.prod(shape):
+        return array.reshape(shape)
+    raise RlvizError(f"Expected {label(path)} of shape {shape}, but got shape {array.shape}.")
+
+
+def channels_last(shape: tuple[int, ...]) -> bool:
+    """Whether an image of this shape ends in its channels. A fourth, leading axis is a stack of images."""
+    if len(shape) < 3:
+        return False
+    first, middle, last = shape[-3:]
+    if middle in (first, last):  # Two equal neighbours are the sides of a square.
+        return first == middle
+    return last <= first
+
+
+def image_axes(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The axes of an image's height and width."""
+    width = len(shape) - 1 - channels_last(shape)
+    return width - 1, width

@@ -1,0 +1,153 @@
+"""From a name to a Gymnasium environment: an id, `module:Id` or `path/to/file.py:ClassOrFactory`."""
+
+import importlib
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlviz.envs import atari
+from rlviz.errors import RlvizError, unknown
+
+Factory = Callable[..., Any]
+
+OLD_API = (
+    "This is the old Gym API. Subclass gymnasium.Env, with reset(*, seed=None, options=None) returning "
+    "(observation, info) and step(action) returning (observation, reward, terminated, truncated, info)."
+)
+_EXTRAS = {"ale_py": "atari", "cv2": "atari", "Box2D": "box2d"}
+
+
+def resolve(name: str) -> str:
+    """The name to store in a run: one that means the same from any folder."""
+    source, target = _split(name)
+    return f"{Path(source).expanduser().resolve()}:{target}" if source.endswith(".py") else name.strip()
+
+
+def load(name: str, kwargs: dict[str, Any], *, render: bool) -> gym.Env:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        env = _build(_factory(name), kwargs, render)
+    except RlvizError:
+        raise
+    except (Exception, SystemExit) as error:  # A script may parse its arguments, and exit, on import.
+        raise RlvizError(f"Could not make {name}: {_explain(error)}") from error
+    _check_kind(name, env)
+    return env
+
+
+def _split(name: str) -> tuple[str, str]:
+    if name.strip().endswith(".py"):
+        raise RlvizError(f"Name the class or function to use in that file: {name.strip()}:ClassName.")
+    source, _, target = name.strip().rpartition(":")
+    return source, target
+
+
+def _factory(name: str) -> Factory:
+    source, target = _split(name)
+    if not source:
+        return _registered(target)
+    module = _import_file(source) if source.endswith(".py") else _import_module(source)
+    if callable(found := getattr(module, target, None)):
+        return found
+    if source.endswith(".py") and target not in gym.registry:
+        defined = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
+        raise unknown(f"class or function in {source}:", target, defined)
+    return _registered(target)
+
+
+def _registered(env_id: str) -> Factory:
+    if _find(env_id) is None:
+        try:
+            atari.register()
+        except ModuleNotFoundError:
+            if env_id.upper().startswith("ALE/") or "NoFrameskip" in env_id:
+                raise
+    if (spec := _find(env_id)) is None:
+        raise unknown("environment", env_id, gym.registry)
+    if atari.is_game(spec):
+        return lambda **kwargs: atari.make(spec, kwargs)
+    # Gymnasium's checker would only warn of the faults that Environment refuses with a remedy.
+    return partial(gym.make, spec, disable_env_checker=True)
+
+
+def _find(env_id: str) -> EnvSpec | None:
+    """An id without a version means the latest, as it does in Gymnasium."""
+    versions = (spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id)
+    return gym.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _import_module(name: str) -> ModuleType:
+    _add_to_path(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(source: str) -> ModuleType:
+    path = Path(source).expanduser().resolve()
+    if not path.is_file():
+        raise RlvizError(f"There is no file {path}.")
+    return _execute(path, path.read_bytes())
+
+
+@cache
+def _execute(path: Path, code: bytes) -> ModuleType:
+    """Runs a file once for each version of its text, under a name that shadows no other module."""
+    module = ModuleType(f"{path.stem}_{zlib.crc32(bytes(path)):08x}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    _add_to_path(path.parent)
+    exec(compile(code, path, "exec"), vars(module))
+    return module
+
+
+def _add_to_path(folder: Path) -> None:
+    # Last, so that a user's `random.py` cannot take the place of the real one.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _build(factory: Factory, kwargs: dict[str, Any], render: bool) -> Any:
+    # No window ever opens. A user's own rgb_array stays, as the observations may depend on it.
+    kwargs = {key: value for key, value in kwargs.items() if key != "render_mode" or value == "rgb_array"}
+    if render:
+        # SDL would otherwise look for a screen and speakers, and take over Ctrl-C and SIGTERM.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+        with suppress(Exception):  # Any fault that is not the renderer's comes up again below.
+            return factory(**kwargs | {"render_mode": "rgb_array"})
+    return factory(**kwargs)
+
+
+def _explain(error: BaseException) -> str:
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ImportError) and (package := (cause.name or "").partition(".")[0]):
+            if package in _EXTRAS:
+                extra = _EXTRAS[package]
+                return f'it needs the {extra} extra. In your clone of rlviz, run: pip install ".[{extra}]"'
+            if package == "gym":
+                return f"it imports gym. {OLD_API}"
+        cause = cause.__cause__
+    if "Gym is incompatible" in str(error):
+        return OLD_API
+    return f"{type(error).__name__}: {error}"
+
+
+def _check_kind(name: str, env: object) -> None:
+    if any(kind.__module__.partition(".")[0] == "gym" for kind in type(env).__mro__):
+        raise RlvizError(f"{name} subclasses gym.Env. {OLD_API}")
+    if not isinstance(env, gym.Env):
+        remedy = OLD_API if hasattr(env, "step") else "Name a gymnasium.Env, or a function that returns one."
+        raise RlvizError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env. {remedy}")
+    for attribute in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, attribute, None), gym.Space):
+            raise RlvizError(f"{name} must set {attribute} to one of gymnasium.spaces in its constructor.")

@@ -1,0 +1,137 @@
+"""Deciding how an observation space is encoded: as one image, or as a vector of named features."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rlviz.envs.fields import Field, Path, image_axes, label
+from rlviz.errors import RlvizError
+
+MAX_FEATURES = 65_536
+MAX_ONE_HOT = 16_384
+MAX_PIXELS = 2**22
+MAX_PIXELS_IN_VECTOR = 2048
+LARGEST_CATEGORY = 2**24  # float32 holds every whole number up to here.
+LARGEST_GRID_CODE = 32
+
+Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+def layout_of(space: Space, samples: list[Any], notes: list[str]) -> dict[str, Any]:
+    """The members of `Spaces` that describe observations. Adds to `notes` what the user should know."""
+    leaves = dict(_leaves(space, (), notes))
+    if not leaves:
+        raise RlvizError(
+            f"The observation space ({type(space).__name__}) holds no numbers of a fixed shape. "
+            "Turn it into a Box or a Discrete with a gymnasium.ObservationWrapper."
+        )
+    path, first = next(iter(leaves.items()))
+    if len(leaves) == 1 and isinstance(first, spaces.Box) and _is_image(first):
+        return _image_layout(Field(path, first.shape), first, samples)
+    return _vector_layout(leaves, notes)
+
+
+def _leaves(space: Space, path: Path, notes: list[str]) -> Iterator[tuple[Path, Leaf]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            if not isinstance(key, str | int):
+                raise RlvizError(f"The observation's key {key!r} must be a string.")
+            yield from _leaves(part, (*path, key), notes)
+    elif isinstance(space, Leaf):
+        if math.prod(space.shape or ()):
+            yield path, space
+    elif isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind == "U"):
+        notes.append(f"The text field {label(path)} is left out of the observation.")
+    else:
+        raise RlvizError(
+            f"A {type(space).__name__} space is not supported ({label(path)}). "
+            "Turn it into a Box or a Discrete with a gymnasium.ObservationWrapper."
+        )
+
+
+def _is_image(box: spaces.Box) -> bool:
+    """Cells of an image share one range. A small table of unlike or unbounded numbers is a vector."""
+    if not 2 <= len(box.shape) <= 4 or min(box.shape[axis] for axis in image_axes(box.shape)) < 3:
+        return False
+    alike = box.low.min() == box.low.max() and box.high.min() == box.high.max()
+    return bool(alike and box.is_bounded()) or box.low.size > MAX_PIXELS_IN_VECTOR
+
+
+def _image_layout(field: Field, box: spaces.Box, samples: list[Any]) -> dict[str, Any]:
+    if box.low.size > MAX_PIXELS:
+        raise RlvizError(
+            f"The image holds {box.low.size:,} numbers, and the limit is {MAX_PIXELS:,}. "
+            "Shrink it with gymnasium.wrappers.ResizeObservation."
+        )
+    height, width = (box.shape[axis] for axis in image_axes(box.shape))
+    return {
+        "fields": (field,),
+        "shape": (box.low.size // (height * width), height, width),
+        "dtype": np.dtype(np.uint8 if box.dtype in (np.uint8, np.bool_) else np.float32),
+        "pixel_scale": 1 / _brightest(box, np.array([field.read(sample) for sample in samples], float)),
+    }
+
+
+def _brightest(box: spaces.Box, samples: np.ndarray) -> float:
+    """The declared bound, unless it says nothing: grids of small codes often declare their dtype's range."""
+    declared = max(abs(float(box.low.min())), abs(float(box.high.max())))
+    seen = float(np.abs(samples[np.isfinite(samples)]).max(initial=0))
+    if declared > 2**16:
+        return seen or 1.0
+    if declared >= 127 and 0 < seen <= LARGEST_GRID_CODE:
+        return max(seen, 1.0)
+    return declared or 1.0
+
+
+def _vector_layout(leaves: dict[Path, Leaf], notes: list[str]) -> dict[str, Any]:
+    fields = [_field(path, leaf, notes) for path, leaf in leaves.items()]
+    size = sum(math.prod(field.pooled_shape) for field in fields)
+    if size > MAX_FEATURES:
+        raise RlvizError(
+            f"The observation has {size:,} features, and the limit is {MAX_FEATURES:,}. "
+            "Keep fewer with a gymnasium.ObservationWrapper."
+        )
+    levels = [level for field in fields for level in _levels(field, leaves[field.path])]
+    _limit_categories([level for level in levels if level is not None])
+    return {
+        "fields": tuple(fields),
+        "shape": (size,),
+        "dtype": np.dtype(np.float32),
+        "levels": tuple(levels),
+        "feature_names": tuple(name for field in fields for name in field.feature_names()),
+    }
+
+
+def _field(path: Path, leaf: Leaf, notes: list[str]) -> Field:
+    """A big image beside other fields is shrunk, so that none of them has to be dropped."""
+    field = Field(path, tuple(int(n) for n in leaf.shape or ()))
+    if isinstance(leaf, spaces.Box) and _is_image(leaf):
+        while math.prod(field.pooled_shape) > MAX_PIXELS_IN_VECTOR and field.pool < max(field.shape):
+            field = replace(field, pool=field.pool + 1)
+    if field.pool > 1:
+        notes.append(
+            f"The image {field.label} is averaged down to shape {field.pooled_shape} to join the other fields "
+            "in one vector. An image that is the only field keeps its full size."
+        )
+    return field
+
+
+def _levels(field: Field, leaf: Leaf) -> list[range | None]:
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
+        return [range(start, start + n) for start, n in zip(np.ravel(leaf.start).tolist(), sizes, strict=True)]
+    return [None] * math.prod(field.pooled_shape)
+
+
+def _limit_categories(levels: list[range]) -> None:
+    if (width := sum(map(len, levels))) > MAX_ONE_HOT:
+        raise RlvizError(
+            f"The observation's Discrete parts take {width:,} values in all, and the limit is {MAX_ONE_HOT:,}. "
+            "Declare counts and coordinates as a Box, or split a large state into its parts."
+        )
+    if any(max(-level.start, level.stop) > LARGEST_CATEGORY for level in levels):
+        raise RlvizError(f"Discrete observations must lie within ±{LARGEST_CATEGORY:,}. Start them nearer 0.")

@@ -1,0 +1,153 @@
+"""What an environment observes and accepts, described without its code."""
+
+import operator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlviz.envs import pictures
+from rlviz.envs.actions import Choices
+from rlviz.envs.fields import Field, channels_last, numbers
+from rlviz.errors import RlvizError
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """An observation is encoded as a float32 vector `[F]` or as an image `[C, H, W]`; actions count from 0."""
+
+    fields: tuple[Field, ...]
+    choices: Choices
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    action_names: tuple[str, ...]
+    feature_names: tuple[str, ...] = ()
+    levels: tuple[range | None, ...] = ()
+    """Per feature, the values of a category, or None for a number. The network makes categories one-hot."""
+    pixel_scale: float = 1.0
+    """Brings an image to about 0..1."""
+    frames: int = 1
+    """How many leading channels are a stack of frames, oldest first."""
+    masked: bool = False
+    time_limit: int | None = None
+    """As the environment or the user declared it."""
+    best_return: float | None = None
+    grid: tuple[str, ...] | None = None
+    """Rows of '#' wall, 'S' start, 'G' goal and '.' floor. Features 0 and 1 are then row and column."""
+    notes: tuple[str, ...] = ()
+    """Sentences that tell the user how the environment was adapted."""
+
+    @cached_property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    @cached_property
+    def channels_last(self) -> bool:
+        """Whether the environment gives its images with the channels last."""
+        return self.is_image and channels_last(self.fields[0].shape)
+
+    @cached_property
+    def actions(self) -> int:
+        return len(self.action_names)
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """A fresh, checked array from an observation as the environment gives it."""
+        if len(self.fields) > 1:
+            parts = [field.read(observation) for field in self.fields]
+            return self._checked_vector(np.concatenate(parts, axis=None, dtype=np.float32))
+        array = self.fields[0].read(observation)
+        if not self.is_image:
+            return self._checked_vector(array.ravel().astype(np.float32))
+        if self.channels_last:
+            array = np.moveaxis(array, -1, -3)
+        return self._checked_image(array.reshape(self.shape))
+
+    def check(self, encoded: Any) -> np.ndarray:
+        """A fresh, checked array from an observation that is already laid out as `encode` would."""
+        array = numbers(encoded, self.shape)
+        return self._checked_image(array) if self.is_image else self._checked_vector(array.astype(np.float32))
+
+    def encode_mask(self, mask: Any) -> np.ndarray:
+        """One flag per action. None allows them all."""
+        if mask is None:
+            return np.ones(self.actions, bool)
+        allowed = self.choices.allowed(mask)
+        if not allowed.any():
+            raise RlvizError("The action mask allows no action. Allow at least one until the episode ends.")
+        return allowed
+
+    def decode_action(self, index: int) -> Any:
+        """The action in the environment's own action space."""
+        if not 0 <= index < self.actions:
+            raise RlvizError(f"There is no action {index}: they run from 0 to {self.actions - 1}.")
+        return self.choices.decode(operator.index(index))
+
+    def picture(self, encoded: np.ndarray) -> np.ndarray | None:
+        """An encoded observation as RGB pixels, if it is an image or a position on the grid."""
+        if self.grid is not None:
+            return pictures.position_on(self.grid, float(encoded[0]), float(encoded[1]))
+        if self.is_image:
+            return pictures.image(encoded[self.frames - 1 :] * self.pixel_scale)
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        return _as_lists(
+            asdict(self)
+            | {"dtype": self.dtype.name, "levels": [level and (level.start, level.stop) for level in self.levels]}
+        )
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Spaces":
+        try:
+            values = _as_tuples(stored)
+            values["fields"] = tuple(Field(**field) for field in values["fields"])
+            values["choices"] = Choices(**values["choices"])
+            values["dtype"] = np.dtype({"uint8": np.uint8, "float32": np.float32}[values["dtype"]])
+            values["levels"] = tuple(level and range(*level) for level in values["levels"])
+            return cls(**values)
+        except (KeyError, TypeError, ValueError) as error:
+            raise RlvizError(f"The stored description of the environment is damaged: {error!r}.") from error
+
+    @cached_property
+    def _categories(self) -> list[tuple[int, range]]:
+        return [(feature, level) for feature, level in enumerate(self.levels) if level is not None]
+
+    def _checked_vector(self, vector: np.ndarray) -> np.ndarray:
+        finite = np.isfinite(vector)
+        if np.count_nonzero(finite) < vector.size:  # Several times quicker than all() on short vectors.
+            feature = finite.argmin()
+            raise RlvizError(
+                f"The observation holds NaN or infinity: {self.feature_names[feature]} is {vector[feature]}."
+            )
+        for feature, level in self._categories:
+            value = vector.item(feature)
+            if not (value.is_integer() and int(value) in level):
+                raise RlvizError(
+                    f"Expected {self.feature_names[feature]} as a whole number "
+                    f"from {level[0]} to {level[-1]}, but got {value:g}."
+                )
+        return vector
+
+    def _checked_image(self, source: np.ndarray) -> np.ndarray:
+        if source.dtype.kind != "f" and np.can_cast(source.dtype, self.dtype):
+            return source.astype(self.dtype, order="C")
+        with np.errstate(invalid="ignore", over="ignore"):
+            image = source.astype(self.dtype, order="C")
+        if not np.isfinite(source if self.dtype == np.uint8 else image).all():
+            raise RlvizError("The observation holds NaN or infinity.")
+        if self.dtype == np.uint8 and (wrong := source[image != source]).size:
+            raise RlvizError(f"Expected pixels as whole numbers from 0 to 255, but got {wrong[0]:g}.")
+        return image
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_lists(item) for key, item in value.items()}
+    return [_as_lists(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _as_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_tuples(item) for key, item in value.items()}
+    return tuple(_as_tuples(item) for item in value) if isinstance(value, list) else value
