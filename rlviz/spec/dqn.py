@@ -1,16 +1,116 @@
 """Prioritized DQN's settings, signals and presets."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from rlviz.spec.kind import AgentKind
-from rlviz.spec.settings import About, ValueSettings
-from rlviz.spec.signals import ACTION_VALUES
+from rlviz.spec.kind import AgentKind, Preset
+from rlviz.spec.settings import MOST_STEPS, About, Auto, ValueSettings, ramp
+from rlviz.spec.signals import ACTION_VALUES, Signal
 
 
 class DQNSettings(ValueSettings):
+    warmup: int = 200
+    n_step: int = 3
+    epsilon_steps: int = 2_000
+
     alpha: Annotated[
         float, About("How strongly priorities steer sampling; 0 is uniform.", 0, 2, live=True, slider=(0, 1))
     ] = 0.6
+    beta: Annotated[
+        float | Auto,
+        About(
+            "How much of sampling's bias the weights undo; auto follows the schedule.", 0, 1, live=True, slider=(0, 1)
+        ),
+    ] = "auto"
+    beta_start: Annotated[float, About("Where β's schedule starts. It ends at 1.", 0, 1, live=True)] = 0.4
+    beta_steps: Annotated[int, About("Steps over which β rises.", 0, MOST_STEPS, live=True)] = 100_000
+    prioritization: Annotated[
+        Literal["proportional", "rank", "weighted_loss"],
+        About("A priority is the TD error's size, 1 over its rank, or its square times its weight.", live=True),
+    ] = "proportional"
+    td_loss: Annotated[
+        Literal["huber", "squared"], About("Huber's loss bounds the pull of a large TD error.", live=True)
+    ] = "huber"
+    target_every: Annotated[
+        int, About("Steps between copies of the network into the target network.", 1, MOST_STEPS, live=True)
+    ] = 100
+    double: Annotated[bool, About("The network picks the next action and the target network values it.", live=True)] = (
+        True
+    )
+    dueling: Annotated[bool, About("Learn the state's value apart from each action's advantage.")] = True
+    noisy: Annotated[
+        bool, About("Explore by learned noise in the dense layers. Set epsilon to 0 to rely on it alone.")
+    ] = False
+    clip_rewards: Annotated[bool, About("Learn from rewards cut to ±1. Q then counts the cut rewards.")] = False
+
+    def beta_at(self, step: int) -> float:
+        return ramp(self.beta_start, 1.0, step, self.beta_steps) if self.beta == "auto" else self.beta
+
+    def scheduled(self, step: int) -> dict[str, float]:
+        return {**super().scheduled(step), "beta": self.beta_at(step)}
 
 
-DQN = AgentKind("Prioritized DQN", DQNSettings, ACTION_VALUES, {})
+SIGNALS = (
+    *ACTION_VALUES,
+    Signal("loss", "Loss", "weighted loss", "The batch's mean loss on its TD errors, after weighting.", log=True),
+    Signal(
+        "td_error", "TD error", "mean |error|", "How far Q lies from its target in the transitions drawn.", log=True
+    ),
+    Signal("beta", "β", "β", "How much of sampling's bias the importance weights undo; 1 is all of it."),
+    Signal(
+        "importance_weight",
+        "Importance weight",
+        "mean weight",
+        "The mean weight in a batch, whose largest is 1. It scales the loss, so small weights damp an update.",
+    ),
+    Signal("transitions", "Transitions", "transitions", "Transitions in the replay."),
+    Signal(
+        "effective_sample_size",
+        "Effective sample size",
+        "transitions",
+        "The size of a uniform replay that repeats itself as often. At the replay's own size, priorities do nothing.",
+    ),
+    Signal("top_1_share", "Top 1%", "share of draws", "The probability held by the likeliest 1% of transitions."),
+    Signal("top_10_share", "Top 10%", "share of draws", "The probability held by the likeliest 10% of transitions."),
+    Signal(
+        "priority_staleness",
+        "Priority staleness",
+        "rank correlation",
+        "How well stored priorities agree with TD errors measured now. At 1 they are fresh; near 0 they are stale.",
+    ),
+    Signal(
+        "rewarding_stored",
+        "Rewarding, stored",
+        "share",
+        "The share of the replay whose n-step reward is positive or above the median.",
+    ),
+    Signal("rewarding_drawn", "Rewarding, drawn", "share", "The chance that a draw is a rewarding transition."),
+    Signal("terminal_stored", "Terminal, stored", "share", "The share of the replay that reaches an episode's end."),
+    Signal("terminal_drawn", "Terminal, drawn", "share", "The chance that a draw is a terminal transition."),
+    Signal(
+        "evicted_unseen", "Evicted unseen", "share", "Of the transitions overwritten so far, those never drawn at all."
+    ),
+    Signal("sigma", "Noise", "mean |σ|", "The size of the noisy layers' noise. It shrinks where noise hurts."),
+)
+
+PAPER = {
+    "learning_rate": 6.25e-5,
+    "optimizer": "rmsprop",
+    "hidden": [512],
+    "replay_capacity": 1_000_000,
+    "warmup": 50_000,
+    "n_step": 1,
+    "epsilon_final": 0.01,
+    "epsilon_steps": 1_000_000,
+    "beta_steps": 50_000_000,
+    "target_every": 30_000,
+    "dueling": False,
+    "clip_rewards": True,
+    "eval_every": 250_000,
+    "checkpoint_every": 1_000_000,
+}
+
+PRESETS = {
+    "paper": Preset(PAPER, "ALE/*", 50_000_000),
+}
+
+DQN = AgentKind("Prioritized DQN", DQNSettings, SIGNALS, PRESETS)

@@ -1,0 +1,115 @@
+"""What there is to see in prioritized DQN: whether prioritization is doing anything, and to which transitions."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.agents.dqn import DQN
+from rlviz.agents.reports.base import sample_rows
+from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
+from rlviz.tree import Tree
+
+PROFILE_BINS = 100
+GALLERY = 6
+GALLERY_CANDIDATES = 2_000
+SAMPLE, IMAGE_SAMPLE = 256, 64
+
+
+class DQNReport:
+    def __init__(self, agent: DQN) -> None:
+        self._agent = agent
+
+    def gauges(self) -> dict[str, float]:
+        replay, layers = self._agent.replay, self._agent.network.noisy_layers
+        gauges = {"transitions": float(len(replay))}
+        if layers:
+            sigmas = torch.cat([layer.weight_sigma.detach().flatten() for layer in layers])
+            gauges["sigma"] = sigmas.abs().mean().item()
+        if replay.evicted:
+            gauges["evicted_unseen"] = replay.evicted_unseen / replay.evicted
+        if not len(replay):
+            return gauges
+        probabilities, rows = replay.probabilities(), replay.rows
+        gauges["effective_sample_size"], gauges["top_1_share"], gauges["top_10_share"] = concentration(probabilities)
+        for kind, chosen in {"rewarding": rewarding(rows["rewards"]), "terminal": rows["terminal"]}.items():
+            gauges[f"{kind}_stored"] = float(chosen.mean())
+            gauges[f"{kind}_drawn"] = float(probabilities[chosen].sum())
+        fresh = self._fresh_errors()
+        if (agreement := rank_correlation(fresh["priority"], np.abs(fresh["error"]))) is not None:
+            gauges["priority_staleness"] = agreement
+        return gauges
+
+    def snapshot(self) -> Tree:
+        replay = self._agent.replay
+        return {
+            "table": self._table(),
+            "alpha": replay.alpha,
+            "capacity": replay.ring.capacity,
+            "added": replay.ring.added,
+            "profile": profile(replay.rows["priority"], PROFILE_BINS).astype(np.float32),
+            "fresh": self._fresh_errors(),
+            "gallery": self._gallery(),
+        }
+
+    def observations(self) -> np.ndarray:
+        return self._agent.store[self._uniform_sample()["observation"]]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self._agent.network(observations)
+
+    def _table(self) -> Tree:
+        """A row for each transition, by slot. The TD error and the weight are those of its last draw."""
+        replay = self._agent.replay
+        rows = replay.rows
+        return {
+            "id": replay.ring.ids,
+            "action": rows["action"].astype(np.int32),
+            "reward": rows["reward"].copy(),
+            "priority": rows["priority"].copy(),
+            "probability": replay.probabilities(),
+            "age": self._agent.context.step - rows["step"],
+            "samples": rows["samples"].copy(),
+            "slot": np.arange(len(rows), dtype=np.min_scalar_type(-replay.ring.capacity)),
+            "td_error": rows["error"].copy(),
+            "weight": rows["weight"].copy(),
+            "n_step_reward": rows["rewards"].copy(),
+            "terminal": rows["terminal"].copy(),
+        }
+
+    def _uniform_sample(self) -> np.ndarray:
+        context, rows = self._agent.context, self._agent.replay.rows
+        return rows[sample_rows(len(rows), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)]
+
+    @torch.no_grad()
+    def _fresh_errors(self) -> Tree:
+        """Stored priorities beside the TD errors that the networks give now, without noise."""
+        agent, batch = self._agent, self._uniform_sample()
+        errors = agent.targets(batch) - agent.predictions(batch) if len(batch) else torch.zeros(0)
+        return {"priority": batch["priority"].copy(), "error": errors.cpu().numpy(), "drawn": batch["samples"] > 0}
+
+    def _gallery(self) -> Tree:
+        """The distinct transitions of highest priority.
+
+        Those never drawn are left out: each holds the largest priority only because it is new.
+        """
+        agent = self._agent
+        rows = agent.replay.rows
+        slots = np.flatnonzero(rows["samples"])
+        if len(slots) > GALLERY_CANDIDATES:
+            slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
+        distinct: dict[tuple[int, int, int], int] = {}
+        for slot in slots[np.argsort(-rows["priority"][slots], kind="stable")]:
+            distinct.setdefault(rows[["observation", "action", "next_observation"]][slot].item(), slot)
+            if len(distinct) == GALLERY:
+                break
+        slots = np.array(list(distinct.values()), np.int64)
+        return {
+            "slot": slots,
+            "before": self._newest_frames(rows["observation"][slots]),
+            "after": self._newest_frames(rows["next_observation"][slots]),
+        }
+
+    def _newest_frames(self, handles: np.ndarray) -> np.ndarray:
+        """Observations, with a stack of frames cut to its newest."""
+        observations = self._agent.store[handles]
+        return observations[:, -1:].copy() if self._agent.context.spaces.frames > 1 else observations

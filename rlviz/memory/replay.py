@@ -1,0 +1,159 @@
+"""Prioritized experience replay (Schaul et al. 2016)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlviz.memory.ring import Ring
+from rlviz.memory.sumtree import SumTree
+from rlviz.tree import Tree
+
+FLOOR = 1e-5
+"""Added to each priority, so that a transition with no error can still be drawn."""
+SORT_AFTER = 1 / 8
+"""Ranks are made exact again once this share of them has been set from the last sort's errors."""
+
+
+class Transition(NamedTuple):
+    """Its target is `rewards + discount × the best allowed value of the next observation`."""
+
+    observation: int
+    """A handle into the agent's store, like `next_observation`."""
+    action: int
+    reward: float
+    """What the action itself earned. `rewards` is the discounted sum over up to n steps."""
+    rewards: float
+    discount: float
+    terminal: bool
+    next_observation: int
+    next_mask: np.ndarray
+    step: int
+
+
+class PrioritizedReplay:
+    """Draws transition i with a probability in proportion to priority_i ** α.
+
+    Each row keeps its raw priority, and the TD error and weight of its last draw (NaN before the first),
+    so that α and the prioritization can both change at any time.
+    """
+
+    def __init__(self, capacity: int, actions: int, alpha: float, prioritization: str = "proportional") -> None:
+        self.alpha, self.prioritization = alpha, prioritization
+        self.ring = Ring(
+            capacity,
+            observation=np.int64,
+            action=np.int64,
+            reward=np.float32,
+            rewards=np.float32,
+            discount=np.float32,
+            terminal=bool,
+            next_observation=np.int64,
+            next_mask=(bool, (actions,)),
+            step=np.int64,
+            priority=np.float64,
+            error=np.float32,
+            weight=np.float32,
+            samples=np.int64,
+        )
+        self.largest = 1.0
+        """The largest priority so far, which each new transition gets."""
+        self.evicted_unseen = 0
+        self._tree = SumTree(capacity)
+        self._sorted_errors = np.zeros(0, np.float32)
+        self._since_sort = 0
+
+    def __len__(self) -> int:
+        return len(self.ring)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.ring.rows
+
+    @property
+    def evicted(self) -> int:
+        return self.ring.added - len(self)
+
+    def probabilities(self) -> np.ndarray:
+        return self._tree.masses[: len(self)] / self._tree.total
+
+    def add(self, transition: Transition) -> None:
+        ring = self.ring
+        if ring.added >= ring.capacity and not self.rows["samples"][ring.added % ring.capacity]:
+            self.evicted_unseen += 1
+        slot = ring.append(*transition, self.largest, np.nan, np.nan, 0)
+        self._tree.assign(np.array([slot]), np.array([self.largest]), self.alpha)
+
+    def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A slot from each of `count` equal slices of the mass, and the importance weights of those slots."""
+        slots = self._tree.draw(rng.random(count))
+        masses = self._tree.masses[slots]
+        # In (N·P)^−β over the batch's largest, N and the total mass cancel.
+        return slots, ((masses.min() / masses) ** beta).astype(np.float32)
+
+    def update(self, slots: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> None:
+        """Count a draw of these slots, and set their priorities from the TD errors that it found."""
+        rows = self.rows
+        rows["error"][slots], rows["weight"][slots] = errors, weights
+        np.add.at(rows["samples"], slots, 1)
+        self._assign(slots, self._priorities(errors, weights))
+        if self.prioritization == "rank":
+            self._since_sort += len(slots)
+            if self._since_sort >= SORT_AFTER * len(self):
+                self._sort()
+
+    def configure(self, alpha: float, prioritization: str) -> None:
+        before = self.alpha, self.prioritization
+        self.alpha, self.prioritization = alpha, prioritization
+        if prioritization != before[1]:
+            self._reprioritize()
+        elif alpha != before[0]:
+            self._rebuild()
+
+    def _priorities(self, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        sizes = np.abs(errors)
+        if self.prioritization == "rank":
+            larger = len(self._sorted_errors) - self._sorted_errors.searchsorted(sizes, side="right")
+            return 1 / (1 + larger)
+        sizes = sizes.astype(np.float64)
+        return (weights * sizes**2 if self.prioritization == "weighted_loss" else sizes) + FLOOR
+
+    def _assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:
+        self.rows["priority"][slots] = priorities
+        self._tree.assign(slots, priorities, self.alpha)
+        self.largest = float(priorities.max(initial=self.largest))
+
+    def _sort(self) -> None:
+        """Rank every transition. One that was never drawn ranks above all that were."""
+        sizes = np.where(self.rows["samples"] > 0, np.abs(self.rows["error"]), np.inf)
+        order = sizes.argsort(kind="stable")
+        self._sorted_errors, self._since_sort = sizes[order], 0
+        self.rows["priority"][order] = 1 / np.arange(len(self), 0, -1)
+        self._rebuild()
+
+    def _reprioritize(self) -> None:
+        self.largest = 1.0
+        if self.prioritization == "rank":
+            self._sort()
+            return
+        drawn = self.rows["samples"] > 0
+        self._assign(np.flatnonzero(drawn), self._priorities(self.rows["error"][drawn], self.rows["weight"][drawn]))
+        self._assign(np.flatnonzero(~drawn), np.full(np.count_nonzero(~drawn), self.largest))
+
+    def _rebuild(self) -> None:
+        self._tree.assign(np.arange(len(self)), self.rows["priority"].copy(), self.alpha)
+
+    def state(self) -> Tree:
+        return {
+            "ring": self.ring.state(),
+            "largest": self.largest,
+            "evicted_unseen": self.evicted_unseen,
+            "sorted_errors": self._sorted_errors.copy(),
+            "since_sort": self._since_sort,
+        }
+
+    def load(self, state: Tree) -> None:
+        self.ring.load(state["ring"])
+        self.largest, self.evicted_unseen = state["largest"], state["evicted_unseen"]
+        self._sorted_errors, self._since_sort = state["sorted_errors"].copy(), state["since_sort"]
+        self._tree = SumTree(self.ring.capacity)
+        self._rebuild()

@@ -1,0 +1,28 @@
+"""The network that gives each action's value."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from rlviz.envs import Spaces
+from rlviz.nn.features import Features
+from rlviz.nn.layers import Body, NoisyLinear, linear
+from rlviz.spec.dqn import DQNSettings
+from rlviz.spec.layers import default_layers
+
+
+class QNetwork(nn.Module):
+    """With `dueling`, the head gives advantages, which are centred and added to the state's value."""
+
+    def __init__(self, spaces: Spaces, settings: DQNSettings, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.features = Features(spaces, standardize=settings.standardize)
+        shape, noisy = self.features.shape, settings.noisy
+        self.body = Body(settings.layers or default_layers(shape, settings.hidden, noisy=noisy), shape, rng)
+        self.head = linear(self.body.width, spaces.actions, rng, noisy=noisy)
+        self.value = linear(self.body.width, 1, rng, noisy=noisy) if settings.dueling else None
+        self.noisy_layers = [module for module in self.modules() if isinstance(module, NoisyLinear)]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        hidden = self.body(self.features(observations))
+        scores = self.head(hidden)
+        return scores if self.value is None else scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
