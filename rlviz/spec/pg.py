@@ -1,15 +1,91 @@
 """Policy gradient's settings, signals and presets."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from rlviz.spec.kind import AgentKind
+from rlviz.spec.kind import AgentKind, Preset
 from rlviz.spec.settings import About, Settings
+from rlviz.spec.signals import Signal
+
+Mode = Literal["full", "last_step", "truncated"]
 
 
 class PGSettings(Settings):
+    learning_rate: float = 5e-3
+    hidden: list[int] = [64]
+    clip_value: float = 1.0
+
+    head: Annotated[
+        Literal["softmax", "sigmoid"], About("A logit for each action, or one logit for the second of two actions.")
+    ] = "softmax"
+    recurrent: Annotated[Literal["none", "lstm", "gru"], About("A layer that remembers earlier steps.")] = "none"
+    recurrent_size: Annotated[int, About("Units in the recurrent layer.", 1, 4_096)] = 32
+    gradients: Annotated[
+        Mode,
+        About(
+            "With a recurrent layer: learn through the whole episode, from the last output of a sliding window, "
+            "or within chunks that carry the state.",
+            live=True,
+        ),
+    ] = "full"
+    window: Annotated[int, About("Steps in a last_step window or a truncated chunk.", 1, 1_000, live=True)] = 16
+    history: Annotated[
+        int,
+        About("Earlier steps of a long episode that an update reads again. Older ones leave a state.", 1, 100_000),
+    ] = 1_000
+    episodes_per_update: Annotated[
+        int, About("Finished episodes that make a batch; never fewer than num_envs.", 1, 100_000, live=True)
+    ] = 4
+    steps_per_update: Annotated[
+        int, About("Steps that make a batch if the episodes take longer.", 1, 10**6, live=True)
+    ] = 256
+    baseline: Annotated[
+        Literal["none", "standardized", "value"],
+        About("Measure returns against nothing, the batch's mean and deviation, or a learned value.", live=True),
+    ] = "value"
+    gae_lambda: Annotated[
+        float, About("With a learned value: 1 uses whole returns, less trusts the value sooner.", 0, 1, live=True)
+    ] = 0.95
+    value_weight: Annotated[float, About("The weight of the value's error in the loss.", 0, 1_000, live=True)] = 0.5
     entropy_bonus: Annotated[
         float, About("The reward for keeping the policy undecided.", 0, 10, live=True, slider=(0, 0.5))
     ] = 0.01
 
 
-PG = AgentKind("Policy gradient", PGSettings, (), {})
+SIGNALS = (
+    Signal("loss", "Loss", "loss", "The policy's term plus the weighted value error, less the entropy bonus."),
+    Signal(
+        "policy_loss",
+        "Policy loss",
+        "−advantage × log π",
+        "REINFORCE's own term, per step. Its gradient matters; its level need not fall.",
+    ),
+    Signal(
+        "value_loss",
+        "Value loss",
+        "squared error",
+        "The learned value's error, in units of the recent returns' variance.",
+        log=True,
+    ),
+    Signal("entropy", "Entropy", "nats", "How undecided the policy is. At 0 it has stopped exploring."),
+    Signal(
+        "kl",
+        "Change per update",
+        "KL divergence",
+        "How far each update moved the policy on its own batch. A spike often comes just before a collapse.",
+        log=True,
+    ),
+    Signal(
+        "explained_variance",
+        "Explained variance",
+        "share",
+        "The share of the returns' variance that the value foresaw: 1 is all, 0 is no better than a constant.",
+    ),
+    Signal("value", "Value", "return", "The discounted return that the agent expects in the states that it meets."),
+    Signal("batch_steps", "Batch size", "steps", "Steps behind each update."),
+)
+
+PRESETS = {
+    "cartpole": Preset({}, "CartPole-v1", 150_000),
+}
+
+PG = AgentKind("Policy gradient", PGSettings, SIGNALS, PRESETS)

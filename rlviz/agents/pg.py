@@ -1,0 +1,201 @@
+"""Policy gradient: play a batch of steps, then take one REINFORCE step on it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.agents.base import Context, Decision, best_allowed
+from rlviz.agents.reinforce import advantages_of, discounted_returns, divergence, entropy, loss_terms
+from rlviz.agents.rollout import Batch, Track
+from rlviz.envs import Step
+from rlviz.nn.learner import Learner, to_numpy
+from rlviz.nn.policy import PolicyNetwork, log_probabilities
+from rlviz.nn.recurrent import read
+from rlviz.spec.pg import PGSettings
+from rlviz.tree import Tree
+
+SHOWN_STEPS = 256
+"""How much of the last batch is kept to be looked at."""
+SHOWN_UNITS = 64
+"""How many hidden units a decision shows."""
+
+
+class PolicyGradient:
+    def __init__(self, settings: PGSettings, context: Context) -> None:
+        self.settings, self.context = settings, context
+        self.network = PolicyNetwork(settings, context.spaces, context.rng)
+        self.learner = Learner(self.network, settings, context.device, context.meter)
+        self.states = self.network.blank(settings.num_envs)
+        """Each environment's recurrent state."""
+        self.playing = [self.new_track() for _ in range(settings.num_envs)]
+        self.finished: list[Track] = []
+        self.waiting = 0
+        """Steps played since the last update."""
+        self.last_batch: dict[str, np.ndarray] = {}
+
+    def configure(self, settings: PGSettings) -> None:
+        self.learner.configure(settings)
+        old, self.settings = self.settings, settings
+        if self.network.recurrent is not None and (old.gradients, old.window) != (settings.gradients, settings.window):
+            # The waiting steps were chosen by a policy that saw other things, so they are dropped.
+            self.network.configure(settings)
+            self._begin_batch()
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            outputs, _, self.states = self.network(self.context.tensor(observations), self.states)
+        logits = outputs.cpu().numpy()
+        # The largest of the logits plus Gumbel noise is a draw from their softmax.
+        actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
+        for env, track in enumerate(self.playing):
+            track.observations.append(observations[env])
+            track.masks.append(masks[env])
+            track.logits.append(logits[env])
+            track.actions.append(actions[env])
+        return actions
+
+    def observe(self, step: Step) -> None:
+        for env, track in enumerate(self.playing):
+            track.rewards.append(step.rewards[env])
+            track.successor = step.next_observations[env]
+            if step.terminated[env] or step.truncated[env]:
+                track.terminated = bool(step.terminated[env])
+                self.finished.append(track)
+                self._begin_episode(env)
+        self.waiting += len(self.playing)
+        settings = self.settings
+        episodes = max(settings.episodes_per_update, settings.num_envs)
+        if len(self.finished) >= episodes or self.waiting >= settings.steps_per_update:
+            with self.context.meter.timing("update"):
+                self._reinforce(Batch([track for track in self.finished + self.playing if track.actions]))
+                self._begin_batch()
+
+    def _reinforce(self, batch: Batch) -> None:
+        network, settings = self.network, self.settings
+        with self.learner.training():
+            hidden = self.read(batch)
+            values = network.value.returns(hidden)
+            returns = discounted_returns(batch, values, settings)
+            if settings.baseline == "value":
+                network.value.follow(returns)
+            advantages = advantages_of(returns, values, settings.baseline, network.value.units()[1])
+            terms = loss_terms(network, hidden[: len(batch)], batch, returns, advantages)
+            self.learner.step(terms.total(settings).mean())
+        network.features.blend(batch.acted_on)
+
+        meter, columns = self.context.meter, {"returns": returns, "advantages": advantages}
+        meter.add("policy_loss", terms.policy_loss.mean().item())
+        if settings.baseline == "value":
+            columns["values"] = values = values[: len(batch)]
+            meter.add("value_loss", terms.value_loss.mean().item())
+            meter.add("value", values.mean())
+            if returns.std() > 1e-6 * np.abs(returns).max():
+                meter.add("explained_variance", 1 - (returns - values).var() / returns.var())
+        self._record(batch, columns)
+
+    def read(self, batch: Batch) -> Tensor:
+        """What the heads read for each decision of a batch, and then for each track's successor."""
+        tensor, layer = self.context.tensor, self.network.recurrent
+        inputs = self.network.embed(tensor(batch.observations))
+        if layer is None:
+            return inputs[tensor(batch.rows)]
+        mode, window = self.settings.gradients, self.settings.window
+        return read(layer, mode, window, inputs[tensor(batch.layout)], tensor(batch.origins), tensor(batch.wanted))
+
+    @torch.no_grad()
+    def _record(self, batch: Batch, columns: dict[str, np.ndarray]) -> None:
+        """Measure an update that has just been made, and keep the end of its batch to be looked at."""
+        meter, masks = self.context.meter, self.context.tensor(batch.masks)
+        played = log_probabilities(self.context.tensor(batch.logits), masks)
+        meter.add("batch_steps", len(batch))
+        meter.add("entropy", entropy(played).mean().item())
+        if self.settings.record == "full":
+            updated = log_probabilities(self.network.logits(self.read(batch)[: len(batch)]), masks)
+            meter.add("kl", divergence(played, updated).mean().item())
+        columns = columns | {
+            "observations": batch.acted_on,
+            "probabilities": to_numpy(played.exp()),
+            "actions": batch.actions,
+            "tracks": batch.wanted[0, : len(batch)],
+        }
+        self.last_batch = {name: column[-SHOWN_STEPS:] for name, column in columns.items()}
+
+    def _begin_batch(self) -> None:
+        self.finished, self.waiting = [], 0
+        self.states = self.network.blank(len(self.playing))
+        self.playing = [self._catch_up(env, track) for env, track in enumerate(self.playing)]
+
+    @torch.no_grad()
+    def _catch_up(self, env: int, track: Track) -> Track:
+        """Read an unfinished episode again with the new weights, so that acting agrees with the next update.
+
+        Returns the track to go on with. It holds no more of the past than that update will need.
+        """
+        network, layer, window = self.network, self.network.recurrent, self.settings.window
+        if layer is None or not track.observations:
+            return self.new_track()
+        inputs = network.embed(self.context.tensor(np.array(track.observations)))[None]
+        if network.sliding:
+            state = network.blank(1)
+            for step in inputs[:, -window:].unbind(1):
+                _, state = network.remember(step, state)
+            self.states[env] = state[0]
+            return Track(self.new_track().origin, track.observations[-window:])
+        # Whole windows are dropped, so that truncated chunks keep their places in the episode.
+        dropped = max(0, len(track.observations) - self.settings.history) // window * window
+        origin = self.context.tensor(track.origin)[None]
+        if dropped:
+            _, origin = layer.unroll(inputs[:, :dropped], origin)
+        self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1]
+        return Track(to_numpy(origin[0]), track.observations[dropped:])
+
+    def _begin_episode(self, env: int) -> None:
+        self.playing[env] = self.new_track()
+        with torch.inference_mode():
+            self.states[env] = 0
+
+    def new_track(self) -> Track:
+        return Track(np.zeros(self.states.shape[-1], np.float32))
+
+    def abandon(self, env: int) -> None:
+        self.waiting -= len(self.playing[env].actions)
+        self._begin_episode(env)
+
+    def policy(self) -> "GreedyPolicy":
+        return GreedyPolicy(self)
+
+    def state(self) -> Tree:
+        return {
+            "learner": self.learner.state(),
+            "states": to_numpy(self.states),
+            "playing": [track.state() for track in self.playing],
+            "finished": [track.state() for track in self.finished],
+            "waiting": self.waiting,
+            "last_batch": {name: column.copy() for name, column in self.last_batch.items()},
+        }
+
+    def load(self, state: Tree) -> None:
+        self.learner.load(state["learner"])
+        self.states = self.context.tensor(state["states"]).clone()
+        self.playing = [Track.restore(track) for track in state["playing"]]
+        self.finished = [Track.restore(track) for track in state["finished"]]
+        self.waiting, self.last_batch = state["waiting"], state["last_batch"]
+
+
+class GreedyPolicy:
+    def __init__(self, agent: PolicyGradient) -> None:
+        self.agent = agent
+        self.reset()
+
+    def reset(self) -> None:
+        self.state = self.agent.network.blank(1)
+
+    @torch.inference_mode()
+    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
+        network, tensor = self.agent.network, self.agent.context.tensor
+        logits, hidden, self.state = network(tensor(observation[None]), self.state)
+        reasons = {"probabilities": to_numpy(log_probabilities(logits[0], tensor(mask)).exp())}
+        if self.agent.settings.baseline == "value":
+            reasons["value"] = network.value.returns(hidden).reshape(())
+        reasons["hidden"] = to_numpy(hidden[0, :SHOWN_UNITS])
+        return Decision(int(best_allowed(to_numpy(logits[0]), mask)), reasons)

@@ -1,0 +1,76 @@
+"""The steps that a policy has played since its last update, and their layout as one batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from rlviz.tree import Tree
+
+_COLUMNS = ("observations", "masks", "actions", "rewards", "logits")
+
+
+@dataclass
+class Track:
+    """A stretch of one episode.
+
+    `observations` may begin before the other columns: those steps were learned from already, and are kept for a
+    recurrent layer to read again.
+    """
+
+    origin: np.ndarray
+    """The recurrent state before the first observation."""
+    observations: list[np.ndarray] = field(default_factory=list)
+    masks: list[np.ndarray] = field(default_factory=list)
+    actions: list[int] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    logits: list[np.ndarray] = field(default_factory=list)
+    """As they were when acting."""
+    successor: np.ndarray | None = None
+    """The observation after the last action."""
+    terminated: bool = False
+    """Whether nothing follows the successor. A time limit is no such ending."""
+
+    def state(self) -> Tree:
+        successor = None if self.successor is None else self.successor.copy()
+        columns = {name: np.array(getattr(self, name)) for name in _COLUMNS}
+        return columns | {"origin": self.origin.copy(), "successor": successor, "terminated": self.terminated}
+
+    @classmethod
+    def restore(cls, state: Tree) -> Self:
+        return cls(**state | {name: list(state[name]) for name in _COLUMNS})
+
+
+class Batch:
+    """Tracks side by side. Each column has a row for each decision, track after track."""
+
+    def __init__(self, tracks: Sequence[Track]) -> None:
+        self.masks = np.array([mask for track in tracks for mask in track.masks])
+        self.actions = np.array([action for track in tracks for action in track.actions], np.int64)
+        self.rewards = np.array([reward for track in tracks for reward in track.rewards], np.float64)
+        self.logits = np.array([logits for track in tracks for logits in track.logits])
+        self.lengths = np.array([len(track.actions) for track in tracks])
+        """Decisions in each track."""
+        self.terminated = np.array([track.terminated for track in tracks])
+        self.origins = np.array([track.origin for track in tracks])
+        self.observations = np.array([one for track in tracks for one in (*track.observations, track.successor)])
+
+        last = np.array([len(track.observations) for track in tracks])
+        starts = np.cumsum(last + 1) - last - 1
+        self.layout = starts[:, None] + np.minimum(np.arange(last.max() + 1), last[:, None])
+        """[tracks, steps]: rows of `observations`. A short track repeats its successor."""
+        numbers = np.arange(len(tracks))
+        steps = np.arange(len(self)) + np.repeat(last - np.cumsum(self.lengths), self.lengths)
+        self.wanted = np.array([np.r_[np.repeat(numbers, self.lengths), numbers], np.r_[steps, last]])
+        """The track and the step of each decision, and then of each successor."""
+        self.rows = self.layout[tuple(self.wanted)]
+        """The same places as rows of `observations`."""
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def acted_on(self) -> np.ndarray:
+        """The observation behind each decision."""
+        return self.observations[self.rows[: len(self)]]
