@@ -37,15 +37,16 @@ def make(spec: EnvSpec, kwargs: dict[str, Any]) -> gym.Env:
         spec, disable_env_checker=True, frameskip=1 if pixels else skip, max_num_frames_per_episode=None, **kwargs
     )
     if pixels:
-        env = FrameStackObservation(AtariPreprocessing(env, frame_skip=skip), FRAMES)
+        env = _Preprocessed(env, skip)
     return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
 def is_preprocessed(env: gym.Env) -> bool:
-    while isinstance(env, gym.wrappers.TimeLimit):
-        env = env.env
-    return (
-        isinstance(env, FrameStackObservation)
-        and isinstance(env.env, AtariPreprocessing)
-        and env.observation_space.shape == (FRAMES, 84, 84)
-    )
+    return isinstance(env.env if isinstance(env, gym.wrappers.TimeLimit) else env, _Preprocessed)
+
+
+class _Preprocessed(FrameStackObservation):
+    """A class of its own tells our preprocessing from a user's."""
+
+    def __init__(self, env: gym.Env, skip: int) -> None:
+        super().__init__(AtariPreprocessing(env, frame_skip=skip), FRAMES)

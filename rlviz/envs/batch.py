@@ -12,6 +12,8 @@ from rlviz.envs.environment import Environment
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
+_LONGEST_WITNESS = 1000
+
 
 class Step(NamedTuple):
     """`next_*` are the true successors: at an episode's end its final state, not the next one's first."""
@@ -47,7 +49,7 @@ class EnvBatch:
         for player in self._players:
             if player.ended:
                 step.finished.append((player.total, len(player.actions)))
-                player.begin(player.episode + 1)
+                player.move_on()
         if step.finished:
             self._gather()
         return step
@@ -57,6 +59,8 @@ class EnvBatch:
 
     def load(self, state: Tree) -> list[int]:
         """Replays each episode. Returns the environments that went elsewhere, and so began a new one."""
+        if (count := len(state["episodes"])) != len(self._players):
+            raise RlvizError(f"The checkpoint holds {count} environments, but the run has {len(self._players)}.")
         pairs = zip(self._players, state["episodes"], strict=True)
         inexact = [index for index, (player, saved) in enumerate(pairs) if not player.replay(saved)]
         self._gather()
@@ -81,16 +85,13 @@ class _Player:
 
     def __init__(self, env: Environment, seed: int, index: int) -> None:
         self.env, self._seed, self._index = env, seed, index
-        self.begin(0)
+        self._witness: Tree | None = None
+        self._begin(0)
 
-    def begin(self, episode: int) -> None:
-        self.episode = episode
-        self.actions: list[int] = []
-        self.total = 0.0
-        self.ended = False
-        self.observation, self.mask = self.env.reset(episode_seed(self._seed, self._index, episode))
-        # Covers the whole episode: ending on the same observation does not prove the same hidden state.
-        self._checksum = zlib.crc32(self.mask, zlib.crc32(self.observation))
+    def move_on(self) -> None:
+        # An episode that has only just begun cannot show whether the environment replays. The last one can.
+        self._witness = self._record() if len(self.actions) <= _LONGEST_WITNESS else None
+        self._begin(self.episode + 1)
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         self.observation, self.mask, reward, terminated, truncated = self.env.step(action)
@@ -101,28 +102,42 @@ class _Player:
         return reward, terminated, truncated
 
     def state(self) -> Tree:
-        actions = np.array(self.actions, np.int32)
-        return {"number": self.episode, "actions": actions, "return": self.total, "checksum": self._checksum}
+        return {"current": self._record(), "previous": self._witness}
 
     def replay(self, saved: Tree) -> bool:
         """Returns to a saved place, or failing that begins the episode after it."""
-        self.begin(int(saved["number"]))
-        exact = (
-            self._follow(saved["actions"].tolist())
-            and self.total == saved["return"]
-            and self._checksum == saved["checksum"]
-        )
-        if not exact:
-            self.begin(self.episode + 1)
-        return exact
+        current, self._witness = saved["current"], saved["previous"]
+        if (self._witness is None or self._repeats(self._witness)) and self._repeats(current):
+            return True
+        self._witness = None
+        self._begin(current["number"] + 1)
+        return False
 
-    def _follow(self, actions: list[int]) -> bool:
-        # Once a replay has strayed, the old actions may be illegal, and the environment may rightly object.
-        try:
-            for action in actions:
-                if self.ended or not self.mask[action]:
-                    return False
+    def _begin(self, episode: int) -> None:
+        self.episode = episode
+        self.actions: list[int] = []
+        self.total = 0.0
+        self.ended = False
+        self.observation, self.mask = self.env.reset(episode_seed(self._seed, self._index, episode))
+        # Covers the whole episode: ending on the same observation does not prove the same hidden state.
+        self._checksum = zlib.crc32(self.mask, zlib.crc32(self.observation))
+
+    def _record(self) -> Tree:
+        return {
+            "number": self.episode,
+            "actions": np.array(self.actions, np.int32),
+            "return": self.total,
+            "ended": self.ended,
+            "checksum": self._checksum,
+        }
+
+    def _repeats(self, record: Tree) -> bool:
+        self._begin(record["number"])
+        for action in record["actions"].tolist():
+            if self.ended:
+                return False
+            try:
                 self.step(action)
-        except RlvizError:
-            return False
-        return not self.ended
+            except RlvizError:  # Once a replay has strayed, the environment may rightly refuse an old action.
+                return False
+        return (self.total, self.ended, self._checksum) == (record["return"], record["ended"], record["checksum"])

@@ -43,9 +43,11 @@ class Environment:
             self._env = load(name, kwargs, render=render)
             try:
                 self._adapt(action_bins, max_episode_steps)
-            except BaseException:
+            except Exception as error:
                 self.close()
-                raise
+                if isinstance(error, RlvizError):
+                    raise
+                raise RlvizError(f"Could not adapt {name}: {type(error).__name__}: {error}") from error
         self._renders = render and self._env.render_mode in (None, "rgb_array")
 
     def reset(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +94,7 @@ class Environment:
         spaces.encode_mask(mask)
         notes = spaces.notes
         if time_limit is None and not type(env.unwrapped).__module__.startswith("rlviz."):
-            notes += (f"No time limit is declared, so episodes are cut at {ENDLESS_CUT:,} steps.",)
+            notes += (f"No time limit is declared: episodes are cut at {ENDLESS_CUT:,} steps (max_episode_steps).",)
         masked = mask is not None or later_info.get("action_mask") is not None
         self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=notes)
         self._all_allowed = spaces.encode_mask(None)

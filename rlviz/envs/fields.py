@@ -37,15 +37,7 @@ class Field:
 
     def read(self, observation: Any) -> np.ndarray:
         """This field's numbers. They may share memory with the observation."""
-        value = observation
-        try:
-            for key in self.path:
-                value = value[key]
-        except (LookupError, TypeError):
-            raise RlvizError(
-                f"Expected an observation that holds {self.label}, but got {reprlib.repr(observation)}."
-            ) from None
-        array = numbers(value, self.shape, self.path)
+        array = numbers(part(observation, self.path), self.shape, self.path)
         return array if self.pool == 1 else self._pooled(array)
 
     def feature_names(self) -> Iterator[str]:
@@ -65,6 +57,17 @@ def label(path: Path) -> str:
     """A path as a person would write it: `arm.joints[0]`."""
     text = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
     return text[1:] if text.startswith(".") else f"observation{text}"
+
+
+def part(observation: Any, path: Path) -> Any:
+    value = observation
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        given = reprlib.repr(observation)
+        raise RlvizError(f"Expected an observation that holds {label(path)}, but got {given}.") from None
+    return value
 
 
 def numbers(value: Any, shape: tuple[int, ...], path: Path = ()) -> np.ndarray:

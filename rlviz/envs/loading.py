@@ -1,18 +1,20 @@
 """From a name to a Gymnasium environment: an id, `module:Id` or `path/to/file.py:ClassOrFactory`."""
 
 import importlib
+import inspect
 import os
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlviz.envs import atari
 from rlviz.errors import RlvizError, unknown
@@ -35,11 +37,12 @@ def resolve(name: str) -> str:
 def load(name: str, kwargs: dict[str, Any], *, render: bool) -> gym.Env:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
-        env = _build(_factory(name), kwargs, render)
+        env = _build(_factory(name), deepcopy(kwargs), render)
     except RlvizError:
         raise
     except (Exception, SystemExit) as error:  # A script may parse its arguments, and exit, on import.
-        raise RlvizError(f"Could not make {name}: {_explain(error)}") from error
+        arguments = f" with {kwargs}" if kwargs else ""
+        raise RlvizError(f"Could not make {name}{arguments}: {_explain(error)}") from error
     _check_kind(name, env)
     return env
 
@@ -60,7 +63,7 @@ def _factory(name: str) -> Factory:
         return found
     if source.endswith(".py") and target not in gym.registry:
         defined = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
-        raise unknown(f"class or function in {source}:", target, defined)
+        raise RlvizError(f"In {source}: {unknown('class or function', target, defined)}")
     return _registered(target)
 
 
@@ -124,7 +127,22 @@ def _build(factory: Factory, kwargs: dict[str, Any], render: bool) -> Any:
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
         with suppress(Exception):  # Any fault that is not the renderer's comes up again below.
             return factory(**kwargs | {"render_mode": "rgb_array"})
-    return factory(**kwargs)
+    try:
+        return factory(**kwargs)
+    except TypeError as error:
+        accepted = _parameters(factory)
+        for key in kwargs:
+            if key not in accepted and f"unexpected keyword argument {key!r}" in str(error):
+                raise unknown("environment argument", key, accepted) from error
+        raise
+
+
+def _parameters(factory: Any) -> list[str]:
+    if isinstance(factory, partial) and factory.func is gym.make:
+        entry = factory.args[0].entry_point
+        factory = load_env_creator(entry) if isinstance(entry, str) else entry
+    parameters = inspect.signature(factory).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
 
 def _explain(error: BaseException) -> str:

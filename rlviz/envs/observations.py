@@ -16,49 +16,59 @@ MAX_ONE_HOT = 16_384
 MAX_PIXELS = 2**22
 MAX_PIXELS_IN_VECTOR = 2048
 LARGEST_CATEGORY = 2**24  # float32 holds every whole number up to here.
-LARGEST_GRID_CODE = 32
+LARGEST_GRID_CODE = 16
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
 def layout_of(space: Space, samples: list[Any], notes: list[str]) -> dict[str, Any]:
     """The members of `Spaces` that describe observations. Adds to `notes` what the user should know."""
-    leaves = dict(_leaves(space, (), notes))
+    parts = dict(_parts(space, ()))
+    leaves = _leaves(parts, notes)
     if not leaves:
         raise RlvizError(
             f"The observation space ({type(space).__name__}) holds no numbers of a fixed shape. "
             "Turn it into a Box or a Discrete with a gymnasium.ObservationWrapper."
         )
+    tuples = tuple((path, len(part)) for path, part in parts.items() if isinstance(part, spaces.Tuple))
     path, first = next(iter(leaves.items()))
     if len(leaves) == 1 and isinstance(first, spaces.Box) and _is_image(first):
-        return _image_layout(Field(path, first.shape), first, samples)
-    return _vector_layout(leaves, notes)
+        return _image_layout(Field(path, first.shape), first, samples) | {"tuples": tuples}
+    return _vector_layout(leaves, notes) | {"tuples": tuples}
 
 
-def _leaves(space: Space, path: Path, notes: list[str]) -> Iterator[tuple[Path, Leaf]]:
+def _parts(space: Space, path: Path) -> Iterator[tuple[Path, Space]]:
+    """A space and everything inside it, in order."""
+    yield path, space
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
             if not isinstance(key, str | int):
                 raise RlvizError(f"The observation's key {key!r} must be a string.")
-            yield from _leaves(part, (*path, key), notes)
-    elif isinstance(space, Leaf):
-        if math.prod(space.shape or ()):
-            yield path, space
-    elif isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind == "U"):
-        notes.append(f"The text field {label(path)} is left out of the observation.")
-    else:
-        raise RlvizError(
-            f"A {type(space).__name__} space is not supported ({label(path)}). "
-            "Turn it into a Box or a Discrete with a gymnasium.ObservationWrapper."
-        )
+            yield from _parts(part, (*path, key))
+
+
+def _leaves(parts: dict[Path, Space], notes: list[str]) -> dict[Path, Leaf]:
+    leaves: dict[Path, Leaf] = {}
+    for path, space in parts.items():
+        if isinstance(space, Leaf):
+            if math.prod(space.shape or ()):
+                leaves[path] = space
+        elif space.dtype is not None and space.dtype.kind == "U":  # Text, and MiniGrid's own kind of it.
+            notes.append(f"The text field {label(path)} is left out of the observation.")
+        elif not isinstance(space, spaces.Dict | spaces.Tuple):
+            raise RlvizError(
+                f"A {type(space).__name__} space is not supported ({label(path)}). "
+                "Turn it into a Box or a Discrete with a gymnasium.ObservationWrapper."
+            )
+    return leaves
 
 
 def _is_image(box: spaces.Box) -> bool:
-    """Cells of an image share one range. A small table of unlike or unbounded numbers is a vector."""
-    if not 2 <= len(box.shape) <= 4 or min(box.shape[axis] for axis in image_axes(box.shape)) < 3:
+    """The cells of an image share one range. A narrow table of unlike or unbounded numbers is a vector."""
+    if not 2 <= len(box.shape) <= 4:
         return False
-    alike = box.low.min() == box.low.max() and box.high.min() == box.high.max()
-    return bool(alike and box.is_bounded()) or box.low.size > MAX_PIXELS_IN_VECTOR
+    alike = box.low.min() == box.low.max() and box.high.min() == box.high.max() and box.is_bounded()
+    return min(box.shape[axis] for axis in image_axes(box.shape)) >= (3 if alike else 32)
 
 
 def _image_layout(field: Field, box: spaces.Box, samples: list[Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What an environment observes and accepts, described without its code."""
 
 import operator
+import reprlib
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlviz.envs import pictures
 from rlviz.envs.actions import Choices
-from rlviz.envs.fields import Field, channels_last, numbers
+from rlviz.envs.fields import Field, Path, channels_last, label, numbers, part
 from rlviz.errors import RlvizError
 
 
@@ -22,6 +23,8 @@ class Spaces:
     shape: tuple[int, ...]
     dtype: np.dtype
     action_names: tuple[str, ...]
+    tuples: tuple[tuple[Path, int], ...] = ()
+    """The place and the length of each Tuple in an observation."""
     feature_names: tuple[str, ...] = ()
     levels: tuple[range | None, ...] = ()
     """Per feature, the values of a category, or None for a number. The network makes categories one-hot."""
@@ -53,6 +56,9 @@ class Spaces:
 
     def encode(self, observation: Any) -> np.ndarray:
         """A fresh, checked array from an observation as the environment gives it."""
+        for path, length in self.tuples:
+            if operator.length_hint(given := part(observation, path), -1) != length:
+                raise RlvizError(f"Expected {label(path)} of {length} parts, but got {reprlib.repr(given)}.")
         if len(self.fields) > 1:
             parts = [field.read(observation) for field in self.fields]
             return self._checked_vector(np.concatenate(parts, axis=None, dtype=np.float32))

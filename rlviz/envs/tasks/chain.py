@@ -46,7 +46,7 @@ class Chain(Task):
 
         for state in range(first, first + shown + 1):
             x, y = place(state, state % 2)
-            canvas.box((x, y + 80), (9, 64), 4, FLOOR)
+            canvas.box((x, y + 100), (9, 80), 4, FLOOR)
             canvas.box((x, y + 19), (14, 5), 4, GREEN if state < self._state else STONE)
         if self.length <= first + shown:
             canvas.goal(place(self.length, self.length % 2), 12)
