@@ -1,8 +1,10 @@
 """DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
 
+from collections.abc import Callable
+
 import numpy as np
-import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rlviz.agents.base import Context, Decision, best_allowed, explore
 from rlviz.agents.nstep import NStepWindow
@@ -11,10 +13,11 @@ from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
 from rlviz.nn.layers import switched_on
 from rlviz.nn.learner import Learner, load_weights, weights_of
-from rlviz.nn.losses import error_losses, q_targets, value_of
 from rlviz.nn.qnetwork import QNetwork
 from rlviz.spec.dqn import DQNSettings
 from rlviz.tree import Tree
+
+TD_LOSSES: dict[str, Callable[..., Tensor]] = {"huber": functional.huber_loss, "squared": functional.mse_loss}
 
 
 class DQN:
@@ -44,7 +47,7 @@ class DQN:
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context = self.context
         with switched_on(self.network.noisy_layers):
-            q = self.q_values(observations)
+            q = self.network.values(observations)
         greedy = best_allowed(q, masks)
         epsilon = self.settings.epsilon_at(context.step)
         actions = explore(greedy, masks, epsilon, context.rng)
@@ -110,9 +113,9 @@ class DQN:
             targets = self.targets(batch)
         with self.learner.training():
             predictions = self.predictions(batch)
-        losses = error_losses(predictions, targets, settings.td_loss)
+        losses = TD_LOSSES[settings.td_loss](predictions, context.tensor(targets), reduction="none")
         self.learner.step(losses @ context.tensor(weights / len(slots)))
-        errors = (targets - predictions.detach()).cpu().numpy()
+        errors = targets - predictions.numpy(force=True)
         self.replay.update(slots, errors, weights)
         context.meter.add("td_error", np.abs(errors).sum(), len(slots))
         context.meter.add("importance_weight", weights.sum(), len(slots))
@@ -120,25 +123,16 @@ class DQN:
 
     def predictions(self, batch: np.ndarray) -> Tensor:
         """Q(s, a) for rows of the replay."""
-        tensor = self.context.tensor
-        return value_of(self.network(tensor(self.store[batch["observation"]])), tensor(batch["action"]))
+        q = self.network(self.context.tensor(self.store[batch["observation"]]))
+        return q.gather(1, self.context.tensor(batch["action"][:, None])).squeeze(1)
 
-    @torch.no_grad()
-    def targets(self, batch: np.ndarray) -> Tensor:
-        tensor = self.context.tensor
-        successors = tensor(self.store[batch["next_observation"]])
-        values = self.target(successors)
-        return q_targets(
-            rewards=tensor(batch["rewards"]),
-            discounts=tensor(batch["discount"]),
-            values=values,
-            scores=self.network(successors) if self.settings.double else values,
-            masks=tensor(batch["next_mask"]),
-        )
-
-    def q_values(self, observations: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
-            return self.network(self.context.tensor(observations)).cpu().numpy()
+    def targets(self, batch: np.ndarray) -> np.ndarray:
+        """Each row's rewards, plus the target network's discounted value of the best allowed next action."""
+        successors = self.store[batch["next_observation"]]
+        values = self.target.values(successors)
+        scores = self.network.values(successors) if self.settings.double else values
+        best = best_allowed(scores, batch["next_mask"])
+        return batch["rewards"] + batch["discount"] * values[np.arange(len(batch)), best]
 
     def _standardize(self) -> None:
         """Blend the observations stored since the last time into the network's statistics."""
@@ -158,7 +152,7 @@ class DQN:
         self._windows[env], self._current[env] = NStepWindow(), None
 
     def policy(self) -> "GreedyPolicy":
-        return GreedyPolicy(self)
+        return GreedyPolicy(self.network)
 
     def state(self) -> Tree:
         return {
@@ -182,12 +176,12 @@ class DQN:
 
 
 class GreedyPolicy:
-    def __init__(self, agent: DQN) -> None:
-        self._agent = agent
+    def __init__(self, network: QNetwork) -> None:
+        self._network = network
 
     def reset(self) -> None:
         """It remembers nothing between decisions."""
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        q = self._agent.q_values(observation[None])[0]
+        q = self._network.values(observation[None])[0]
         return Decision(int(best_allowed(q, mask)), {"q": q})

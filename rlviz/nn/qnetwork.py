@@ -1,11 +1,15 @@
 """The network that gives each action's value."""
 
+from functools import cached_property
+
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
 from rlviz.nn.layers import Body, NoisyLinear, linear
+from rlviz.nn.views import SMALL, Forward, viewed
 from rlviz.spec.dqn import DQNSettings
 from rlviz.spec.layers import default_layers
 
@@ -21,8 +25,32 @@ class QNetwork(nn.Module):
         self.head = linear(self.body.width, spaces.actions, rng, noisy=noisy)
         self.value = linear(self.body.width, 1, rng, noisy=noisy) if settings.dueling else None
         self.noisy_layers = [module for module in self.modules() if isinstance(module, NoisyLinear)]
+        self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
 
     def forward(self, observations: Tensor) -> Tensor:
         hidden = self.body(self.features(observations))
         scores = self.head(hidden)
         return scores if self.value is None else scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
+
+    def values(self, observations: np.ndarray) -> np.ndarray:
+        """`forward` without gradients, by the quickest way."""
+        if len(observations) <= self._largest_view_batch and self._view is not None:
+            return self._view(observations)
+        with torch.inference_mode():
+            return self(torch.tensor(observations, device=self.head.weight.device)).cpu().numpy()
+
+    @cached_property
+    def _view(self) -> Forward | None:
+        if not self.head.weight.is_cpu:
+            return None
+        hidden, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
+        value = None if self.value is None else viewed(self.value)
+        if hidden is None or head is None:
+            return None
+
+        def forward(observations: np.ndarray) -> np.ndarray:
+            x = hidden(observations)
+            scores = head(x)
+            return scores if value is None else scores + (value(x) - scores.sum(-1, keepdims=True) / scores.shape[-1])
+
+        return forward

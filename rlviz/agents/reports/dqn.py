@@ -84,8 +84,8 @@ class DQNReport:
     def _fresh_errors(self) -> Tree:
         """Stored priorities beside the TD errors that the networks give now, without noise."""
         agent, batch = self._agent, self._uniform_sample()
-        errors = agent.targets(batch) - agent.predictions(batch) if len(batch) else torch.zeros(0)
-        return {"priority": batch["priority"].copy(), "error": errors.cpu().numpy(), "drawn": batch["samples"] > 0}
+        errors = agent.targets(batch) - agent.predictions(batch).numpy(force=True)
+        return {"priority": batch["priority"].copy(), "error": errors, "drawn": batch["samples"] > 0}
 
     def _gallery(self) -> Tree:
         """The distinct transitions of highest priority.
