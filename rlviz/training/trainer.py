@@ -6,10 +6,12 @@ import numpy as np
 
 from rlviz.agents import make_agent
 from rlviz.agents.base import Agent
-from rlviz.envs import EnvBatch, Environment, Spaces
+from rlviz.envs import EnvBatch, Spaces
 from rlviz.spec import agent_kind
 from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
+from rlviz.training.devices import choose_device
+from rlviz.training.environments import make_environment
 from rlviz.tree import Tree
 
 
@@ -25,6 +27,7 @@ class Trainer:
         settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
         self.recipe = recipe
         self.envs = EnvBatch(lambda: make_environment(recipe), settings.num_envs, recipe.seed)
+        device = choose_device(device, self.envs.spaces)
         self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
         self.context = self.agent.context
 
@@ -75,16 +78,8 @@ class Trainer:
             self.agent.abandon(env)
         return not restarted
 
-
-def make_environment(recipe: Recipe, *, render: bool = False) -> Environment:
-    limit = recipe.settings["max_episode_steps"]
-    return Environment(
-        recipe.env,
-        recipe.env_kwargs,
-        action_bins=recipe.settings["action_bins"],
-        max_episode_steps=None if limit == "auto" else limit,
-        render=render,
-    )
+    def close(self) -> None:
+        self.envs.close()
 
 
 def stored_agent(recipe: Recipe, spaces: Spaces, state: Tree) -> Agent:

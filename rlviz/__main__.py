@@ -1,0 +1,3 @@
+from rlviz.cli import main
+
+main()

@@ -1,0 +1,20 @@
+"""Action values held against what really followed."""
+
+import numpy as np
+
+
+def overestimation(chosen: np.ndarray, rewards: np.ndarray, tail: float, gamma: float) -> float:
+    """The mean of Q(s, a) less the discounted return that followed, over one episode.
+
+    `tail` is the value of the state after the last step: 0 after a true ending, an estimate after a time limit.
+    """
+    returns = np.empty(len(rewards))
+    for step in reversed(range(len(rewards))):
+        tail = returns[step] = rewards[step] + gamma * tail
+    return float(np.mean(chosen - returns))
+
+
+def action_gaps(q: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """The best allowed Q less the second best, for each state that offers a choice."""
+    ranked = np.sort(np.where(masks, q, -np.inf)[masks.sum(1) > 1], axis=1)
+    return ranked[:, -1] - ranked[:, -2] if len(ranked) else np.zeros(0)

@@ -1,0 +1,219 @@
+"""The Python interface: `train`, `open_run` and the `Run` that they return."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.spec import agent_kind
+from rlviz.spec.recipe import make_recipe, whole
+from rlviz.store import forks, mailbox, tables
+from rlviz.store.runs import find_run
+from rlviz.training import lifecycle
+from rlviz.training.environments import make_environment
+from rlviz.training.stored import StoredAgent
+
+if TYPE_CHECKING:
+    from rlviz.agents import base
+
+MEMORY_COLUMNS = ["id", "action", "value", "age", "idle", "hits", "episode"]
+REPLAY_COLUMNS = ["id", "action", "reward", "priority", "probability", "age", "samples"]
+NEIGHBOUR_COLUMNS = ["action", "id", "distance", "weight", "value"]
+
+
+def train(
+    agent: str,
+    env: str,
+    steps: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    runs: str | Path = "runs",
+    name: str | None = None,
+) -> "Run":
+    """Train a new run in this process. The dashboard can watch and steer it meanwhile.
+
+    Without `steps`, it trains for as long as its preset suggests.
+    """
+    recipe = make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
+    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
+    folder, trainer = lifecycle.create(recipe, Path(runs).expanduser(), name, steps, device)
+    lifecycle.work(folder, trainer=trainer)
+    return Run(folder.path)
+
+
+def open_run(path: str | Path) -> "Run":
+    """The run in a folder, whether or not it is training. Opening and reading it runs none of its code."""
+    return Run(path)
+
+
+class Policy:
+    """A run's greedy policy, frozen. It takes and gives what the environment does."""
+
+    def __init__(self, policy: "base.Policy", spaces: Spaces) -> None:
+        self._policy, self._spaces = policy, spaces
+
+    def reset(self) -> None:
+        """Start a new episode."""
+        self._policy.reset()
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        decision = self._policy.decide(self._spaces.encode(observation), self._spaces.encode_mask(mask))
+        return self._spaces.decode_action(decision.action)
+
+
+class Run:
+    """A view of a run's folder. It holds no state of its own, so it is always up to date."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._folder = find_run(path)
+        self._stored = StoredAgent(self._folder)
+
+    def __repr__(self) -> str:
+        state = self._folder.state()
+        recipe = state.recipe
+        return f"<Run {self._folder.name!r}: {recipe.agent} on {recipe.env}, {state.status} at step {state.step:,}>"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def step(self) -> int:
+        return self._folder.state().step
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings in force."""
+        return self._folder.state().settings
+
+    @property
+    def status(self) -> str:
+        return self._folder.state().status
+
+    def episodes(self) -> pd.DataFrame:
+        """A row for each training episode: `episode`, `step` and training `seconds` at its end, `return`, `length`."""
+        return tables.episodes(self._folder)
+
+    def metrics(self) -> pd.DataFrame:
+        """`step`, `name` and `value` of every recorded signal."""
+        return tables.metrics(self._folder)
+
+    def changes(self) -> pd.DataFrame:
+        """`step`, `name`, `old` and `new` of every change and intervention."""
+        return tables.changes(self._folder)
+
+    def set(self, **settings: Any) -> None:
+        """Change live settings. A run that is not training takes the change on resuming."""
+        state = self._folder.state()
+        self._folder.log.send(forks.checked_changes(state, state.settings, settings))
+
+    def pause(self) -> None:
+        self._folder.log.send({"pause": None})
+
+    def stop(self) -> None:
+        """Have the worker take a checkpoint and end."""
+        self._folder.log.send({"stop": None})
+
+    def forget(self, ids: Iterable[int]) -> None:
+        """Remove entries from NEC's memory, after a checkpoint. Queued like a change of settings."""
+        self._need("forget", "nec")
+        wanted = [whole("An entry's id", one, low=0) for one in (ids if isinstance(ids, Iterable) else [ids])]
+        if not self._folder.state().live:
+            for missing in np.setdiff1d(wanted, self._ask("memory")["id"])[:1]:
+                self.entry(int(missing))  # Raises, and says why.
+        if wanted:
+            self._folder.log.send({"forget": wanted})
+
+    def resume(self, steps: int | None = None) -> "Run":
+        """Train until `steps` in total, by default the last target. A paused run goes on in its own worker."""
+        if self.status == "paused":
+            self._folder.log.send({"continue": None if steps is None else whole("steps", steps, low=self.step)})
+            while self._folder.state().live:
+                time.sleep(0.05)
+        else:
+            lifecycle.work(self._folder, steps)
+        return self
+
+    def fork(self, name: str, at: int | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
+        """A new, stopped run beside this one, from its last checkpoint at or before step `at`."""
+        return Run(forks.fork(self._folder, name, at, settings).path)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The greedy action, in the environment's own action space. Ties take the lowest."""
+        if self.settings.get("recurrent", "none") != "none":
+            raise RlvizError("A recurrent run's action depends on the episode so far. Use run.policy() instead.")
+        return self._folder.spaces.decode_action(self._decide(observation, mask)["action"])
+
+    def policy(self) -> Policy:
+        """A frozen copy of the greedy policy, as of the last checkpoint."""
+        return Policy(self._stored.current().policy(), self._folder.spaces)
+
+    def q_values(self, observation: Any) -> np.ndarray:
+        """One value for each action, in the environment's reward units."""
+        self._need("q_values", "nec", "dqn")
+        return self._decide(observation, None)["reasons"]["q"]
+
+    def evaluate(self, episodes: int = 10, seed: int = 0) -> np.ndarray:
+        """The returns of greedy episodes on a fresh environment, as of the last checkpoint."""
+        episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
+        with closing(make_environment(self._folder.state().recipe)) as env:
+            return self._stored.evaluate(env, episodes, seed)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The network's parameters and buffers, by their PyTorch names."""
+        return self._ask("weights")
+
+    def memory(self) -> pd.DataFrame:
+        """A row for each of NEC's entries. `age` and `idle` are steps since its creation and its last use."""
+        self._need("memory", "nec")
+        return tables.by_id(self._ask("memory"), MEMORY_COLUMNS)
+
+    def entry(self, id: int) -> dict[str, Any]:
+        """One row of `memory`, with its `step`, its `key` and its `observation` (None if it was not kept)."""
+        self._need("entry", "nec")
+        entry = self._ask("entry", id=whole("An entry's id", id, low=0))
+        if entry["observation"] is not None:
+            entry["observation"] = self._folder.spaces.decode(entry["observation"])
+        return {name: entry[name] for name in [*MEMORY_COLUMNS, "step", "key", "observation"]}
+
+    def explain(self, observation: Any) -> pd.DataFrame:
+        """A row for each neighbour behind each Q. For an action, weight × value sums to Q. The prior has id −1."""
+        self._need("explain", "nec")
+        neighbours = self._ask("explain", observation=self._folder.spaces.encode(observation))["neighbours"]
+        return pd.DataFrame(neighbours)[NEIGHBOUR_COLUMNS]
+
+    def replay(self) -> pd.DataFrame:
+        """A row for each transition in DQN's replay. `priority` is raw, before α."""
+        self._need("replay", "dqn")
+        return tables.by_id(self._ask("snapshot")["table"], REPLAY_COLUMNS)
+
+    def _need(self, method: str, *agents: str) -> None:
+        agent = self._folder.state().recipe.agent
+        if agent not in agents:
+            raise RlvizError(
+                f"{method}() is for {' and '.join(agents)} runs, and {self._folder.name!r} is a {agent} run."
+            )
+
+    def _decide(self, observation: Any, mask: Any) -> dict[str, Any]:
+        spaces = self._folder.spaces
+        return self._ask("decide", observation=spaces.encode(observation), mask=spaces.encode_mask(mask))
+
+    def _ask(self, question: str, **arguments: Any) -> Any:
+        """The worker answers for a live run, and the last checkpoint for any other."""
+        if not self._folder.state().live:
+            return self._stored.answer(question, arguments)
+
+        def keep_served() -> None:
+            if not self._folder.is_locked("worker"):
+                mailbox.serve(self._folder, self._stored.answer)
+
+        return mailbox.ask(self._folder, question, arguments, keep_served)

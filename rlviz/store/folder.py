@@ -1,0 +1,189 @@
+"""One run's folder: what lies where, who may write, and what state the run is in."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.spec import agent_kind
+from rlviz.spec.kind import AgentKind
+from rlviz.spec.recipe import Recipe
+from rlviz.store.log import Log
+from rlviz.store.shelf import Filed, Shelf
+from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
+from rlviz.tree import Tree
+
+DATABASE = "run.db"
+LIVE = ("starting", "running", "paused")
+WATCHED_FOR = 5.0
+
+
+@dataclass(frozen=True)
+class RunState:
+    """The facts in a run's log, as they were at one moment."""
+
+    recipe: Recipe
+    spaces: dict[str, Any]
+    modules: list[str]
+    """The names of the network's modules."""
+    created: float
+    settings: dict[str, Any]
+    """The settings in force."""
+    device: str
+    target: int
+    """The step at which the run is finished."""
+    status: str = "stopped"
+    step: int = 0
+    seconds: float = 0.0
+    """Time spent training, pauses left out."""
+    speed: float = 0.0
+    speed_limit: float = 0.0
+    """Steps per second; 0 is none."""
+    activity: str = ""
+    """What the worker is busy with when that is not stepping, such as "taking a checkpoint"."""
+    updated: float = 0.0
+    """When the worker last wrote these facts."""
+    worker: dict[str, Any] | None = None
+    """The pid and the start time of a worker that has a process to itself."""
+    pending: dict[str, float] = field(default_factory=dict)
+    """The means of the signals since their last rows, which belong at `step`."""
+    error: str = ""
+    notes: list[str] = field(default_factory=list)
+    parent: dict[str, Any] | None = None
+    """For a fork: its parent's name, and the step at which they part."""
+    epoch: str = ""
+    """Changes whenever the log is rewound. A reader's cursors hold only within one epoch."""
+
+    @property
+    def live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def kind(self) -> AgentKind:
+        return agent_kind(self.recipe.agent)
+
+
+class Loaded(NamedTuple):
+    file: Filed
+    tree: Tree
+    damaged: list[Filed]
+    """The later checkpoints that could not be read."""
+
+    @property
+    def warning(self) -> str:
+        steps = ", ".join(f"{file.step:,}" for file in self.damaged)
+        return f"The checkpoint at step {steps} is damaged. Fell back to the one at step {self.file.step:,}."
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.log = Log(self.path / DATABASE)
+        self.checkpoints = Shelf(self.path / "checkpoints")
+        self.history = Shelf(self.path / "history")
+        self.snapshot_path = self.path / f"snapshot{SUFFIX}"
+        self.episode_path = self.path / f"episode{SUFFIX}"
+        self.output_path = self.path / "worker.log"
+        self.scratch = self.path / ".live"
+        """Locks, questions and other things that matter only while a process runs."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces.from_json(self.state().spaces)
+
+    def state(self) -> RunState:
+        facts = self._facts()
+        if facts.get("status") in LIVE and not self.is_locked("worker"):
+            # The worker may have ended in good order since the facts were read.
+            facts = self._facts()
+            if facts["status"] in LIVE:
+                facts |= {"status": "interrupted", "activity": ""}
+        try:
+            known = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
+            return RunState(**known | {"recipe": Recipe(**facts["recipe"])})
+        except (KeyError, TypeError) as error:
+            raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
+
+    def note(self, text: str) -> None:
+        """Keep a sentence that the user should see with this run."""
+        self.log.update({"notes": [*self.log.facts().get("notes", []), text][-20:]})
+
+    def load_checkpoint(self, at: int | None = None) -> Loaded:
+        """The last whole checkpoint, or the last from when the run reached step `at` or before."""
+        files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
+        # Of several at that very step, the first is from before the changes that were made there.
+        files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
+        damaged = []
+        for file in reversed(files):
+            try:
+                return Loaded(file, read_tree(file.path), damaged)
+            except DamagedFileError:
+                damaged.append(file)
+            except FileNotFoundError:
+                continue  # Its worker has just thinned it out.
+        raise RlvizError(f"The run {self.name!r} has no whole checkpoint{' (all are damaged)' if damaged else ''}.")
+
+    def rewind(self, to: Loaded) -> None:
+        """Forget all that happened after a checkpoint, except that its changes are due again."""
+        trainer = to.tree["trainer"]
+        facts = {"step": to.file.step, "seconds": to.tree["seconds"], "settings": trainer["settings"], "pending": {}}
+        self.checkpoints.drop_after(*to.file[:2])
+        self.history.drop_after(*to.file[:2])
+        if self.state().step > to.file.step:
+            self.snapshot_path.unlink(missing_ok=True)
+            self.episode_path.unlink(missing_ok=True)
+        self.log.rewind(to.tree["marks"], facts | {"epoch": uuid.uuid4().hex})
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the run's only writer. The system frees the lock when its holder dies."""
+        lock = self.lock("worker")
+        try:
+            lock.acquire(timeout=0.5)  # Readers hold it for an instant, to see whether it is free.
+        except Timeout:
+            raise RlvizError(
+                f"The run {self.name!r} is already {self.state().status} in another worker. Stop that one first."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def lock(self, role: str) -> FileLock:
+        self.scratch.mkdir(exist_ok=True)
+        return FileLock(self.scratch / f"{role}.lock")
+
+    def is_locked(self, role: str) -> bool:
+        try:
+            with self.lock(role).acquire(timeout=0.01, poll_interval=0.002):
+                return False
+        except Timeout:
+            return True
+        except OSError:
+            return False  # A folder that cannot be written has no worker.
+
+    def watch(self) -> None:
+        """Tell the worker that someone is looking, so that it publishes snapshots for a few seconds."""
+        with suppress(OSError):
+            (self.scratch / "watched").touch()
+
+    def is_watched(self) -> bool:
+        mark = self.scratch / "watched"
+        return mark.exists() and time.time() - mark.stat().st_mtime < WATCHED_FOR
+
+    def _facts(self) -> dict[str, Any]:
+        if not self.log.path.is_file():
+            raise RlvizError(f"{self.path} is not a run: it has no {DATABASE}.")
+        return self.log.facts()

@@ -1,0 +1,52 @@
+"""A folder of trees filed by step, and thinned as they age: checkpoints, or the history of snapshots."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from rlviz.store.treefile import SUFFIX, write_tree
+from rlviz.tree import Tree
+
+
+class Filed(NamedTuple):
+    step: int
+    changes: int
+    """How many changes had been made by then. One step can have a file from before a change and one from after."""
+    path: Path
+
+
+class Shelf:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def files(self) -> list[Filed]:
+        """Oldest first."""
+        named = ((re.fullmatch(r"(\d+)-(\d+)", path.stem), path) for path in self.path.glob(f"*{SUFFIX}"))
+        return sorted(Filed(int(match[1]), int(match[2]), path) for match, path in named if match)
+
+    def put(self, step: int, changes: int, tree: Tree, *, durable: bool = False) -> None:
+        write_tree(self.path / f"{step:012}-{changes}{SUFFIX}", tree, durable=durable)
+
+    def drop_after(self, step: int, changes: int) -> None:
+        for file in self.files():
+            if file[:2] > (step, changes):
+                file.path.unlink()
+
+    def thin(self, most: int, budget: float = float("inf"), favoured: Collection[int] = ()) -> None:
+        """Drop files until at most `most` are left within `budget` bytes. The first and the last two stay.
+
+        The file that leaves the smallest gap for its age goes first, and one at a favoured step goes last.
+        """
+        files = self.files()
+        size = sum(file.path.stat().st_size for file in files)
+
+        def worth(index: int) -> tuple[bool, float]:
+            age = files[-1].step - files[index].step
+            gap = files[index + 1].step - files[index - 1].step
+            return files[index].step in favoured, gap / (1 + age + files[-1].step)
+
+        while len(files) > 3 and (len(files) > most or size > budget):
+            dropped = files.pop(min(range(1, len(files) - 2), key=worth))
+            size -= dropped.path.stat().st_size
+            dropped.path.unlink()

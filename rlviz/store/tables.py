@@ -1,0 +1,36 @@
+"""A run's log and snapshots as pandas tables."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rlviz.store.folder import RunFolder
+
+EPISODE_TYPES = {"episode": "int64", "step": "int64", "return": "float64", "length": "int64", "seconds": "float64"}
+METRIC_TYPES = {"step": "int64", "name": "str", "value": "float64"}
+
+
+def episodes(folder: RunFolder) -> pd.DataFrame:
+    return pd.DataFrame(folder.log.episodes(), columns=list(EPISODE_TYPES)).astype(EPISODE_TYPES)
+
+
+def metrics(folder: RunFolder) -> pd.DataFrame:
+    """The logged rows, and a last point for the steps since, so that even a short run has its signals."""
+    state = folder.state()
+    rows = [row[1:] for row in folder.log.metrics()]
+    if not rows or rows[-1][0] <= state.step:
+        rows += [(state.step, name, value) for name, value in state.pending.items()]
+    return pd.DataFrame(rows, columns=list(METRIC_TYPES)).astype(METRIC_TYPES)
+
+
+def changes(folder: RunFolder) -> pd.DataFrame:
+    """`old` and `new` hold Python objects, so that 16 stays 16 beside 0.1 and "auto"."""
+    table = pd.DataFrame(folder.log.changes(), columns=["step", "name", "old", "new"], dtype=object)
+    return table.astype({"step": "int64", "name": "str"})
+
+
+def by_id(table: Mapping[str, np.ndarray], columns: Sequence[str]) -> pd.DataFrame:
+    """Some of a snapshot's compact columns, widened so that arithmetic on them cannot overflow."""
+    wide = {name: table[name].astype(np.float64 if table[name].dtype.kind == "f" else np.int64) for name in columns}
+    return pd.DataFrame(wide).sort_values("id", ignore_index=True)

@@ -1,0 +1,36 @@
+"""Where a run computes, and with how many threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.spec.layers import NATURE_CNN_SMALLEST_SIDE
+
+
+def choose_device(asked: str, spaces: Spaces) -> str:
+    """`auto` takes a GPU for pictures only, since small networks run faster on the CPU. `any` takes one if it can."""
+    if asked == "cuda":
+        require_cuda()
+    if asked in ("cpu", "cuda"):
+        return asked
+    pictures = spaces.is_image and min(spaces.shape[1:]) >= NATURE_CNN_SMALLEST_SIDE
+    return "cuda" if (pictures or asked == "any") and torch.cuda.is_available() else "cpu"
+
+
+def require_cuda() -> None:
+    if not torch.cuda.is_available():
+        cause = "PyTorch finds no CUDA GPU" if torch.version.cuda else "this build of PyTorch supports no CUDA GPU"
+        raise RlvizError(f"The device 'cuda' is not available: {cause}. Use 'cpu' or 'auto'.")
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,184 @@
+"""A run's life in this process: creating its folder, taking it up, and leaving it with a true status.
+
+PyTorch is imported only where it is needed, so a run is claimed, and most mistakes are found, before that wait.
+"""
+
+import signal
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from rlviz.envs import resolve
+from rlviz.errors import RlvizError
+from rlviz.spec.recipe import Recipe, check_device, whole
+from rlviz.store.folder import RunFolder
+from rlviz.store.log import CONTROLS
+from rlviz.store.runs import check_name, publish, staged
+from rlviz.store.treefile import PARTIAL
+from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
+
+if TYPE_CHECKING:
+    from rlviz.training.trainer import Trainer
+
+
+def create(
+    recipe: Recipe,
+    root: Path,
+    name: str | None,
+    steps: int,
+    device: str,
+    prepare: Callable[["Trainer"], None] = lambda trainer: None,
+) -> tuple[RunFolder, "Trainer"]:
+    """A stopped run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
+    steps = whole("steps", steps)
+    check_device(device)
+    if name is not None:
+        check_name(root, name)
+    from rlviz.training.trainer import Trainer
+    from rlviz.training.worker import save_checkpoint
+
+    recipe = replace(recipe, env=resolve(recipe.env))
+    trainer = Trainer(recipe, device)
+    prepare(trainer)
+    spaces = trainer.envs.spaces
+    facts = {
+        "recipe": asdict(recipe),
+        "spaces": spaces.to_json(),
+        "modules": [module for module, _ in trainer.agent.learner.network.named_modules() if module],
+        "created": time.time(),
+        "settings": recipe.settings,
+        "device": trainer.context.device.type,
+        "target": steps,
+        "status": "stopped",
+        "notes": list(spaces.notes),
+        "epoch": uuid.uuid4().hex,
+    }
+    with staged(root) as folder:
+        folder.log.create(facts)
+        save_checkpoint(folder, trainer, seconds=0.0)
+        task = recipe.env.replace(":", "/").rpartition("/")[2].lower()
+        return publish(folder, name, f"{recipe.agent}-{task.rpartition('-v')[0] or task}"), trainer
+
+
+def work(
+    folder: RunFolder,
+    steps: int | None = None,
+    device: str | None = None,
+    *,
+    trainer: "Trainer | None" = None,
+    own_process: bool = False,
+    claimed: Callable[[], None] = lambda: None,
+    progress: Callable[[int], None] = lambda step: None,
+) -> None:
+    """Train a run until `steps` in total, or until it is stopped, from its last checkpoint or with a new `trainer`.
+
+    A signal that stopped it is raised again afterwards, so Ctrl-C still ends the program around it.
+    """
+    folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
+    folder.state()
+    with folder.claimed(), folder.log.kept_open():
+        target = _checked_target(folder, steps)
+        device = _checked_device(folder, device)
+        for command in folder.log.commands():
+            if command.name in CONTROLS:
+                folder.log.settle(command.id)  # It was meant for an earlier worker.
+        process = psutil.Process()
+        worker = {"pid": process.pid, "started": process.create_time()} if own_process else None
+        facts = {"status": "starting", "activity": "loading", "error": "", "target": target, "worker": worker}
+        with Stopper(folder, may_exit=own_process) as stopper, _ending(folder) as end:
+            folder.log.update(facts | {"updated": time.time()})
+            claimed()
+            end["status"] = _train(folder, trainer, device, stopper, progress)
+    if stopper.signal:
+        signal.raise_signal(stopper.signal)
+
+
+def _train(
+    folder: RunFolder, trainer: "Trainer | None", device: str, stopper: Stopper, progress: Callable[[int], None]
+) -> str:
+    from rlviz.training.devices import torch_threads
+    from rlviz.training.worker import Worker
+
+    with torch_threads(folder.state().settings["threads"]), closing(trainer or _restored(folder, device)) as trainer:
+        folder.log.update({"device": trainer.context.device.type, "activity": ""})
+        try:
+            return Worker(folder, trainer, stopper, progress).run()
+        except (RlvizError, OSError, MemoryError) as error:
+            raise RlvizError(f"The run {folder.name!r} failed at step {trainer.step:,}. {_cause(error)}") from error
+
+
+def _restored(folder: RunFolder, device: str) -> "Trainer":
+    from rlviz.training.trainer import Trainer
+
+    start = folder.load_checkpoint()
+    trainer = Trainer(folder.state().recipe, device)
+    exact = trainer.load(start.tree["trainer"])
+    for file in start.damaged:
+        file.path.replace(file.path.with_suffix(".damaged"))
+    for leftover in folder.path.rglob(f"*{PARTIAL}"):
+        if leftover.parent != folder.scratch:
+            leftover.unlink()
+    folder.rewind(start)
+    if start.damaged:
+        folder.note(start.warning)
+    if not exact:
+        folder.note(
+            f"The resume at step {trainer.step:,} was inexact: the environment did not replay its episode, "
+            "so a new one was started."
+        )
+    return trainer
+
+
+@contextmanager
+def _ending(folder: RunFolder) -> Iterator[dict[str, Any]]:
+    """Facts that are written however the work ends."""
+    end = {"status": "failed", "activity": "", "worker": None}
+    try:
+        yield end
+    except EnvironmentHung:
+        end["status"] = "stopped"
+        folder.note(HUNG)
+    except BaseException as error:
+        end["error"] = _cause(error)
+        with suppress(OSError), folder.output_path.open("a", encoding="utf-8") as output:
+            traceback.print_exc(file=output)
+        raise
+    finally:
+        with suppress(RlvizError):  # On a full disk this fails too, and the run shows as interrupted.
+            folder.log.update(end)
+
+
+def _checked_target(folder: RunFolder, steps: int | None) -> int:
+    target = folder.state().target if steps is None else whole("steps", steps, low=0)
+    reached = max((file.step for file in folder.checkpoints.files()), default=0)
+    if steps is not None and target < reached:
+        raise RlvizError(
+            f"The run {folder.name!r} is already at step {reached:,}. Steps count in total, so ask for more than that."
+        )
+    return target
+
+
+def _checked_device(folder: RunFolder, device: str | None) -> str:
+    """The device asked for, or else the run's own. A run from a GPU goes on wherever it can."""
+    if device is None:
+        return "cpu" if folder.state().device == "cpu" else "any"
+    if check_device(device) == "cuda":
+        from rlviz.training.devices import require_cuda
+
+        require_cuda()
+    return device
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, OSError):
+        return (
+            f"Cannot write to its folder: {error.strerror or error}. If the disk is full, free some space and resume."
+        )
+    return str(error) if isinstance(error, RlvizError) else f"{type(error).__name__}: {error}"
