@@ -83,6 +83,8 @@ def episode_seed(seed: int, index: int, episode: int) -> int:
 class _Player:
     """One environment and its episode so far."""
 
+    _checksum: int
+
     def __init__(self, env: Environment, seed: int, index: int) -> None:
         self.env, self._seed, self._index = env, seed, index
         self._witness: Tree | None = None
@@ -98,7 +100,7 @@ class _Player:
         self.actions.append(action)
         self.total += reward
         self.ended = terminated or truncated
-        self._checksum = zlib.crc32(self.mask, zlib.crc32(self.observation, self._checksum))
+        self._checksum = self._checksum_after(self._checksum)
         return reward, terminated, truncated
 
     def state(self) -> Tree:
@@ -119,8 +121,11 @@ class _Player:
         self.total = 0.0
         self.ended = False
         self.observation, self.mask = self.env.reset(episode_seed(self._seed, self._index, episode))
-        # Covers the whole episode: ending on the same observation does not prove the same hidden state.
-        self._checksum = zlib.crc32(self.mask, zlib.crc32(self.observation))
+        self._checksum = self._checksum_after(0)
+
+    def _checksum_after(self, earlier: int) -> int:
+        """Covers the whole episode, since the same last observation does not prove the same hidden state."""
+        return zlib.crc32(self.observation.tobytes() + self.mask.tobytes(), earlier)
 
     def _record(self) -> Tree:
         return {

@@ -48,7 +48,8 @@ class Environment:
                 if isinstance(error, RlvizError):
                     raise
                 raise RlvizError(f"Could not adapt {name}: {type(error).__name__}: {error}") from error
-        self._renders = render and self._env.render_mode in (None, "rgb_array")
+        modes = self._env.metadata.get("render_modes") or ["rgb_array"]
+        self._renders = render and "rgb_array" in modes and self._env.render_mode in (None, "rgb_array")
 
     def reset(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         observation, info = self._raw_reset(seed)

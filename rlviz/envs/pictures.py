@@ -13,7 +13,7 @@ _MARGIN = 7
 
 def image(channels: np.ndarray) -> np.ndarray:
     """One channel is grey and three are RGB. Any other number get a hue each, as a grid's layers would."""
-    values = np.moveaxis(channels, 0, -1).astype(np.float32)
+    values: np.ndarray = np.moveaxis(channels, 0, -1).astype(np.float32)
     values /= max(np.abs(values).max(), 1)  # The scale may be a guess from the first frames.
     if values.min() < 0:
         values = (values + 1) / 2
