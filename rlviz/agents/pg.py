@@ -65,7 +65,7 @@ class PolicyGradient:
         self.waiting += len(self.playing)
         settings = self.settings
         episodes = max(settings.episodes_per_update, settings.num_envs)
-        if len(self.finished) >= episodes or self.waiting >= settings.steps_per_update:
+        if len(self.finished) >= episodes or self.waiting >= settings.longest_batch:
             with self.context.meter.timing("update"):
                 self._reinforce(Batch([track for track in self.finished + self.playing if track.actions]))
                 self._begin_batch()

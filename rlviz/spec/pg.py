@@ -3,14 +3,14 @@
 from typing import Annotated, Literal
 
 from rlviz.spec.kind import AgentKind, Preset
-from rlviz.spec.settings import About, Settings
+from rlviz.spec.settings import About, Auto, Settings
 from rlviz.spec.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
 
 
 class PGSettings(Settings):
-    learning_rate: float = 5e-3
+    learning_rate: float = 7e-3
     hidden: list[int] = [64]
     clip_value: float = 1.0
 
@@ -36,19 +36,32 @@ class PGSettings(Settings):
         int, About("Finished episodes that make a batch; never fewer than num_envs.", 1, 100_000, live=True)
     ] = 4
     steps_per_update: Annotated[
-        int, About("Steps that make a batch if the episodes take longer.", 1, 10**6, live=True)
-    ] = 256
+        int | Auto,
+        About(
+            "Steps that make a batch if the episodes take longer; auto is 64 with a learned value, else 1,000.",
+            1,
+            10**6,
+            live=True,
+        ),
+    ] = "auto"
     baseline: Annotated[
         Literal["none", "standardized", "value"],
         About("Measure returns against nothing, the batch's mean and deviation, or a learned value.", live=True),
     ] = "value"
     gae_lambda: Annotated[
         float, About("With a learned value: 1 uses whole returns, less trusts the value sooner.", 0, 1, live=True)
-    ] = 0.95
+    ] = 0.9
     value_weight: Annotated[float, About("The weight of the value's error in the loss.", 0, 1_000, live=True)] = 0.5
     entropy_bonus: Annotated[
         float, About("The reward for keeping the policy undecided.", 0, 10, live=True, slider=(0, 0.5))
     ] = 0.01
+
+    @property
+    def longest_batch(self) -> int:
+        if self.steps_per_update != "auto":
+            return self.steps_per_update
+        # Without a value to close them, returns are lost wherever a batch cuts an episode.
+        return 64 if self.baseline == "value" else 1_000
 
 
 SIGNALS = (
