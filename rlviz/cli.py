@@ -14,12 +14,14 @@ from rich.table import Table
 import rlviz
 from rlviz.errors import RlvizError
 from rlviz.spec import agent_kind
+from rlviz.spec.pg import IMITATION_STEPS
 from rlviz.spec.recipe import make_recipe
 from rlviz.spec.text import parse_pairs, read_config
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run, list_runs
 from rlviz.training import lifecycle
+from rlviz.training.students import create_student
 
 if TYPE_CHECKING:
     from rlviz.training.trainer import Trainer
@@ -109,6 +111,18 @@ def reproduce(run: RunPath, name: Name = None) -> None:
     """Train a run again from its seed, making its logged changes at their steps."""
     original = find_run(run)
     _work(forks.reproduction(original, name), original.state().step)
+
+
+@app.command()
+def imitate(
+    run: RunPath,
+    steps: Annotated[int, typer.Option(help="How long the new run trains.")] = IMITATION_STEPS,
+    sets: Sets = None,
+    name: Name = None,
+) -> None:
+    """Train a new policy-gradient run on a run's greedy actions. Resumed, it goes on from reward."""
+    folder, trainer = create_student(find_run(run), name, steps, parse_pairs(sets or ()))
+    _work(folder, steps, trainer=trainer)
 
 
 @app.command("eval")

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from rlviz.agents.base import Context, Decision, best_allowed
+from rlviz.agents.imitation import Imitation
 from rlviz.agents.reinforce import advantages_of, discounted_returns, divergence, entropy, loss_terms
 from rlviz.agents.rollout import Batch, Track
 from rlviz.envs import Step
@@ -32,6 +33,13 @@ class PolicyGradient:
         self.waiting = 0
         """Steps played since the last update."""
         self.last_batch: dict[str, np.ndarray] = {}
+        self.imitation: Imitation | None = None
+
+    def imitate(self, teacher: Tree) -> None:
+        """Learn a teacher's actions until `imitate_steps`, and from reward only after that. Call it before acting."""
+        self.imitation = Imitation(teacher, self.context, len(self.playing))
+        for env in range(len(self.playing)):
+            self._begin_episode(env)
 
     def configure(self, settings: PGSettings) -> None:
         self.learner.configure(settings)
@@ -47,11 +55,12 @@ class PolicyGradient:
         logits = outputs.cpu().numpy()
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
+        labels = self.imitation.labels(observations, masks) if self.imitation else actions
         for env, track in enumerate(self.playing):
             track.observations.append(observations[env])
             track.masks.append(masks[env])
             track.logits.append(logits[env])
-            track.actions.append(actions[env])
+            track.actions.append(labels[env])
         return actions
 
     def observe(self, step: Step) -> None:
@@ -63,12 +72,24 @@ class PolicyGradient:
                 self.finished.append(track)
                 self._begin_episode(env)
         self.waiting += len(self.playing)
-        settings = self.settings
-        episodes = max(settings.episodes_per_update, settings.num_envs)
-        if len(self.finished) >= episodes or self.waiting >= settings.longest_batch:
+        settings, imitating = self.settings, self.imitation is not None
+        graduates = imitating and self.context.step >= settings.imitate_steps
+        episodes, steps = (
+            max(settings.episodes_per_update, settings.num_envs),
+            settings.longest_batch(imitating=imitating),
+        )
+        if len(self.finished) >= episodes or self.waiting >= steps or graduates:
             with self.context.meter.timing("update"):
-                self._reinforce(Batch([track for track in self.finished + self.playing if track.actions]))
-                self._begin_batch()
+                self._update([track for track in self.finished + self.playing if track.actions])
+        if graduates:
+            self.imitation = None
+
+    def _update(self, tracks: list[Track]) -> None:
+        if self.imitation:
+            self._imitate(self.imitation, tracks)
+        else:
+            self._reinforce(Batch(tracks))
+        self._begin_batch()
 
     def _reinforce(self, batch: Batch) -> None:
         network, settings = self.network, self.settings
@@ -92,6 +113,19 @@ class PolicyGradient:
             if returns.std() > 1e-6 * np.abs(returns).max():
                 meter.add("explained_variance", 1 - (returns - values).var() / returns.var())
         self._record(batch, columns)
+
+    def _imitate(self, imitation: Imitation, tracks: list[Track]) -> None:
+        if held_out := [track for track in tracks if track.held_out]:
+            batch = Batch(held_out)
+            imitation.score("held_out", self.context.tensor(batch.logits), batch)
+        if fresh := [track for track in tracks if not track.held_out]:
+            batch = imitation.rehearse(fresh)
+            with self.learner.training():
+                logits = self.network.logits(self.read(batch)[: len(batch)])
+                self.learner.step(imitation.score("imitation", logits, batch))
+            batch = Batch(fresh)
+            self.network.features.blend(batch.acted_on)
+            self._record(batch, {})
 
     def read(self, batch: Batch) -> Tensor:
         """What the heads read for each decision of a batch, and then for each track's successor."""
@@ -133,24 +167,25 @@ class PolicyGradient:
         """
         network, layer, window = self.network, self.network.recurrent, self.settings.window
         if layer is None or not track.observations:
-            return self.new_track()
+            return Track(track.origin, held_out=track.held_out)
         inputs = network.embed(self.context.tensor(np.array(track.observations)))[None]
         if network.sliding:
             state = network.blank(1)
             for step in inputs[:, -window:].unbind(1):
                 _, state = network.remember(step, state)
             self.states[env] = state[0]
-            return Track(self.new_track().origin, track.observations[-window:])
+            return Track(self.new_track().origin, track.observations[-window:], held_out=track.held_out)
         # Whole windows are dropped, so that truncated chunks keep their places in the episode.
         dropped = max(0, len(track.observations) - self.settings.history) // window * window
         origin = self.context.tensor(track.origin)[None]
         if dropped:
             _, origin = layer.unroll(inputs[:, :dropped], origin)
         self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1]
-        return Track(to_numpy(origin[0]), track.observations[dropped:])
+        return Track(to_numpy(origin[0]), track.observations[dropped:], held_out=track.held_out)
 
     def _begin_episode(self, env: int) -> None:
         self.playing[env] = self.new_track()
+        self.playing[env].held_out = self.imitation.begin_episode(env) if self.imitation else False
         with torch.inference_mode():
             self.states[env] = 0
 
@@ -172,6 +207,7 @@ class PolicyGradient:
             "finished": [track.state() for track in self.finished],
             "waiting": self.waiting,
             "last_batch": {name: column.copy() for name, column in self.last_batch.items()},
+            "imitation": self.imitation and self.imitation.state(),
         }
 
     def load(self, state: Tree) -> None:
@@ -180,6 +216,10 @@ class PolicyGradient:
         self.playing = [Track.restore(track) for track in state["playing"]]
         self.finished = [Track.restore(track) for track in state["finished"]]
         self.waiting, self.last_batch = state["waiting"], state["last_batch"]
+        self.imitation = None
+        if state["imitation"]:
+            self.imitation = Imitation(state["imitation"]["teacher"], self.context, len(self.playing))
+            self.imitation.load(state["imitation"])
 
 
 class GreedyPolicy:

@@ -24,6 +24,7 @@ class Track:
     observations: list[np.ndarray] = field(default_factory=list)
     masks: list[np.ndarray] = field(default_factory=list)
     actions: list[int] = field(default_factory=list)
+    """As played, or in imitation as the teacher would have."""
     rewards: list[float] = field(default_factory=list)
     logits: list[np.ndarray] = field(default_factory=list)
     """As they were when acting."""
@@ -31,11 +32,13 @@ class Track:
     """The observation after the last action."""
     terminated: bool = False
     """Whether nothing follows the successor. A time limit is no such ending."""
+    held_out: bool = False
+    """Whether imitation only scores this episode."""
 
     def state(self) -> Tree:
         successor = None if self.successor is None else self.successor.copy()
         columns = {name: np.array(getattr(self, name)) for name in _COLUMNS}
-        return columns | {"origin": self.origin.copy(), "successor": successor, "terminated": self.terminated}
+        return vars(self) | columns | {"origin": self.origin.copy(), "successor": successor}
 
     @classmethod
     def restore(cls, state: Tree) -> Self:

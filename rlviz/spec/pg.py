@@ -3,10 +3,11 @@
 from typing import Annotated, Literal
 
 from rlviz.spec.kind import AgentKind, Preset
-from rlviz.spec.settings import About, Auto, Settings
+from rlviz.spec.settings import MOST_STEPS, About, Auto, Settings
 from rlviz.spec.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
+IMITATION_STEPS = 10_000
 
 
 class PGSettings(Settings):
@@ -38,7 +39,7 @@ class PGSettings(Settings):
     steps_per_update: Annotated[
         int | Auto,
         About(
-            "Steps that make a batch if the episodes take longer; auto is 64 with a learned value, else 1,000.",
+            "Steps that make a batch if the episodes take longer; auto is 64, or 1,000 without a learned value.",
             1,
             10**6,
             live=True,
@@ -55,17 +56,30 @@ class PGSettings(Settings):
     entropy_bonus: Annotated[
         float, About("The reward for keeping the policy undecided.", 0, 10, live=True, slider=(0, 0.5))
     ] = 0.01
+    imitate_steps: Annotated[
+        int,
+        About(
+            "In a run that `rlviz imitate` made: the step at which it drops its teacher for good and turns to reward.",
+            0,
+            MOST_STEPS,
+            live=True,
+        ),
+    ] = 0
 
-    @property
-    def longest_batch(self) -> int:
+    def longest_batch(self, *, imitating: bool) -> int:
         if self.steps_per_update != "auto":
             return self.steps_per_update
         # Without a value to close them, returns are lost wherever a batch cuts an episode.
-        return 64 if self.baseline == "value" else 1_000
+        return 64 if imitating or self.baseline == "value" else 1_000
 
 
 SIGNALS = (
-    Signal("loss", "Loss", "loss", "The policy's term plus the weighted value error, less the entropy bonus."),
+    Signal(
+        "loss",
+        "Loss",
+        "loss",
+        "The policy's term plus the value error, less the entropy bonus; with a teacher, the cross-entropy.",
+    ),
     Signal(
         "policy_loss",
         "Policy loss",
@@ -95,6 +109,24 @@ SIGNALS = (
     ),
     Signal("value", "Value", "return", "The discounted return that the agent expects in the states that it meets."),
     Signal("batch_steps", "Batch size", "steps", "Steps behind each update."),
+    Signal(
+        "imitation_loss", "Imitation loss", "cross-entropy", "Against the teacher's actions, on steps learned from."
+    ),
+    Signal(
+        "held_out_loss", "Held-out loss", "cross-entropy", "Against the teacher's actions, on steps never learned from."
+    ),
+    Signal(
+        "imitation_accuracy",
+        "Imitation accuracy",
+        "accuracy",
+        "Steps learned from where the student agrees with its teacher.",
+    ),
+    Signal(
+        "held_out_accuracy",
+        "Held-out accuracy",
+        "accuracy",
+        "Held-out steps where the student agrees with its teacher.",
+    ),
 )
 
 PRESETS = {

@@ -20,12 +20,18 @@ from rlviz.training.environments import make_environment
 from rlviz.training.launch import REPLY
 from rlviz.training.lifecycle import create, work
 from rlviz.training.stored import StoredAgent
+from rlviz.training.students import create_student
 
 IDLE_SECONDS = 60
 
 
 def start(recipe: dict[str, Any], root: str, name: str | None, steps: int, device: str) -> None:
     folder, trainer = create(Recipe(**recipe), Path(root), name, steps, device)
+    work(folder, trainer=trainer, own_process=True, claimed=partial(_reply, str(folder.path), folder.output_path))
+
+
+def imitate(path: str, steps: int) -> None:
+    folder, trainer = create_student(RunFolder(path), None, steps)
     work(folder, trainer=trainer, own_process=True, claimed=partial(_reply, str(folder.path), folder.output_path))
 
 
@@ -52,7 +58,13 @@ def help_out(path: str) -> None:
     _reply(None)
 
 
-JOBS: dict[str, Callable[..., None]] = {"start": start, "resume": resume, "describe": describe, "help": help_out}
+JOBS: dict[str, Callable[..., None]] = {
+    "start": start,
+    "imitate": imitate,
+    "resume": resume,
+    "describe": describe,
+    "help": help_out,
+}
 
 
 def _reply(value: Any, output: Path = Path(os.devnull), key: str = "value") -> None:

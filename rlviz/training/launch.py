@@ -36,6 +36,11 @@ def start_run(recipe: Recipe, root: Path, name: str | None, steps: int, device: 
     return RunFolder(spawn("start", recipe=asdict(recipe), root=str(root), name=name, steps=steps, device=device))
 
 
+def start_student(teacher: RunFolder, steps: int) -> RunFolder:
+    """Start a run that imitates another, in a detached worker. Returns once it is starting."""
+    return RunFolder(spawn("imitate", path=str(teacher.path), steps=steps))
+
+
 def resume_run(folder: RunFolder, steps: int | None = None, device: str | None = None) -> None:
     """Take a run up again in a detached worker. Returns once it is starting."""
     spawn("resume", path=str(folder.path), steps=steps, device=device)

@@ -164,7 +164,7 @@ def test_the_divergence_is_that_between_the_policies_before_and_after():
 def test_the_report_shows_the_last_batch_and_works_before_the_first():
     run = trainer("CartPole-v1", steps_per_update=20)
     report = PolicyGradientReport(run.agent)
-    assert report.snapshot() == {"updates": 0, "batch": {}}
+    assert report.snapshot() == {"updates": 0, "imitating": False, "batch": {}}
     assert report.observations().shape == (0, 4)
     run.advance(25)
     batch = report.snapshot()["batch"]

@@ -29,7 +29,7 @@ class PolicyGradientReport:
     def snapshot(self) -> Tree:
         """The end of the last batch, as columns with a row for each decision. Empty before the first update."""
         columns = {name: column.copy() for name, column in self.agent.last_batch.items() if name != "observations"}
-        return {"updates": self.agent.learner.updates, "batch": columns}
+        return {"updates": self.agent.learner.updates, "imitating": self.agent.imitation is not None, "batch": columns}
 
     def observations(self) -> np.ndarray:
         spaces = self.agent.context.spaces

@@ -1,0 +1,47 @@
+"""A new policy-gradient run that starts by imitating another run's last checkpoint."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from rlviz.errors import RlvizError
+from rlviz.spec.pg import IMITATION_STEPS
+from rlviz.spec.recipe import make_recipe, whole
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import unused_name
+from rlviz.training import lifecycle
+
+if TYPE_CHECKING:
+    from rlviz.agents.pg import PolicyGradient
+    from rlviz.training.trainer import Trainer
+
+
+def create_student(
+    teacher: RunFolder, name: str | None, steps: int = IMITATION_STEPS, settings: Mapping[str, Any] | None = None
+) -> tuple[RunFolder, "Trainer"]:
+    """A stopped run at step 0, beside its teacher, that imitates for all its `steps` unless `settings` say less."""
+    state, start = teacher.state(), teacher.load_checkpoint()
+    taught, root = state.recipe, teacher.path.parent
+    if not start.file.step:
+        raise RlvizError(f"The run {teacher.name!r} has no checkpoint past step 0 to imitate. Train it for longer.")
+    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps")}
+    settings = inherited | {"imitate_steps": whole("steps", steps)} | dict(settings or {})
+    recipe = make_recipe("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
+    if not recipe.settings["imitate_steps"]:
+        raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")
+
+    def prepare(trainer: "Trainer") -> None:
+        ours, theirs = trainer.envs.spaces, teacher.spaces
+        if (ours.shape, ours.levels, ours.actions) != (theirs.shape, theirs.levels, theirs.actions):
+            raise RlvizError(
+                f"The student's observations or actions differ from those of {teacher.name!r}. "
+                "Keep its action_bins, and its environment as it was."
+            )
+        stored = {key: start.tree["trainer"][key] for key in ("settings", "context", "agent")}
+        cast("PolicyGradient", trainer.agent).imitate(stored | {"kind": taught.agent})
+
+    name = unused_name(root, f"{teacher.name[:30]}-student") if name is None else name
+    folder, trainer = lifecycle.create(recipe, root, name, steps, "auto", prepare)
+    folder.note(f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}.")
+    if start.damaged:
+        folder.note(start.warning)
+    return folder, trainer
