@@ -123,4 +123,4 @@ def same(first, second):
         return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
     if isinstance(first, list):
         return len(first) == len(second) and all(map(same, first, second))
-    return np.array_equal(first, second)
+    return first.tobytes() == second.tobytes() if isinstance(first, np.ndarray) else first == second
