@@ -1,5 +1,7 @@
 """What the trainer asks of an agent, and what it hands one."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -22,6 +24,8 @@ class Context:
     rng: np.random.Generator
     """The source of all of training's randomness. Whatever only looks must not draw from it."""
     meter: Meter = field(default_factory=Meter)
+    busy: Callable[[str], AbstractContextManager[Any]] = nullcontext
+    """Wraps work that holds up the steps, under a name that onlookers are shown."""
     step: int = 0
     """Environment steps so far. During `observe`, that includes the ones being observed."""
     previous_step: int = 0

@@ -1,6 +1,6 @@
 """Steps that wait for their N-step return."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlviz.tree import Tree
 
@@ -8,19 +8,19 @@ from rlviz.tree import Tree
 class Ripe(NamedTuple):
     """A step whose target is `rewards + discount × the value of the newest state`."""
 
-    item: list[int]
+    item: list[Any]
     rewards: float
     discount: float
 
 
 class NStepWindow:
-    """The latest steps of one environment's episode. Each carries a few integers of the agent's choosing."""
+    """The latest steps of one environment's episode. Each carries a few JSON values of the agent's choosing."""
 
     def __init__(self) -> None:
-        self.items: list[list[int]] = []
+        self.items: list[list[Any]] = []
         self.rewards: list[float] = []
 
-    def push(self, item: list[int], reward: float) -> None:
+    def push(self, item: list[Any], reward: float) -> None:
         self.items.append(item)
         self.rewards.append(float(reward))
 

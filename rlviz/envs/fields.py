@@ -70,6 +70,14 @@ def part(observation: Any, path: Path) -> Any:
     return value
 
 
+def nest(parts: dict[Path, Any], tuples: dict[Path, int], path: Path = ()) -> Any:
+    """The inverse of `part`: Dicts and Tuples built from their parts. A Tuple's missing part is None."""
+    if path in tuples:
+        return tuple(nest(parts, tuples, (*path, position)) for position in range(tuples[path]))
+    keys = dict.fromkeys(one[len(path)] for one in parts if one[: len(path)] == path and one != path)
+    return {key: nest(parts, tuples, (*path, key)) for key in keys} if keys else parts.get(path)
+
+
 def numbers(value: Any, shape: tuple[int, ...], path: Path = ()) -> np.ndarray:
     """`value` as a numeric array of exactly this shape. A lone number may come bare or in an array."""
     try:

@@ -1,5 +1,6 @@
 """What an environment observes and accepts, described without its code."""
 
+import math
 import operator
 import reprlib
 from dataclasses import asdict, dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 from rlviz.envs import pictures
 from rlviz.envs.actions import Choices
-from rlviz.envs.fields import Field, Path, channels_last, label, numbers, part
+from rlviz.envs.fields import Field, Path, channels_last, label, nest, numbers, part
 from rlviz.errors import RlvizError
 
 
@@ -68,6 +69,25 @@ class Spaces:
         if self.channels_last:
             array = np.moveaxis(array, -1, -3)
         return self._checked_image(array.reshape(self.shape))
+
+    def decode(self, encoded: np.ndarray) -> Any:
+        """The inverse of `encode`: an observation as the environment gives it, less what was left out.
+
+        An image that was averaged down cannot be had back, so such an observation stays encoded.
+        """
+        if any(field.pool > 1 for field in self.fields):
+            return encoded
+        if self.is_image:
+            shape = self.fields[0].shape
+            planes = encoded.reshape(*shape[:-3], shape[-1], *shape[-3:-1]) if self.channels_last else None
+            parts = [encoded.reshape(shape) if planes is None else np.moveaxis(planes, -3, -1)]
+        else:
+            ends = np.cumsum([math.prod(field.shape) for field in self.fields])
+            parts = [
+                piece.astype(int if self.levels[end - 1] else np.float32).reshape(field.shape)[()]
+                for field, piece, end in zip(self.fields, np.split(encoded, ends[:-1]), ends, strict=True)
+            ]
+        return nest({field.path: piece for field, piece in zip(self.fields, parts, strict=True)}, dict(self.tuples))
 
     def check(self, encoded: Any) -> np.ndarray:
         """A fresh, checked array from an observation that is already laid out as `encode` would."""

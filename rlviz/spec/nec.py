@@ -38,7 +38,7 @@ class NECSettings(ValueSettings):
     ] = 0.1
     memory_learning_rate: Annotated[
         float, About("The SGD step for the neighbours' keys and values.", 0, 10, live=True, log=True)
-    ] = 1e-3
+    ] = 1e-5
     consolidate_every: Annotated[
         int, About("Steps between rounds of consolidation; 0 is off.", 0, MOST_STEPS, live=True, slider=(0, 5_000))
     ] = 1_000
@@ -62,6 +62,9 @@ class NECSettings(ValueSettings):
         Literal["entries", "replay"],
         About("Fit each entry's value from its other neighbours, or fit replayed returns as the paper does."),
     ] = "entries"
+
+    def key_size_for(self, inputs: int) -> int:
+        return (8 if inputs <= 8 else 32) if self.key_size == "auto" else self.key_size
 
 
 SIGNALS = (
@@ -91,9 +94,9 @@ SIGNALS = (
     Signal(
         "self_recall", "Self-recall", "share", "Stored observations that find their own entry among their neighbours."
     ),
-    Signal("appends", "Appends", "per step", "New entries written into free slots."),
-    Signal("rewrites", "Updates", "per step", "Writes that moved the value of a state already stored."),
-    Signal("evictions", "Evictions", "per step", "New entries that replaced the least recently used one."),
+    Signal("append_share", "Appends", "share of writes", "New entries written into free slots."),
+    Signal("rewrite_share", "Updates", "share of writes", "Writes that moved the value of a state already stored."),
+    Signal("eviction_share", "Evictions", "share of writes", "New entries that replaced the least recently used one."),
     Signal("never_hit", "Never hit", "share", "Entries that have not yet been anyone's neighbour."),
     Signal(
         "consolidation_shift",

@@ -32,6 +32,7 @@ class Recorder:
         self._metrics: list[tuple] = []
         self._timed_from = (trainer.step, seconds)
         self._speed = 0.0
+        trainer.context.busy = self.busy
 
     def steps_taken(self, episodes: list[Episode]) -> None:
         """Called after each burst. A burst never runs past a multiple of `row_every`."""

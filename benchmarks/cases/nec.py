@@ -1,0 +1,26 @@
+"""NEC's cases. Each control is the same preset with one thing taken away."""
+
+from dataclasses import replace
+
+from benchmarks.case import Case
+
+CONTROLS = {"unconsolidated": {"consolidate_every": 0}, "frozen": {"frozen": ["encoder"]}}
+
+CASES = {
+    "maze": Case("nec", "rlviz/Maze-v0", 10_000, goal=0.8, checks=10, episodes=1),
+    "cartpole": Case("nec", "CartPole-v1", 10_000, goal=475, checks=2),
+    "acrobot": Case("nec", "Acrobot-v1", 20_000, goal=-110, checks=2),
+    "taxi": Case("nec", "Taxi-v4", 50_000, goal=0, checks=2, episodes=100),
+    "lunarlander": Case("nec", "LunarLander-v3", 50_000, goal=154),
+    "mountaincar": Case("nec", "MountainCar-v0", 60_000, goal=-101, checks=3, episodes=50),
+    "noise": Case("nec", "benchmarks/noisy_cartpole.py:NoisyCartPole", 20_000, goal=475, checks=2),
+    # No preset and no default was tuned on these.
+    "unseen-frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),
+    "unseen-blackjack": Case("nec", "Blackjack-v1", 20_000, checks=1, episodes=5_000),
+    "unseen-cliffwalking": Case(
+        "nec", "CliffWalking-v1", 5_000, goal=-13, settings={"max_episode_steps": 200}, episodes=1
+    ),
+    "unseen-pendulum": Case("nec", "Pendulum-v1", 20_000, checks=2),
+}
+for task, controls in [("cartpole", CONTROLS), ("acrobot", CONTROLS), ("noise", ["frozen"])]:
+    CASES |= {f"{task}-{name}": replace(CASES[task], settings=CONTROLS[name]) for name in controls}

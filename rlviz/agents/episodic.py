@@ -1,0 +1,162 @@
+"""NEC's memory as the agent sees it: observations in, values out, and a record of where each entry came from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.agents.base import Context
+from rlviz.memory.entries import Entries, Written, kernel_weights
+from rlviz.memory.observations import ObservationStore, fingerprint
+from rlviz.memory.outcomes import Outcomes
+from rlviz.nn.encoder import KeyNetwork
+from rlviz.nn.learner import load_weights, weights_of
+from rlviz.spec.nec import NECSettings
+from rlviz.tree import Tree
+
+BATCH_NUMBERS = 2**21
+"""The most numbers of input in one pass through the network, when a whole memory goes through."""
+
+
+class Experience(NamedTuple):
+    """One step. Observations are handles into the store, and every field is JSON."""
+
+    observation: int
+    action: int
+    step: int
+    episode: int
+    reward: float
+    successor: int
+    terminal: bool
+    next_mask: list[bool]
+
+
+class Recall(NamedTuple):
+    """Q [batch, actions] and its neighbours [batch, actions, k]. The weight that they lack is the prior's."""
+
+    q: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray
+    own: np.ndarray
+    """[batch, actions]: the row that holds this very state, or −1."""
+    keys: Tensor
+
+
+class EpisodicMemory:
+    def __init__(self, settings: NECSettings, context: Context) -> None:
+        spaces = context.spaces
+        self.settings, self.context = settings, context
+        self.network = KeyNetwork(spaces, settings, context.rng)
+        self.dnd = Entries(spaces.actions, self.network.encoder.key_size, settings.memory_capacity, context.device)
+        self.ledger = self.dnd.ledger
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
+        self.outcomes = Outcomes(spaces.actions)
+        self.origin = np.zeros(
+            len(self.ledger.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
+        )
+        """For each row: where its entry came from, and its observation if that was kept."""
+        self._kept = 0
+
+    @torch.no_grad()
+    def encode(self, observations: np.ndarray) -> Tensor:
+        return self.network(self.context.tensor(observations))
+
+    def recall(self, observations: np.ndarray) -> Recall:
+        """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
+        settings, keys = self.settings, self.encode(observations)
+        with self.context.meter.timing("search"):
+            rows, distances = (found.numpy(force=True) for found in self.dnd.nearest(keys, settings.neighbours))
+        own = self.ledger.find([fingerprint(observation) for observation in observations])
+        prior: float | np.ndarray = settings.prior_weight
+        if settings.exact_recall and (stored := own >= 0).any():
+            gaps = keys[stored.nonzero()[0]] - self.keys(own[stored])
+            rows[stored], distances[stored] = -1, np.inf
+            rows[stored, 0], distances[stored, 0] = own[stored], gaps.square().sum(1).numpy(force=True)
+            prior = prior * ~stored[..., None]
+        weights = kernel_weights(distances.astype(np.float64), settings.kernel_delta, prior)
+        values = np.where(rows >= 0, self.values(rows), 0)
+        return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys)
+
+    def touch(self, recall: Recall) -> None:
+        self.ledger.now = self.context.step
+        self.ledger.touch(recall.rows)
+
+    def write(self, steps: Sequence[Experience], targets: Sequence[float]) -> list[Written]:
+        """A state is recognised by its observation, since one update of the encoder changes its key."""
+        observations = self.store[np.array([step.observation for step in steps])]
+        tags = [fingerprint(observation) for observation in observations]
+        self.ledger.now = self.context.step
+        actions = [step.action for step in steps]
+        written = self.dnd.write(actions, self.encode(observations), targets, tags, self.settings.write_rate)
+        for step, (row, id, kind) in zip(steps, written, strict=True):
+            if kind != "rewrite":
+                self._kept -= int(self.origin["kept"][row])
+                kept = self._kept < self.settings.observation_budget
+                self.origin[row] = kept, step.observation, step.episode, step.step
+                self._kept += kept
+            if self.origin["kept"][row]:
+                self.outcomes.add(row, id, step.successor, step.terminal, step.next_mask, step.reward)
+        if self.outcomes.untidy:
+            self.outcomes.merged(self.ledger.ids)
+        return written
+
+    def reencode(self) -> None:
+        """Give each entry that kept its observation the key that the encoder gives it today."""
+        for rows in self.batches(self.kept_rows()):
+            self.dnd.move_keys(self.context.tensor(rows), self.encode(self.observations(rows)))
+        self.dnd.reindex()
+
+    def forget(self, ids: np.ndarray) -> None:
+        rows = self.ledger.rows()
+        rows = rows[np.isin(self.ledger.ids[rows], ids)]
+        self._kept -= int(self.origin["kept"][rows].sum())
+        self.origin["kept"][rows] = False
+        self.dnd.remove(rows)
+
+    def keys(self, rows: np.ndarray) -> Tensor:
+        return self.dnd.keys.detach()[self.context.tensor(rows)]
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        return self.dnd.values.detach().take(self.context.tensor(rows)).numpy(force=True)
+
+    def set_values(self, rows: np.ndarray, values: np.ndarray) -> None:
+        self.dnd.values.detach().put_(self.context.tensor(rows), self.context.tensor(values.astype(np.float32)))
+
+    def kept_rows(self) -> np.ndarray:
+        rows = self.ledger.rows()
+        return rows[self.origin["kept"][rows]]
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        return self.store[self.origin["observation"][rows]]
+
+    def batches(self, items: np.ndarray) -> list[np.ndarray]:
+        """Pieces of a long array of rows or handles, each small enough to encode and recall at once."""
+        width = max(np.prod(self.network.features.shape), self.dnd.actions * self.settings.neighbours)
+        size = max(1, min(4_096, BATCH_NUMBERS // width))
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+    def held_handles(self) -> np.ndarray:
+        successors = self.outcomes.merged(self.ledger.ids)["successor"]
+        return np.concatenate([self.origin["observation"][self.kept_rows()], successors])
+
+    def state(self) -> Tree:
+        rows = self.ledger.rows()
+        return {
+            "dnd": weights_of(self.dnd),
+            "origin": {name: self.origin[name][rows] for name in self.origin.dtype.names or ()},
+            "store": self.store.state(),
+            "outcomes": self.outcomes.state(),
+        }
+
+    def load(self, state: Tree) -> None:
+        load_weights(self.dnd, state["dnd"])
+        self.origin = np.zeros(len(self.origin), self.origin.dtype)
+        for name, column in state["origin"].items():
+            self.origin[name][state["dnd"]["rows"]] = column
+        self._kept = int(state["origin"]["kept"].sum())
+        self.store.load(state["store"])
+        self.outcomes.load(state["outcomes"])

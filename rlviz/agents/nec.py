@@ -1,0 +1,207 @@
+"""Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017. Each departure from it is a named setting."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.agents.base import Context, Decision, best_allowed, explore
+from rlviz.agents.consolidation import consolidate
+from rlviz.agents.episodic import EpisodicMemory, Experience, Recall
+from rlviz.agents.nstep import NStepWindow, Ripe
+from rlviz.envs import Step
+from rlviz.memory.entries import read
+from rlviz.memory.ring import Ring
+from rlviz.nn.learner import Learner
+from rlviz.spec.nec import NECSettings
+from rlviz.tree import Tree
+
+FIRST_REFIT = 64
+REFIT_SAMPLE = 10_000
+MEASURED_EVERY = 10
+
+
+class NEC:
+    def __init__(self, settings: NECSettings, context: Context) -> None:
+        self.settings, self.context = settings, context
+        self.memory = EpisodicMemory(settings, context)
+        self.learner = Learner(self.memory.network, settings, context.device, context.meter)
+        self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
+        self._windows = [NStepWindow() for _ in range(settings.num_envs)]
+        self._acted: list[tuple[int, int, int, int]] = []
+
+    def configure(self, settings: NECSettings) -> None:
+        self.learner.configure(settings)
+        self.settings = self.memory.settings = settings
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        context, settings = self.context, self.settings
+        recall = self.memory.recall(observations)
+        self.memory.touch(recall)
+        actions = explore(self._preferred(recall, masks), masks, settings.epsilon_at(context.step), context.rng)
+        best = np.where(masks, recall.q, -np.inf).max(1)
+        self._acted = []
+        for env, window in enumerate(self._windows):
+            # This state's value closes the returns that have N rewards, and all that an exploratory action would spoil.
+            cut = settings.cut_on_explore and recall.q[env, actions[env]] < best[env]
+            self._write(window.ripe(1 if cut else settings.n_step, settings.gamma), best[env])
+            handle = self.memory.store.add(observations[env])
+            self._acted.append((handle, int(actions[env]), context.step, context.episode))
+        if context.step % MEASURED_EVERY < len(actions):
+            self._measure(recall, best)
+        return actions
+
+    def observe(self, step: Step) -> None:
+        context, settings = self.context, self.settings
+        for env, window in enumerate(self._windows):
+            reward, terminated, mask = float(step.rewards[env]), bool(step.terminated[env]), step.next_masks[env]
+            successor = self.memory.store.add(step.next_observations[env])
+            window.push(list(Experience(*self._acted[env], reward, successor, terminated, mask.tolist())), reward)
+            if terminated:
+                self._write(window.flush(settings.gamma, terminated=True), 0.0)
+            elif step.truncated[env]:
+                final = self.memory.recall(step.next_observations[env, None])
+                self._write(window.flush(settings.gamma), final.q[0, mask].max())
+        self.memory.store.tidy(self._held_handles)
+        if context.step >= settings.warmup and len(self.replay):
+            for _ in range(context.due(settings.train_every)):
+                with context.meter.timing("update"):
+                    self._update()
+        if context.due(settings.consolidate_every):
+            with context.meter.timing("update"), context.busy("consolidating"):
+                self._refit()
+                context.meter.add("consolidation_shift", consolidate(self.memory))
+        elif self._statistics_due():
+            self._refit()
+
+    def _preferred(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
+        """The greedy actions, except that in a state met before the best untried one goes first."""
+        if self.settings.try_untried and (tried := recall.own >= 0).any():
+            untried = masks & ~tried & tried.any(1, keepdims=True)
+            masks = np.where(untried.any(1, keepdims=True), untried, masks)
+        return best_allowed(recall.q, masks)
+
+    def _write(self, ripe: list[Ripe], closing_value: float) -> None:
+        """Write N-step returns to the memory and the replay."""
+        if not ripe:
+            return
+        steps = [Experience(*one.item) for one in ripe]
+        targets = [one.rewards + one.discount * float(closing_value) for one in ripe]
+        for step, target, (row, id, kind) in zip(steps, targets, self.memory.write(steps, targets), strict=True):
+            self.replay.append(step.observation, step.action, target, row, id)
+            for one in ("append", "rewrite", "eviction"):
+                self.context.meter.add(f"{one}_share", kind == one)
+
+    def _update(self) -> None:
+        """Lower the squared error of Q, by the encoder and by the neighbours' own keys and values."""
+        context, settings, dnd = self.context, self.settings, self.memory.dnd
+        batch = self.replay.rows[context.rng.integers(len(self.replay), size=settings.batch_size)]
+        with self.learner.training():
+            queries = self.memory.network(context.tensor(self.memory.store[batch["observation"]]))
+            if settings.learn_from == "replay":
+                rows, targets = self._neighbours(queries, batch, settings.neighbours), batch["target"]
+                keys, values = dnd.gather(rows)
+            else:
+                rows, targets = self._other_neighbours(queries, batch)
+                keys, values = dnd.gather(rows)
+                keys = self._reencoded(keys, rows.numpy(force=True))
+        q, _, _ = read(queries, keys, values, rows, settings.kernel_delta, settings.prior_weight)
+        loss = (q[:, 0] - context.tensor(targets)).square().mean()
+        if gradients := self.learner.step(loss, [dnd.keys, dnd.values] if settings.memory_learning_rate else []):
+            dnd.descend(gradients[0], gradients[1], settings.memory_learning_rate)
+
+    def _neighbours(self, queries: Tensor, batch: np.ndarray, k: int) -> Tensor:
+        with self.context.meter.timing("search"):
+            return self.memory.dnd.nearest(queries, k, batch["action"])[0]
+
+    def _other_neighbours(self, queries: Tensor, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
+        stored = self.memory.ledger.ids[batch["row"]] == batch["id"]
+        rows = self._neighbours(queries, batch, self.settings.neighbours + 1).numpy(force=True)
+        own = (rows == batch["row"][:, None, None]) & stored[:, None, None]
+        others = np.take_along_axis(rows, own.argsort(kind="stable"), -1)[..., :-1]
+        return self.context.tensor(others), np.where(stored, self.memory.values(batch["row"]), batch["target"])
+
+    def _reencoded(self, keys: Tensor, rows: np.ndarray) -> Tensor:
+        """Today's keys for the neighbours that kept their observations. Gradients reach the stored keys too."""
+        kept = (rows >= 0) & self.memory.origin["kept"][rows]
+        if not kept.any():
+            return keys
+        fresh = self.memory.network(self.context.tensor(self.memory.observations(rows[kept])))
+        where = self.context.tensor(kept)
+        return keys + torch.zeros_like(keys).masked_scatter(where[..., None], fresh - keys.detach()[where])
+
+    def _statistics_due(self) -> bool:
+        """Until consolidation does it, the observation statistics are taken anew each time the run doubles."""
+        step, every = self.context.step, self.settings.consolidate_every
+        doubled = step >= FIRST_REFIT and step.bit_length() > self.context.previous_step.bit_length()
+        return doubled and not 0 < every <= step and self.memory.network.features.standardize
+
+    def _refit(self) -> None:
+        """New statistics move every key, so the two change together."""
+        features, handles = self.memory.network.features, self.replay.rows["observation"]
+        if features.standardize:
+            features.fit(self.memory.store[handles[:: len(handles) // REFIT_SAMPLE + 1]])
+        self.reencode()
+
+    def _measure(self, recall: Recall, best: np.ndarray) -> None:
+        meter, found = self.context.meter, recall.rows[..., 0] >= 0
+        meter.add("q", best.mean())
+        meter.add("epsilon", self.settings.epsilon_at(self.context.step))
+        if found.any():
+            weights = recall.weights[found] / recall.weights[found].sum(-1, keepdims=True)
+            meter.add("effective_neighbours", np.prod(weights**-weights, axis=-1).mean())
+            meter.add("neighbour_distance", np.sqrt(recall.distances[found][:, 0]).mean())
+
+    def _held_handles(self) -> np.ndarray:
+        steps = [Experience(*item) for window in self._windows for item in window.items]
+        waiting = np.array([(step.observation, step.successor) for step in steps], np.int64).ravel()
+        return np.concatenate([self.memory.held_handles(), self.replay.rows["observation"], waiting])
+
+    def forget(self, ids: np.ndarray) -> None:
+        self.memory.forget(ids)
+
+    def reencode(self) -> None:
+        self.memory.reencode()
+
+    def abandon(self, env: int) -> None:
+        self._windows[env] = NStepWindow()
+
+    def policy(self) -> "RecallPolicy":
+        return RecallPolicy(self.memory)
+
+    def state(self) -> Tree:
+        return {
+            "learner": self.learner.state(),
+            "memory": self.memory.state(),
+            "replay": self.replay.state(),
+            "windows": [window.state() for window in self._windows],
+        }
+
+    def load(self, state: Tree) -> None:
+        self.learner.load(state["learner"])
+        self.memory.load(state["memory"])
+        self.replay.load(state["replay"])
+        for window, saved in zip(self._windows, state["windows"], strict=True):
+            window.load(saved)
+
+
+class RecallPolicy:
+    def __init__(self, memory: EpisodicMemory) -> None:
+        self._memory = memory
+
+    def reset(self) -> None:
+        """It remembers nothing between decisions."""
+
+    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
+        recall = self._memory.recall(observation[None])
+        rows = recall.rows[0]
+        reasons = {
+            "q": recall.q[0],
+            "key": recall.keys[0].numpy(force=True),
+            "ids": np.where(rows >= 0, self._memory.ledger.ids[rows], -1),
+            "distances": recall.distances[0],
+            "weights": recall.weights[0],
+            "values": recall.values[0],
+            "has_prior": np.array(self._memory.settings.prior_weight > 0),
+        }
+        return Decision(int(best_allowed(recall.q[0], mask)), reasons)

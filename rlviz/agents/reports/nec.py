@@ -1,0 +1,116 @@
+"""What there is to see in NEC: its entries, its health, and the neighbours behind any decision."""
+
+import numpy as np
+from torch import Tensor
+
+from rlviz.agents.nec import NEC
+from rlviz.agents.reports.base import sample_rows
+from rlviz.analysis.explanation import neighbour_table
+from rlviz.errors import RlvizError
+from rlviz.tree import Tree
+
+SAMPLE = 128
+MAPPED_FEATURES = 64
+
+
+class NECReport:
+    def __init__(self, agent: NEC) -> None:
+        self.agent, self.context = agent, agent.context
+        self._memory, self._ledger = agent.memory, agent.memory.ledger
+
+    def gauges(self) -> dict[str, float]:
+        rows = self._ledger.rows()
+        gauges = {"entries": len(rows), "fullest": max(self._ledger.sizes()) / self._ledger.capacity}
+        if not len(rows):
+            return gauges
+        sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
+        gauges["key_norm"] = self._memory.keys(sample).norm(dim=1).mean().item()
+        gauges["never_hit"] = float(np.mean(self._ledger.hits[rows] == 0))
+        return gauges | self._drift(self._kept_sample())
+
+    def snapshot(self) -> Tree:
+        """Beside the table, "points" are its keys. Its "feature 0" and so on are NaN without an observation."""
+        rows, spaces = self._ledger.rows(), self.context.spaces
+        table, kept = self._table(rows), self._memory.origin["kept"][rows]
+        if not spaces.is_image:
+            features = np.full((min(spaces.shape[0], MAPPED_FEATURES), len(rows)), np.nan, np.float32)
+            where = np.flatnonzero(kept)
+            for batch in self._memory.batches(where):
+                features[:, batch] = self._memory.observations(rows[batch])[:, :MAPPED_FEATURES].T
+            table |= {f"feature {index}": column for index, column in enumerate(features)}
+        snapshot = {
+            "table": table,
+            "points": self._memory.keys(rows).numpy(force=True),
+            "sizes": self._ledger.sizes(),
+            "capacity": self._ledger.capacity,
+            "without_observation": int((~kept).sum()),
+        }
+        return snapshot | ({"grid": self._grid(spaces.grid)} if spaces.grid and spaces.shape == (2,) else {})
+
+    def observations(self) -> np.ndarray:
+        handles = self.agent.replay.rows["observation"]
+        return self._memory.store[handles[sample_rows(len(handles), SAMPLE, self.context.step)]]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self._memory.network(observations)
+
+    def memory(self) -> Tree:
+        return self._table(self._ledger.rows())
+
+    def entry(self, id: int) -> Tree:
+        """An entry's row of the table, with its key, its observation and its own nearest neighbours."""
+        rows = np.flatnonzero(self._ledger.ids == id)
+        if id < 0 or not len(rows):
+            gone = 0 <= id < self._ledger.next_id
+            raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
+        entry = {name: column.item() for name, column in self._table(rows).items()}
+        key = self._memory.keys(rows)
+        found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._ledger.capacity)
+        near, distances = (one.numpy(force=True).ravel() for one in found)
+        others = np.flatnonzero((near >= 0) & (near != rows))[: self.agent.settings.neighbours]
+        return entry | {
+            "key": key[0].numpy(force=True),
+            "observation": self._memory.observations(rows)[0] if self._memory.origin["kept"][rows] else None,
+            "unwritten": self.context.step - int(self._ledger.written[rows[0]]),
+            "neighbours": self._table(near[others]) | {"distance": distances[others]},
+        }
+
+    def explain(self, observation: np.ndarray) -> Tree:
+        if not any(self._ledger.sizes()):
+            raise RlvizError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
+        _, reasons = self.agent.policy().decide(observation, self.context.spaces.encode_mask(None))
+        return {"reasons": reasons, "neighbours": neighbour_table(reasons), "step": self.context.step}
+
+    def _table(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        ledger, now = self._ledger, self.context.step
+        return {
+            "id": ledger.ids[rows],
+            "action": (rows // ledger.capacity).astype(np.int16),
+            "value": self._memory.values(rows),
+            "age": now - ledger.created[rows],
+            "idle": now - ledger.used[rows],
+            "hits": ledger.hits[rows],
+            "episode": self._memory.origin["episode"][rows],
+            "step": self._memory.origin["step"][rows],
+        }
+
+    def _kept_sample(self) -> np.ndarray:
+        rows = self._memory.kept_rows()
+        return rows[sample_rows(len(rows), SAMPLE, self.context.step)]
+
+    def _drift(self, rows: np.ndarray) -> dict[str, float]:
+        if not len(rows):
+            return {}
+        today = self._memory.encode(self._memory.observations(rows))
+        found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._ledger.capacity)
+        near, distances = (one.numpy(force=True)[:, 0] for one in found)
+        radius = np.median(np.sqrt(np.where(near >= 0, distances, 0).max(1)))
+        moved = (today - self._memory.keys(rows)).norm(dim=1).mean().item()
+        recalled = {"self_recall": float((near == rows[:, None]).any(1).mean())}
+        return recalled | ({"key_drift": moved / float(radius)} if radius > 0 else {})
+
+    def _grid(self, grid: tuple[str, ...]) -> Tree:
+        """Q for every cell of the layout, as [rows, columns, actions]."""
+        shape = len(grid), len(grid[0])
+        cells = np.indices(shape).reshape(2, -1).T.astype(np.float32)
+        return {"q": self._memory.recall(cells).q.reshape(*shape, -1)}

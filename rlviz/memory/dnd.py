@@ -1,0 +1,118 @@
+"""The differentiable neural dictionary as a module that stands alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlviz.errors import RlvizError
+from rlviz.memory.entries import Entries, read
+from rlviz.memory.ledger import NO_TAG
+from rlviz.memory.observations import fingerprint
+from rlviz.spec.recipe import whole
+
+
+class Hit(NamedTuple):
+    """`q` is [batch, actions] and the rest [batch, actions, k], nearest first. Distances are squared.
+
+    A missing neighbour has id −1, weight 0 and distance inf.
+    """
+
+    q: Tensor
+    ids: Tensor
+    weights: Tensor
+    distances: Tensor
+    rows: Tensor
+
+
+class DND(nn.Module):
+    """Keys and values for each action, read by their exact k nearest neighbours.
+
+    `keys` and `values` are parameters with sparse gradients, so `torch.optim.SGD` moves only the rows that were read.
+    A full action replaces the entry that was least recently touched.
+    """
+
+    def __init__(
+        self,
+        actions: int,
+        key_size: int,
+        capacity: int = 100_000,
+        neighbours: int = 50,
+        device: str | torch.device = "cpu",
+        *,
+        delta: float = 1e-3,
+        write_rate: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.actions, self.key_size = whole("actions", actions), whole("key_size", key_size)
+        self.capacity, self.neighbours = whole("capacity", capacity), whole("neighbours", neighbours)
+        if not (0 < delta < math.inf and 0 <= write_rate <= 1):
+            raise RlvizError(f"delta must be above 0 and write_rate from 0 to 1, not {delta} and {write_rate}.")
+        if torch.device(device).type == "cuda" and not torch.cuda.is_available():
+            raise RlvizError("The device 'cuda' is not available: PyTorch finds no CUDA GPU.")
+        self.delta, self.write_rate = delta, write_rate
+        self._entries = Entries(self.actions, self.key_size, self.capacity, device)
+
+    @property
+    def keys(self) -> nn.Parameter:
+        """[actions × capacity, key_size]"""
+        return self._entries.keys
+
+    @property
+    def values(self) -> nn.Parameter:
+        """[actions × capacity, 1]"""
+        return self._entries.values
+
+    def write(self, action: int, keys: Tensor, values: Tensor, tags: Sequence[Any] | Tensor | None = None) -> Tensor:
+        """Store keys [n, key_size] with values [n] for one action, and return their ids.
+
+        A tag is a whole number or a string. One that the action already holds moves that entry's value by
+        `write_rate` and refreshes its key. Anything else is a new entry.
+        """
+        action = whole("action", int(action), low=0, high=self.actions - 1)
+        keys = self._checked(keys, "keys")
+        targets = torch.as_tensor(values, dtype=torch.float32)
+        marks = [NO_TAG] * len(keys) if tags is None else [_as_tag(tag) for tag in tags]
+        if targets.shape != (len(keys),) or len(marks) != len(keys):
+            raise RlvizError(
+                f"{len(keys)} keys need as many values and tags, not {list(targets.shape)} and {len(marks)}."
+            )
+        if not targets.isfinite().all():
+            raise RlvizError("The values hold NaN or infinity.")
+        self._entries.ledger.now += 1
+        written = self._entries.write([action] * len(keys), keys, targets.tolist(), marks, self.write_rate)
+        return torch.tensor([one.id for one in written], dtype=torch.long, device=self.keys.device)
+
+    def lookup(self, queries: Tensor) -> Hit:
+        """Read every action's Q for queries [batch, key_size]. It is differentiable, and changes nothing."""
+        queries = self._checked(queries, "queries")
+        rows, _ = self._entries.nearest(queries, self.neighbours)
+        q, weights, distances = read(queries, *self._entries.gather(rows), rows, self.delta)
+        ids = (
+            torch.from_numpy(self._entries.ledger.ids[rows.numpy(force=True)]).to(rows.device).masked_fill(rows < 0, -1)
+        )
+        return Hit(q, ids, weights, distances, rows)
+
+    def touch(self, hit: Hit) -> None:
+        """Count a lookup's neighbours as used. Those that have since been evicted are passed over."""
+        rows, ids = hit.rows.numpy(force=True), hit.ids.numpy(force=True)
+        self._entries.ledger.now += 1
+        self._entries.ledger.touch(rows[self._entries.ledger.ids[rows] == ids])
+
+    def _checked(self, keys: Tensor, name: str) -> Tensor:
+        keys = torch.as_tensor(keys).to(self.keys)
+        if keys.ndim != 2 or keys.shape[1] != self.key_size:
+            raise RlvizError(f"The {name} must have the shape [n, {self.key_size}], not {list(keys.shape)}.")
+        if not keys.isfinite().all():
+            raise RlvizError(f"The {name} hold NaN or infinity.")
+        return keys
+
+
+def _as_tag(tag: Any) -> int:
+    if isinstance(tag, str | bytes):
+        return fingerprint(np.frombuffer(tag.encode() if isinstance(tag, str) else tag, np.uint8))
+    # Unsigned 64-bit hashes wrap round into the ledger's signed column.
+    return NO_TAG if tag is None else (int(tag) + 2**63) % 2**64 - 2**63

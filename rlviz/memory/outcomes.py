@@ -1,0 +1,65 @@
+"""What followed each entry's action, one step later. Consolidation backs values up through these."""
+
+import numpy as np
+
+from rlviz.memory.ring import columns_of
+from rlviz.tree import Tree
+
+MOST_PER_ENTRY = 64
+
+
+class Outcomes:
+    """Outcomes of one entry that reach the same successor are merged, with a count and the sum of their rewards."""
+
+    def __init__(self, actions: int) -> None:
+        self._type = np.dtype(
+            [
+                ("row", np.int64),
+                ("id", np.int64),
+                ("successor", np.int64),
+                ("terminal", bool),
+                ("mask", bool, (actions,)),
+                ("rewards", np.float64),
+                ("count", np.int64),
+            ]
+        )
+        self._merged = np.zeros(0, self._type)
+        self._fresh: list[tuple] = []
+
+    def add(self, row: int, id: int, successor: int, terminal: bool, mask: list[bool], reward: float) -> None:
+        self._fresh.append((row, id, successor, terminal, mask, reward, 1))
+
+    def merged(self, ids: np.ndarray) -> np.ndarray:
+        """Merge, and return the outcomes of the entries that `ids` (by row) still holds, grouped by entry.
+
+        An entry with very many successors keeps the most frequent.
+        """
+        table = np.concatenate([self._merged, np.array(self._fresh, self._type)])
+        table = table[ids[table["row"]] == table["id"]]
+        table = table[np.lexsort((table["terminal"], table["successor"], table["id"]))]
+        same = np.ones(len(table), bool)
+        for name in ("id", "successor", "terminal"):
+            same &= np.diff(table[name].astype(np.int64), prepend=-1) == 0
+        starts = np.flatnonzero(~same)
+        merged = table[starts]
+        for name in ("rewards", "count"):
+            merged[name] = np.add.reduceat(table[name], starts)
+        merged = merged[np.lexsort((-merged["count"], merged["id"]))]
+        rank = np.arange(len(merged)) - np.searchsorted(merged["id"], merged["id"])
+        self._merged, self._fresh = merged[rank < MOST_PER_ENTRY], []
+        return self._merged
+
+    @property
+    def untidy(self) -> bool:
+        """Whether enough has come in that a merge is worth its cost."""
+        return len(self._fresh) > 1_024 + len(self._merged) // 8
+
+    def state(self) -> Tree:
+        return {"merged": columns_of(self._merged), "fresh": columns_of(np.array(self._fresh, self._type))}
+
+    def load(self, state: Tree) -> None:
+        self._merged = np.array(self._records(state["merged"]), self._type)
+        self._fresh = self._records(state["fresh"])
+
+    def _records(self, columns: Tree) -> list[tuple]:
+        return list(zip(*(columns[name].tolist() for name in self._type.names or ()), strict=True))
