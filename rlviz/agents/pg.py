@@ -50,9 +50,7 @@ class PolicyGradient:
             self._begin_batch()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
-            outputs, _, self.states = self.network(self.context.tensor(observations), self.states)
-        logits = outputs.cpu().numpy()
+        logits, _, self.states = self.network.play(observations, self.states)
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
         labels = self.imitation.labels(observations, masks) if self.imitation else actions
@@ -230,12 +228,12 @@ class GreedyPolicy:
     def reset(self) -> None:
         self.state = self.agent.network.blank(1)
 
-    @torch.inference_mode()
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        network, tensor = self.agent.network, self.agent.context.tensor
-        logits, hidden, self.state = network(tensor(observation[None]), self.state)
-        reasons = {"probabilities": to_numpy(log_probabilities(logits[0], tensor(mask)).exp())}
+        network = self.agent.network
+        logits, hidden, self.state = network.play(observation[None], self.state)
+        action = int(best_allowed(logits[0], mask))
+        odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
+        reasons = {"probabilities": odds / odds.sum(), "hidden": hidden[0, :SHOWN_UNITS].copy()}
         if self.agent.settings.baseline == "value":
-            reasons["value"] = network.value.returns(hidden).reshape(())
-        reasons["hidden"] = to_numpy(hidden[0, :SHOWN_UNITS])
-        return Decision(int(best_allowed(to_numpy(logits[0]), mask)), reasons)
+            reasons["value"] = network.value.returns(self.agent.context.tensor(hidden)).reshape(())
+        return Decision(action, reasons)

@@ -1,5 +1,7 @@
 """The policy-gradient agent's network: a body, perhaps a recurrent layer, a policy head and a value head."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from rlviz.errors import RlvizError
 from rlviz.nn.features import Features
 from rlviz.nn.layers import Body, draw_uniform, linear
 from rlviz.nn.recurrent import recurrent_layer
+from rlviz.nn.views import SMALL, Forward, viewed
 from rlviz.spec.layers import default_layers
 from rlviz.spec.pg import PGSettings
 
@@ -46,7 +49,7 @@ class ValueHead(nn.Linear):
     def returns(self, hidden: Tensor) -> np.ndarray:
         """The value of each row, in the environment's units."""
         mean, spread = self.units()
-        return mean + spread * self(hidden)[:, 0].cpu().numpy().astype(np.float64)
+        return mean + spread * self(hidden).cpu().numpy()[:, 0].astype(np.float64)
 
 
 class PolicyNetwork(nn.Module):
@@ -68,6 +71,7 @@ class PolicyNetwork(nn.Module):
         # A policy that starts out nearly uniform tries everything.
         draw_uniform([self.head.weight, self.head.bias], 0.01, rng)
         self.value = ValueHead(width)
+        self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
         self.configure(settings)
 
     def configure(self, settings: PGSettings) -> None:
@@ -83,6 +87,24 @@ class PolicyNetwork(nn.Module):
         """One step of acting: the logits, what the heads read, and the next state."""
         hidden, state = self.remember(self.embed(observations), state)
         return self.logits(hidden), hidden, state
+
+    def play(self, observations: np.ndarray, state: Tensor) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """`forward` on arrays and without gradients, by the quickest way."""
+        if self._views and len(observations) <= self._largest_view_batch:
+            embed, head = self._views
+            hidden = embed(observations)
+            logits = head(hidden)
+            return np.concatenate([np.zeros_like(logits), logits], 1) if self.sigmoid else logits, hidden, state
+        with torch.inference_mode():
+            logits, hidden, state = self(torch.from_numpy(observations).to(state.device), state)
+        return logits.cpu().numpy(), hidden.cpu().numpy(), state
+
+    @cached_property
+    def _views(self) -> tuple[Forward, Forward] | None:
+        if self.recurrent is not None or not self.head.weight.is_cpu:
+            return None
+        embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
+        return (embed, head) if embed and head else None
 
     def embed(self, observations: Tensor) -> Tensor:
         return self.body(self.features(observations))

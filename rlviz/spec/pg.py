@@ -129,8 +129,33 @@ SIGNALS = (
     ),
 )
 
+MAZE = {
+    "learning_rate": 3e-3,
+    "gamma": 0.95,
+    "hidden": [128, 128],
+    "steps_per_update": 128,
+    "gae_lambda": 0.8,
+    "value_weight": 2.0,
+    "entropy_bonus": 0.02,
+    "eval_episodes": 1,
+}
+CHAIN = {"learning_rate": 0.02, "episodes_per_update": 16, "entropy_bonus": 0.02, "eval_every": 500, "eval_episodes": 1}
+CUE = {
+    "learning_rate": 3e-3,
+    "hidden": [],
+    "recurrent": "lstm",
+    "gradients": "last_step",
+    "window": 12,
+    "entropy_bonus": 0.03,
+    "eval_every": 1_000,
+    "eval_episodes": 20,
+}
+
 PRESETS = {
-    "cartpole": Preset({}, "CartPole-v1", 150_000),
+    "maze": Preset(MAZE, "rlviz/Maze-v0", 200_000),
+    "chain": Preset(CHAIN, "rlviz/Chain-v0", 20_000),
+    "cue": Preset(CUE, "rlviz/Cue-v0", 15_000),
+    "cartpole": Preset({"learning_rate": 3e-3, "steps_per_update": 32}, "CartPole-v1", 50_000),
 }
 
 PG = AgentKind("Policy gradient", PGSettings, SIGNALS, PRESETS)

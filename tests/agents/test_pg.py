@@ -64,6 +64,17 @@ def test_the_gradient_at_the_logits_is_the_policy_less_the_action_times_the_adva
     assert terms.entropy.item() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
 
 
+@pytest.mark.parametrize(("env", "head"), [("CartPole-v1", "sigmoid"), ("rlviz/Chain-v0", "softmax")])
+def test_the_quick_way_to_act_follows_the_network_through_updates(env, head):
+    run = trainer(env, head=head, num_envs=3)
+    run.advance(150)
+    network, observations = run.agent.network, run.envs.observations
+    quick = network.play(observations, network.blank(3))
+    plain = network(torch.from_numpy(observations), network.blank(3))
+    for found, expected in zip(quick[:2], plain[:2], strict=True):
+        assert found == pytest.approx(expected.detach().numpy(), abs=1e-5)
+
+
 def test_the_sigmoid_head_refuses_more_than_two_actions():
     with pytest.raises(RlvizError, match="two actions, and there are 4"):
         trainer("rlviz/Maze-v0", head="sigmoid")
