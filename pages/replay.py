@@ -1,0 +1,3 @@
+from rlviz.ui.shell import page_run
+
+run = page_run("dqn")

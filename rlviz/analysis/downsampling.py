@@ -1,0 +1,69 @@
+"""A curve that takes any number of points and keeps a bounded summary of them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+BUCKETS = 500
+SMOOTHING = 0.9
+"""The weight that the smoothed line leaves to the past at each point."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Values over steps, in buckets of steps whose width doubles as the curve grows.
+
+    Buckets nest, so the result is the same however the points were batched on their way in.
+    """
+
+    steps: np.ndarray = field(default_factory=lambda: np.empty(0))
+    values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Each bucket's lowest and highest point, so that spikes stay, and the last point of all."""
+    sums: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
+    """A row for each bucket: its first step, and of its finite points the count, the steps' sum and the values'."""
+    width: int = 1
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def last(self) -> float | None:
+        return float(self.values[-1]) if len(self) else None
+
+    def extended(self, steps: ArrayLike, values: ArrayLike) -> "Curve":
+        """This curve with later points added."""
+        steps, values = np.asarray(steps, float), np.asarray(values, float)
+        if not len(steps):
+            return self
+        finite = np.isfinite(values)
+        sums = np.vstack([self.sums, np.column_stack([steps, finite, steps * finite, np.where(finite, values, 0)])])
+        width = self.width
+        while len(starts := _starts(sums[:, 0] // width)) > BUCKETS:
+            width *= 2
+        sums = np.column_stack([sums[starts, 0], np.add.reduceat(sums[:, 1:], starts)])
+        steps, values = np.append(self.steps, steps), np.append(self.values, np.where(finite, values, np.nan))
+        kept = _extremes(steps // width, values)
+        return Curve(steps[kept], values[kept], sums, width)
+
+    @cached_property
+    def smoothed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Steps and values of an exponential moving average over every point, those thinned out included."""
+        _, counts, steps, totals = self.sums[self.sums[:, 1] > 0].T
+        level, weight, levels = 0.0, 0.0, []
+        for kept, mean in zip((SMOOTHING**counts).tolist(), (totals / counts).tolist(), strict=True):
+            level, weight = kept * level + (1 - kept) * mean, kept * weight + 1 - kept
+            levels.append(level / weight)
+        return steps / counts, np.array(levels)
+
+
+def _starts(buckets: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.diff(buckets, prepend=-1))
+
+
+def _extremes(buckets: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Indices of each bucket's lowest, highest and first missing value, and of the last point."""
+    starts, missing = _starts(buckets), np.isnan(values)
+    lowest, highest, gaps = (np.lexsort((order, buckets))[starts] for order in (values, -values, ~missing))
+    return np.unique(np.concatenate([lowest, highest, gaps[missing[gaps]], [len(values) - 1]]))

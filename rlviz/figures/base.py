@@ -1,0 +1,53 @@
+"""What every figure is made of."""
+
+import base64
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+
+def figure(
+    traces: Iterable[Trace], x: str, y: str, *, log_x: bool = False, log_y: bool = False, **layout: Any
+) -> Figure:
+    """Traces on two labelled axes. `layout` is Plotly's; its `xaxis` and `yaxis` add to the axes."""
+    axes = {
+        "xaxis": axis(x, log=log_x) | layout.pop("xaxis", {}),
+        "yaxis": axis(y, log=log_y) | layout.pop("yaxis", {}),
+    }
+    return {"data": list(traces), "layout": axes | layout}
+
+
+def axis(title: str, *, log: bool = False) -> dict[str, Any]:
+    return {"title": {"text": escape(title)}} | ({"type": "log", "exponentformat": "power"} if log else {})
+
+
+def packed(values: ArrayLike, dtype: str = "f4") -> dict[str, str]:
+    """An array of one or two dimensions as Plotly's typed array. Steps and ids need "f8" to stay exact."""
+    with np.errstate(over="ignore"):
+        array = np.ascontiguousarray(values, dtype=f"<{dtype}")
+    shape = {"shape": ",".join(map(str, array.shape))} if array.ndim > 1 else {}
+    return {"dtype": dtype, "bdata": base64.b64encode(array.tobytes()).decode(), **shape}
+
+
+def escape(text: object) -> str:
+    """Text that Plotly shows as it is: neither as tags nor as a hover template's field."""
+    return html.escape(str(text), quote=False).replace("%{", "%&#123;")
+
+
+def short(value: object) -> str:
+    """A setting's or a signal's value, as people read it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) or (isinstance(value, float) and 1_000 <= abs(value) < 1e12):
+        return f"{value:,.0f}"
+    if isinstance(value, float):
+        return f"{value:.4g}".replace("e-0", "e-")
+    if isinstance(value, list):
+        return f"{len(value):,} items" if len(value) > 6 else f"[{', '.join(map(short, value))}]"
+    return str(value)

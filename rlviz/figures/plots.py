@@ -1,0 +1,103 @@
+"""Histograms, scatter plots, heat maps and bars. The traces go into `base.figure`, alone or together."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlviz.analysis.histograms import bin_edges
+from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.palette import BLUE, SEQUENTIAL, SERIES, action_colour, faded
+
+
+def histogram(
+    values: np.ndarray | Mapping[str, np.ndarray],
+    x: str,
+    y: str = "count",
+    *,
+    bins: int = 40,
+    log_x: bool = False,
+    log_y: bool = False,
+) -> Figure:
+    """Counted here, so that only the bins travel. Named groups share their bins and lie over each other."""
+    groups = values if isinstance(values, Mapping) else {y: values}
+    everything = np.concatenate(list(groups.values()))
+    edges = bin_edges(everything, bins, log=log_x)
+    traces = [
+        binned(
+            name,
+            edges,
+            np.histogram(group, edges)[0],
+            faded(SERIES[index % len(SERIES)], 0.85 if len(groups) == 1 else 0.6),
+        )
+        for index, (name, group) in enumerate(groups.items())
+    ]
+    return figure(traces if len(everything) else [], x, y, log_x=log_x, log_y=log_y, barmode="overlay")
+
+
+def binned(name: str, edges: np.ndarray, counts: ArrayLike, colour: str = BLUE) -> Trace:
+    """Bars between given edges."""
+    return {
+        "type": "bar",
+        "name": escape(name),
+        "x": packed((edges[:-1] + edges[1:]) / 2, "f8"),
+        "width": packed(np.diff(edges) * 0.92, "f8"),
+        "y": packed(counts),
+        "marker": {"color": colour, "line": {"width": 0}},
+        "hovertemplate": "%{y:,} near %{x:.3~g}<extra></extra>",
+    }
+
+
+def points(
+    x: ArrayLike, y: ArrayLike, colour: str | np.ndarray = BLUE, *, name: str = "", size: float = 5, **more: Any
+) -> Trace:
+    """Markers, up to a few thousand. An array for `colour` gets a colour bar with `name` as its title."""
+    marker: dict[str, Any] = {"color": colour, "size": size, "opacity": 0.8}
+    if not isinstance(colour, str):
+        marker |= {"color": packed(colour), "colorscale": SEQUENTIAL, "colorbar": colour_bar(name)}
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": escape(name),
+        "showlegend": bool(name) and isinstance(colour, str),
+        "x": packed(x),
+        "y": packed(y),
+        "marker": marker | more.pop("marker", {}),
+        "hovertemplate": "%{x:.4~g}, %{y:.4~g}<extra></extra>",
+        **more,
+    }
+
+
+def heat(z: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, *, name: str = "", **more: Any) -> Trace:
+    """Cells `z[row, column]`, with NaN left clear. `x` and `y` are centres or edges, and `name` titles the colours."""
+    return {
+        "type": "heatmap",
+        "z": packed(z),
+        **{axis: packed(values, "f8") for axis, values in {"x": x, "y": y}.items() if values is not None},
+        "colorscale": SEQUENTIAL,
+        "colorbar": colour_bar(name),
+        "hoverongaps": False,
+        "hovertemplate": "%{z:.4~g} at %{x:.4~g}, %{y:.4~g}<extra></extra>",
+        **more,
+    }
+
+
+def bars(labels: Sequence[str], values: ArrayLike, x: str, y: str, colours: str | Sequence[str] = BLUE) -> Figure:
+    trace = {
+        "type": "bar",
+        "x": [escape(label) for label in labels],
+        "y": packed(values),
+        "marker": {"color": colours if isinstance(colours, str) else list(colours), "line": {"width": 0}},
+        "hovertemplate": "%{x}: %{y:,.4~g}<extra></extra>",
+    }
+    return figure([trace], x, y, xaxis={"type": "category"}, bargap=0.35)
+
+
+def action_bars(names: Sequence[str], values: ArrayLike, y: str) -> Figure:
+    """A bar for each action, in its own colour."""
+    return bars(names, values, "action", y, [action_colour(action) for action in range(len(names))])
+
+
+def colour_bar(title: str) -> dict[str, Any]:
+    return {"title": {"text": escape(title), "side": "right"}, "thickness": 10, "outlinewidth": 0, "xpad": 4}

@@ -1,0 +1,1 @@
+"""The dashboard's parts. Its server imports neither PyTorch nor an environment's code."""

@@ -1,0 +1,46 @@
+"""Parts of a page that follow a run while it trains."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+import streamlit as st
+
+from rlviz.ui.text import errors_shown, notice
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+REFRESH_SECONDS = 0.8
+More = ParamSpec("More")
+
+
+def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenate[RunView, More], None]:
+    """Make `draw(run, ...)` a fragment that redraws while the run is live, and shows a mistake as its message.
+
+    Otherwise it rests. The sidebar reruns the whole page when a run starts or ends.
+    """
+
+    @wraps(draw)
+    def refreshed(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
+        with errors_shown():
+            draw(run.refresh(), *args, **kwargs)
+
+    def mounted(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
+        st.fragment(refreshed, run_every=REFRESH_SECONDS if run.state.live else None)(run, *args, **kwargs)
+
+    return mounted
+
+
+def latest_snapshot(run: RunView) -> Snapshot | None:
+    """The run's snapshot, made from its checkpoint if need be. Where there is none, the page says why."""
+    if snapshot := run.snapshot():
+        return snapshot
+    if not run.state.live:
+        with st.spinner("Opening the last checkpoint…"):
+            run.ask("publish")
+        return run.snapshot()
+    if run.state.settings["record"] == "full":
+        notice("Waiting for the run's first snapshot…")
+    else:
+        notice('This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.')
+    return None

@@ -1,0 +1,68 @@
+"""Starting the dashboard's server, and what follows from how it was started."""
+
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import streamlit as st
+from streamlit.web import cli
+
+import rlviz
+from rlviz.errors import RlvizError
+
+RUNS_VARIABLE = "RLVIZ_RUNS"
+_PACKAGE = Path(rlviz.__file__).parent
+# A wheel carries the scripts inside the package. In a checkout they lie beside it.
+APP = (_PACKAGE / "app" if (_PACKAGE / "app").is_dir() else _PACKAGE.parent) / "app.py"
+
+
+def serve(runs: Path, port: int | None, host: str, *, open_browser: bool) -> None:
+    if runs.exists() and not runs.is_dir():
+        raise RlvizError(f"{runs} is a file. --runs takes the folder that holds the runs.")
+    _check_address(host, port)
+    os.environ[RUNS_VARIABLE] = str(runs.expanduser().resolve())
+    cli.main(["run", str(APP), *server_options(port, host, open_browser=open_browser)], prog_name="rlviz")
+
+
+def server_options(port: int | None, host: str, *, open_browser: bool) -> list[str]:
+    name = f"[{host}]" if ":" in host else host
+    # A viewer on the network is reached by names that cannot be known here, and it changes nothing.
+    allowed = ["localhost", "127.0.0.1", "[::1]", name] if is_loopback(host) else ["*"]
+    return [
+        f"--server.address={host}",
+        f"--browser.serverAddress={'localhost' if host in ('0.0.0.0', '::') else name}",
+        *(f"--server.allowedHosts={one}" for one in allowed),
+        *([f"--server.port={port}"] if port else []),
+        *([] if open_browser else ["--server.headless=true"]),
+    ]
+
+
+def runs_root() -> Path:
+    return Path(os.environ.get(RUNS_VARIABLE, "runs")).resolve()
+
+
+def read_only() -> bool:
+    """Whether other machines can reach the server. Starting a run executes code, so then nobody may change anything."""
+    return not is_loopback(st.get_option("server.address") or "")
+
+
+def require_control() -> None:
+    """Called by all that writes, since a disabled widget binds only an honest browser."""
+    if read_only():
+        raise RlvizError("This dashboard is read-only, since it listens on the network. Steer through an SSH tunnel.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_address(host: str, port: int | None) -> None:
+    try:
+        socket.create_server((host, port or 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        place = f"{host}, port {port}" if port else host
+        raise RlvizError(f"Cannot listen on {place}: {error.strerror}. Choose another --host or --port.") from None

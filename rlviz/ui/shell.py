@@ -1,0 +1,106 @@
+"""What surrounds every page: navigation, the sidebar, and the choice of a run."""
+
+from contextvars import ContextVar
+from typing import NamedTuple, NoReturn
+
+import streamlit as st
+
+from rlviz.spec import AGENTS
+from rlviz.store.runs import Listing, list_runs
+from rlviz.ui import sidebar
+from rlviz.ui.chart import STATIC, serve_plotly
+from rlviz.ui.server import read_only, runs_root
+from rlviz.ui.text import code, errors_shown, notice
+from rlviz.ui.view import RunView, view_of
+
+LAB = "pages/lab.py"
+PAGES = {
+    LAB: ("Lab", "science"),
+    "pages/memory.py": ("Memory", "scatter_plot"),
+    "pages/replay.py": ("Replay", "replay"),
+    "pages/policy.py": ("Policy", "alt_route"),
+    "pages/network.py": ("Network", "account_tree"),
+}
+
+
+class Visit(NamedTuple):
+    listing: Listing
+    run: RunView | None
+
+
+_visit: ContextVar[Visit] = ContextVar("visit")
+
+
+def main() -> None:
+    st.set_page_config(page_icon=str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
+    pages = [st.Page(path, title=title, icon=f":material/{icon}:") for path, (title, icon) in PAGES.items()]
+    page = st.navigation(pages, position="top")
+    st.set_page_config(page_title=f"{page.title} · rlviz")
+    st.logo(str(STATIC / "logo.svg"), icon_image=str(STATIC / "icon.svg"))
+    st.html(STATIC / "style.css")
+    serve_plotly()
+    entered = _visit.set(_choose_run())
+    try:
+        with errors_shown():
+            page.run()
+    finally:
+        _visit.reset(entered)
+
+
+def visit() -> Visit:
+    """The runs, and the chosen one if there is any."""
+    if _visit.get(None) is None:
+        # On a server that has not yet run app.py, a deep link runs its page alone.
+        main()
+        st.stop()
+    return _visit.get()
+
+
+def page_run(agent: str | None = None) -> RunView:
+    """A page's first call. Where the chosen run is not of this agent, it says so, offers another, and stops."""
+    listing, run = visit()
+    if run is None or agent not in (None, run.state.recipe.agent):
+        _offer_another(listing, run, agent)
+    return run
+
+
+def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> NoReturn:
+    wanted = f"{AGENTS[agent].title} run" if agent else "run"
+    reason = f"{run.name} is a {run.state.kind.title} run." if run else "There are no runs yet."
+    notice(f"This page looks inside a {wanted}. {reason}")
+    fitting = [name for name, state in listing.runs.items() if state.recipe.agent == agent]
+    with st.container(horizontal=True):
+        for name in fitting[:3]:
+            kind = "primary" if name == fitting[0] else "secondary"
+            st.button(f"Open {code(name)}", key=f"open/{name}", type=kind, on_click=sidebar.show_run, args=[name])
+        if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:"):
+            start_another(agent)
+    st.stop()
+
+
+def start_another(agent: str | None = None) -> None:
+    """Go to the form for a new run."""
+    st.session_state["new run"] = agent or "nec"
+    st.switch_page(LAB)
+
+
+def _choose_run() -> Visit:
+    names = sidebar.folder_names()
+    listing, run = list_runs(runs_root()), None
+    messages = st.container()
+    with st.sidebar:
+        name, complaint = sidebar.pick_run(listing)
+    with messages, errors_shown():
+        if complaint:
+            notice(complaint, "warning")
+        run = view_of(runs_root() / name).refresh() if name else None
+    with st.sidebar:
+        sidebar.follow(run, names)
+        if read_only():
+            st.caption(":material/visibility: Read-only, since this server listens on the network.")
+        elif run and st.button("New run", icon=":material/add:", width="stretch"):
+            start_another(run.state.recipe.agent)
+        if listing.unreadable:
+            with st.expander(f"Skipped folders ({len(listing.unreadable)})"):
+                st.text("\n\n".join(list(listing.unreadable.values())[:20]))
+    return Visit(listing, run)

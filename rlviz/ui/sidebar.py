@@ -1,0 +1,86 @@
+"""The sidebar of every page: the run picker, the run's status and its main sliders."""
+
+from contextlib import suppress
+from html import escape
+
+import streamlit as st
+
+from rlviz.errors import unknown
+from rlviz.store.runs import Listing
+from rlviz.ui.controls import live_slider
+from rlviz.ui.live import REFRESH_SECONDS
+from rlviz.ui.server import runs_root
+from rlviz.ui.text import errors_shown
+from rlviz.ui.view import RunView
+
+RESTING_SECONDS = 1.5
+
+
+def show_run(name: str | None) -> None:
+    """Pick a run at the next rerun of the whole page. With None, the newest."""
+    st.session_state["wanted run"] = name
+
+
+def pick_run(listing: Listing) -> tuple[str | None, str]:
+    """The chosen run, and a complaint if the URL named one that cannot be shown."""
+    asked = st.session_state.pop("wanted run", st.session_state.get("run") or st.query_params.get("run"))
+    complaint = ""
+    if asked and asked not in listing.runs:
+        complaint = listing.unreadable.get(asked) or str(unknown("run", asked, listing.runs))
+    if not listing.runs:
+        return None, complaint
+    name = asked if asked in listing.runs else next(iter(listing.runs))
+    if "run" not in st.session_state and name != st.query_params.get("run"):
+        st.query_params["run"] = name  # Streamlit leaves a widget's first value out of the URL.
+    if name != st.session_state.get("run"):
+        st.session_state["run"] = name
+    names = list(listing.runs)
+    st.selectbox("Run", names, None, key="run", bind="query-params", required=True, label_visibility="collapsed")
+    return name, complaint
+
+
+def follow(run: RunView | None, names: set[str]) -> None:
+    """Keep the sidebar up to date, and rerun the page when runs come or go, or the chosen one starts or ends."""
+    drawn = _phase(run)
+
+    @st.fragment(run_every=REFRESH_SECONDS if run and run.state.live else RESTING_SECONDS)
+    def heartbeat() -> None:
+        if folder_names() != names:
+            st.rerun()
+        if run is None:
+            return
+        with errors_shown():
+            if _phase(run.refresh()) != drawn:
+                st.rerun()
+            run.folder.watch()
+            _status(run)
+            for name, declared in run.state.kind.settings.declarations().items():
+                if declared.about.slider:
+                    live_slider(run, name)
+
+    heartbeat()
+
+
+def folder_names() -> set[str]:
+    with suppress(OSError):
+        return {path.name for path in runs_root().iterdir() if not path.name.startswith(".")}
+    return set()
+
+
+def badge(status: str) -> str:
+    return f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
+
+
+def _phase(run: RunView | None) -> object:
+    """All that the resting parts of a page depend on."""
+    return run and (run.state.live or (run.state.status, run.state.step, run.state.epoch))
+
+
+def _status(run: RunView) -> None:
+    state = run.state
+    lines = [
+        f"{badge(state.status)} at step {state.step:,}",
+        escape(state.kind.title),
+        escape(f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed} · {state.device.upper()}"),
+    ]
+    st.html(f'<div class="rl-status">{"".join(f"<div>{line}</div>" for line in lines)}</div>')

@@ -1,0 +1,151 @@
+// One Plotly node for each chart key. It outlives reruns and remounts, and with it the zoom, legend and hover.
+const charts = new Map();
+let plotly;
+
+function loadPlotly(url) {
+  return (plotly ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: url, onload: resolve, onerror: reject });
+    document.head.append(script);
+  }));
+}
+
+function template(element) {
+  const style = getComputedStyle(element);
+  const [color, grid, paper, family] = ["text-color", "border-color", "background-color", "font"].map((name) =>
+    style.getPropertyValue(`--st-${name}`).trim(),
+  );
+  const axis = {
+    gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true,
+    tickfont: { color: "#8690a2", size: 11 }, title: { standoff: 6, font: { color: "#8690a2", size: 12 } },
+    spikecolor: "#8690a2", spikethickness: -2, spikedash: "solid",
+  };
+  return {
+    layout: {
+      font: { color, family, size: 12 },
+      paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
+      margin: { l: 52, r: 10, t: 10, b: 38 },
+      xaxis: { ...axis, showgrid: false, showline: true, zeroline: false }, yaxis: axis,
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", bgcolor: "rgba(0,0,0,0)", font: { size: 11 } },
+      hoverlabel: { bgcolor: paper, bordercolor: grid, font: { color, family }, namelength: 40 },
+      modebar: { bgcolor: paper, color: "#8690a2", activecolor: color },
+      newselection: { line: { color } },
+    },
+  };
+}
+
+class Chart {
+  constructor(key) {
+    this.card = Object.assign(document.createElement("figure"), { className: "rl-card" });
+    this.card.dataset.chart = key;
+    this.card.innerHTML = '<h4></h4><div class="rl-plot"><div></div><span></span></div><figcaption></figcaption>';
+    [this.plot, this.empty] = this.card.children[1].children;
+    this.drawing = Promise.resolve();
+    this.plot.addEventListener("pointerdown", (event) => this.press(event), true);
+    this.plot.addEventListener("mousemove", (event) => (this.hover = event));
+    this.plot.addEventListener("mouseleave", () => (this.hover = null));
+    this.sizes = new ResizeObserver(() => this.plot.clientWidth !== this.width && this.draw());
+    this.sizes.observe(this.plot);
+  }
+
+  show({ data, parentElement, setStateValue }) {
+    this.data = data;
+    this.send = (name, value) => setStateValue(name, { ...value, nonce: Math.random() });
+    const [title, frame, help] = this.card.children;
+    title.textContent = data.title;
+    help.textContent = data.help;
+    frame.style.height = `${data.height}px`;
+    frame.classList.toggle("rl-empty", !data.figure.data.length);
+    this.empty.textContent = data.figure.data.length ? "" : data.empty;
+    if (this.card.parentNode !== parentElement) parentElement.append(this.card);
+    this.draw();
+  }
+
+  // Draws are queued, and a slow browser skips to the newest data. A redraw in mid-drag would end the drag.
+  draw() {
+    if (this.queued) return;
+    this.queued = true;
+    this.drawing = this.drawing.then(async () => {
+      await loadPlotly(this.data.plotly);
+      this.queued = false;
+      if (!this.pressed && this.plot.clientWidth) await this.react(this.data);
+    }).catch(console.error);
+  }
+
+  async react({ figure, view, height, token, selects }) {
+    const { data, layout } = structuredClone(figure); // Plotly writes the user's zoom into what it is given.
+    const first = !this.plot.on;
+    this.width = this.plot.clientWidth;
+    await Plotly.react(
+      this.plot,
+      data,
+      { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(this.card), uirevision: view, width: this.width, height },
+      {
+        displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize",
+        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", "toImage"]],
+      },
+    );
+    this.token = this.card.dataset.token = token;
+    if (first) {
+      this.plot.on("plotly_selected", (event) => this.select(event));
+      this.plot.on("plotly_deselect", () => this.data.selects && this.send("select", {}));
+    }
+    if (this.hover) {
+      const { clientX, clientY } = this.hover;
+      document.elementFromPoint(clientX, clientY)?.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY, bubbles: true }));
+    }
+  }
+
+  press(down) {
+    if (down.button) return;
+    clearTimeout(this.thaw);
+    this.pressed = true;
+    this.selecting = ["lasso", "select"].includes(this.plot._fullLayout?.dragmode);
+    const released = new AbortController();
+    const release = (up) => {
+      released.abort();
+      const still = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 5;
+      if (still) this.selecting = false;
+      if (still && this.data.clicks && down.target.matches(".nsewdrag")) this.click(down);
+      // Plotly ends its gesture a moment after the mouseup that follows.
+      this.thaw = setTimeout(() => ((this.pressed = false), this.draw()), 250);
+    };
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { capture: true, signal: released.signal });
+  }
+
+  // plotly_click needs a hover that a redraw may just have cleared, so the server is told the place instead.
+  click({ target, clientX, clientY }) {
+    const { xaxis, yaxis } = this.plot._fullLayout._plots[target.dataset.subplot];
+    const box = target.getBoundingClientRect();
+    const [left, top] = [clientX - box.left, clientY - box.top];
+    const [x, y] = [xaxis.p2c(left), yaxis.p2c(top)];
+    const scale = { x_per_pixel: Math.abs(xaxis.p2c(left + 1) - x), y_per_pixel: Math.abs(yaxis.p2c(top + 1) - y) };
+    this.send("click", { x, y, ...scale, token: this.token });
+  }
+
+  // Plotly announces a kept selection again after each redraw. Only the user's own gesture counts.
+  select(event) {
+    if (!this.selecting || !this.data.selects) return;
+    const { lassoPoints, range } = event ?? {};
+    const box = range && { x: [0, 1, 1, 0].map((i) => range.x[i]), y: [0, 0, 1, 1].map((i) => range.y[i]) };
+    const corners = lassoPoints ?? box;
+    if (!corners) return;
+    this.selecting = false;
+    this.send("select", { x: [...corners.x], y: [...corners.y], token: this.token });
+  }
+
+  async dropIfUnused(key) {
+    await this.drawing;
+    if (this.card.isConnected || charts.get(key) !== this) return;
+    charts.delete(key);
+    this.sizes.disconnect();
+    window.Plotly?.purge(this.plot);
+  }
+}
+
+export default function (component) {
+  const { key } = component.data;
+  if (!charts.has(key)) charts.set(key, new Chart(key));
+  const chart = charts.get(key);
+  chart.show(component);
+  return () => setTimeout(() => chart.dropIfUnused(key), 2000);
+}

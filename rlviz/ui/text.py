@@ -1,0 +1,43 @@
+"""Showing text that came from a user or a run. Streamlit's labels and alerts would read it as Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+from rlviz.errors import RlvizError
+
+
+def notice(text: str, kind: Literal["info", "warning", "error"] = "info") -> None:
+    role = "alert" if kind == "error" else "note"
+    st.html(f'<div class="rl-notice rl-{kind}" role="{role}">{escape(text)}</div>')
+
+
+@contextmanager
+def errors_shown() -> Iterator[None]:
+    """A mistake inside the block ends it, and shows as its message."""
+    try:
+        yield
+    except RlvizError as error:
+        notice(str(error), "error")
+
+
+def code(text: str) -> str:
+    """Markdown that shows `text` as it is, for labels and captions."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(text.splitlines())} {fence}"
+
+
+def stats(values: Mapping[str, str]) -> None:
+    """A row of large figures, each under its label."""
+    tiles = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>" for label, value in values.items())
+    st.html(f'<dl class="rl-stats">{tiles}</dl>')
+
+
+def facts(values: Mapping[str, str]) -> None:
+    """A compact list of names and values."""
+    rows = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in values.items())
+    st.html(f'<dl class="rl-facts">{rows}</dl>')

@@ -1,0 +1,112 @@
+"""The dashboard in Chromium, from a real server on a free loopback port."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import list_runs
+from tests.ui.sample_runs import add_run  # noqa: F401
+
+REPOSITORY = Path(__file__).parents[2]
+PATIENCE = 90
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "Waited in vain."
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def serving(runs, log):
+    """The URL of a new `rlviz ui`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "rlviz", "ui", "--runs", str(runs), "--port", str(port), "--no-browser"]
+    with log.open("w") as output:
+        process = subprocess.Popen(command, cwd=REPOSITORY, stdout=output, stderr=output)
+    try:
+        wait_until(lambda: "URL:" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def served_runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("served")
+
+
+@pytest.fixture(scope="session")
+def server(chromium, served_runs, tmp_path_factory):
+    with serving(served_runs, tmp_path_factory.mktemp("server") / "log") as url:
+        yield url
+
+
+@pytest.fixture
+def cold_server(chromium, runs, tmp_path):
+    """A server of the same runs that nobody has visited yet."""
+    with serving(runs, tmp_path / "log") as url:
+        yield url
+
+
+@pytest.fixture
+def runs(served_runs):
+    """The served folder of runs. It is empty for each test, and runs left training are stopped."""
+    yield served_runs
+    for name in list_runs(served_runs).runs:
+        folder = RunFolder(served_runs / name)
+        folder.log.send({"stop": None})
+        wait_until(lambda folder=folder: not folder.state().live)
+    for path in served_runs.iterdir():
+        shutil.rmtree(path)
+
+
+@pytest.fixture
+def until():
+    """`until(condition)` polls, and returns the first true result."""
+    return wait_until
+
+
+@pytest.fixture
+def page(chromium, server, runs):
+    """A tab in which `page.goto("/memory?run=nec")` works. A script error or an outside request fails the test."""
+    context = chromium.new_context(base_url=server, viewport={"width": 1400, "height": 1000})
+    context.set_default_timeout(PATIENCE * 1000)
+    faults = []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("console", lambda line: line.type == "error" and not _is_probe(line) and faults.append(line.text))
+    local = ("http://127.0.0.1:", "blob:", "data:")
+    context.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    yield context.new_page()
+    context.close()
+    assert not faults
+
+
+def _is_probe(line):
+    """On a deep link, Streamlit looks for its server under the page's path too, and gets a 404."""
+    return line.location["url"].endswith(("/_stcore/health", "/_stcore/host-config"))

@@ -1,0 +1,47 @@
+"""The pages without a browser: `visit` runs one in Streamlit's AppTest."""
+
+import json
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from rlviz.ui import server
+from tests.ui.sample_runs import add_run  # noqa: F401
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """The dashboard's folder of runs, empty at first."""
+    monkeypatch.setenv(server.RUNS_VARIABLE, str(tmp_path / "runs"))
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def visit(runs):
+    """`visit("memory", run="nec")` gives the page's AppTest. Keywords go into the URL."""
+
+    def open_page(page="lab", **query):
+        app = AppTest.from_file(str(server.APP), default_timeout=120)
+        app.query_params.update(query)
+        app.switch_page(f"pages/{page}.py").run()
+        assert not app.exception
+        return app
+
+    return open_page
+
+
+@pytest.fixture
+def charts():
+    """`charts(app)` gives what each live chart was sent, by its key."""
+
+    def read(app):
+        sent = [one.proto for one in app.get("bidi_component") if one.proto.component_name == "rlviz_chart"]
+        return {data["key"]: data for data in (json.loads(proto.json) for proto in sent)}
+
+    return read
+
+
+@pytest.fixture
+def markup():
+    """`markup(app)` gives all the HTML on the page: notices, figures and acknowledgements."""
+    return lambda app: "\n".join(one.proto.body for one in app.get("html"))
