@@ -56,10 +56,8 @@ def loss_terms(
 ) -> Terms:
     """`hidden` is what the heads read for each decision, or for the first few."""
     mean, spread = network.value.units()
-    masks, actions, advantage, target = (
-        torch.from_numpy(column[: len(hidden)]).to(hidden.device)
-        for column in (batch.masks, batch.actions, np.float32(advantages), np.float32((returns - mean) / spread))
-    )
+    columns = batch.masks, batch.actions, advantages.astype(np.float32), ((returns - mean) / spread).astype(np.float32)
+    masks, actions, advantage, target = (torch.from_numpy(one[: len(hidden)]).to(hidden.device) for one in columns)
     log_policy = log_probabilities(network.logits(hidden), masks)
     return Terms(
         policy_loss=-advantage * log_policy.gather(1, actions[:, None])[:, 0],

@@ -42,7 +42,8 @@ class Track:
 
     @classmethod
     def restore(cls, state: Tree) -> Self:
-        return cls(**state | {name: list(state[name]) for name in _COLUMNS})
+        columns: Tree = {name: list(state[name]) for name in _COLUMNS}
+        return cls(**state | columns)
 
 
 class Batch:
