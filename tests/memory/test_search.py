@@ -4,7 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlviz.memory.search import batched, make_search
+from rlviz.errors import RlvizError
+from rlviz.memory.search import batched, cpu, make_search
 
 ENGINES = ["cpu", "batched", pytest.param("cuda", marks=pytest.mark.cuda)]
 engines = pytest.mark.parametrize("engine", ENGINES)
@@ -24,12 +25,8 @@ SHAPES = {
     "surface": surface,
     "gaussian": lambda rng, count, size: rng.normal(size=(count, size)),
     "far cluster": lambda rng, count, size: 1000 + 1e-3 * rng.normal(size=(count, size)),
-    "far clusters": lambda rng, count, size: (
-        1000 * rng.integers(-1, 2, (count, 1)) + 1e-4 * surface(rng, count, size)
-    ),
-    "duplicates": lambda rng, count, size: surface(np.random.default_rng(1), 7, size)[
-        rng.integers(7, size=count)
-    ],
+    "far clusters": lambda rng, count, size: 1000 * rng.integers(-1, 2, (count, 1)) + 1e-4 * surface(rng, count, size),
+    "duplicates": lambda rng, count, size: surface(np.random.default_rng(1), 7, size)[rng.integers(7, size=count)],
     "lattice": lambda rng, count, size: rng.integers(3, size=(count, size)),
     "tiny": lambda rng, count, size: 1e-22 * rng.normal(size=(count, size)),
     "huge": lambda rng, count, size: 1e19 * (1 + 0.1 * rng.normal(size=(count, size))),
@@ -48,9 +45,7 @@ class Memory:
         self.search = (batched.BatchedSearch if engine == "batched" else make_search)(self.keys, self.ids)
 
     def draw(self, count):
-        return torch.tensor(SHAPES[self.shape](self.rng, count, self.size), dtype=torch.float32).to(
-            self.keys.device
-        )
+        return torch.tensor(SHAPES[self.shape](self.rng, count, self.size), dtype=torch.float32).to(self.keys.device)
 
     def filled(self, count):
         rows = np.flatnonzero(self.ids >= 0)
@@ -106,9 +101,7 @@ class Memory:
         for right, found, chosen in zip(expected, every, one, strict=True):
             assert found.device == chosen.device == self.keys.device
             np.testing.assert_array_equal(found.cpu(), right, strict=True)
-            np.testing.assert_array_equal(
-                chosen.cpu(), right[np.arange(len(queries)), actions, None], strict=True
-            )
+            np.testing.assert_array_equal(chosen.cpu(), right[np.arange(len(queries)), actions, None], strict=True)
 
 
 changes = st.tuples(
@@ -133,3 +126,93 @@ def test_equals_a_naive_search_through_any_changes(engine, shape, size, actions,
     for change, count in steps:
         getattr(memory, change)(count)
         memory.check(k)
+
+
+@engines
+@pytest.mark.parametrize(("shape", "size"), [("surface", 8), ("gaussian", 48), ("far clusters", 40), ("duplicates", 8)])
+def test_equals_a_naive_search_in_a_large_memory(engine, shape, size):
+    memory = Memory(engine, shape, capacity=9001, size=size)
+    memory.append(9001, action=0)
+    memory.append(5, action=1)
+    memory.remove(500)
+    memory.check(k=16, batch=6)
+
+
+@engines
+def test_nearest_two_of_three_by_hand(engine):
+    memory = Memory(engine, capacity=4, size=1)
+    memory.keys[:, :, 0] = torch.tensor([[2.0, 0.5, 0.0, 1.0], [0.5, 0.5, 3.0, 0.5]])
+    memory.ids[:] = [[0, -1, 7, 3], [-1, -1, 1, -1]]  # the empty slots hold the query itself
+    memory.search.reset()
+    rows, distances = memory.search.nearest(memory.keys.new_tensor([[0.5]]), 2)
+    assert rows.tolist() == [[[3, 2], [6, -1]]]
+    assert distances.tolist() == [[[0.25, 0.25], [6.25, np.inf]]]
+
+
+@engines
+def test_an_empty_memory_has_no_neighbours(engine):
+    memory = Memory(engine)
+    rows, distances = memory.search.nearest(memory.draw(3), 50)
+    assert rows.shape == distances.shape == (3, 2, 50)
+    assert (rows == -1).all()
+    assert (distances == np.inf).all()
+
+
+@engines
+@pytest.mark.parametrize("shape", ["surface", "gaussian"])
+def test_an_empty_batch_has_an_empty_answer(engine, shape):
+    memory = Memory(engine, shape, size=48)
+    memory.append(300)
+    assert memory.search.nearest(memory.draw(0), 5)[0].shape == (0, 2, 5)
+    assert memory.search.nearest(memory.draw(0), 5, np.empty(0, np.int64))[1].shape == (0, 1, 5)
+
+
+@engines
+@pytest.mark.parametrize("shape", ["surface", "gaussian"])
+def test_answers_do_not_depend_on_history_or_batch(engine, shape, monkeypatch):
+    monkeypatch.setattr(batched, "BUDGET", 1 << 19)
+    monkeypatch.setattr(cpu, "LARGE_BATCH", 150)
+    memory = Memory(engine, shape, size=48)
+    for _ in range(20):
+        memory.append(30)
+        memory.move(30)
+        memory.overwrite(10)
+        memory.search.nearest(memory.draw(1), 16)
+    queries = memory.draw(300)
+    worn = memory.search.nearest(queries, 16)
+    fresh = type(memory.search)(memory.keys, memory.ids)
+    parts = [fresh.nearest(part, 16) for part in queries.split([1, 2, 97, 200])]
+    for whole, pieces in zip(worn, zip(*parts, strict=True), strict=True):
+        assert torch.equal(whole, torch.cat(pieces))
+
+
+@engines
+def test_stays_exact_when_matrix_products_are_rounded(engine, monkeypatch, request):
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("medium")
+    monkeypatch.setitem(SHAPES, "offset", lambda rng, count, size: 50 + rng.normal(size=(count, size)))
+    memory = Memory(engine, "offset", capacity=2048, size=64)
+    memory.append(2048)
+    memory.check(k=16, batch=16)
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "actions"),
+    [
+        ((2, 7), 1, None),
+        ((8,), 1, None),
+        ((2, 8), 0, None),
+        ((2, 8), 1, [0, 2]),
+        ((2, 8), 1, [-1, 0]),
+        ((2, 8), 1, [0]),
+    ],
+)
+def test_requests_that_would_read_outside_the_arrays_are_refused(shape, k, actions):
+    with pytest.raises(RlvizError, match="A search needs"):
+        Memory("cpu").search.nearest(torch.zeros(shape), k, actions and np.array(actions))
+
+
+@pytest.mark.parametrize("row", [-1, 1200])
+def test_rows_outside_the_memory_are_refused(row):
+    with pytest.raises(RlvizError, match="outside"):
+        Memory("cpu").search.changed(np.array([3, row]))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, inf
 
-from rlviz.memory.search.products import find_extents, product_error
+from rlviz.memory.search.products import UNDERFLOW, find_extents, product_error
 
 GROUP = 32  # bounds that compete as one, by their minimum, in the first round of selection
 BUDGET = 1 << 27  # elements in the largest temporary tensor, unless one query alone needs more
@@ -17,6 +17,8 @@ HUGE = 1e37  # squared norms past this could overflow the product, and get no bo
 
 
 class BatchedSearch:
+    """A `Search` on any device, with no index: it keeps only each key's id and norm."""
+
     def __init__(self, keys: Tensor, ids: np.ndarray) -> None:
         self._keys, self._host_ids = keys, ids
         self._ids = torch.empty(ids.shape, dtype=torch.int64, device=keys.device)
@@ -30,22 +32,26 @@ class BatchedSearch:
 
     def changed(self, rows: np.ndarray) -> None:
         self._extend(int((rows % self._ids.shape[1]).max(initial=-1)) + 1)
-        both = torch.from_numpy(np.stack([rows, self._host_ids.take(rows)]))
-        at, ids = both.to(self._ids.device, non_blocking=True)
+        at, ids = self._send(np.stack([rows, self._host_ids.take(rows)]))
         self._ids.view(-1)[at] = ids
         self._norms.view(-1)[at] = _norms(self._keys.flatten(0, 1)[at], ids)
 
     def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        queries = queries.detach()
+        queries, count = queries.detach(), len(self._keys)
         if actions is None:
-            return self._search(queries, k, slice(None), 2 * k + 8)
-        rows, distances = self._missing(len(queries), 1, k)
-        for action in np.unique(actions).tolist():
-            asking = torch.from_numpy(np.flatnonzero(actions == action)).to(queries.device, non_blocking=True)
-            rows[asking], distances[asking] = self._search(
-                queries[asking], k, slice(action, action + 1), 2 * k + 8
-            )
-        return rows, distances
+            rows, distances = self._search(queries.expand(count, -1, -1), k, 2 * k + 8)
+            return rows.transpose(0, 1).contiguous(), distances.transpose(0, 1).contiguous()
+        # Each action gets a queue of its own queries. The first query pads the shorter queues.
+        batch = np.arange(len(actions))
+        turns = (actions[:, None] == np.arange(count)).cumsum(axis=0)[batch, actions] - 1
+        queues = np.zeros((count, turns.max(initial=-1) + 1), np.int64)
+        queues[actions, turns] = batch
+        rows, distances = self._search(queries[self._send(queues)], k, 2 * k + 8)
+        at = self._send(actions * queues.shape[1] + turns)
+        return rows.flatten(0, 1)[at, None], distances.flatten(0, 1)[at, None]
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._keys.device, non_blocking=True)
 
     def _extend(self, extent: int) -> None:
         extent = min(extent + -extent % GROUP, self._ids.shape[1])
@@ -55,42 +61,38 @@ class BatchedSearch:
             self._norms[new] = _norms(self._keys[new], self._ids[new])
             self._extent = extent
 
-    def _missing(self, *shape: int) -> tuple[Tensor, Tensor]:
-        return self._ids.new_full(shape, -1), self._keys.new_full(shape, inf)
-
-    def _search(self, queries: Tensor, k: int, actions: slice, shortlist: int) -> tuple[Tensor, Tensor]:
-        columns, shortlist = len(self._ids[actions]), min(shortlist, self._extent)
-        if not len(queries) or not shortlist:
-            return self._missing(len(queries), columns, k)
-        step = max(1, BUDGET // (columns * max(self._extent, 4 * shortlist * queries.shape[1])))
-        if len(queries) > step:
-            parts = [self._search(part, k, actions, shortlist) for part in queries.split(step)]
-            return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
-        slots, beyond = self._shortlist(queries, actions, shortlist)
-        rows, distances = self._rank(queries, (slots + self._first_rows[actions]).transpose(0, 1), k)
+    def _search(self, queries: Tensor, k: int, shortlist: int) -> tuple[Tensor, Tensor]:
+        """Rows and distances [actions, batch, k] for queries [actions, batch, key_size]."""
+        (actions, batch, key_size), shortlist = queries.shape, min(shortlist, self._extent)
+        if not batch or not shortlist:
+            return self._ids.new_full((actions, batch, k), -1), queries.new_full((actions, batch, k), inf)
+        step = max(1, BUDGET // (actions * max(self._extent, 4 * shortlist * key_size)))
+        if batch > step:
+            parts = [self._search(part, k, shortlist) for part in queries.split(step, dim=1)]
+            return torch.cat([part[0] for part in parts], dim=1), torch.cat([part[1] for part in parts], dim=1)
+        slots, beyond = self._shortlist(queries, shortlist)
+        rows, distances = self._rank(queries, slots + self._first_rows, k)
         if shortlist < self._extent:
-            sure = ((distances[..., -1] < beyond) | (beyond == inf)).all(dim=1)
-            again = (~sure).nonzero()[:, 0]  # the one wait for the device
+            sure = (distances[..., -1] < beyond) | (beyond == inf)
+            again = np.flatnonzero(~sure.cpu().numpy().all(axis=0))  # the one wait for the device
             if len(again):
-                rows[again], distances[again] = self._search(queries[again], k, actions, 8 * shortlist)
+                rows[:, again], distances[:, again] = self._search(queries[:, again], k, 8 * shortlist)
         return rows, distances
 
-    def _shortlist(self, queries: Tensor, actions: slice, count: int) -> tuple[Tensor, Tensor]:
-        """The slots [actions, batch, count] with the lowest bounds, and a bound [batch, actions] on the rest."""
-        keys, norms = self._keys[actions, : self._extent], self._norms[actions, None, : self._extent]
-        shrink = 1 - product_error(keys)
-        products = torch.bmm(queries.expand(len(keys), -1, -1), keys.mT)
-        bounds = torch.add(shrink / 2 * norms, products, alpha=-1, out=products).nan_to_num_(inf, inf, -inf)
+    def _shortlist(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The `count` slots with the lowest bounds, and a bound on the distances of the rest."""
+        keys, norms = self._keys[:, : self._extent], self._norms[:, None, : self._extent]
+        shrink, products = 1 - product_error(keys), torch.bmm(queries, keys.mT)
+        bounds = torch.add(shrink * norms, products, alpha=-2, out=products).nan_to_num_(inf, inf, -inf)
         lowest, slots = _lowest(bounds, count)
-        own = queries.square().sum(dim=1)
-        beyond = 2 * lowest.amax(dim=-1) + shrink * own - 1e-36
-        return slots, beyond.where(own < HUGE, -inf).T
+        own = queries.square().sum(dim=-1)
+        return slots, (lowest.amax(dim=-1) + shrink * own - UNDERFLOW).where(own < HUGE, -inf)
 
     def _rank(self, queries: Tensor, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """The k nearest of the given rows [batch, actions, count], by exact distance and then by id."""
+        """The k nearest of the given rows [actions, batch, count], by exact distance and then by id."""
         ids, by_id = self._ids.take(rows).sort()
         rows = rows.gather(-1, by_id)
-        differences = self._keys.flatten(0, 1)[rows] - queries.double()[:, None, None]
+        differences = self._keys.flatten(0, 1)[rows] - queries.double()[:, :, None]
         distances = differences.square_().sum(dim=-1).float().nan_to_num_(inf, inf).masked_fill_(ids < 0, inf)
         distances, order = distances.sort(stable=True)
         rows = rows.gather(-1, order).masked_fill_(distances == inf, -1)
@@ -109,9 +111,7 @@ def _lowest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
         return values.topk(count, largest=False, sorted=False)
     groups = size // GROUP
     minima = values[..., : groups * GROUP].unflatten(-1, (GROUP, groups)).amin(dim=-2)
-    members = _lowest(minima, count)[1][..., None] + torch.arange(
-        0, groups * GROUP, groups, device=values.device
-    )
+    members = _lowest(minima, count)[1][..., None] + torch.arange(0, groups * GROUP, groups, device=values.device)
     rest = torch.arange(groups * GROUP, size, device=values.device).expand(*values.shape[:-1], -1)
     members = torch.cat([members.flatten(-2), rest], dim=-1)
     lowest, at = values.gather(-1, members).topk(count, largest=False, sorted=False)

@@ -4,16 +4,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlviz.errors import RlvizError
 from rlviz.memory.search import kernels
-from rlviz.memory.search.products import find_extents, product_error
-from rlviz.memory.search.tree import plant, principal_axes
+from rlviz.memory.search.products import UNDERFLOW, find_extents, product_error
+from rlviz.memory.search.tree import leaf_order, plant, principal_axes
 
 EVERY_ACTION = np.empty(0, np.int64)
 CHANGES_PER_KEY = 32  # before the index is built anew, since boxes only ever grow
+LARGE_BATCH = 8192  # from here on, it pays to answer nearby queries one after another
 QUERY_BLOCK, KEY_BLOCK = 128, 4096  # a block of products stays in the cache
 
 
 class CpuSearch:
+    """A `Search` that builds its index when a query first needs it."""
+
     def __init__(self, keys: Tensor, ids: np.ndarray) -> None:
         self._actions, self._capacity, self._key_size = keys.shape
         self._keys = keys.numpy().reshape(-1, self._key_size)
@@ -28,7 +32,8 @@ class CpuSearch:
 
     def changed(self, rows: np.ndarray) -> None:
         rows = np.ascontiguousarray(rows, np.int64).ravel()
-        kernels.extend(self._extents, rows, self._capacity)
+        if not kernels.extend(self._extents, rows, self._capacity):
+            raise RlvizError(f"A changed row lies outside the memory's {len(self._ids)} rows.")
         self._changes_left -= len(rows)
         if self._changes_left <= 0:
             return
@@ -38,23 +43,30 @@ class CpuSearch:
             self._changes_left = 0
 
     def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
+        points = np.ascontiguousarray(queries.numpy(force=True), np.float32)
+        self._check(points, k, actions)
         if self._changes_left <= 0:
             self._build()
-        points = np.ascontiguousarray(queries.numpy(force=True))
         shape = len(points), self._actions if actions is None else 1, k
         rows, distances = np.empty(shape, np.int64), np.empty(shape, np.float32)
         if self._tree is None:
             self._scan(points, actions, rows, distances)
         else:
-            actions = EVERY_ACTION if actions is None else np.ascontiguousarray(actions, np.int64)
-            kernels.search_tree(self._tree, self._keys, self._ids, points, actions, rows, distances)
+            order = np.arange(len(points)) if len(points) < LARGE_BATCH else leaf_order(points, self._tree.axes)
+            asked = EVERY_ACTION if actions is None else np.ascontiguousarray(actions, np.int64)
+            kernels.search_tree(self._tree, self._keys, self._ids, points, order, asked, rows, distances)
         return torch.from_numpy(rows), torch.from_numpy(distances)
+
+    def _check(self, queries: np.ndarray, k: int, actions: np.ndarray | None) -> None:
+        """The kernels check no index, so a wrong request would read outside the arrays."""
+        if queries.shape[1:] != (self._key_size,) or k < 1:
+            raise RlvizError(f"A search needs queries [batch, {self._key_size}] and k of 1 or more.")
+        if actions is not None and (len(actions) != len(queries) or (actions // self._actions).any()):
+            raise RlvizError(f"A search needs one action from 0 to {self._actions - 1} for each query.")
 
     def _build(self) -> None:
         starts = range(0, len(self._ids), self._capacity)
-        filled = [
-            s + np.flatnonzero(self._ids[s : s + n] >= 0) for s, n in zip(starts, self._extents, strict=True)
-        ]
+        filled = [s + np.flatnonzero(self._ids[s : s + n] >= 0) for s, n in zip(starts, self._extents, strict=True)]
         rows = np.concatenate(filled)
         if frame := principal_axes(self._keys, rows):
             self._tree = plant(self._keys, self._ids, filled, *frame)
@@ -66,12 +78,9 @@ class CpuSearch:
     def _measure(self, rows: np.ndarray) -> None:
         for start in range(0, len(rows), KEY_BLOCK):
             block = rows[start : start + KEY_BLOCK]
-            keys = self._keys[block]
-            self._norms[block] = np.einsum("ij,ij->i", keys, keys, dtype=np.float64)
+            self._norms[block] = _norms(self._keys[block])
 
-    def _scan(
-        self, queries: np.ndarray, actions: np.ndarray | None, rows: np.ndarray, distances: np.ndarray
-    ) -> None:
+    def _scan(self, queries: np.ndarray, actions: np.ndarray | None, rows: np.ndarray, distances: np.ndarray) -> None:
         for action in range(self._actions):
             asking = np.arange(len(queries)) if actions is None else np.flatnonzero(actions == action)
             for start in range(0, len(asking), QUERY_BLOCK):
@@ -81,12 +90,21 @@ class CpuSearch:
 
     def _scan_action(self, queries: np.ndarray, action: int, k: int) -> tuple[np.ndarray, np.ndarray]:
         rows, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf, np.float32)
-        keys, first = torch.from_numpy(self._keys), action * self._capacity
-        shrink, end = 1 - product_error(keys), first + self._extents[action]
+        first, shrink = action * self._capacity, 1 - product_error(torch.from_numpy(queries))
+        end, query_norms = first + self._extents[action], shrink * _norms(queries) - UNDERFLOW
         for start in range(first, end, KEY_BLOCK):
             block = slice(start, min(start + KEY_BLOCK, end))
-            products = (torch.from_numpy(queries) @ keys[block].T).numpy()
-            kernels.search_products(
-                products, self._norms[block], shrink, start, self._keys, self._ids, queries, rows, distances
-            )
+            terms = _products(self._keys[block], queries), shrink * self._norms[block], query_norms
+            kernels.search_products(*terms, start, self._keys, self._ids, queries, rows, distances)
         return rows, distances
+
+
+def _norms(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)
+
+
+@np.errstate(all="ignore")
+def _products(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    if len(queries) == 1:  # torch takes nearly twice as long over one column
+        return np.vecdot(keys, queries)[:, None]
+    return (torch.from_numpy(keys) @ torch.from_numpy(queries).T).numpy()

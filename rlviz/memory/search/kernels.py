@@ -1,8 +1,9 @@
 """The compiled loops of the CPU search. They share a file because numba's cache watches only one.
 
-Here `keys` is [rows, key_size] and `ids` is [rows]. Nothing checks an index.
+Here `keys` is [rows, key_size] and `ids` is [rows]. The callers answer for every index.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,14 @@ from numba import njit
 
 LEAF = 32  # keys in a leaf
 AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
-FAR = 1e18  # coordinates are clamped here, which shortens no bound's reach and keeps squares finite
+FAR = 1e18  # clamping coordinates here keeps their squares finite, and can only lower a bound
 LARGEST = float(np.finfo(np.float32).max)
 
-# No kernel allocates, so reference counting is off: they compile and run about twice as fast.
-kernel = njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, fastmath=False)
-exact = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=False)
-rough = njit(
-    _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"}
-)
+# No kernel allocates, so reference counting (_nrt) is off. Only bounds may be summed in any order.
+compiled = partial(njit, _nrt=False, no_cfunc_wrapper=True, error_model="numpy", fastmath=False)
+kernel = compiled(cache=True)
+exact = compiled(no_cpython_wrapper=True)
+rough = compiled(no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
 
 
 class Tree(NamedTuple):
@@ -38,29 +38,33 @@ class Tree(NamedTuple):
     places: np.ndarray  # [rows]: 1 + the row's place, or 0
     point: np.ndarray  # [width]; this and the rest are scratch space
     bounds: np.ndarray  # [LEAF]
+    near: np.ndarray  # [LEAF] rows
     stack: np.ndarray  # [depth] nodes
     gaps: np.ndarray  # [depth]
 
 
 @exact
-def _offer(
-    key: np.ndarray, query: np.ndarray, row: int, ids: np.ndarray, rows: np.ndarray, distances: np.ndarray
-) -> None:
-    """Insert a row among the sorted neighbours if it belongs there. Every answer comes from here."""
+def _distance(key: np.ndarray, query: np.ndarray) -> np.float32:
+    """Every answer comes from here, summed in one order on every machine."""
     total = 0.0
     for i in range(len(key)):
         difference = np.float64(key[i]) - np.float64(query[i])
         total += difference * difference
-    distance = np.float32(total)
-    if not distance <= LARGEST:
+    return np.float32(total)
+
+
+@exact
+def _offer(row: int, distance: float, ids: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
+    """Insert a row among the sorted neighbours if it comes before the last."""
+    at, one = np.uint64(len(rows) - 1), np.uint64(1)  # unsigned, which spares a check for negative indices
+    if not (distance < distances[at] or (distance == distances[at] <= LARGEST and ids[row] < ids[rows[at]])):
         return
-    last = at = len(rows) - 1
-    while at >= 0 and (distance < distances[at] or (distance == distances[at] and ids[row] < ids[rows[at]])):
-        if at < last:
-            rows[at + 1], distances[at + 1] = rows[at], distances[at]
-        at -= 1
-    if at < last:
-        rows[at + 1], distances[at + 1] = row, distance
+    while at and distance <= distances[at - one]:
+        if distance == distances[at - one] and ids[row] > ids[rows[at - one]]:
+            break
+        rows[at], distances[at] = rows[at - one], distances[at - one]
+        at -= one
+    rows[at], distances[at] = row, distance
 
 
 @rough
@@ -102,19 +106,20 @@ def search_tree(
     keys: np.ndarray,
     ids: np.ndarray,
     queries: np.ndarray,
+    order: np.ndarray,
     actions: np.ndarray,
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Walk depth first, nearer child first, past every box and point beyond the k-th neighbour so far."""
-    point, bounds, stack, gaps = tree.point, tree.bounds, tree.stack, tree.gaps
+    point, bounds, near, stack, gaps = tree.point, tree.bounds, tree.near, tree.stack, tree.gaps
     first_leaf = tree.boxes.shape[1] // 2
-    for b in range(len(queries)):
+    for b in order:
         query = queries[b]
         _project(query, tree.centre, tree.axes, point)
         # Coordinates are rounded in proportion to their distance from the centre. With s that error,
         # (distance + s)² <= 1.001 distance² + 1001 s², and the factors below leave room to spare.
-        slack = 1e-36
+        slack = 1e-36  # squares below this underflow
         for i in range(len(query)):
             slack += 1e-10 * (query[i] - tree.centre[i]) * (query[i] - tree.centre[i])
         for column in range(rows.shape[1]):
@@ -135,20 +140,24 @@ def search_tree(
                 if gap > limit:
                     continue
                 _leaf_gaps(tree.points[action, node - first_leaf], point, bounds)
+                # Three loops rather than one, so that no mispredicted branch holds up the keys' loads.
+                count, leaf_rows = 0, tree.rows[action, (node - first_leaf) * LEAF :]
                 for lane in range(LEAF):
-                    if bounds[lane] <= limit:
-                        row = tree.rows[action, (node - first_leaf) * LEAF + lane]
-                        _offer(keys[row], query, row, ids, best_rows, best)
-                        reach = 1.002 * best[-1] + slack
-                        limit = np.float32(reach if reach < LARGEST else LARGEST)
+                    near[count] = leaf_rows[lane]
+                    count += bounds[lane] <= limit
+                for i in range(count):
+                    bounds[i] = _distance(keys[near[i]], query)
+                for i in range(count):
+                    _offer(near[i], bounds[i], ids, best_rows, best)
+                reach = 1.002 * best[-1] + slack
+                limit = np.float32(reach if reach < LARGEST else LARGEST)
 
 
 @kernel
 def place(tree: Tree, keys: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> bool:
     """Bring the rows' points up to date and grow the boxes above them. False when the places run out."""
     point, capacity = tree.point, len(ids) // len(tree.used)
-    for i in range(len(rows)):
-        row = rows[i]
+    for row in rows:
         action, at = row // capacity, tree.places[row] - 1
         # An entry that moved is still near its leaf. Another entry in its row may be anywhere.
         if at >= 0 and tree.ids[action, at] != ids[row]:
@@ -180,8 +189,8 @@ def place(tree: Tree, keys: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> bo
 @kernel
 def search_products(
     products: np.ndarray,
-    norms: np.ndarray,
-    shrink: float,
+    key_norms: np.ndarray,
+    query_norms: np.ndarray,
     first_row: int,
     keys: np.ndarray,
     ids: np.ndarray,
@@ -189,23 +198,23 @@ def search_products(
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Offer each key that |q|² + |h|² − 2 q·h, less its rounding error, does not rule out."""
-    for b in range(len(queries)):
-        query, best_rows, best = queries[b], rows[b], distances[b]
-        own = 0.0
-        for i in range(len(query)):
-            own += np.float64(query[i]) * np.float64(query[i])
-        limit = best[-1] + 1e-36 - shrink * own
-        for i in range(len(norms)):
-            if not shrink * norms[i] - 2.0 * products[b, i] > limit and ids[first_row + i] >= 0:
-                _offer(keys[first_row + i], query, first_row + i, ids, best_rows, best)
-                limit = best[-1] + 1e-36 - shrink * own
+    """Offer each key that |h|² + |q|² − 2 h·q does not rule out. The norms come reduced by its error."""
+    last = rows.shape[1] - 1
+    for i in range(len(products)):
+        row = first_row + i
+        if ids[row] >= 0:
+            for b in range(len(queries)):
+                if not key_norms[i] + query_norms[b] - 2.0 * products[i, b] > distances[b, last]:
+                    _offer(row, _distance(keys[row], queries[b]), ids, rows[b], distances[b])
 
 
 @kernel
-def extend(extents: np.ndarray, rows: np.ndarray, capacity: int) -> None:
-    """Keep each action's extent past the highest slot that it has used."""
-    for i in range(len(rows)):
-        action, slot = rows[i] // capacity, rows[i] % capacity
+def extend(extents: np.ndarray, rows: np.ndarray, capacity: int) -> bool:
+    """Keep each action's extent past the highest slot that it has used. False if a row does not exist."""
+    for row in rows:
+        action, slot = row // capacity, row % capacity
+        if not 0 <= action < len(extents):
+            return False
         if slot >= extents[action]:
             extents[action] = slot + 1
+    return True

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+UNDERFLOW = 1e-36  # what float32 may lose outright, however small the terms
+
 
 def find_extents(ids: np.ndarray) -> np.ndarray:
     """For each action, one past its highest filled slot."""

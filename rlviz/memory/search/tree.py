@@ -31,9 +31,7 @@ def principal_axes(keys: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np
     return centre, axes
 
 
-def plant(
-    keys: np.ndarray, ids: np.ndarray, filled: list[np.ndarray], centre: np.ndarray, axes: np.ndarray
-) -> Tree:
+def plant(keys: np.ndarray, ids: np.ndarray, filled: list[np.ndarray], centre: np.ndarray, axes: np.ndarray) -> Tree:
     """A tree over each action's filled rows, with spare leaves that take new keys in order of arrival."""
     actions, most = len(filled), max(map(len, filled))
     # Spare leaves are slow to search and replanting costs the whole fill: a square root balances the two.
@@ -50,19 +48,20 @@ def plant(
         places=np.zeros(len(ids), np.int32),
         point=np.empty(len(axes), np.float32),
         bounds=np.empty(LEAF, np.float32),
+        near=np.empty(LEAF, np.int64),
         stack=np.empty(depth + 1, np.int64),
         gaps=np.empty(depth + 1, np.float32),
     )
     for rows in filled:
-        points = torch.from_numpy(keys.take(rows, axis=0)) @ torch.from_numpy(axes[:AXES].T).float()
-        place(tree, keys, ids, rows[_leaf_order(points.nan_to_num_().clamp_(-FAR, FAR).numpy(), depth)])
+        place(tree, keys, ids, rows[leaf_order(keys.take(rows, axis=0), axes)])
     return tree
 
 
-def _leaf_order(points: np.ndarray, depth: int) -> np.ndarray:
+def leaf_order(keys: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """An order in which each node's run of places is split along its widest axis."""
-    order = np.arange(len(points))
-    for level in range(depth, 0, -1):
+    projected = torch.from_numpy(keys) @ torch.from_numpy(axes[:AXES].T).float()
+    points, order = projected.nan_to_num_().clamp_(-FAR, FAR).numpy(), np.arange(len(keys))
+    for level in range((len(keys) // LEAF).bit_length(), 0, -1):
         size = LEAF << level
         whole = len(order) - len(order) % size
         for nodes in order[:whole].reshape(-1, size), order[None, whole:]:
