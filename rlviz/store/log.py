@@ -78,13 +78,13 @@ class Log:
             db.executemany("INSERT INTO episodes VALUES (?, ?, ?, ?, ?)", episodes)
             db.executemany("INSERT INTO metrics (step, name, value) VALUES (?, ?, ?)", metrics)
 
-    def episodes(self, after: int = -1) -> list[tuple[int, int, float, int, float]]:
+    def episodes(self, after: int = -1, most: int = -1) -> list[tuple[int, int, float, int, float]]:
         """Rows of (episode, step, return, length, seconds) past a cursor."""
-        return self._rows("SELECT * FROM episodes WHERE id > ? ORDER BY id", after)
+        return self._rows("SELECT * FROM episodes WHERE id > ? ORDER BY id LIMIT ?", after, most)
 
-    def metrics(self, after: int = -1) -> list[tuple[int, int, str, float | None]]:
+    def metrics(self, after: int = -1, most: int = -1) -> list[tuple[int, int, str, float | None]]:
         """Rows of (id, step, name, value) past a cursor. SQLite gives NaN back as None."""
-        return self._rows("SELECT * FROM metrics WHERE id > ? ORDER BY id", after)
+        return self._rows("SELECT * FROM metrics WHERE id > ? ORDER BY id LIMIT ?", after, most)
 
     def changes(self, after: int = -1) -> list[Change]:
         """The changes in order. They have the ids 1, 2, 3 and so on, so a count serves as a cursor."""
