@@ -3,15 +3,20 @@
 import numpy as np
 
 
-def overestimation(chosen: np.ndarray, rewards: np.ndarray, tail: float, gamma: float) -> float:
-    """The mean of Q(s, a) less the discounted return that followed, over one episode.
+def returns_to_go(rewards: np.ndarray, tail: float, gamma: float) -> np.ndarray:
+    """The discounted return that followed each step of one episode.
 
     `tail` is the value of the state after the last step: 0 after a true ending, an estimate after a time limit.
     """
     returns = np.empty(len(rewards))
     for step in reversed(range(len(rewards))):
         tail = returns[step] = rewards[step] + gamma * tail
-    return float(np.mean(chosen - returns))
+    return returns
+
+
+def overestimation(chosen: np.ndarray, rewards: np.ndarray, tail: float, gamma: float) -> float:
+    """The mean of Q(s, a) less the discounted return that followed, over one episode."""
+    return float(np.mean(chosen - returns_to_go(rewards, tail, gamma)))
 
 
 def action_gaps(q: np.ndarray, masks: np.ndarray) -> np.ndarray:

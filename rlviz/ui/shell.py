@@ -1,7 +1,8 @@
 """What surrounds every page: navigation, the sidebar, and the choice of a run."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -39,6 +40,8 @@ def main() -> None:
     st.logo(str(STATIC / "logo.svg"), icon_image=str(STATIC / "icon.svg"))
     st.html(STATIC / "style.css")
     serve_plotly()
+    if page.url_path:
+        sidebar.close_forms()
     entered = _visit.set(_choose_run())
     try:
         with errors_shown():
@@ -56,15 +59,21 @@ def visit() -> Visit:
     return _visit.get()
 
 
-def page_run(agent: str | None = None) -> RunView:
-    """A page's first call. Where the chosen run is not of this agent, it says so, offers another, and stops."""
+def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | None = None) -> RunView:
+    """A page's first call. Where the chosen run is not of this agent, it says so, offers another, and stops.
+
+    `otherwise` draws what the page can still do for such a run.
+    """
     listing, run = visit()
     if run is None or agent not in (None, run.state.recipe.agent):
         _offer_another(listing, run, agent)
+        if run and otherwise:
+            otherwise(run)
+        st.stop()
     return run
 
 
-def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> NoReturn:
+def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
     wanted = f"{AGENTS[agent].title} run" if agent else "run"
     reason = f"{run.name} is a {run.state.kind.title} run." if run else "There are no runs yet."
     notice(f"This page looks inside a {wanted}. {reason}")
@@ -75,12 +84,11 @@ def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> 
             st.button(f"Open {code(name)}", key=f"open/{name}", type=kind, on_click=sidebar.show_run, args=[name])
         if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:"):
             start_another(agent)
-    st.stop()
 
 
 def start_another(agent: str | None = None) -> None:
     """Go to the form for a new run."""
-    st.session_state["new run"] = agent or "nec"
+    st.session_state[sidebar.NEW_RUN] = agent or "nec"
     st.switch_page(LAB)
 
 

@@ -73,7 +73,8 @@ class PolicyGradientReport:
             for mode, gradient in gradients.items()
             if (norms := np.linalg.norm(gradient) * np.linalg.norm(gradients["full"]))
         }
-        return {"mode": settings.gradients, "window": settings.window, "maps": maps, "cosines": cosines}
+        own = {"step": self.agent.context.step, "mode": settings.gradients, "window": settings.window}
+        return own | {"maps": maps, "cosines": cosines}
 
     def _as_batch(
         self, observations: np.ndarray, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, terminated: bool

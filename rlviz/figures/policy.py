@@ -1,0 +1,115 @@
+"""A policy's decisions step by step, and how far its gradients reach."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.curves import line
+from rlviz.figures.palette import DIVERGING, GREY, ORANGE, SEQUENTIAL, SERIES, action_colour, faded
+from rlviz.figures.plots import heat
+
+DECADES = 6
+"""How far below the strongest gradient the reach's colours run."""
+FAVOURITES = len(SERIES) - 1
+"""Actions that get a band of their own where there are more actions than colours."""
+
+
+def probabilities_figure(names: Sequence[str], probabilities: np.ndarray, x: str, rules: Iterable[float]) -> Figure:
+    """Each action's probability at each step, stacked up to 1."""
+    steps = len(probabilities)
+    shown = np.arange(len(names))
+    if len(names) > len(SERIES):
+        shown = np.sort(np.argsort(-probabilities.sum(0), kind="stable")[:FAVOURITES])
+    bands = [(names[action], action_colour(action), probabilities[:, action]) for action in shown]
+    if len(shown) < len(names):
+        bands.append(("the others", GREY, 1 - probabilities[:, shown].sum(1)))
+    traces = [
+        {
+            "type": "scatter",
+            "name": escape(name),
+            # Half a step at each end makes the first and the last band as wide as the rest.
+            "x": packed(np.r_[-0.5, :steps, steps - 0.5]),
+            "y": packed(np.pad(band, 1, "edge")),
+            "stackgroup": "policy",
+            "line": {"shape": "hvh", "width": 0, "color": colour},
+            "fillcolor": faded(colour, 0.8),
+            "hovertemplate": "%{y:.3f}",
+        }
+        for name, colour, band in bands
+    ]
+    return _along(traces, x, "probability", steps, rules, yaxis={"range": [0, 1]})
+
+
+def advantages_figure(
+    names: Sequence[str], actions: np.ndarray, advantages: np.ndarray, x: str, y: str, rules: Iterable[float]
+) -> Figure:
+    """A bar for each step, in the colour of the action that it judges."""
+    trace = {
+        "type": "bar",
+        "y": packed(advantages),
+        "text": [escape(names[action]) for action in actions],
+        "textposition": "none",
+        "marker": {"color": [action_colour(action) for action in actions], "line": {"width": 0}},
+        "hovertemplate": "%{text}: %{y:.3~g}<extra></extra>",
+    }
+    return _along([trace], x, y, len(actions), rules, bargap=0.15 if len(actions) < 100 else 0)
+
+
+def values_figure(returns: np.ndarray, values: np.ndarray | None, x: str, rules: Iterable[float]) -> Figure:
+    steps = np.arange(len(returns))
+    expected = [] if values is None else [line("value", steps, values, ORANGE)]
+    return _along([line("return", steps, returns), *expected], x, "discounted return", len(steps), rules)
+
+
+def hidden_figure(hidden: np.ndarray, x: str, rules: Iterable[float]) -> Figure:
+    """A row for each unit and a column for each step."""
+    colours: dict[str, Any] = {"colorscale": DIVERGING, "zmid": 0} if hidden.min() < 0 else {"colorscale": SEQUENTIAL}
+    cells = heat(hidden.T, hovertemplate="unit %{y} at step %{x}: %{z:.3~g}<extra></extra>", **colours)
+    # Above the plot, the colour bar leaves the steps in line with those of the charts beside it.
+    cells["colorbar"] |= {"orientation": "h", "y": 1, "yanchor": "bottom", "len": 0.4, "x": 0, "xanchor": "left"}
+    return _along(
+        [cells], x, "unit", len(hidden), rules, hovermode="closest", yaxis={"showgrid": False, "zeroline": False}
+    )
+
+
+def relative_reach(norms: np.ndarray) -> np.ndarray:
+    """Each loss's gradients as shares of the one at its own step."""
+    own = np.diag(norms)[:, None]
+    return np.divide(norms, own, out=np.zeros_like(norms), where=own > 0)
+
+
+def reach_figure(norms: np.ndarray, strongest: float) -> Figure:
+    """`norms[t, k]` on a logarithmic scale that ends at `strongest`. A gradient of exactly zero is left clear."""
+    top = np.log10(strongest or 1)
+    powers = list(range(int(np.ceil(top - DECADES)), int(np.floor(top)) + 1))
+    cells = heat(
+        np.log10(np.where(norms > 0, norms, np.nan)),
+        zmin=top - DECADES,
+        zmax=top,
+        customdata=packed(norms, "f8"),
+        hovertemplate="loss at %{y}, state at %{x}: %{customdata:.3~g}<extra></extra>",
+    )
+    cells["colorbar"] |= {"tickvals": powers, "ticktext": [f"10<sup>{power}</sup>" for power in powers]}
+    rows = {"autorange": "reversed", "showgrid": False, "zeroline": False}
+    return figure([cells], "state after step k", "loss at step t", yaxis=rows)
+
+
+def lag_figure(maps: Mapping[str, np.ndarray], y: str) -> Figure:
+    """Each mode's mean gradient by lag. A line ends where no gradient arrives."""
+    traces = []
+    for index, (mode, norms) in enumerate(maps.items()):
+        means = np.array([np.diag(norms, -lag).mean() for lag in range(len(norms))])
+        lags = np.flatnonzero(means)
+        # Modes often agree exactly, so each line is thinner than the one beneath it.
+        traces.append(line(mode, lags, means[lags], SERIES[index], 4 - 1.25 * index))
+    return figure(traces, "lag: t − k", y, log_y=True, hovermode="x unified")
+
+
+def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[float], **layout: Any) -> Figure:
+    """Traces along one stretch of decisions, with a vertical line at each of `rules`."""
+    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 2}}
+    shapes = [rule | {"x0": float(at), "x1": float(at)} for at in rules]
+    whole_steps = {"range": [-0.5, steps - 0.5], "hoverformat": "d"} | ({"dtick": 1} if steps < 8 else {})
+    return figure(traces, x, y, xaxis=whole_steps, shapes=shapes, **{"hovermode": "x unified"} | layout)

@@ -1,0 +1,106 @@
+"""The Policy page's views of learning: the last batch, and a greedy episode step by step."""
+
+import numpy as np
+import streamlit as st
+
+from rlviz.analysis.values import returns_to_go
+from rlviz.figures.base import figure, short
+from rlviz.figures.plots import action_bars
+from rlviz.figures.policy import advantages_figure, hidden_figure, probabilities_figure, values_figure
+from rlviz.tree import Tree
+from rlviz.ui.chart import chart, signal_chart
+from rlviz.ui.episode import scrub_episode, show_frame
+from rlviz.ui.live import latest_snapshot, live
+from rlviz.ui.text import facts
+from rlviz.ui.trees import Episode
+from rlviz.ui.view import RunView
+
+IN_BATCH, IN_EPISODE = "step of the last batch", "step of the episode"
+ADVANTAGE_UNITS = {"none": "return", "standardized": "standardised return", "value": "(return − value) / spread"}
+MOST_DIVIDERS = 32
+
+
+@live
+def learning(run: RunView) -> None:
+    if snapshot := latest_snapshot(run):
+        _last_batch(run, snapshot.tree)
+    names = ["entropy", "kl", "policy_loss"]
+    if run.state.settings["baseline"] == "value" or len(run.curve("value")):
+        names += ["explained_variance", "value", "value_loss"]
+    for first in range(0, len(names), 3):
+        for column, name in zip(st.columns(3), names[first : first + 3], strict=True):
+            with column:
+                signal_chart(run, name)
+
+
+def _last_batch(run: RunView, snapshot: Tree) -> None:
+    batch, names = snapshot["batch"], run.spaces.action_names
+    probabilities = advantages = figure([], "", "")
+    if batch:
+        ends = np.flatnonzero(np.diff(batch["tracks"])) + 0.5
+        dividers = ends if len(ends) <= MOST_DIVIDERS else []
+        probabilities = probabilities_figure(names, batch["probabilities"], IN_BATCH, dividers)
+        if "advantages" in batch:
+            unit = ADVANTAGE_UNITS[run.state.settings["baseline"]]
+            advantages = advantages_figure(names, batch["actions"], batch["advantages"], IN_BATCH, unit, dividers)
+    waiting = "Waiting for the first update."
+    left, right = st.columns(2)
+    with left:
+        about = "The policy at each step that the last update learned from. Grey lines part the episodes."
+        chart(probabilities, key="batch-probabilities", title="Action probabilities", help=about, empty=waiting)
+    with right:
+        about = "Each step, in the colour of the action taken. Above zero, the update made that action likelier."
+        empty = "Imitation follows a teacher, so it has no advantages." if batch else waiting
+        chart(advantages, key="batch-advantages", title="Advantages", help=about, empty=empty)
+
+
+@live
+def episode(run: RunView) -> None:
+    if not (scrubbed := scrub_episode(run, "policy")):
+        return
+    film, t = scrubbed
+    names, actions, reasons = run.spaces.action_names, film.tree["actions"], film.tree["reasons"]
+    values, returns = reasons.get("value"), _returns(film, run.state.settings["gamma"])
+    advantages = returns if values is None else returns - values
+    now, whole = st.columns([1, 2])
+    with now:
+        show_frame(run.spaces, film, t)
+        numbers = {
+            "Reward": film.tree["rewards"],
+            "Discounted return": returns,
+            "Value": values,
+            "Advantage": advantages,
+        }
+        shown = {label: short(float(column[t])) for label, column in numbers.items() if column is not None}
+        facts({"Action": names[actions[t]]} | shown)
+        bars = action_bars(names, reasons["probabilities"][t], "probability")
+        bars["layout"]["yaxis"]["range"] = [0, 1]
+        chart(bars, key="step-probabilities", title=f"The policy at step {t}", height=170)
+        chart(
+            values_figure(returns, values, IN_EPISODE, [t]),
+            key="episode-values",
+            title="Return and value",
+            height=170,
+            view=film.token,
+        )
+    with whole:
+        probabilities = probabilities_figure(names, reasons["probabilities"], IN_EPISODE, [t])
+        chart(probabilities, key="episode-probabilities", title="Action probabilities", height=150, view=film.token)
+        unit = "return" if values is None else "return − value"
+        judged = advantages_figure(names, actions, advantages, IN_EPISODE, unit, [t])
+        chart(judged, key="episode-advantages", title="Advantage", height=130, view=film.token)
+        hidden = hidden_figure(reasons["hidden"], IN_EPISODE, [t])
+        chart(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280, view=film.token)
+
+
+def _returns(film: Episode, gamma: float) -> np.ndarray:
+    """Where a time limit or the film's end cuts the episode, the last value stands in for the rest."""
+    ended = film.tree["terminated"] and film.steps == film.tree["length"]
+    values = film.tree["reasons"].get("value")
+    return returns_to_go(film.tree["rewards"], 0.0 if ended or values is None else values[-1], gamma)
+
+
+def _about_hidden(run: RunView) -> str:
+    if run.state.settings["recurrent"] == "none":
+        return "The first units of the last hidden layer. With no recurrent layer, each step's column stands alone."
+    return "The recurrent layer's output. A row that keeps its colour from left to right is holding on to something."

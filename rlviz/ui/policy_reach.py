@@ -1,0 +1,70 @@
+"""The Policy page's view of how far gradients travel back through an episode."""
+
+import streamlit as st
+
+from rlviz.figures.policy import lag_figure, reach_figure, relative_reach
+from rlviz.tree import Tree
+from rlviz.ui.chart import chart
+from rlviz.ui.controls import live_field
+from rlviz.ui.episode import no_episode
+from rlviz.ui.live import live
+from rlviz.ui.text import notice
+from rlviz.ui.trees import Episode
+from rlviz.ui.view import RunView
+
+MODES = {
+    "full": "Sees the episode so far. Every loss reaches back to its start.",
+    "last_step": "Sees the last {window} steps, from a zero state. A loss reaches through that window alone.",
+    "truncated": "Sees the episode so far, but a loss stops at the start of its chunk of {window}.",
+}
+
+
+@live
+def gradient_reach(run: RunView) -> None:
+    if run.state.settings["recurrent"] == "none":
+        notice(
+            "This policy has no recurrent layer, so no gradient travels between steps. "
+            "Start a run with recurrent set to lstm or gru, as the preset for rlviz/Cue-v0 does."
+        )
+        return
+    mode, window, scale = st.columns(3, vertical_alignment="center")
+    with mode:
+        live_field(run, "gradients", key="reach")
+    with window:
+        live_field(run, "window", key="reach")
+    relative = scale.toggle("Relative to each loss's own step", help="Takes out the size of each step's advantage.")
+    if film := run.episode():
+        _maps(_measured(run, film), film, relative=relative)
+    else:
+        notice(no_episode(run))
+
+
+def _measured(run: RunView, film: Episode) -> Tree:
+    """The agent's answer, asked once for each filmed episode and each change to the run."""
+    version = (run.name, film.token, len(run.changes))
+    if st.session_state.get("reach/of") != version:
+        columns = {name: film.tree[name] for name in ("observations", "masks", "actions", "rewards")}
+        terminated = film.tree["terminated"] and film.steps == film.tree["length"]
+        with st.spinner("Measuring gradients…"):
+            answer = run.ask("reach", terminated=terminated, **columns)
+        st.session_state.update({"reach/answer": answer, "reach/of": version})
+    return st.session_state["reach/answer"]
+
+
+def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
+    maps = {mode: relative_reach(norms) if relative else norms for mode, norms in answer["maps"].items()}
+    strongest = max(norms.max() for norms in maps.values())
+    for column, (mode, about) in zip(st.columns(3), MODES.items(), strict=True):
+        about = about.format(window=answer["window"])
+        if mode != "full" and mode in answer["cosines"]:
+            about += f" Cosine to full's gradient: {answer['cosines'][mode]:.3f}."
+        title = f"{mode} (this run)" if mode == answer["mode"] else mode
+        with column:
+            chart(reach_figure(maps[mode], strongest), key=f"reach-{mode}", title=title, help=about, height=300)
+    about = (
+        f"The norm of ∂loss(t) / ∂state(k) over {len(maps['full'])} steps of the greedy episode from step "
+        f"{film.step:,}, with the weights of step {answer['step']:,}. "
+        "In the maps, a clear cell is a gradient of exactly zero."
+    )
+    unit = "share of the norm at lag 0" if relative else "mean norm"
+    chart(lag_figure(maps, unit), key="reach-lag", title="Gradient reach by lag", help=about, view=unit)
