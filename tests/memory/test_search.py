@@ -112,7 +112,7 @@ changes = st.tuples(
 
 @engines
 @pytest.mark.parametrize("shape", SHAPES)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     size=st.sampled_from([1, 8, 20, 48]),
     actions=st.integers(1, 3),

@@ -54,7 +54,7 @@ def _distance(key: np.ndarray, query: np.ndarray) -> np.float32:
 
 
 @exact
-def _offer(row: int, distance: float, ids: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
+def _offer(row: int, distance: np.float32, ids: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
     """Insert a row among the sorted neighbours if it comes before the last."""
     at, one = np.uint64(len(rows) - 1), np.uint64(1)  # unsigned, which spares a check for negative indices
     if not (distance < distances[at] or (distance == distances[at] <= LARGEST and ids[row] < ids[rows[at]])):
