@@ -1,5 +1,36 @@
-from rlviz.ui.chart import signal_chart
-from rlviz.ui.live import live
-from rlviz.ui.shell import page_run
+"""How the run is learning, and the controls that steer it."""
 
-live(signal_chart)(page_run(), "return", smooth=True)
+import streamlit as st
+
+from rlviz.ui import learning, steering
+from rlviz.ui.dialogs import show_dialog
+from rlviz.ui.live import live
+from rlviz.ui.player import player
+from rlviz.ui.shell import visit
+from rlviz.ui.sidebar import NEW_RUN
+from rlviz.ui.start import start_screen
+from rlviz.ui.view import RunView
+
+
+@live
+def lab(run: RunView, *siblings: RunView) -> None:
+    steering.toolbar(run)
+    steering.progress(run)
+    with st.container():
+        steering.messages(run)
+    curve, film = st.columns([2, 1])
+    with curve:
+        learning.return_chart(run, siblings)
+    with film:
+        player(run, height=290)
+    learning.signal_charts(run, siblings)
+    learning.all_settings(run)
+    learning.change_log(run)
+
+
+listing, run = visit()
+if run is None or NEW_RUN in st.session_state:
+    start_screen(can_go_back=run is not None)
+else:
+    lab(run, *learning.siblings_of(run, listing))
+    show_dialog(run)

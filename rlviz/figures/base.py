@@ -24,7 +24,7 @@ def figure(
 
 
 def axis(title: str, *, log: bool = False) -> dict[str, Any]:
-    return {"title": {"text": escape(title)}} | ({"type": "log", "exponentformat": "power"} if log else {})
+    return {"title": {"text": escape(title)}} | ({"type": "log", "tickformat": "~g", "nticks": 5} if log else {})
 
 
 def packed(values: ArrayLike, dtype: str = "f4") -> dict[str, str]:

@@ -20,10 +20,14 @@ def show_observation(spaces: Spaces, observation: np.ndarray, *, height: int = 2
     """An encoded observation: its picture if it has one, and otherwise its named features."""
     if (pixels := spaces.picture(observation)) is None:
         facts(named_features(spaces, observation))
-        return
+    else:
+        show_pixels(pixels, height=height, blocky=spaces.is_image)
+
+
+def show_pixels(pixels: np.ndarray, *, height: int, blocky: bool = False) -> None:
     png = io.BytesIO()
     Image.fromarray(pixels).save(png, "PNG", compress_level=1)
-    _picture(png.getvalue(), "png", height, blocky=spaces.is_image)
+    _picture(png.getvalue(), "png", height, blocky=blocky)
 
 
 def named_features(spaces: Spaces, observation: np.ndarray) -> dict[str, str]:

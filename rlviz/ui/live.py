@@ -17,16 +17,20 @@ More = ParamSpec("More")
 def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenate[RunView, More], None]:
     """Make `draw(run, ...)` a fragment that redraws while the run is live, and shows a mistake as its message.
 
-    Otherwise it rests. The sidebar reruns the whole page when a run starts or ends.
+    Otherwise it rests. The sidebar reruns the whole page when a run starts or ends. Any further runs among the
+    positional arguments are followed too.
     """
 
     @wraps(draw)
     def refreshed(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
         with errors_shown():
-            draw(run.refresh(), *args, **kwargs)
+            for one in _runs(run, *args):
+                one.refresh()
+            draw(run, *args, **kwargs)
 
     def mounted(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
-        st.fragment(refreshed, run_every=REFRESH_SECONDS if run.state.live else None)(run, *args, **kwargs)
+        training = any(one.state.live for one in _runs(run, *args))
+        st.fragment(refreshed, run_every=REFRESH_SECONDS if training else None)(run, *args, **kwargs)
 
     return mounted
 
@@ -44,3 +48,7 @@ def latest_snapshot(run: RunView) -> Snapshot | None:
     else:
         notice('This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.')
     return None
+
+
+def _runs(*arguments: object) -> list[RunView]:
+    return [one for one in arguments if isinstance(one, RunView)]

@@ -104,6 +104,8 @@ def _choose_run() -> Visit:
         run = view_of(runs_root() / name).refresh() if name else None
     with st.sidebar:
         sidebar.follow(run, names)
+        if not listing.runs:
+            st.caption(f"No runs yet. They will be kept in {code(str(runs_root()))}.")
         if read_only():
             st.caption(":material/visibility: Read-only, since this server listens on the network.")
         elif run and st.button("New run", icon=":material/add:", width="stretch"):

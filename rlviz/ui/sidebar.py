@@ -14,11 +14,19 @@ from rlviz.ui.text import errors_shown
 from rlviz.ui.view import RunView
 
 RESTING_SECONDS = 1.5
+NEW_RUN, DIALOG = "new run", "dialog"
+"""Keys in the session's state: the agent whose form is open, and the Lab page's open dialog."""
 
 
 def show_run(name: str | None) -> None:
     """Pick a run at the next rerun of the whole page. With None, the newest."""
     st.session_state["wanted run"] = name
+    close_forms()
+
+
+def close_forms() -> None:
+    for key in (NEW_RUN, DIALOG):
+        st.session_state.pop(key, None)
 
 
 def pick_run(listing: Listing) -> tuple[str | None, str]:
@@ -35,7 +43,16 @@ def pick_run(listing: Listing) -> tuple[str | None, str]:
     if name != st.session_state.get("run"):
         st.session_state["run"] = name
     names = list(listing.runs)
-    st.selectbox("Run", names, None, key="run", bind="query-params", required=True, label_visibility="collapsed")
+    st.selectbox(
+        "Run",
+        names,
+        None,
+        key="run",
+        on_change=close_forms,
+        bind="query-params",
+        required=True,
+        label_visibility="collapsed",
+    )
     return name, complaint
 
 
@@ -78,8 +95,9 @@ def _phase(run: RunView | None) -> object:
 
 def _status(run: RunView) -> None:
     state = run.state
+    busy = f" · {escape(state.activity)}" if state.activity else ""
     lines = [
-        f"{badge(state.status)} at step {state.step:,}",
+        f"{badge(state.status)} at step {state.step:,}{busy}",
         escape(state.kind.title),
         escape(f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed} · {state.device.upper()}"),
     ]

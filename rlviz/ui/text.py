@@ -31,10 +31,11 @@ def code(text: str) -> str:
     return f"{fence} {' '.join(text.splitlines())} {fence}"
 
 
-def stats(values: Mapping[str, str]) -> None:
-    """A row of large figures, each under its label."""
+def stats(values: Mapping[str, str], share: float | None = None) -> None:
+    """A row of large figures, each under its label, and with `share` a progress bar below."""
     tiles = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>" for label, value in values.items())
-    st.html(f'<dl class="rl-stats">{tiles}</dl>')
+    bar = "" if share is None else f'<div class="rl-progress"><div style="width: {share:.1%}"></div></div>'
+    st.html(f'<dl class="rl-stats">{tiles}</dl>{bar}')
 
 
 def facts(values: Mapping[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from rlviz.training import launch
 from rlviz.ui.server import require_control
 from rlviz.ui.trees import Episode, Recent, Snapshot
 
+ROWS_AT_ONCE = 20_000
 _SNAPSHOTS = Recent(most=24, budget=160e6)
 _HISTORY = Recent(most=150, budget=100e6)
 _EPISODES = Recent(most=4, budget=50e6)
@@ -36,11 +38,10 @@ class RunView:
     def refresh(self) -> "RunView":
         # A connection of its own for each refresh, since each may come from another thread.
         folder = RunFolder(self.folder.path)
-        folder.state()
         with self._lock, folder.log.kept_open():
             # Commands come first, so a change that is made meanwhile is seen twice rather than never.
             commands, state = folder.log.commands(), folder.state()
-            if state.epoch != self.state.epoch:
+            if state.epoch != self.state.epoch or self._is_ahead_of(folder):
                 self._start_over(state)
             self.waiting = {one.name: one.value for one in commands if one.at is None and one.name not in CONTROLS}
             self.controls = {one.name: one.value for one in commands if one.name in CONTROLS}
@@ -76,6 +77,10 @@ class RunView:
                 return found
         return _SNAPSHOTS.read(self.folder.snapshot_path)
 
+    def checkpoints(self) -> list[int]:
+        """The steps that a fork can start from."""
+        return sorted({file.step for file in self.folder.checkpoints.files()})
+
     def history(self) -> list[Filed]:
         """The files of earlier snapshots, oldest first. Their tables are samples."""
         return self.folder.history.files()
@@ -107,6 +112,12 @@ class RunView:
     def _waiting_settings(self) -> dict[str, Any]:
         return {name: value for name, value in self.waiting.items() if name in self.state.settings}
 
+    def _is_ahead_of(self, folder: RunFolder) -> bool:
+        """Whether an older copy of the run has taken its place."""
+        marks = folder.log.marks()
+        read = {"episodes": self._last_episode, "metrics": self._last_metric, "changes": len(self.changes) or -1}
+        return any(marks[table] < last for table, last in read.items())
+
     def _start_over(self, state: RunState) -> None:
         self.state = state
         self.spaces = Spaces.from_json(state.spaces)
@@ -120,17 +131,20 @@ class RunView:
         self._last_episode = self._last_metric = -1
 
     def _read_curves(self, folder: RunFolder) -> None:
-        episodes, metrics = folder.log.episodes(self._last_episode), folder.log.metrics(self._last_metric)
-        points = defaultdict(list)
-        for number, step, total, _, _ in episodes:
-            points["return"].append((step, total))
-            self._last_episode = number
-        for number, step, name, value in metrics:
-            points[name].append((step, value))
-            self._last_metric = number
-        self.episodes += len(episodes)
-        for name, rows in points.items():
-            self._curves[name] = self._curves.get(name, Curve()).extended(*zip(*rows, strict=True))
+        while episodes := folder.log.episodes(self._last_episode, ROWS_AT_ONCE):
+            self._extend("return", [(step, total) for _, step, total, _, _ in episodes])
+            self._last_episode = episodes[-1][0]
+            self.episodes += len(episodes)
+        while metrics := folder.log.metrics(self._last_metric, ROWS_AT_ONCE):
+            points = defaultdict(list)
+            for _, step, name, value in metrics:
+                points[name].append((step, value))
+            for name, rows in points.items():
+                self._extend(name, rows)
+            self._last_metric = metrics[-1][0]
+
+    def _extend(self, name: str, points: Sequence[tuple[int, float | None]]) -> None:
+        self._curves[name] = self._curves.get(name, Curve()).extended(*zip(*points, strict=True))
 
 
 @lru_cache(maxsize=16)

@@ -15,7 +15,7 @@ function template(element) {
     style.getPropertyValue(`--st-${name}`).trim(),
   );
   const axis = {
-    gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true,
+    gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, ticklabelstandoff: 4,
     tickfont: { color: "#8690a2", size: 11 }, title: { standoff: 6, font: { color: "#8690a2", size: 12 } },
     spikecolor: "#8690a2", spikethickness: -2, spikedash: "solid",
   };

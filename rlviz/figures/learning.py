@@ -1,0 +1,50 @@
+"""The Lab page's figures: how one run is learning, or a fork beside its control."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rlviz.analysis.downsampling import Curve
+from rlviz.figures.base import Figure, packed
+from rlviz.figures.curves import Mark, line, over_steps, signal_figure
+from rlviz.figures.palette import BLUE, GREEN, SERIES, faded
+from rlviz.spec.signals import Signal
+
+
+def learning_figure(
+    signal: Signal, curves: Mapping[str, Curve], marks: Sequence[Mark], *, smooth: bool = False
+) -> Figure:
+    """A signal of one run, or of several by name. The first is drawn last, so that it lies on top."""
+    if len(curves) == 1:
+        return signal_figure(signal, *curves.values(), marks, smooth=smooth)
+    raw, lines = [], []
+    for rank, (name, curve) in reversed(list(enumerate(curves.items()))):
+        colour = SERIES[rank % len(SERIES)]
+        shared = {"legendgroup": str(rank), "legendrank": rank + 1, "uid": f"run{rank}"}
+        if len(curve):
+            points = curve.smoothed if smooth else (curve.steps, curve.values)
+            lines.append(line(name, *points, colour, showlegend=smooth, **shared))
+        if len(curve) and smooth:
+            quiet = shared | {"showlegend": False, "hoverinfo": "skip", "hovertemplate": "", "uid": f"raw{rank}"}
+            raw.append(line(name, curve.steps, curve.values, faded(colour, 0.22), 1, **quiet))
+    return over_steps([*raw, *lines], signal.unit, marks, log=signal.log)
+
+
+def mark_best(figure: Figure, best: float) -> None:
+    """Add a level line at the best return that the task allows."""
+    best = float(np.float32(best))  # As the curves are sent, or the axis would zoom in on the rounding.
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": best, "y1": best, "layer": "below"}
+    label = {"text": "best possible", "textposition": "end", "yanchor": "bottom", "font": {"size": 10, "color": GREEN}}
+    figure["layout"]["shapes"].append(rule | {"line": {"color": GREEN, "width": 1, "dash": "dash"}, "label": label})
+
+
+def checkpoint_places(returns: Curve, steps: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Where checkpoints lie on the smoothed return."""
+    return np.array(steps, float), np.interp(steps, *returns.smoothed)
+
+
+def mark_checkpoints(figure: Figure, steps: np.ndarray, heights: np.ndarray) -> None:
+    marker = {"symbol": "diamond", "size": 9, "color": "#ffffff", "line": {"color": BLUE, "width": 1.5}}
+    trace = {"type": "scatter", "mode": "markers", "name": "checkpoint", "uid": "checkpoints", "cliponaxis": False}
+    places = {"x": packed(steps, "f8"), "y": packed(heights)}
+    figure["data"].append(trace | places | {"marker": marker, "hovertemplate": "step %{x:,d}"})

@@ -1,0 +1,102 @@
+"""The Lab page's charts and lists. A fork's charts also show the other runs from its checkpoint."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+
+from rlviz.figures.base import Figure, short
+from rlviz.figures.curves import describe
+from rlviz.figures.learning import checkpoint_places, learning_figure, mark_best, mark_checkpoints
+from rlviz.store.runs import Listing
+from rlviz.ui.chart import Click, chart
+from rlviz.ui.controls import live_field
+from rlviz.ui.dialogs import open_dialog
+from rlviz.ui.server import read_only
+from rlviz.ui.text import facts
+from rlviz.ui.view import RunView, view_of
+
+MOST_SIBLINGS = 3
+
+
+def siblings_of(run: RunView, listing: Listing) -> list[RunView]:
+    """The other runs forked from the same checkpoint, those made nearest in time first: so a fork's control leads."""
+    own = run.state
+    family = {
+        name: abs(state.created - own.created)
+        for name, state in listing.runs.items()
+        if own.parent and (state.parent, state.recipe) == (own.parent, own.recipe) and name != run.name
+    }
+    nearest = sorted(family, key=family.__getitem__)[:MOST_SIBLINGS]
+    return [view_of(run.folder.path.with_name(name)).refresh() for name in nearest]
+
+
+def return_chart(run: RunView, siblings: Sequence[RunView]) -> None:
+    signal, returns = run.signals["return"], run.curve("return")
+    figure, forkable = _figure(run, siblings, "return"), len(returns.smoothed[0]) and not read_only()
+    steps, heights = checkpoint_places(returns, run.checkpoints()) if forkable else ((), ())
+
+    def fork_there(click: Click) -> None:
+        if (index := click.nearest(steps, heights, within=12)) is not None:
+            open_dialog("fork", int(steps[index]))
+
+    if forkable:
+        mark_checkpoints(figure, steps, heights)
+    chart(
+        figure,
+        key="return",
+        title=signal.title,
+        help=f"{signal.help} {'Click a ◇ to fork from that checkpoint. ' * bool(forkable)}A ▼ marks a change.",
+        height=290,
+        empty="Loading the agent…" if run.state.status == "starting" else "No episode has ended yet.",
+        on_click=fork_there if forkable else None,
+    )
+
+
+def signal_charts(run: RunView, siblings: Sequence[RunView]) -> None:
+    with st.container(key="signals"):
+        for name in ("eval_return", "loss", "q" if "q" in run.signals else "entropy", "steps_per_second"):
+            signal = run.signals[name]
+            chart(_figure(run, siblings, name), key=name, title=signal.title, help=signal.help, height=180)
+
+
+def all_settings(run: RunView) -> None:
+    panel = st.expander("All settings", icon=":material/tune:", key="all-settings", on_change="rerun")
+    if not panel.open:
+        return
+    declared, recipe = run.state.kind.settings.declarations(), run.state.recipe
+    with panel:
+        with st.container(key="grid-live"):
+            for name in declared:
+                if declared[name].about.live:
+                    live_field(run, name)
+        st.caption("Fixed when the run started")
+        fixed = {
+            name: value for name, value in recipe.settings.items() if name in declared and not declared[name].about.live
+        }
+        arguments = {f"environment's {name}": value for name, value in recipe.env_kwargs.items()}
+        origin = {"environment": recipe.env, **arguments, "preset": recipe.preset, "seed": str(recipe.seed)}
+        facts({name: short(value) for name, value in (origin | fixed).items()})
+
+
+def change_log(run: RunView) -> None:
+    panel = st.expander("Changes", icon=":material/history:", key="changes", on_change="rerun")
+    if not panel.open:
+        return
+    waiting = [("waiting", f"{name} → {short(value)}") for name, value in run.waiting.items()]
+    made = [(f"{change.step:,}", describe(change)) for change in reversed(run.changes)]
+    if waiting or made:
+        panel.dataframe(pd.DataFrame([*waiting, *made], columns=["step", "change"]), hide_index=True)
+    else:
+        panel.caption("Nothing has been changed since the run started.")
+
+
+def _figure(run: RunView, siblings: Sequence[RunView], name: str) -> Figure:
+    parent, marks = run.state.parent, run.marks
+    if parent:
+        marks = [(parent["step"], f"forked from {parent['name']}"), *marks]
+    curves = {one.name: one.curve(name) for one in (run, *siblings)}
+    figure = learning_figure(run.signals[name], curves, marks, smooth=name == "return")
+    if name in ("return", "eval_return") and run.spaces.best_return is not None:
+        mark_best(figure, run.spaces.best_return)
+    return figure

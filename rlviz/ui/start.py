@@ -1,0 +1,135 @@
+"""The start screen: one button for a first run, and a form for any other."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from rlviz.envs import KNOWN
+from rlviz.spec import AGENTS, DEVICES
+from rlviz.spec.kind import AgentKind
+from rlviz.spec.recipe import Recipe, make_recipe
+from rlviz.spec.settings import MOST_STEPS, Settings
+from rlviz.spec.text import parse_pairs
+from rlviz.store.folder import RunFolder
+from rlviz.training import launch
+from rlviz.ui.chart import STATIC
+from rlviz.ui.controls import field, typed
+from rlviz.ui.server import read_only, require_control, runs_root
+from rlviz.ui.sidebar import NEW_RUN, close_forms, show_run
+from rlviz.ui.text import errors_shown, notice
+
+MAZE = "rlviz/Maze-v0"
+TOUR_SPEED = 300
+"""Steps per second for the first run, which would otherwise be over before its user had found a slider."""
+SHORT_NAMES = {"nec": "NEC", "dqn": "DQN", "pg": "Policy gradient"}
+_launches = ThreadPoolExecutor(thread_name_prefix="launch")
+
+
+def start_screen(*, can_go_back: bool) -> None:
+    if read_only():
+        notice(f"There are no runs in {runs_root()} yet, and a read-only dashboard cannot start one.")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.title("A new run" if can_go_back else "Watch an agent learn, and look inside it", width="stretch")
+        if can_go_back:
+            st.button("Back", icon=":material/arrow_back:", on_click=close_forms)
+    news = st.container()
+    tour, own = st.columns([2, 3], gap="medium")
+    with tour, st.container(border=True, key="tour"):
+        _tour()
+    with own, st.container(border=True, key="new-run"), errors_shown():
+        _form()
+    with news, errors_shown():
+        _await_launch()
+
+
+def _tour() -> None:
+    st.subheader("Neural Episodic Control in a maze")
+    st.container(horizontal_alignment="center").image(STATIC / "maze.png", width=250)
+    st.write(
+        "The agent writes what it meets into a memory, and acts on what it recalls. "
+        "Move its sliders while it learns, then open the memory to see why it turns where it does."
+    )
+    _launch_button("Start", _start_tour, type="primary", icon=":material/play_arrow:")
+
+
+def _start_tour() -> RunFolder:
+    recipe = make_recipe("nec", MAZE)
+    folder = launch.start_run(recipe, runs_root(), None, AGENTS["nec"].preset(recipe.preset).steps, "auto")
+    folder.log.send({"speed_limit": TOUR_SPEED})
+    return folder
+
+
+def _form() -> None:
+    st.subheader("Or choose your own")
+    offered = st.session_state.get(NEW_RUN, "nec")
+    agent = st.segmented_control(
+        "Agent",
+        list(AGENTS),
+        default=offered,
+        format_func=SHORT_NAMES.__getitem__,
+        required=True,
+        width="stretch",
+        label_visibility="collapsed",
+    )
+    kind = AGENTS[agent]
+    left, right = st.columns([2, 1])
+    env = left.selectbox(
+        "Environment",
+        KNOWN,
+        KNOWN.index("CartPole-v1"),
+        accept_new_options=True,
+        help="Pick one, or type any Gymnasium id, `module:Id` or `path/to/file.py:ClassOrFactory`.",
+    )
+    presets = list(kind.presets)
+    preset = right.selectbox("Preset", presets, presets.index(kind.preset_for(env)), key=f"preset/{agent}/{env}")
+    left, middle, right = st.columns(3)
+    steps = left.number_input("Steps", 1, MOST_STEPS, kind.preset(preset).steps, 1_000, key=f"steps/{agent}/{preset}")
+    seed = middle.number_input("Seed", 0, 2**53 - 1)
+    device = right.selectbox("Device", DEVICES, help="auto takes a GPU for pictures, and the CPU for all else.")
+    left, right = st.columns([2, 1])
+    arguments = left.text_area(
+        "Environment arguments", placeholder="is_slippery = false", height="content", help="One KEY=VALUE on each line."
+    )
+    name = right.text_input("Name", placeholder="automatic")
+    with st.expander("Settings"):
+        entered = _setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
+
+    def recipe() -> Recipe:
+        declared = kind.settings.declarations()
+        settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
+        env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
+        return make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
+
+    start = partial(launch.start_run, root=runs_root(), name=name.strip() or None, steps=steps, device=device)
+    _launch_button("Launch this run", lambda: start(recipe()))
+
+
+def _setting_fields(kind: AgentKind, preset: str, key: str) -> dict[str, Any]:
+    """A field for each setting but `layers`, the agent's own first."""
+    values = kind.settings.parse(kind.preset(preset).settings).model_dump()
+    declared = kind.settings.declarations()
+    names = sorted(
+        declared.keys() - {"layers"}, key=lambda name: (name in Settings.model_fields, list(declared).index(name))
+    )
+    with st.container(key="grid-settings"):
+        return {name: field(declared[name], values[name], key=f"{key}/{name}") for name in names}
+
+
+def _launch_button(label: str, start: Callable[[], RunFolder], **style: Any) -> None:
+    """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
+    if st.button(label, width="stretch", **style) and "launch" not in st.session_state:
+        require_control()
+        st.session_state["launch"] = _launches.submit(start)
+
+
+def _await_launch() -> None:
+    if "launch" not in st.session_state:
+        return
+    with st.spinner("Starting a worker: loading PyTorch, then building the environment and the agent…", show_time=True):
+        st.session_state["launch"].exception()
+    show_run(st.session_state.pop("launch").result().name)
+    st.rerun()

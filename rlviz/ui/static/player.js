@@ -1,0 +1,103 @@
+// Plays a filmed episode in a loop. A newer film is fetched when the loop ends, or sooner if its score differs.
+const PATIENCE_MS = 4000;
+const REST_MS = 900;
+
+class Player {
+  constructor() {
+    this.card = Object.assign(document.createElement("figure"), { className: "rl-card rl-player" });
+    this.card.innerHTML = `<h4>Latest greedy episode</h4>
+      <div class="rl-plot"><div><canvas></canvas><div class="rl-transport">
+        <button aria-label="Play or hold the episode"></button><input type="range" min="0" aria-label="Frame"><output></output>
+      </div></div><span></span></div><figcaption></figcaption>`;
+    for (const tag of ["canvas", "button", "input", "output", "span", "figcaption"]) this[tag] = this.card.querySelector(tag);
+    this.button.onclick = () => this.hold(!this.held);
+    this.input.oninput = () => (this.hold(true), this.paint(+this.input.value));
+    this.hold(false);
+  }
+
+  show({ data, parentElement, setStateValue }) {
+    if (data.run !== this.data?.run || !data.latest) this.film = null;
+    this.data = data;
+    this.want = (wants) => {
+      if (wants !== this.wants) setStateValue("wants", (this.wants = wants));
+    };
+    if (this.card.parentNode !== parentElement) {
+      this.wants = undefined; // A new mount has a new state on the server.
+      parentElement.append(this.card);
+    }
+    if (data.film) this.load(data.film);
+    this.want(Boolean(data.latest && !this.film) || Boolean(this.wants && !data.film));
+    const frame = this.card.children[1];
+    frame.style.height = `${data.height}px`;
+    frame.classList.toggle("rl-empty", !this.film);
+    this.span.textContent = this.film ? "" : data.latest ? "Loading…" : data.empty;
+    this.figcaption.textContent = this.film?.caption ?? " ";
+    this.timer ??= setTimeout(() => this.tick());
+  }
+
+  load(film) {
+    if (film.token === this.film?.token) return;
+    const bytes = Uint8Array.from(atob(film.frames), (char) => char.charCodeAt(0));
+    const jpegs = film.ends.map((end, t) => new Blob([bytes.subarray(film.ends[t - 1] ?? 0, end)]));
+    const scales = film.names.map((_, i) => Math.max(1e-9, ...film.features.map((row) => Math.abs(row[i]))));
+    this.film = { ...film, frames: null, jpegs, scales, last: (jpegs.length || film.features.length) - 1 };
+    this.since = performance.now();
+    this.input.max = this.film.last;
+    this.card.dataset.film = film.token;
+    this.paint(0);
+  }
+
+  hold(held) {
+    this.held = held;
+    this.button.className = held ? "rl-play" : "rl-hold";
+  }
+
+  async tick() {
+    if (!this.card.isConnected) return (this.timer = null);
+    const { film } = this;
+    const started = performance.now();
+    let wait = 200;
+    if (film && !this.held) {
+      await this.paint(this.t >= film.last ? 0 : this.t + 1);
+      const over = this.t >= film.last;
+      const { token, score } = this.data.latest ?? film;
+      if (token !== film.token && (over || (score !== film.score && started - this.since > PATIENCE_MS))) this.want(true);
+      // Short episodes play slowly enough to follow, and none takes much over ten seconds.
+      wait = over ? REST_MS : 1000 / Math.min(50, Math.max(6, film.last / 5));
+    }
+    this.timer = setTimeout(() => this.tick(), wait - (performance.now() - started));
+  }
+
+  async paint(t) {
+    const { film, canvas } = this;
+    this.t = this.input.value = t;
+    const [action, colour] = film.legend[film.actions[t]] ?? ["end", "transparent"];
+    this.output.textContent = `${t} · ${action}`;
+    this.output.style.setProperty("--action", colour);
+    if (!film.jpegs.length) return this.paintFeatures(film, t);
+    const picture = await createImageBitmap(film.jpegs[t]).catch(() => null);
+    if (!picture) return;
+    Object.assign(canvas, { width: picture.width, height: picture.height }).getContext("2d").drawImage(picture, 0, 0);
+    picture.close();
+  }
+
+  // For an environment that has no picture: a bar for each feature, scaled to its largest size in the episode.
+  paintFeatures({ names, features, scales }, t) {
+    const pen = Object.assign(this.canvas, { width: 600, height: 64 * names.length }).getContext("2d");
+    const { color, fontFamily } = getComputedStyle(this.card);
+    pen.font = `24px ${fontFamily}`;
+    names.forEach((name, i) => {
+      const [value, top] = [features[t][i], 64 * i];
+      Object.assign(pen, { fillStyle: color, textAlign: "left" }).fillText(name, 0, top + 26, 450);
+      Object.assign(pen, { textAlign: "right" }).fillText(String(value), 600, top + 26, 140);
+      Object.assign(pen, { fillStyle: "#8690a233" }).fillRect(0, top + 36, 600, 14);
+      Object.assign(pen, { fillStyle: "#2b7fd4" }).fillRect(300, top + 36, (300 * value) / scales[i], 14);
+    });
+  }
+}
+
+let player;
+
+export default function (component) {
+  (player ??= new Player()).show(component);
+}

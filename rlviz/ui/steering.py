@@ -1,0 +1,144 @@
+"""The Lab page's toolbar and progress: pausing, stepping, stopping and resuming a run."""
+
+import time
+from html import escape
+from typing import Any
+
+import streamlit as st
+
+from rlviz.figures.base import short
+from rlviz.spec.settings import MOST_STEPS
+from rlviz.training import launch
+from rlviz.ui.controls import bound
+from rlviz.ui.dialogs import open_dialog
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.text import errors_shown, notice, stats
+from rlviz.ui.view import RunView
+
+SPEED_LIMITS = (0, 3, 10, 30, 100, 300, 1_000, 3_000)
+SILENT_SECONDS = 15
+"""How long a worker that was told to stop may stay silent before the page offers to end it."""
+OUTPUT_BYTES = 6_000
+
+
+def toolbar(run: RunView) -> None:
+    bar, news = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"), st.container()
+    with news, errors_shown(), bar:
+        st.html(f'<h2 class="rl-title">{escape(run.name)}</h2>', width="stretch")
+        if read_only():
+            return
+        if run.state.live:
+            _live_buttons(run)
+        else:
+            _resume_buttons(run, news)
+        if st.button("Fork", icon=":material/call_split:"):
+            open_dialog("fork")
+        if not run.state.live:
+            if st.button("Rename", icon=":material/edit:"):
+                open_dialog("rename")
+            if st.button("Delete", icon=":material/delete:"):
+                open_dialog("delete")
+
+
+def progress(run: RunView) -> None:
+    state, returns, greedy = run.state, run.curve("return").smoothed[1], run.curve("eval_return").last
+    moving = state.status == "running" and state.speed > 0
+    timing = {"Time left": duration(max(0, state.target - state.step) / state.speed)} if moving else {}
+    stats(
+        {
+            f"Step, of {state.target:,}": f"{state.step:,}",
+            **(timing or {"Time trained": duration(state.seconds)}),
+            "Steps a second": f"{state.speed:,.0f}" if moving else "–",
+            "Episodes": f"{run.episodes:,}",
+            "Recent return": short(float(returns[-1])) if len(returns) else "–",
+            "Greedy return": "–" if greedy is None else short(greedy),
+        },
+        share=min(1, state.step / max(1, state.target)),
+    )
+
+
+def messages(run: RunView) -> None:
+    """What went wrong, and what the user should know."""
+    state = run.state
+    if state.status == "failed":
+        notice(state.error or "The run failed.", "error")
+        with st.expander("The worker's output"):
+            st.code(_output(run), language=None, wrap_lines=True)
+    if state.status == "interrupted":
+        notice("The worker died. Resuming goes on from the last whole checkpoint.", "warning")
+    if state.notes:
+        notice("\n".join(state.notes[-5:]))
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def _live_buttons(run: RunView) -> None:
+    def sends(command: str) -> dict[str, Any]:
+        return {"on_click": run.send, "args": [{command: None}], "key": command}
+
+    _speed_limit(run)
+    if run.state.status == "paused":
+        st.button("Continue", icon=":material/play_arrow:", type="primary", width=112, **sends("continue"))
+    else:
+        st.button("Pause", icon=":material/pause:", width=112, **sends("pause"))
+    st.button(
+        "Step",
+        icon=":material/skip_next:",
+        on_click=lambda: run.send({"advance": st.session_state["steps ahead"]}),
+    )
+    st.number_input("Steps to take", 1, MOST_STEPS, 100, key="steps ahead", label_visibility="collapsed", width=70)
+    if "stop" in run.controls and time.time() - run.state.updated > SILENT_SECONDS:
+        if st.button("Force stop", icon=":material/dangerous:", help="Loses the steps since the last checkpoint."):
+            require_control()
+            launch.kill_worker(run.folder)
+    else:
+        st.button("Stop", icon=":material/stop:", **sends("stop"))
+
+
+def _speed_limit(run: RunView) -> None:
+    def write(limit: float) -> float:
+        run.send({"speed_limit": limit})
+        return limit
+
+    def draw(limit: float, **widget: Any) -> None:
+        limits = sorted({*SPEED_LIMITS, limit})
+        st.selectbox(
+            "Speed limit",
+            limits,
+            limits.index(limit),
+            format_func=lambda one: f"{one:,g} steps/s" if one else "Full speed",
+            label_visibility="collapsed",
+            width=140,
+            **widget,
+        )
+
+    bound(f"speed/{run.name}", run.controls.get("speed_limit", run.state.speed_limit) or 0, write, draw)
+
+
+def _resume_buttons(run: RunView, news: Any) -> None:
+    state, total = run.state, None
+    unfinished = state.step < state.target or state.status in ("failed", "interrupted")
+    if unfinished and st.button("Resume", icon=":material/play_arrow:", type="primary"):
+        total = state.target
+    with st.popover("Train more", icon=":material/more_time:"):
+        more = st.number_input("More steps", 1, MOST_STEPS, max(1, state.target), 1_000, key=f"more/{run.name}")
+        if st.button(f"Train to step {state.step + more:,}", type="primary", key="train more"):
+            total = state.step + more
+    if total is not None:
+        require_control()
+        with news, st.spinner("Starting a worker…"):
+            launch.resume_run(run.folder, total)
+        st.rerun()
+
+
+def _output(run: RunView) -> str:
+    path = run.folder.output_path
+    if path.is_symlink() or not path.is_file():  # In someone else's run, a link could point at any of our files.
+        return "There is none."
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - OUTPUT_BYTES))
+        return file.read().decode(errors="replace")
