@@ -30,13 +30,13 @@ def consolidate(memory: EpisodicMemory) -> float:
     reading = _reading_matrix(memory, successors, position, len(rows))
     barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
 
-    before = memory.values(rows).astype(np.float64)
+    before = memory.dnd.values_at(rows).astype(np.float64)
     values = before.copy()
     for _ in range(settings.consolidate_sweeps):
         q = (reading @ values).reshape(len(barred), -1)
         best = (q.take(successor, axis=1) + barred).max(0)
         values[backed_up] = rewards + np.bincount(entry, discounts * best)
-    memory.set_values(rows[backed_up], values[backed_up])
+    memory.dnd.set_values(rows[backed_up], values[backed_up])
     return float(np.abs(values - before)[backed_up].mean())
 
 

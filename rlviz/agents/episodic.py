@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rlviz.agents.base import Context
 from rlviz.memory.entries import Entries, Written, kernel_weights
@@ -43,7 +41,7 @@ class Recall(NamedTuple):
     values: np.ndarray
     own: np.ndarray
     """[batch, actions]: the row that holds this very state, or −1."""
-    keys: Tensor
+    keys: np.ndarray
 
 
 class EpisodicMemory:
@@ -61,24 +59,20 @@ class EpisodicMemory:
         """For each row: where its entry came from, and its observation if that was kept."""
         self._kept = 0
 
-    @torch.no_grad()
-    def encode(self, observations: np.ndarray) -> Tensor:
-        return self.network(self.context.tensor(observations))
-
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
-        settings, keys = self.settings, self.encode(observations)
+        settings, keys = self.settings, self.network.keys(observations)
         with self.context.meter.timing("search"):
-            rows, distances = (found.numpy(force=True) for found in self.dnd.nearest(keys, settings.neighbours))
+            rows, distances = self.dnd.nearest(keys, settings.neighbours)
         own = self.ledger.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         if settings.exact_recall and (stored := own >= 0).any():
-            gaps = keys[stored.nonzero()[0]] - self.keys(own[stored])
+            gaps = keys[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
             rows[stored], distances[stored] = -1, np.inf
-            rows[stored, 0], distances[stored, 0] = own[stored], gaps.square().sum(1).numpy(force=True)
+            rows[stored, 0], distances[stored, 0] = own[stored], (gaps * gaps).sum(1)
             prior = prior * ~stored[..., None]
         weights = kernel_weights(distances.astype(np.float64), settings.kernel_delta, prior)
-        values = np.where(rows >= 0, self.values(rows), 0)
+        values = self.dnd.values_at(rows) * (rows >= 0)
         return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys)
 
     def touch(self, recall: Recall) -> None:
@@ -91,7 +85,7 @@ class EpisodicMemory:
         tags = [fingerprint(observation) for observation in observations]
         self.ledger.now = self.context.step
         actions = [step.action for step in steps]
-        written = self.dnd.write(actions, self.encode(observations), targets, tags, self.settings.write_rate)
+        written = self.dnd.write(actions, self.network.keys(observations), targets, tags, self.settings.write_rate)
         for step, (row, id, kind) in zip(steps, written, strict=True):
             if kind != "rewrite":
                 self._kept -= int(self.origin["kept"][row])
@@ -106,9 +100,9 @@ class EpisodicMemory:
 
     def reencode(self) -> None:
         """Give each entry that kept its observation the key that the encoder gives it today."""
+        self.dnd.reindex()  # First, so that no time goes into keeping up an index that is about to be replaced.
         for rows in self.batches(self.kept_rows()):
-            self.dnd.move_keys(self.context.tensor(rows), self.encode(self.observations(rows)))
-        self.dnd.reindex()
+            self.dnd.set_keys(rows, self.network.keys(self.observations(rows)))
 
     def forget(self, ids: np.ndarray) -> None:
         rows = self.ledger.rows()
@@ -116,15 +110,6 @@ class EpisodicMemory:
         self._kept -= int(self.origin["kept"][rows].sum())
         self.origin["kept"][rows] = False
         self.dnd.remove(rows)
-
-    def keys(self, rows: np.ndarray) -> Tensor:
-        return self.dnd.keys.detach()[self.context.tensor(rows)]
-
-    def values(self, rows: np.ndarray) -> np.ndarray:
-        return self.dnd.values.detach().take(self.context.tensor(rows)).numpy(force=True)
-
-    def set_values(self, rows: np.ndarray, values: np.ndarray) -> None:
-        self.dnd.values.detach().put_(self.context.tensor(rows), self.context.tensor(values.astype(np.float32)))
 
     def kept_rows(self) -> np.ndarray:
         rows = self.ledger.rows()
@@ -136,7 +121,7 @@ class EpisodicMemory:
     def batches(self, items: np.ndarray) -> list[np.ndarray]:
         """Pieces of a long array of rows or handles, each small enough to encode and recall at once."""
         width = max(np.prod(self.network.features.shape), self.dnd.actions * self.settings.neighbours)
-        size = max(1, min(4_096, BATCH_NUMBERS // width))
+        size = max(1, min(16_384, BATCH_NUMBERS // width))
         return [items[start : start + size] for start in range(0, len(items), size)]
 
     def held_handles(self) -> np.ndarray:

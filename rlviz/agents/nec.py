@@ -99,27 +99,27 @@ class NEC:
             queries = self.memory.network(context.tensor(self.memory.store[batch["observation"]]))
             if settings.learn_from == "replay":
                 rows, targets = self._neighbours(queries, batch, settings.neighbours), batch["target"]
-                keys, values = dnd.gather(rows)
             else:
                 rows, targets = self._other_neighbours(queries, batch)
-                keys, values = dnd.gather(rows)
-                keys = self._reencoded(keys, rows.numpy(force=True))
-        q, _, _ = read(queries, keys, values, rows, settings.kernel_delta, settings.prior_weight)
+            keys, values, missing = dnd.gather(rows)
+            if settings.learn_from == "entries":
+                keys = self._reencoded(keys, rows)
+        q, _, _ = read(queries, keys, values, missing, settings.kernel_delta, settings.prior_weight)
         loss = (q[:, 0] - context.tensor(targets)).square().mean()
         if gradients := self.learner.step(loss, [dnd.keys, dnd.values] if settings.memory_learning_rate else []):
             dnd.descend(gradients[0], gradients[1], settings.memory_learning_rate)
 
-    def _neighbours(self, queries: Tensor, batch: np.ndarray, k: int) -> Tensor:
+    def _neighbours(self, queries: Tensor, batch: np.ndarray, k: int) -> np.ndarray:
         with self.context.meter.timing("search"):
-            return self.memory.dnd.nearest(queries, k, batch["action"])[0]
+            return self.memory.dnd.nearest(queries.numpy(force=True), k, batch["action"])[0]
 
-    def _other_neighbours(self, queries: Tensor, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def _other_neighbours(self, queries: Tensor, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
         stored = self.memory.ledger.ids[batch["row"]] == batch["id"]
-        rows = self._neighbours(queries, batch, self.settings.neighbours + 1).numpy(force=True)
+        rows = self._neighbours(queries, batch, self.settings.neighbours + 1)
         own = (rows == batch["row"][:, None, None]) & stored[:, None, None]
         others = np.take_along_axis(rows, own.argsort(kind="stable"), -1)[..., :-1]
-        return self.context.tensor(others), np.where(stored, self.memory.values(batch["row"]), batch["target"])
+        return others, np.where(stored, self.memory.dnd.values_at(batch["row"]), batch["target"])
 
     def _reencoded(self, keys: Tensor, rows: np.ndarray) -> Tensor:
         """Today's keys for the neighbours that kept their observations. Gradients reach the stored keys too."""
@@ -197,7 +197,7 @@ class RecallPolicy:
         rows = recall.rows[0]
         reasons = {
             "q": recall.q[0],
-            "key": recall.keys[0].numpy(force=True),
+            "key": recall.keys[0],
             "ids": np.where(rows >= 0, self._memory.ledger.ids[rows], -1),
             "distances": recall.distances[0],
             "weights": recall.weights[0],

@@ -55,6 +55,7 @@ class DND(nn.Module):
             raise RlvizError("The device 'cuda' is not available: PyTorch finds no CUDA GPU.")
         self.delta, self.write_rate = delta, write_rate
         self._entries = Entries(self.actions, self.key_size, self.capacity, device)
+        self._indexed: tuple[int, int, int] | None = None
 
     @property
     def keys(self) -> nn.Parameter:
@@ -83,24 +84,33 @@ class DND(nn.Module):
         if not targets.isfinite().all():
             raise RlvizError("The values hold NaN or infinity.")
         self._entries.ledger.now += 1
-        written = self._entries.write([action] * len(keys), keys, targets.tolist(), marks, self.write_rate)
+        written = self._current().write(
+            [action] * len(keys), keys.numpy(force=True), targets.tolist(), marks, self.write_rate
+        )
         return torch.tensor([one.id for one in written], dtype=torch.long, device=self.keys.device)
 
     def lookup(self, queries: Tensor) -> Hit:
         """Read every action's Q for queries [batch, key_size]. It is differentiable, and changes nothing."""
         queries = self._checked(queries, "queries")
-        rows, _ = self._entries.nearest(queries, self.neighbours)
-        q, weights, distances = read(queries, *self._entries.gather(rows), rows, self.delta)
-        ids = (
-            torch.from_numpy(self._entries.ledger.ids[rows.numpy(force=True)]).to(rows.device).masked_fill(rows < 0, -1)
-        )
-        return Hit(q, ids, weights, distances, rows)
+        entries = self._current()
+        rows, _ = entries.nearest(queries.numpy(force=True), self.neighbours)
+        q, weights, distances = read(queries, *entries.gather(rows), self.delta)
+        ids = np.where(rows < 0, -1, entries.ledger.ids[rows])
+        return Hit(q, torch.from_numpy(ids).to(q.device), weights, distances, torch.from_numpy(rows).to(q.device))
 
     def touch(self, hit: Hit) -> None:
         """Count a lookup's neighbours as used. Those that have since been evicted are passed over."""
         rows, ids = hit.rows.numpy(force=True), hit.ids.numpy(force=True)
         self._entries.ledger.now += 1
         self._entries.ledger.touch(rows[self._entries.ledger.ids[rows] == ids])
+
+    def _current(self) -> Entries:
+        """The entries, indexed anew if the keys were changed from outside, as by an optimiser or by `to`."""
+        stamp = self.keys.data_ptr(), self.values.data_ptr(), self.keys._version
+        if stamp != self._indexed:
+            self._entries.reindex()
+            self._indexed = stamp
+        return self._entries
 
     def _checked(self, keys: Tensor, name: str) -> Tensor:
         keys = torch.as_tensor(keys).to(self.keys)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from rlviz.errors import RlvizError
 from rlviz.memory.ledger import Ledger
-from rlviz.memory.search import Search, make_search
+from rlviz.memory.search import make_search
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -29,11 +29,11 @@ def kernel_weights(distances: Array, delta: float, prior: Any = 0.0) -> Array:
 
 
 def read(
-    queries: Tensor, keys: Tensor, values: Tensor, rows: Tensor, delta: float, prior: float = 0.0
+    queries: Tensor, keys: Tensor, values: Tensor, missing: Tensor, delta: float, prior: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Q, weights and squared distances for queries [batch, width] and their neighbours [batch, actions, k]."""
     # By subtraction: a matrix product would cancel, and could give a distance below zero.
-    distances = (queries[:, None, None] - keys).square().sum(-1).masked_fill(rows < 0, torch.inf)
+    distances = (queries[:, None, None] - keys).square().sum(-1).masked_fill(missing, torch.inf)
     weights = kernel_weights(distances, delta, prior)
     return (weights * values).sum(-1), weights, distances
 
@@ -48,71 +48,65 @@ class Entries(nn.Module):
         self.keys = nn.Parameter(torch.from_numpy(np.zeros((actions * capacity, key_size), np.float32)).to(device))
         self.values = nn.Parameter(torch.from_numpy(np.zeros((actions * capacity, 1), np.float32)).to(device))
         self.ledger = Ledger(actions, capacity)
-        self._indexed: tuple[int, int] | None = None
+        self.reindex()
 
-    def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        return self._search().nearest(queries.detach(), k, actions)
+    def reindex(self) -> None:
+        """Start from a new index: quicker after many keys have moved, and needed after any change from outside."""
+        keys, values, shape = self.keys.detach(), self.values.detach()[:, 0], (self.actions, self.capacity)
+        self._search = make_search(keys.view(*shape, -1), self.ledger.ids.reshape(shape))
+        self._keys, self._values = _Column(keys), _Column(values)
 
-    def gather(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Keys and values, differentiably. A missing neighbour gets some row, which its weight of 0 leaves alone."""
-        rows = torch.where(rows < 0, rows.max().clamp(min=0), rows) if rows.numel() else rows
-        values = functional.embedding(rows, self.values, sparse=True)
-        return functional.embedding(rows, self.keys, sparse=True), values.squeeze(-1)
+    def nearest(self, queries: np.ndarray, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and squared distances, as `Search.nearest` gives them."""
+        rows, distances = self._search.nearest(self._keys.tensor(queries), k, actions)
+        return rows.cpu().numpy(), distances.cpu().numpy()
+
+    def gather(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """Keys and values, differentiably, and which neighbours are missing. Those get a stand-in of no weight."""
+        index = self._keys.tensor(np.where(rows < 0, rows.max(initial=0), rows))
+        values = functional.embedding(index, self.values, sparse=True).squeeze(-1)
+        return functional.embedding(index, self.keys, sparse=True), values, self._keys.tensor(rows < 0)
+
+    def keys_at(self, rows: np.ndarray) -> np.ndarray:
+        return self._keys[rows]
+
+    def values_at(self, rows: np.ndarray) -> np.ndarray:
+        return self._values[rows]
+
+    def set_keys(self, rows: np.ndarray, keys: np.ndarray) -> None:
+        self._keys[rows] = keys
+        self._search.changed(rows)
+
+    def set_values(self, rows: np.ndarray, values: np.ndarray) -> None:
+        self._values[rows] = values.astype(np.float32)
 
     def write(
-        self, actions: Sequence[int], keys: Tensor, targets: Sequence[float], tags: Sequence[int], rate: float
+        self, actions: Sequence[int], keys: np.ndarray, targets: Sequence[float], tags: Sequence[int], rate: float
     ) -> list[Written]:
         """A tag that its action holds moves that value by `rate` and refreshes the key. Any other is a new entry."""
         ledger, written = self.ledger, []
         for action, tag in zip(actions, tags, strict=True):
             row, kind = ledger.place(action, tag)
-            written.append(Written(row, int(ledger.ids[row]), kind))
+            written.append(Written(row, ledger.ids.item(row), kind))
         # One row can be written twice in a batch, so its values are folded in order and its last key stays.
         last = {one.row: position for position, one in enumerate(written)}
-        rows = torch.tensor(list(last), dtype=torch.long, device=keys.device)
-        stored = self.values.detach()
-        values = dict(zip(last, stored.take(rows).tolist(), strict=True))
+        rows = np.array(list(last), np.int64)
+        values = dict(zip(last, self._values[rows].tolist(), strict=True))
         for (row, _, kind), target in zip(written, targets, strict=True):
             values[row] = values[row] + rate * (target - values[row]) if kind == "rewrite" else target
-        stored.put_(rows, stored.new_tensor(list(values.values())))
-        self.move_keys(rows, keys.detach() if len(last) == len(keys) else keys.detach()[list(last.values())])
+        self._values[rows] = np.array(list(values.values()), np.float32)
+        self.set_keys(rows, keys if len(last) == len(keys) else keys[list(last.values())])
         return written
-
-    def move_keys(self, rows: Tensor, keys: Tensor) -> None:
-        search = self._search()
-        self.keys.detach().index_copy_(0, rows, keys)
-        self._tell(search, rows)
 
     def descend(self, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:
         """Plain SGD on the rows of two sparse gradients, so its cost does not grow with the capacity."""
-        search, rows = self._search(), key_gradient._indices()[0]
-        self.keys.detach().index_add_(0, rows, key_gradient._values(), alpha=-rate)
-        self.values.detach().index_add_(0, value_gradient._indices()[0], value_gradient._values(), alpha=-rate)
-        self._tell(search, rows)
+        for parameter, gradient in [(self.keys, key_gradient), (self.values, value_gradient)]:
+            parameter.detach().add_(gradient, alpha=-rate)
+        self._search.changed(key_gradient._indices()[0].cpu().numpy())
 
     def remove(self, rows: np.ndarray) -> None:
         self.ledger.remove(rows)
         self.reindex()
-
-    def reindex(self) -> None:
-        """Have the next search start from a new index, which is quicker after many keys have moved."""
-        self._indexed = None
-
-    def _search(self) -> Search:
-        """The index, made anew if the keys were changed behind its back, as by an optimiser or by `to`."""
-        if self._indexed != self._key_stamp():
-            shape = self.actions, self.capacity
-            self._index = make_search(self.keys.detach().view(*shape, -1), self.ledger.ids.reshape(shape))
-            self._indexed = self._key_stamp()
-        return self._index
-
-    def _tell(self, search: Search, rows: Tensor) -> None:
-        search.changed(rows.numpy(force=True))
-        self._indexed = self._key_stamp()
-
-    def _key_stamp(self) -> tuple[int, int]:
-        keys = self.keys
-        return keys.data_ptr(), keys._version
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """A state dict holds the filled rows alone, with their bookkeeping."""
@@ -129,3 +123,23 @@ class Entries(nn.Module):
             parameter.detach()[state["rows"]] = state.pop(name).to(parameter)
         self.ledger.load({name: column.numpy(force=True) for name, column in state.items()})
         self.reindex()
+
+
+class _Column:
+    """A tensor that is read and written by row from the host. On the CPU, a NumPy view spares PyTorch's dispatch."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._view = tensor.data, tensor.numpy() if tensor.is_cpu else None
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self._tensor[self.tensor(rows)].cpu().numpy() if self._view is None else self._view[rows]
+
+    def __setitem__(self, rows: np.ndarray, data: np.ndarray) -> None:
+        if self._view is None:
+            self._tensor[self.tensor(rows)] = self.tensor(data)
+        else:
+            self._view[rows] = data
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """An array on this column's device."""
+        return torch.from_numpy(array) if self._view is not None else torch.tensor(array, device=self._tensor.device)

@@ -17,9 +17,17 @@ class Ledger:
     def __init__(self, actions: int, capacity: int) -> None:
         self.actions, self.capacity = actions, capacity
         self.ids = np.full(actions * capacity, -1)
-        self.tags, self.created, self.written, self.used, self.hits = np.zeros((5, actions * capacity), np.int64)
+        self.tags = np.zeros(len(self.ids), np.int64)
+        self.created = np.zeros(len(self.ids), np.int64)
+        self.written = np.zeros(len(self.ids), np.int64)
+        self.used = np.zeros(len(self.ids), np.int64)
+        self.hits = np.zeros(len(self.ids), np.int64)
         self.next_id = 0
         self.now = 0
+        self._by_tag: list[dict[int, int]]
+        self._extents: list[int]
+        self._holes: list[list[int]]
+        self._next_to_go: list[list[tuple[int, int]]]
         self._reindex()
 
     def rows(self) -> np.ndarray:
@@ -102,10 +110,8 @@ class Ledger:
 
     def _reindex(self) -> None:
         """Derive the rest from the columns. A new entry takes its action's lowest empty row."""
-        self._by_tag: list[dict[int, int]] = []
-        self._extents: list[int] = []
-        self._holes: list[list[int]] = []
-        self._next_to_go: list[list[tuple[int, int]]] = [[] for _ in range(self.actions)]
+        self._by_tag, self._extents, self._holes = [], [], []
+        self._next_to_go = [[] for _ in range(self.actions)]
         for first in range(0, len(self.ids), self.capacity):
             rows = first + np.flatnonzero(self.ids[first : first + self.capacity] >= 0)
             end = int(rows[-1]) + 1 if len(rows) else first

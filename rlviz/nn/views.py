@@ -24,7 +24,10 @@ def viewed(module: nn.Module) -> Forward | None:
     if isinstance(module, Features):
         return _features(module) if module.pixel_scale is None else None
     if type(module) is nn.Linear:
-        weight, bias = module.weight.detach().numpy().T, module.bias.detach().numpy()
+        weight = module.weight.detach().numpy().T
+        if module.bias is None:
+            return lambda x: x.dot(weight)
+        bias = module.bias.detach().numpy()
         return lambda x: x.dot(weight) + bias
     if isinstance(module, nn.ReLU):
         zero = np.zeros((), np.float32)

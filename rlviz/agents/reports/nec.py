@@ -24,7 +24,7 @@ class NECReport:
         if not len(rows):
             return gauges
         sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
-        gauges["key_norm"] = self._memory.keys(sample).norm(dim=1).mean().item()
+        gauges["key_norm"] = float(np.linalg.norm(self._memory.dnd.keys_at(sample), axis=1).mean())
         gauges["never_hit"] = float(np.mean(self._ledger.hits[rows] == 0))
         return gauges | self._drift(self._kept_sample())
 
@@ -40,7 +40,7 @@ class NECReport:
             table |= {f"feature {index}": column for index, column in enumerate(features)}
         snapshot = {
             "table": table,
-            "points": self._memory.keys(rows).numpy(force=True),
+            "points": self._memory.dnd.keys_at(rows),
             "sizes": self._ledger.sizes(),
             "capacity": self._ledger.capacity,
             "without_observation": int((~kept).sum()),
@@ -64,12 +64,12 @@ class NECReport:
             gone = 0 <= id < self._ledger.next_id
             raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
         entry = {name: column.item() for name, column in self._table(rows).items()}
-        key = self._memory.keys(rows)
+        key = self._memory.dnd.keys_at(rows)
         found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._ledger.capacity)
-        near, distances = (one.numpy(force=True).ravel() for one in found)
+        near, distances = (one.ravel() for one in found)
         others = np.flatnonzero((near >= 0) & (near != rows))[: self.agent.settings.neighbours]
         return entry | {
-            "key": key[0].numpy(force=True),
+            "key": key[0],
             "observation": self._memory.observations(rows)[0] if self._memory.origin["kept"][rows] else None,
             "unwritten": self.context.step - int(self._ledger.written[rows[0]]),
             "neighbours": self._table(near[others]) | {"distance": distances[others]},
@@ -86,7 +86,7 @@ class NECReport:
         return {
             "id": ledger.ids[rows],
             "action": (rows // ledger.capacity).astype(np.int16),
-            "value": self._memory.values(rows),
+            "value": self._memory.dnd.values_at(rows),
             "age": now - ledger.created[rows],
             "idle": now - ledger.used[rows],
             "hits": ledger.hits[rows],
@@ -101,11 +101,11 @@ class NECReport:
     def _drift(self, rows: np.ndarray) -> dict[str, float]:
         if not len(rows):
             return {}
-        today = self._memory.encode(self._memory.observations(rows))
+        today = self._memory.network.keys(self._memory.observations(rows))
         found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._ledger.capacity)
-        near, distances = (one.numpy(force=True)[:, 0] for one in found)
+        near, distances = (one[:, 0] for one in found)
         radius = np.median(np.sqrt(np.where(near >= 0, distances, 0).max(1)))
-        moved = (today - self._memory.keys(rows)).norm(dim=1).mean().item()
+        moved = float(np.linalg.norm(today - self._memory.dnd.keys_at(rows), axis=1).mean())
         recalled = {"self_recall": float((near == rows[:, None]).any(1).mean())}
         return recalled | ({"key_drift": moved / float(radius)} if radius > 0 else {})
 
