@@ -4,7 +4,7 @@ import signal
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -13,6 +13,7 @@ from rich.table import Table
 
 import rlviz
 from rlviz.errors import RlvizError
+from rlviz.export import export_onnx
 from rlviz.spec import agent_kind
 from rlviz.spec.pg import IMITATION_STEPS
 from rlviz.spec.recipe import make_recipe
@@ -133,6 +134,17 @@ def evaluate(run: RunPath, episodes: int = 10, seed: int = 0) -> None:
         f"Mean return {returns.mean():.6g} over {len(returns)} episodes "
         f"(deviation {returns.std():.3g}, from {returns.min():.6g} to {returns.max():.6g})."
     )
+
+
+@app.command()
+def export(
+    run: RunPath,
+    format: Annotated[Literal["onnx"], typer.Option(help="onnx is the greedy policy, with its preprocessing.")],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="A file that does not exist yet.")],
+) -> None:
+    """Write a run's last checkpoint in a form that other programs read."""
+    step = export_onnx(find_run(run), out)
+    console.print(f"Wrote the policy at step {step:,} to {out}.")
 
 
 @app.command("ls")

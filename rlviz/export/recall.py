@@ -1,0 +1,64 @@
+"""`EpisodicMemory.recall` as ONNX operators, with the memory as constants."""
+
+import warnings
+from math import prod
+
+import numpy as np
+
+from rlviz.agents.episodic import EpisodicMemory
+from rlviz.export.graph import Graph, Value, check_size
+from rlviz.export.modules import through
+
+
+def recall(g: Graph, memory: EpisodicMemory, observations: Value) -> Value:
+    """Q [batch, actions] for encoded observations."""
+
+    def answer(g: Graph, key: Value, observation: Value) -> Value:
+        q = _read(g, memory, key)
+        return _recognise(g, memory, observation, q) if memory.settings.exact_recall else q
+
+    keys = through(g, observations, memory.network.features, memory.network.encoder)
+    return g.row_by_row(answer, {keys: np.float32, g.Flatten(observations): memory.context.spaces.dtype}, np.float64)
+
+
+def _read(g: Graph, memory: EpisodicMemory, key: Value) -> Value:
+    """Σ wᵢvᵢ over each action's k nearest keys, and the prior."""
+    settings, ledger = memory.settings, memory.ledger
+    rows = ledger.rows()
+    rows = rows[ledger.ids[rows].argsort()]  # TopK gives a tie to the earlier place, and so to the lower id.
+    check_size(len(rows) * memory.dnd.key_size * 4)
+    # One more entry, infinitely far away, fills the places of the actions that hold fewer than the fullest.
+    keys = np.pad(memory.keys(rows).numpy(force=True), [(0, 1), (0, 0)], constant_values=np.inf)
+    values = np.append(memory.values(rows), 0.0)
+    places = np.full((ledger.actions, max(1, *ledger.sizes())), len(rows), np.int32)
+    for action, size in enumerate(ledger.sizes()):
+        places[action, :size] = np.flatnonzero(rows // ledger.capacity == action)
+
+    distances = g.Gather(g.ReduceSumSquare(g.Sub(keys, key), [1], keepdims=0), places)
+    nearest, chosen = g.several("TopK", 2, distances, [min(settings.neighbours, places.shape[1])], largest=0)
+    kernel = g.Reciprocal(g.Add(g.cast(nearest, np.float64), np.array(float(settings.kernel_delta))))
+    total = g.Add(g.ReduceSum(kernel, [1]), np.array(float(settings.prior_weight)))
+    weights = g.Div(kernel, g.Max(total, np.array(np.finfo(np.float64).tiny)))
+    neighbours = g.Gather(values, g.GatherElements(places, chosen, axis=1))
+    return g.ReduceSum(g.Mul(weights, neighbours), [1], keepdims=0)
+
+
+def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -> Value:
+    """`q`, except that an action that holds this very observation answers with that entry's value."""
+    ledger, spaces, kept = memory.ledger, memory.context.spaces, memory.kept_rows()
+    tags, first = np.unique(ledger.tags[kept], return_index=True)
+    own = ledger.find(tags.tolist())
+    if lost := sum(ledger.sizes()) - np.count_nonzero(own >= 0):
+        warnings.warn(
+            f"{lost:,} entries kept no observation, so in the export they answer as ordinary neighbours and not by "
+            "exact recall. A larger observation_budget avoids that.",
+            stacklevel=2,
+        )
+    if not len(tags):
+        return q
+    check_size(len(tags) * prod(spaces.shape) * spaces.dtype.itemsize)
+    known = memory.observations(kept[first]).reshape(len(tags), -1)
+    matches = g.ReduceMin(g.cast(g.Equal(known, observation), np.uint8), [1], keepdims=0)
+    match = g.ArgMax(matches, keepdims=0)
+    held = g.And(g.cast(g.Gather(matches, match), bool), g.Gather(own >= 0, match))
+    return g.Where(held, g.cast(g.Gather(memory.values(own), match), np.float64), q)
