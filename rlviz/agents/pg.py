@@ -97,7 +97,8 @@ class PolicyGradient:
             returns = discounted_returns(batch, values, settings)
             if settings.baseline == "value":
                 network.value.follow(returns)
-            advantages = advantages_of(returns, values, settings.baseline, network.value.units()[1])
+            _, spread = network.value.units()
+            advantages = advantages_of(returns, values, settings.baseline, spread)
             terms = loss_terms(network, hidden[: len(batch)], batch, returns, advantages)
             self.learner.step(terms.total(settings).mean())
         network.features.blend(batch.acted_on)
@@ -108,8 +109,9 @@ class PolicyGradient:
             columns["values"] = values = values[: len(batch)]
             meter.add("value_loss", terms.value_loss.mean().item())
             meter.add("value", values.mean())
-            if returns.std() > 1e-6 * np.abs(returns).max():
-                meter.add("explained_variance", 1 - (returns - values).var() / returns.var())
+            # One short batch may hardly vary, so the errors are held against the recent returns' variance.
+            if returns.std():
+                meter.add("explained_variance", 1 - advantages.var())
         self._record(batch, columns)
 
     def _imitate(self, imitation: Imitation, tracks: list[Track]) -> None:

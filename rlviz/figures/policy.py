@@ -11,7 +11,7 @@ from rlviz.figures.palette import DIVERGING, GREY, ORANGE, SEQUENTIAL, SERIES, a
 from rlviz.figures.plots import heat
 
 DECADES = 6
-"""How far below the strongest gradient the reach's colours run."""
+"""The most that the reach's colours span."""
 FAVOURITES = len(SERIES) - 1
 """Actions that get a band of their own where there are more actions than colours."""
 
@@ -80,18 +80,23 @@ def relative_reach(norms: np.ndarray) -> np.ndarray:
     return np.divide(norms, own, out=np.zeros_like(norms), where=own > 0)
 
 
-def reach_figure(norms: np.ndarray, strongest: float) -> Figure:
-    """`norms[t, k]` on a logarithmic scale that ends at `strongest`. A gradient of exactly zero is left clear."""
-    top = np.log10(strongest or 1)
-    powers = list(range(int(np.ceil(top - DECADES)), int(np.floor(top)) + 1))
+def reach_decades(maps: Iterable[np.ndarray]) -> range:
+    """The powers of ten that one colour scale for all these maps runs through."""
+    found = np.log10(np.concatenate([norms[norms > 0] for norms in maps]))
+    top, bottom = (int(np.ceil(found.max())), int(np.floor(found.min()))) if len(found) else (0, 0)
+    return range(top - min(max(top - bottom, 1), DECADES), top + 1)
+
+
+def reach_figure(norms: np.ndarray, powers: range) -> Figure:
+    """`norms[t, k]` on a logarithmic scale. A gradient of exactly zero is left clear."""
     cells = heat(
         np.log10(np.where(norms > 0, norms, np.nan)),
-        zmin=top - DECADES,
-        zmax=top,
+        zmin=powers[0],
+        zmax=powers[-1],
         customdata=packed(norms, "f8"),
         hovertemplate="loss at %{y}, state at %{x}: %{customdata:.3~g}<extra></extra>",
     )
-    cells["colorbar"] |= {"tickvals": powers, "ticktext": [f"10<sup>{power}</sup>" for power in powers]}
+    cells["colorbar"] |= {"tickvals": list(powers), "ticktext": [f"10<sup>{power}</sup>" for power in powers]}
     rows = {"autorange": "reversed", "showgrid": False, "zeroline": False}
     return figure([cells], "state after step k", "loss at step t", yaxis=rows)
 

@@ -105,7 +105,7 @@ SIGNALS = (
         "explained_variance",
         "Explained variance",
         "share",
-        "The share of the returns' variance that the value foresaw: 1 is all, 0 is no better than a constant.",
+        "The share of the recent returns' variance that the value foresees: 1 is all, 0 is none.",
     ),
     Signal("value", "Value", "return", "The discounted return that the agent expects in the states that it meets."),
     Signal("batch_steps", "Batch size", "steps", "Steps behind each update."),

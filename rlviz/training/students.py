@@ -24,6 +24,8 @@ def create_student(
     if not start.file.step:
         raise RlvizError(f"The run {teacher.name!r} has no checkpoint past step 0 to imitate. Train it for longer.")
     inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps")}
+    if taught.settings.get("recurrent", "none") != "none":
+        inherited["recurrent"] = taught.settings["recurrent"]  # What a teacher remembers, its student must too.
     settings = inherited | {"imitate_steps": whole("steps", steps)} | dict(settings or {})
     recipe = make_recipe("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
     if not recipe.settings["imitate_steps"]:

@@ -49,7 +49,7 @@ def _last_batch(run: RunView, snapshot: Tree) -> None:
         about = "The policy at each step that the last update learned from. Grey lines part the episodes."
         chart(probabilities, key="batch-probabilities", title="Action probabilities", help=about, empty=waiting)
     with right:
-        about = "Each step, in the colour of the action taken. Above zero, the update made that action likelier."
+        about = "Each step, in the colour of the action taken. Above zero, the update pushed towards it."
         empty = "Imitation follows a teacher, so it has no advantages." if batch else waiting
         chart(advantages, key="batch-advantages", title="Advantages", help=about, empty=empty)
 

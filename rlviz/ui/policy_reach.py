@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from rlviz.figures.policy import lag_figure, reach_figure, relative_reach
+from rlviz.figures.policy import lag_figure, reach_decades, reach_figure, relative_reach
 from rlviz.tree import Tree
 from rlviz.ui.chart import chart
 from rlviz.ui.controls import live_field
@@ -53,14 +53,14 @@ def _measured(run: RunView, film: Episode) -> Tree:
 
 def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
     maps = {mode: relative_reach(norms) if relative else norms for mode, norms in answer["maps"].items()}
-    strongest = max(norms.max() for norms in maps.values())
+    powers = reach_decades(maps.values())
     for column, (mode, about) in zip(st.columns(3), MODES.items(), strict=True):
         about = about.format(window=answer["window"])
         if mode != "full" and mode in answer["cosines"]:
             about += f" Cosine to full's gradient: {answer['cosines'][mode]:.3f}."
         title = f"{mode} (this run)" if mode == answer["mode"] else mode
         with column:
-            chart(reach_figure(maps[mode], strongest), key=f"reach-{mode}", title=title, help=about, height=300)
+            chart(reach_figure(maps[mode], powers), key=f"reach-{mode}", title=title, help=about, height=300)
     about = (
         f"The norm of ∂loss(t) / ∂state(k) over {len(maps['full'])} steps of the greedy episode from step "
         f"{film.step:,}, with the weights of step {answer['step']:,}. "

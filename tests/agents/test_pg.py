@@ -172,6 +172,17 @@ def test_the_divergence_is_that_between_the_policies_before_and_after():
     assert run.context.meter.means()["kl"] == pytest.approx(before @ np.log(before / after), rel=1e-3)
 
 
+def test_explained_variance_rises_from_nothing_as_the_value_learns():
+    run = trainer("Masked", episodes_per_update=1, frozen=["value"])
+    run.advance(5)
+    assert run.context.meter.means()["explained_variance"] == pytest.approx(0)
+    run = trainer("rlviz/Chain-v0", arguments={"length": 2}, gamma=0.5, entropy_bonus=0)
+    run.advance(500)
+    run.context.meter.clear()
+    run.advance(100)
+    assert run.context.meter.means()["explained_variance"] > 0.7
+
+
 def test_the_report_shows_the_last_batch_and_works_before_the_first():
     run = trainer("CartPole-v1", steps_per_update=20)
     report = PolicyGradientReport(run.agent)

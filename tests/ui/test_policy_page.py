@@ -1,0 +1,116 @@
+import base64
+
+import numpy as np
+import pytest
+
+import rlviz
+from rlviz.figures.policy import probabilities_figure, reach_decades
+from rlviz.store.folder import RunFolder
+from rlviz.store.treefile import read_tree
+from rlviz.training import launch, lifecycle
+from rlviz.training.stored import StoredAgent
+from rlviz.training.students import create_student
+from rlviz.ui import policy_imitation
+
+
+def unpacked(array):
+    values = np.frombuffer(base64.b64decode(array["bdata"]), array["dtype"])
+    return values.reshape([int(side) for side in array["shape"].split(",")]) if "shape" in array else values
+
+
+@pytest.fixture(autouse=True)
+def questions(monkeypatch):
+    """The questions that the page asks, answered in this process."""
+    asked = []
+
+    def ask(folder, question, **arguments):
+        asked.append(question)
+        return StoredAgent(folder).answer(question, arguments)
+
+    monkeypatch.setattr(launch, "ask", ask)
+    return asked
+
+
+def test_learning_shows_the_last_batch_and_the_curves(add_run, visit, charts):
+    batch = read_tree(RunFolder(add_run("pg").path).snapshot_path)["batch"]
+    shown = {key: chart["figure"]["data"] for key, chart in charts(visit("policy")).items()}
+    assert unpacked(shown["batch-probabilities"][1]["y"])[1:-1] == pytest.approx(batch["probabilities"][:, 1])
+    assert unpacked(shown["batch-advantages"][0]["y"]) == pytest.approx(batch["advantages"])
+    assert all(shown[f"signal-{name}"] for name in ("entropy", "kl", "explained_variance"))
+
+
+def test_scrubbing_moves_every_chart_to_the_step(add_run, visit, charts):
+    run = add_run("pg")
+    film = read_tree(RunFolder(run.path).episode_path)
+    app = visit("policy", view="Episode")
+    app.main.slider[0].set_value(7).run()
+    shown = {key: chart["figure"] for key, chart in charts(app).items()}
+    assert unpacked(shown["step-probabilities"]["data"][0]["y"]) == pytest.approx(film["reasons"]["probabilities"][7])
+    assert np.array_equal(unpacked(shown["episode-hidden"]["data"][0]["z"]), film["reasons"]["hidden"].T)
+    advantage = film["return"] * run.settings["gamma"] ** 4 - film["reasons"]["value"][7]
+    assert unpacked(shown["episode-advantages"]["data"][0]["y"])[7] == pytest.approx(advantage)
+    assert {shown[key]["layout"]["shapes"][0]["x0"] for key in shown if key.startswith("episode-")} == {7}
+
+
+def test_the_reach_is_measured_once_and_drawn_for_all_three_modes(add_run, visit, charts, questions):
+    add_run("pg").fork("short", settings={"window": 4}).resume(1_012)
+    app = visit("policy", run="short", view="Gradient reach")
+    shown = charts(app.main.toggle[0].set_value(True).run())
+    assert questions == ["reach"]
+    assert shown["reach-last_step"]["title"] == "last_step (this run)"
+    for mode, reached in {"full": 10, "last_step": 4, "truncated": 2}.items():
+        powers = unpacked(shown[f"reach-{mode}"]["figure"]["data"][0]["z"])
+        assert (np.isfinite(powers[9]).sum(), powers[9, 9]) == (reached, 0)
+
+
+@pytest.mark.parametrize("view", ["Learning", "Episode", "Gradient reach", "Imitation"])
+def test_every_view_opens_before_the_first_update_without_a_value_or_a_memory(runs, visit, charts, markup, view):
+    settings = {"baseline": "none", "max_episode_steps": 1}
+    rlviz.train("pg", "CartPole-v1", 1, settings=settings, device="cpu", runs=runs)
+    app = visit("policy", view=view)
+    assert 'role="alert"' not in markup(app)
+    assert {
+        "Learning": lambda: charts(app)["batch-advantages"]["empty"] == "Waiting for the first update.",
+        "Episode": lambda: unpacked(charts(app)["episode-advantages"]["figure"]["data"][0]["y"]).tolist() == [1],
+        "Gradient reach": lambda: "no recurrent layer" in markup(app),
+        "Imitation": lambda: not charts(app) and app.button(key="imitate"),
+    }[view]()
+
+
+def test_another_agent_s_run_can_be_imitated_from_the_page(add_run, visit, charts, markup, monkeypatch):
+    def start_student(teacher, steps):
+        folder, trainer = create_student(teacher, None, steps)
+        lifecycle.work(folder, trainer=trainer)
+        return folder
+
+    monkeypatch.setattr(policy_imitation, "start_student", start_student)
+    add_run("dqn")
+    app = visit("policy")
+    assert "dqn is a Prioritized DQN run" in markup(app)
+    app.number_input(key="imitate/steps").set_value(600)
+    app.button(key="imitate").click().run()
+    assert app.session_state["run"] == "dqn-student-1"
+    for key in ("imitation-loss", "imitation-accuracy"):
+        assert [trace["name"] for trace in charts(app)[key]["figure"]["data"]] == ["training", "held out"]
+    assert "no advantages" in charts(visit("policy", view="Learning"))["batch-advantages"]["empty"]
+
+
+def test_a_refusal_from_the_student_s_process_shows_on_the_page(add_run, visit, markup):
+    add_run("dqn").fork("blank", at=0)
+    app = visit("policy", run="blank")
+    assert "no checkpoint past step 0" in markup(app.button(key="imitate").click().run())
+
+
+def test_many_actions_share_a_band_and_their_names_stay_text():
+    probabilities = np.arange(20.0)[None] / 190
+    traces = probabilities_figure([f"<b>{action}" for action in range(20)], probabilities, "step", [])["data"]
+    assert [trace["name"] for trace in traces] == [*(f"&lt;b&gt;{action}" for action in range(13, 20)), "the others"]
+    assert sum(unpacked(trace["y"])[0] for trace in traces) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("norms", "powers"), [([0], (-1, 0)), ([1], (-1, 0)), ([0.02, 3], (-2, 1)), ([1e-30, 1], (-6, 0))]
+)
+def test_the_reach_s_colours_span_what_there_is_up_to_a_limit(norms, powers):
+    decades = reach_decades([np.array(norms, float)])
+    assert (decades[0], decades[-1]) == powers
