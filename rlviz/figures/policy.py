@@ -19,9 +19,9 @@ FAVOURITES = len(SERIES) - 1
 def probabilities_figure(names: Sequence[str], probabilities: np.ndarray, x: str, rules: Iterable[float]) -> Figure:
     """Each action's probability at each step, stacked up to 1."""
     steps = len(probabilities)
-    shown = np.arange(len(names))
+    shown = list(range(len(names)))
     if len(names) > len(SERIES):
-        shown = np.sort(np.argsort(-probabilities.sum(0), kind="stable")[:FAVOURITES])
+        shown = sorted(np.argsort(-probabilities.sum(0), kind="stable")[:FAVOURITES].tolist())
     bands = [(names[action], action_colour(action), probabilities[:, action]) for action in shown]
     if len(shown) < len(names):
         bands.append(("the others", GREY, 1 - probabilities[:, shown].sum(1)))
@@ -117,4 +117,5 @@ def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[floa
     rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 2}}
     shapes = [rule | {"x0": float(at), "x1": float(at)} for at in rules]
     whole_steps = {"range": [-0.5, steps - 0.5], "hoverformat": "d"} | ({"dtick": 1} if steps < 8 else {})
-    return figure(traces, x, y, xaxis=whole_steps, shapes=shapes, **{"hovermode": "x unified"} | layout)
+    layout.setdefault("hovermode", "x unified")
+    return figure(traces, x, y, xaxis=whole_steps, shapes=shapes, **layout)

@@ -38,7 +38,7 @@ def _last_batch(run: RunView, snapshot: Tree) -> None:
     probabilities = advantages = figure([], "", "")
     if batch:
         ends = np.flatnonzero(np.diff(batch["tracks"])) + 0.5
-        dividers = ends if len(ends) <= MOST_DIVIDERS else []
+        dividers = ends.tolist() if len(ends) <= MOST_DIVIDERS else []
         probabilities = probabilities_figure(names, batch["probabilities"], IN_BATCH, dividers)
         if "advantages" in batch:
             unit = ADVANTAGE_UNITS[run.state.settings["baseline"]]
