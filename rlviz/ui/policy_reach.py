@@ -67,4 +67,4 @@ def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
         "In the maps, a clear cell is a gradient of exactly zero."
     )
     unit = "share of the norm at lag 0" if relative else "mean norm"
-    chart(lag_figure(maps, unit), key="reach-lag", title="Gradient reach by lag", help=about, view=unit)
+    chart(lag_figure(maps, unit), key="reach-lag", title="Gradient reach by lag", help=about, height=320, view=unit)
