@@ -24,6 +24,7 @@ class QNetwork(nn.Module):
         self.body = Body(settings.layers or default_layers(shape, settings.hidden, noisy=noisy), shape, rng)
         self.head = linear(self.body.width, spaces.actions, rng, noisy=noisy)
         self.value = linear(self.body.width, 1, rng, noisy=noisy) if settings.dueling else None
+        (self.value or self.head).bias.detach().add_(settings.initial_q)
         self.noisy_layers = [module for module in self.modules() if isinstance(module, NoisyLinear)]
         self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
 

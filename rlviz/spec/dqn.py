@@ -40,6 +40,9 @@ class DQNSettings(ValueSettings):
     noisy: Annotated[
         bool, About("Explore by learned noise in the dense layers. Set epsilon to 0 to rely on it alone.")
     ] = False
+    initial_q: Annotated[
+        float, About("The value that every action starts near. Try a step's usual reward / (1 − γ).", -(10**9), 10**9)
+    ] = 0.0
     clip_rewards: Annotated[bool, About("Learn from rewards cut to ±1. Q then counts the cut rewards.")] = False
 
     def beta_at(self, step: int) -> float:

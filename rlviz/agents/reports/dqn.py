@@ -40,15 +40,15 @@ class DQNReport:
         return gauges
 
     def snapshot(self) -> Tree:
-        replay = self._agent.replay
+        replay, table = self._agent.replay, self._table()
         return {
-            "table": self._table(),
+            "table": table,
             "alpha": replay.alpha,
             "capacity": replay.ring.capacity,
             "added": replay.ring.added,
             "profile": profile(replay.rows["priority"], PROFILE_BINS).astype(np.float32),
             "fresh": self._fresh_errors(),
-            "gallery": self._gallery(),
+            "gallery": self._gallery(table),
         }
 
     def observations(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class DQNReport:
         errors = agent.targets(batch) - agent.predictions(batch).numpy(force=True)
         return {"priority": batch["priority"].copy(), "error": errors, "drawn": batch["samples"] > 0}
 
-    def _gallery(self) -> Tree:
+    def _gallery(self, table: Tree) -> Tree:
         """The distinct transitions of highest priority.
 
         Those never drawn are left out: each holds the largest priority only because it is new.
@@ -104,7 +104,7 @@ class DQNReport:
                 break
         slots = np.array(list(distinct.values()), np.int64)
         return {
-            "slot": slots,
+            **{name: column[slots] for name, column in table.items()},
             "before": self._newest_frames(rows["observation"][slots]),
             "after": self._newest_frames(rows["next_observation"][slots]),
         }
