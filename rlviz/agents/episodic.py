@@ -57,7 +57,7 @@ class EpisodicMemory:
             len(self.ledger.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
         )
         """For each row: where its entry came from, and its observation if that was kept."""
-        self._kept = 0
+        self._kept, self._budget = 0, settings.observations_for(spaces.nbytes)
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
@@ -89,7 +89,7 @@ class EpisodicMemory:
         for step, (row, id, kind) in zip(steps, written, strict=True):
             if kind != "rewrite":
                 self._kept -= int(self.origin["kept"][row])
-                kept = self._kept < self.settings.observation_budget
+                kept = self._kept < self._budget
                 self.origin[row] = kept, step.observation, step.episode, step.step
                 self._kept += kept
             if self.origin["kept"][row]:

@@ -52,6 +52,11 @@ class Spaces:
         return self.is_image and channels_last(self.fields[0].shape)
 
     @cached_property
+    def nbytes(self) -> int:
+        """The size of an encoded observation."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @cached_property
     def actions(self) -> int:
         return len(self.action_names)
 

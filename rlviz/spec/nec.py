@@ -21,8 +21,11 @@ class NECSettings(ValueSettings):
 
     memory_capacity: Annotated[int, About("Entries that each action's memory holds.", 1, 10**9)] = 100_000
     observation_budget: Annotated[
-        int, About("Entries that may keep their observation. The rest are never re-encoded.", 0, 10**10)
-    ] = 200_000
+        int | Auto,
+        About(
+            "Entries that may keep their observation; auto is 2 GB of them. The rest are never re-encoded.", 0, 10**10
+        ),
+    ] = "auto"
     neighbours: Annotated[int, About("Nearest entries behind each Q.", 1, 1_000, live=True, slider=(1, 100))] = 16
     key_size: Annotated[int | Auto, About("The width of a key; auto is 8, or 32 for more than 8 inputs.", 1, 4_096)] = (
         "auto"
@@ -62,6 +65,9 @@ class NECSettings(ValueSettings):
         Literal["entries", "replay"],
         About("Fit each entry's value from its other neighbours, or fit replayed returns as the paper does."),
     ] = "entries"
+
+    def observations_for(self, observation_bytes: int) -> int:
+        return 2 * 10**9 // observation_bytes if self.observation_budget == "auto" else self.observation_budget
 
     def key_size_for(self, inputs: int) -> int:
         return (8 if inputs <= 8 else 32) if self.key_size == "auto" else self.key_size

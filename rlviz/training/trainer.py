@@ -12,6 +12,7 @@ from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
 from rlviz.training.devices import choose_device
 from rlviz.training.environments import make_environment
+from rlviz.training.footprint import check_fits
 from rlviz.tree import Tree
 
 
@@ -28,6 +29,7 @@ class Trainer:
         self.recipe = recipe
         self.envs = EnvBatch(lambda: make_environment(recipe), settings.num_envs, recipe.seed)
         device = choose_device(device, self.envs.spaces)
+        check_fits(settings, self.envs.spaces, device)
         self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
         self.context = self.agent.context
 
@@ -60,7 +62,9 @@ class Trainer:
         if name in self.settings.interventions:
             getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
         else:
-            self.agent.configure(self.settings.changed({name: value}))
+            settings = self.settings.changed({name: value})
+            check_fits(settings, self.envs.spaces, self.context.device.type)
+            self.agent.configure(settings)
 
     def state(self) -> Tree:
         return {

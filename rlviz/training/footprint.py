@@ -1,0 +1,75 @@
+"""An estimate of the memory that a run takes once its buffers are full, made before any of it is allocated."""
+
+from math import prod
+from typing import NamedTuple
+
+import psutil
+import torch
+
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.memory.observations import GROWTH
+from rlviz.spec.layers import Conv, Dense, default_layers, input_shape, output_shapes
+from rlviz.spec.nec import NECSettings
+from rlviz.spec.settings import Settings, ValueSettings
+
+FLOAT = 4
+ROW_BYTES = 150
+"""What a transition, an entry or a stored observation takes in columns and indexes, besides its arrays."""
+WEIGHT_COPIES = 8
+"""The weights, a target network, two copies of the gradient, two moments, the step and a checkpoint's copy."""
+CHECKPOINT_COPY = 2
+
+
+class Part(NamedTuple):
+    size: float
+    remedy: str
+    on_device: bool = False
+
+
+def check_fits(settings: Settings, spaces: Spaces, device: str) -> None:
+    parts = estimate(settings, spaces)
+    on_gpu = [part for part in parts if part.on_device and device == "cuda"]
+    _check([part for part in parts if part not in on_gpu], psutil.virtual_memory().total, "this machine")
+    if on_gpu:
+        _check(on_gpu, torch.cuda.mem_get_info()[1], "the GPU")
+
+
+def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
+    shape = input_shape(spaces.shape, spaces.levels)
+    layers = settings.layers or default_layers(shape, settings.hidden)
+    shapes = [shape, *output_shapes(layers, shape)]
+    weights = sum(
+        layer.filters * given[0] * layer.kernel**2 if isinstance(layer, Conv) else layer.units * prod(given)
+        for layer, given in zip(layers, shapes, strict=False)
+        if isinstance(layer, Conv | Dense)
+    )
+    parts = [Part(WEIGHT_COPIES * FLOAT * weights, "hidden or layers", on_device=True)]
+    if not isinstance(settings, ValueSettings):
+        return parts
+
+    batch, observations, remedy = settings.batch_size, settings.replay_capacity, "replay_capacity"
+    parts.append(Part(CHECKPOINT_COPY * settings.replay_capacity * (ROW_BYTES + spaces.actions), remedy))
+    if isinstance(settings, NECSettings):
+        entries = spaces.actions * settings.memory_capacity
+        key_bytes = FLOAT * settings.key_size_for(prod(shape))
+        parts.append(Part(CHECKPOINT_COPY * entries * key_bytes, "memory_capacity or key_size", on_device=True))
+        parts.append(Part(CHECKPOINT_COPY * entries * ROW_BYTES, "memory_capacity"))
+        if settings.learn_from == "entries":
+            batch *= settings.neighbours + 1
+        if (kept := min(entries, settings.observations_for(spaces.nbytes))) > observations:
+            observations, remedy = kept, "observation_budget"
+    if spaces.levels and all(spaces.levels):
+        observations = min(observations, prod(len(levels or ()) for levels in spaces.levels))
+    parts.append(Part(CHECKPOINT_COPY * GROWTH * observations * (spaces.nbytes / spaces.frames + ROW_BYTES), remedy))
+    # Each layer's output is kept for the backward pass, and gets a gradient.
+    return [*parts, Part(2 * FLOAT * batch * sum(map(prod, shapes)), "batch_size", on_device=True)]
+
+
+def _check(parts: list[Part], available: int, where: str) -> None:
+    needed = sum(part.size for part in parts)
+    if needed > available:
+        raise RlvizError(
+            f"These settings need about {needed / 1e9:,.1f} GB of memory once the buffers are full, "
+            f"and {where} has {available / 1e9:,.1f} GB. Lower {max(parts).remedy}."
+        )

@@ -1,0 +1,176 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlviz import RlvizError
+from rlviz.memory import DND
+from rlviz.memory.ledger import NO_TAG, Ledger
+
+
+def column(*numbers):
+    return torch.tensor(numbers, dtype=torch.float32)[:, None]
+
+
+def held(dnd, action=0):
+    """The ids that an action holds, if it holds no more than k."""
+    ids = dnd.lookup(torch.zeros(1, dnd.key_size)).ids[0, action]
+    return sorted(ids[ids >= 0].tolist())
+
+
+def test_the_worked_read(device):
+    dnd = DND(actions=2, key_size=1, neighbours=2, device=device)
+    dnd.write(0, column(0, 2), torch.tensor([1.0, 3.0]))
+    dnd.write(1, column(0.5), torch.tensor([99.0]))
+    hit = dnd.lookup(column(0.5))
+    assert hit.weights[0, 0].tolist() == pytest.approx([0.89968, 0.10032], abs=1e-5)
+    assert hit.distances[0, 0].tolist() == [0.25, 2.25]
+    assert hit.q[0].tolist() == pytest.approx([1.20064, 99], abs=1e-5)
+
+
+@pytest.mark.parametrize(("old", "new"), [(10, 10), (0, 1)])
+def test_a_repeat_moves_its_value_and_refreshes_its_key(device, old, new):
+    dnd = DND(1, 1, device=device)
+    first = dnd.write(0, column(0), torch.tensor([float(old)]), tags=[7])
+    assert dnd.write(0, column(5), torch.tensor([10.0]), tags=torch.tensor([7])) == first
+    hit = dnd.lookup(column(5))
+    assert (hit.q.item(), hit.distances[0, 0, 0].item()) == pytest.approx((new, 0))
+
+
+def test_repeats_within_one_write_fold_in_order_and_tags_belong_to_an_action():
+    dnd = DND(2, 1)
+    assert dnd.write(0, column(0, 1, 2), torch.tensor([0.0, 10, 10]), tags=["a", "a", "a"]).tolist() == [0, 0, 0]
+    assert dnd.write(1, column(0, 0), torch.tensor([4.0, 4]), tags=["a", 2**64 - 1]).tolist() == [1, 2]
+    hit = dnd.lookup(column(2))
+    assert hit.q[0].tolist() == pytest.approx([1.9, 4])
+    assert hit.distances[0, 0, 0] == 0
+
+
+def test_empty_slots_are_no_neighbours(device):
+    dnd = DND(2, 1, neighbours=50, device=device)
+    dnd.write(0, column(1, 2, 3), torch.tensor([5.0, 5, 5]))
+    queries = column(0).to(device).requires_grad_()
+    hit = dnd.lookup(queries)
+    assert hit.q[0].tolist() == pytest.approx([5, 0])
+    assert hit.ids[0, 0].tolist() == [0, 1, 2] + [-1] * 47
+    assert (hit.weights[hit.ids < 0] == 0).all()
+    assert hit.distances[hit.ids < 0].isinf().all()
+    (1e12 * hit.q.sum()).backward()
+    assert queries.grad.isfinite().all()
+
+
+def test_the_least_recently_touched_goes_and_its_successor_is_the_youngest(device):
+    dnd = DND(1, 1, capacity=3, neighbours=1, device=device)
+    dnd.write(0, column(0, 1, 2), torch.zeros(3))
+    dnd.touch(dnd.lookup(column(0)))
+    dnd.lookup(column(1))  # Looking alone is no use.
+    dnd.neighbours = 3
+    for expected in ([0, 2, 3], [0, 3, 4], [3, 4, 5]):
+        dnd.write(0, column(9), torch.zeros(1))
+        assert held(dnd) == expected
+
+
+def test_touching_an_evicted_neighbour_does_not_refresh_its_successor():
+    dnd = DND(1, 1, capacity=2, neighbours=1)
+    dnd.write(0, column(0, 1), torch.zeros(2))
+    stale = dnd.lookup(column(0))
+    dnd.write(0, column(2, 3), torch.zeros(2))
+    dnd.touch(stale)
+    dnd.write(0, column(4), torch.zeros(1))
+    dnd.neighbours = 2
+    assert held(dnd) == [3, 4]
+
+
+def test_a_tight_cluster_far_from_the_origin_finds_its_true_neighbours(device):
+    rng = np.random.default_rng(0)
+    keys = (10 * rng.standard_normal(64) + 1e-3 * rng.standard_normal((500, 64))).astype(np.float32)
+    dnd = DND(1, 64, neighbours=10, device=device)
+    dnd.write(0, torch.tensor(keys), torch.zeros(500))
+    hit = dnd.lookup(torch.tensor(keys[:5]))
+    exact = ((keys[:5, None].astype(float) - keys) ** 2).sum(-1)
+    assert hit.ids[:, 0].tolist() == exact.argsort()[:, :10].tolist()
+    assert (hit.weights > 0).all()
+
+
+def test_an_optimiser_moves_the_neighbours_rows_alone_and_the_search_follows(device):
+    dnd = DND(1, 1, capacity=8, neighbours=2, device=device)
+    dnd.write(0, column(0, 1, 2, 50), torch.tensor([1.0, 2, 4, 8]))
+    before = dnd.keys.detach().clone(), dnd.values.detach().clone()
+    hit = dnd.lookup(column(0.4, 1.6))  # Both have entry 1 as a neighbour.
+    hit.q.sum().backward()
+    assert dnd.values.grad.to_dense()[1].item() == pytest.approx(hit.weights[hit.ids == 1].sum().item())
+    torch.optim.SGD(dnd.parameters(), lr=0.1).step()
+    for old, new in zip(before, (dnd.keys, dnd.values), strict=True):
+        assert (old != new).flatten().tolist() == [True] * 3 + [False] * 5
+    with torch.no_grad():
+        dnd.keys[3] = -7
+    assert dnd.lookup(column(-7)).ids[0, 0, 0] == 3
+
+
+def test_a_state_dict_or_a_copy_holds_the_same_q_and_next_eviction(device):
+    dnd = DND(2, 1, capacity=3, neighbours=1, device=device)
+    dnd.write(1, column(0, 1, 2), torch.tensor([3.0, 4, 5]), tags=[5, 6, 7])
+    dnd.touch(dnd.lookup(column(0)))
+    loaded = DND(2, 1, capacity=3, neighbours=1)
+    loaded.write(0, column(1), torch.ones(1))
+    loaded.load_state_dict(dnd.state_dict())
+    for one in (loaded, copy.deepcopy(dnd), dnd):
+        assert one.write(1, column(8, 2), torch.tensor([6.0, 5]), tags=[8, 7]).tolist() == [3, 2]
+        assert one.lookup(column(0, 1.2, 8)).q.tolist() == [[0, 3], [0, 5], [0, 6]]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda dnd: dnd.write(2, torch.zeros(1, 3), torch.zeros(1)), "action must be a whole number from 0 to 1"),
+        (lambda dnd: dnd.write(0, torch.zeros(1, 4), torch.zeros(1)), r"shape \[n, 3\], not \[1, 4\]"),
+        (lambda dnd: dnd.write(0, torch.zeros(2, 3), torch.zeros(1)), "2 keys need as many values"),
+        (lambda dnd: dnd.write(0, torch.zeros(1, 3), torch.tensor([torch.nan])), "values hold NaN"),
+        (lambda dnd: dnd.lookup(torch.full((1, 3), torch.inf)), "queries hold NaN or infinity"),
+        (lambda dnd: dnd.load_state_dict(DND(2, 4).state_dict()), "other actions, capacity or key size"),
+        (lambda dnd: DND(2, 3, capacity=0), "capacity must be"),
+    ],
+)
+def test_mistakes_are_named_and_change_nothing(call, cause):
+    dnd = DND(2, 3)
+    with pytest.raises(RlvizError, match=cause):
+        call(dnd)
+    assert held(dnd) == []
+
+
+operations = st.tuples(
+    st.sampled_from(["write"] * 4 + ["touch"] * 3 + ["tick", "remove", "reload"]), st.integers(0, 300)
+)
+
+
+@given(st.sampled_from([1, 3, 130]), st.lists(operations, min_size=40, max_size=120))
+def test_the_ledger_evicts_as_a_plain_search_for_the_oldest_would(capacity, script):
+    ledger, used, ids_by_tag = Ledger(1, capacity), {}, {}
+    for operation, number in [("write", 1000 + n) for n in range(capacity)] + script:
+        rows = ledger.rows()
+        row = rows[number % len(rows)] if len(rows) else None
+        if operation == "write":
+            tag = NO_TAG if number % 5 == 0 else number
+            repeat = ids_by_tag.get(tag) in used and tag != NO_TAG
+            if not repeat:
+                if len(used) == capacity:
+                    del used[min(used, key=lambda id: (used[id], id))]
+                ids_by_tag[tag], used[ledger.next_id] = ledger.next_id, ledger.now
+            placed, kind = ledger.place(0, tag)
+            assert (ledger.ids[placed], kind == "rewrite") == (ids_by_tag[tag], repeat)
+        elif operation == "touch" and row is not None:
+            used[ledger.ids[row]] = ledger.now
+            ledger.touch(np.array([row, -1]))
+        elif operation == "remove" and row is not None:
+            del used[ledger.ids[row]]
+            ledger.remove(np.array([row]))
+        elif operation == "reload":
+            state, ledger = ledger.state(), Ledger(1, capacity)
+            ledger.load(state)
+        else:
+            ledger.now += 1
+        assert sorted(ledger.ids[ledger.rows()]) == sorted(used)
+        assert ledger.sizes() == [len(used)]
