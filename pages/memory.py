@@ -1,3 +1,39 @@
+"""What NEC remembers, and why it acts as it does."""
+
+import streamlit as st
+
+from rlviz.ui.chart import STATIC
+from rlviz.ui.live import live
+from rlviz.ui.memory import interventions
+from rlviz.ui.memory.entries import entries
+from rlviz.ui.memory.health import health
+from rlviz.ui.memory.history import history
+from rlviz.ui.memory.why import why
 from rlviz.ui.shell import page_run
+from rlviz.ui.view import RunView
+
+VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Health": health}
+
+
+@live
+def memory(run: RunView) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = st.segmented_control(
+            "View",
+            list(VIEWS),
+            default="Entries",
+            required=True,
+            key="view",
+            bind="query-params",
+            label_visibility="collapsed",
+        )
+        st.space("stretch")
+        interventions.encoder_controls(run)
+    with st.container():
+        interventions.news(run)
+    VIEWS[view](run)
+
 
 run = page_run("nec")
+st.html(STATIC / "memory.css")
+memory(run)

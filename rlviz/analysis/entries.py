@@ -1,0 +1,76 @@
+"""Choosing, ordering and summing up the rows of NEC's table of entries. Each takes milliseconds for a million rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlviz.analysis.downsampling import Curve
+from rlviz.analysis.histograms import bin_edges
+from rlviz.tree import Tree
+
+Table = Mapping[str, np.ndarray]
+COLUMNS = ("id", "action", "value", "age", "idle", "hits", "episode", "step")
+
+
+@dataclass(frozen=True)
+class Filter:
+    actions: tuple[int, ...] = ()
+    """With none, any action will do."""
+    bounds: tuple[tuple[str, float | None, float | None], ...] = ()
+    """A column with its least and its greatest value, both included. None leaves that side open."""
+
+    def __bool__(self) -> bool:
+        return bool(self.actions or self.bounds)
+
+    def matches(self, table: Table) -> np.ndarray:
+        kept = np.isin(table["action"], self.actions) if self.actions else np.ones(len(table["id"]), bool)
+        for name, low, high in self.bounds:
+            if low is not None:
+                kept &= table[name] >= low
+            if high is not None:
+                kept &= table[name] <= high
+        return kept
+
+
+def rows_of(table: Table, ids: np.ndarray) -> np.ndarray:
+    """The row of each id, or −1 for one that the table does not hold."""
+    found = np.flatnonzero(np.isin(table["id"], ids))
+    row_of = dict(zip(table["id"][found].tolist(), found.tolist(), strict=True))
+    return np.array([row_of.get(one, -1) for one in np.ravel(ids).tolist()], np.int64).reshape(np.shape(ids))
+
+
+def first_rows(table: Table, rows: np.ndarray, by: str, count: int, *, descending: bool) -> np.ndarray:
+    """The first `count` of `rows` once they are sorted by a column. Ties go by id, so pages never overlap."""
+    rank = table[by][rows].astype(np.float64) * (-1 if descending else 1)
+    rank[np.isnan(rank)] = np.inf
+    if count < len(rows):
+        last = np.partition(rank, count - 1)[count - 1]
+        ahead, tied = np.flatnonzero(rank < last), np.flatnonzero(rank == last)
+        room = count - len(ahead)
+        chosen = np.concatenate([ahead, tied[np.argpartition(table["id"][rows[tied]], room - 1)[:room]]])
+        rows, rank = rows[chosen], rank[chosen]
+    return rows[np.lexsort((table["id"][rows], rank))]
+
+
+def counted(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Counts between evenly spaced edges, which NumPy finds without sorting."""
+    return np.histogram(values.astype(np.float64), len(edges) - 1, (edges[0], edges[-1]))[0]
+
+
+def sample_scale(snapshot: Tree) -> float:
+    """How many entries each row of a snapshot's table stands for. Above 1, counts are estimates."""
+    return snapshot["rows"] / len(snapshot["table"]["id"]) if snapshot["rows"] else 1.0
+
+
+def ages_over_time(snapshots: Sequence[Tree], bins: int = 48) -> tuple[np.ndarray, np.ndarray]:
+    """Edges of age, and the number of entries as [age, snapshot]."""
+    oldest = max(int(one["table"]["age"].max(initial=0)) for one in snapshots)
+    edges = bin_edges(np.array([0, oldest]), bins)
+    return edges, np.column_stack([counted(one["table"]["age"], edges) * sample_scale(one) for one in snapshots])
+
+
+def became_full(fullest: Curve, evictions: Curve) -> int | None:
+    """The first recorded step at which some action had no free slot."""
+    steps = np.concatenate([fullest.steps[fullest.values >= 1], evictions.steps[evictions.values > 0]])
+    return int(steps.min()) if len(steps) else None

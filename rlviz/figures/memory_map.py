@@ -1,0 +1,177 @@
+"""The map of NEC's memory: a density for all of it, markers for a sample, and neighbours lit up on top."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlviz.analysis.planes import Extent, Plane, are_directions, cell_totals, density, headings, steady_extent
+from rlviz.analysis.sampling import steady_sample
+from rlviz.envs import Spaces
+from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.palette import GREY, RED, SEQUENTIAL, action_colour, faded
+from rlviz.figures.plots import colour_bar, heat, points
+from rlviz.tree import Tree
+
+COLOURS = {"value": "value", "action": "action", "age": "age (steps)", "idle": "idle (steps)", "hits": "hits"}
+MARKERS, FAINT_MARKERS = 1_000, 400
+INK, PAPER = "#1d2433", "#ffffff"
+"""Marks that must show on any colour are one of these, outlined in the other."""
+SILENT = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
+# The server says what is selected. Plotly would dim the rest by a selection of its own.
+UNDIMMED = {"unselected": {"marker": {"opacity": 0.9}}}
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryMap:
+    """A snapshot on a plane. `rows` are the entries that the user's filters leave; the others are faint."""
+
+    snapshot: Tree
+    spaces: Spaces
+    plane: Plane
+    rows: np.ndarray
+    colour: str | None = None
+    extent: Extent | None = None
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.plane.places(self.snapshot["table"], self.spaces)
+
+    @cached_property
+    def marked(self) -> np.ndarray:
+        """The rows that get a marker."""
+        rows = self.rows[np.isfinite(self.places[0][self.rows])]
+        return rows[steady_sample(self.snapshot["table"]["id"][rows], MARKERS if self.colour else FAINT_MARKERS)]
+
+    def figure(self, overlays: Sequence[Trace] = (), zoom: Extent | None = None) -> Figure:
+        axes: dict[str, dict[str, Any]] = {name: {"showgrid": False, "zeroline": False} for name in ("xaxis", "yaxis")}
+        if self.plane.kind == "grid":
+            square = {"dtick": 1, "constrain": "domain", "showline": False}
+            axes["xaxis"] |= square | {"range": [-0.5, len(self._grid[0]) - 0.5]}
+            axes["yaxis"] |= square | {"range": [len(self._grid) - 0.5, -0.5], "scaleanchor": "x"}
+        elif zoom:
+            axes = {name: axis | {"range": list(span)} for (name, axis), span in zip(axes.items(), zoom, strict=True)}
+        traces = [*self._traces, *overlays] if self.snapshot["rows"] else []
+        layout: dict[str, Any] = axes | {"coloraxis": self._colour_axis, "showlegend": self.colour == "action"}
+        return figure(traces, *self.plane.titles(self.spaces), hovermode="closest", **layout)
+
+    def lit(self, origin: Sequence[float], rows: np.ndarray, weights: np.ndarray, colour: str) -> list[Trace]:
+        """Rings round some entries, larger for more weight, and a line from the origin to each."""
+        x, y = (one[rows] for one in self.places)
+        spokes = (
+            np.column_stack([np.full(len(rows), start), ends, np.full(len(rows), np.nan)]).ravel()
+            for start, ends in zip(origin, (x, y), strict=True)
+        )
+        marker = {"symbol": "circle-open", "size": packed(9 + 13 * np.sqrt(weights)), "line": {"width": 2}}
+        rings = points(x, y, colour, marker=marker, customdata=packed(self.snapshot["table"]["id"][rows], "f8"))
+        hover = {"hovertemplate": "entry %{customdata:d}<extra></extra>", "meta": "neighbours"}
+        return [outline(*spokes, colour=faded(colour, 0.6), dash="solid"), rings | hover | UNDIMMED]
+
+    @property
+    def _grid(self) -> tuple[str, ...]:
+        return self.spaces.grid or ()
+
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        ground = self._board() if self.plane.kind == "grid" else [self._density()]
+        return [*ground, *self._left_out(), *self._markers()]
+
+    def _density(self) -> Trace:
+        extent, bins = self.extent or steady_extent(*self.places), 128 if len(self.places[0]) > 20_000 else 56
+        shade = np.log1p(density(*self.places, extent, bins))
+        (left, right), (bottom, top) = extent
+        dx, dy = (right - left) / bins, (top - bottom) / bins
+        cells = {"z": packed(255 * shade / max(shade.max(), 3), "u1"), "zmin": 0, "zmax": 255, "zsmooth": "fast"}
+        place = {"x0": left + dx / 2, "dx": dx, "y0": bottom + dy / 2, "dy": dy}
+        return _wash([[0]], 0, 0.75) | cells | place
+
+    def _board(self) -> list[Trace]:
+        """Walls, then each visited cell in the colour of its best Q or its hits, with its greedy action."""
+        table, q, marks = self.snapshot["table"], self.snapshot["grid"]["q"], np.array(list(map(list, self._grid)))
+        visited, tiles = cell_totals(table, marks.shape) > 0, {"xgap": 2, "ygap": 2}
+        traces = [_wash(marks == "#", 0.1, 0.62) | tiles]
+        if self.colour in ("value", "hits"):
+            amounts = q.max(-1) if self.colour == "value" else cell_totals(table, marks.shape, "hits")
+            shown = {"customdata": packed(amounts), "hovertemplate": self._cell_hover, "coloraxis": "coloraxis"}
+            traces.append(heat(np.where(visited, self._scaled(amounts), np.nan), **tiles) | shown)
+        rows, columns = visited.nonzero()
+        greedy = q.argmax(-1)[visited]
+        arrow = {"symbol": "triangle-up", "size": 9, "opacity": 1, "line": {"color": INK, "width": 1}}
+        turned = {"angle": headings(self.spaces)[greedy].tolist()}
+        if not are_directions(self.spaces):
+            turned["color"] = [action_colour(action) for action in greedy]
+        traces.append(points(columns, rows, PAPER, marker=arrow | turned, meta="greedy") | SILENT | UNDIMMED)
+        goals = points(*(marks == "G").nonzero()[::-1], RED, marker={"symbol": "star", "size": 16, "opacity": 1})
+        return [*traces, goals | SILENT | UNDIMMED]
+
+    @property
+    def _cell_hover(self) -> str:
+        return ("best Q" if self.colour == "value" else "hits") + " %{customdata:,.4~g}<extra></extra>"
+
+    def _left_out(self) -> list[Trace]:
+        ids = self.snapshot["table"]["id"]
+        if len(self.rows) == len(ids):
+            return []
+        others = np.delete(np.arange(len(ids)), self.rows)
+        others = others[steady_sample(ids[others], FAINT_MARKERS)]
+        return [points(*(one[others] for one in self.places), faded(GREY, 0.5), size=4) | SILENT | UNDIMMED]
+
+    def _markers(self) -> list[Trace]:
+        table, rows = self.snapshot["table"], self.marked
+        if self.colour is None:
+            return [self._dots(rows, "", {"color": faded(GREY, 0.7), "size": 4})]
+        if self.colour != "action":
+            colours = packed(self._scaled(table[self.colour][rows]))
+            return [self._dots(rows, "", {"color": colours, "coloraxis": "coloraxis"})]
+        return [
+            self._dots(rows[table["action"][rows] == action], name, {"color": action_colour(action)})
+            for action, name in enumerate(self.spaces.action_names)
+        ]
+
+    def _dots(self, rows: np.ndarray, name: str, marker: dict[str, Any]) -> Trace:
+        table, x, y = self.snapshot["table"], *self.places
+        rim = {"line": {"color": faded(PAPER, 0.8), "width": 0.8}} if self.plane.kind == "grid" and self.colour else {}
+        shown = ["id", "value", *([self.colour] if self.colour in ("age", "idle", "hits") else [])]
+        lines = ["entry %{customdata[0]:d}", "value %{customdata[1]:.4~g}", f"{self.colour} %{{customdata[2]:,d}}"]
+        return points(
+            x[rows],
+            y[rows],
+            name=name,
+            marker={"size": 7 if len(self.marked) < 400 else 5, "opacity": 0.9} | rim | marker,
+            customdata=packed(np.column_stack([table[column][rows] for column in shown]), "f8"),
+            hovertemplate="<br>".join(lines[: len(shown)]) + f"<extra>{escape(name)}</extra>",
+            meta="entries",
+            **UNDIMMED,
+        )
+
+    def _scaled(self, amounts: np.ndarray) -> np.ndarray:
+        """A few entries take most of the hits, so those are coloured by their logarithm."""
+        return np.log10(1 + amounts) if self.colour == "hits" else amounts
+
+    @property
+    def _colour_axis(self) -> dict[str, Any]:
+        bar = colour_bar(COLOURS.get(self.colour or "", "")) | {"tickfont": {"color": GREY, "size": 11}}
+        if self.colour == "hits":
+            ticks = [0, *(digit * 10**power for power in range(9) for digit in (1, 3))]
+            bar |= {"tickvals": self._scaled(np.array(ticks)).tolist(), "ticktext": [f"{one:,}" for one in ticks]}
+        return {"colorscale": SEQUENTIAL, "colorbar": bar}
+
+
+def pin(place: Sequence[float], label: str) -> Trace:
+    """The entry or the state that the page is about."""
+    marker = {"symbol": "diamond", "opacity": 1, "line": {"color": INK, "width": 2}}
+    hover = f"{escape(label)}<extra></extra>"
+    return points([place[0]], [place[1]], PAPER, size=11, marker=marker, hovertemplate=hover, meta="pin") | UNDIMMED
+
+
+def outline(x: Any, y: Any, colour: str = GREY, dash: str = "dot") -> Trace:
+    line = {"color": colour, "width": 1.3, "dash": dash}
+    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "line": line, **SILENT}
+
+
+def _wash(amounts: Any, faintest: float, strongest: float) -> Trace:
+    """Cells from 0 to 1 in shades of grey that let the page show through."""
+    scale = [[0, faded(GREY, faintest)], [1, faded(GREY, strongest)]]
+    return heat(amounts, colorscale=scale, showscale=False, zmin=0, zmax=1) | SILENT

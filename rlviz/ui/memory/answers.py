@@ -1,0 +1,45 @@
+"""Questions to the agent that never hold up the page. A stopped run takes seconds to load, a busy one to listen."""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from rlviz.ui.view import RunView
+
+PATIENCE, POLL_SECONDS = 0.25, 0.4
+_askers = ThreadPoolExecutor(8, "rlviz-question")
+
+
+@dataclass
+class Inquiry:
+    subject: Hashable
+    version: str
+    pending: Future
+    settled: Future | None = None
+
+
+def answer(run: RunView, slot: str, subject: Hashable, version: str, ask: Callable[[], Any]) -> Any:
+    """The latest answer about a subject, or None until the first. It is asked again when `version` changes."""
+    subject, inquiry = (run.name, subject), st.session_state.get(f"inquiry/{slot}")
+    if inquiry is None or inquiry.subject != subject:
+        if inquiry:
+            inquiry.pending.cancel()
+        inquiry = st.session_state[f"inquiry/{slot}"] = Inquiry(subject, version, _askers.submit(ask))
+        wait([inquiry.pending], PATIENCE)
+    if inquiry.pending.done():
+        inquiry.settled = inquiry.pending
+        if inquiry.version != version:
+            inquiry.version, inquiry.pending = version, _askers.submit(ask)
+    if inquiry.settled is not inquiry.pending and not run.state.live:
+        _rerun_when_done(inquiry.pending)
+    return inquiry.settled and inquiry.settled.result()
+
+
+@st.fragment(run_every=POLL_SECONDS)
+def _rerun_when_done(pending: Future) -> None:
+    """Only the page of a live run refreshes by itself."""
+    if pending.done():
+        st.rerun()

@@ -1,0 +1,81 @@
+"""Changing an observation by hand: its features as numbers, or parts of an image blanked out."""
+
+import re
+
+import numpy as np
+import streamlit as st
+
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.figures.memory import pixels_figure
+from rlviz.ui.chart import Click, Region, chart
+from rlviz.ui.memory.focus import Focus
+from rlviz.ui.text import code
+
+MOST_FIELDS = 16
+
+
+def edit_observation(spaces: Spaces, focus: Focus, seen: np.ndarray, subject: str) -> np.ndarray:
+    """`seen` with the user's edits, which last as long as the `subject`. Raises for one that could not be observed."""
+    focus.edits = {subject: focus.edits.get(subject, seen)}
+    if spaces.is_image:
+        _blank_pixels(spaces, focus, subject)
+        return focus.edits[subject]
+    _number_fields(spaces, focus, subject)
+    # The box starts afresh after each edit of a field. While it holds other text, that text is what counts.
+    written = ", ".join(map(str, focus.edits[subject]))
+    key = f"numbers/{subject}/{written}"
+
+    def paste() -> None:
+        try:
+            focus.edits[subject] = parse_observation(spaces, st.session_state[key])
+        except RlvizError:
+            return  # It is raised again below, where the page can show it.
+
+    return parse_observation(spaces, st.text_input("All features, in order", written, key=key, on_change=paste))
+
+
+def parse_observation(spaces: Spaces, text: str) -> np.ndarray:
+    words, count = re.findall(r"[^\s,;()\[\]]+", text), spaces.shape[0]
+    if len(words) != count:
+        raise RlvizError(
+            f"An observation here has {count:,} {'number' if count == 1 else 'numbers'}, not {len(words):,}."
+        )
+    try:
+        return spaces.check(np.array([float(word) for word in words]))
+    except ValueError as error:
+        raise RlvizError(f"An observation holds only numbers: {error}.") from None
+
+
+def _number_fields(spaces: Spaces, focus: Focus, subject: str) -> None:
+    def write(index: int, key: str) -> None:
+        focus.edits[subject] = focus.edits[subject].copy()
+        focus.edits[subject][index] = st.session_state[key]
+
+    with st.container(horizontal=True, gap="xsmall"):
+        for index, name in enumerate(spaces.feature_names[:MOST_FIELDS]):
+            key, step = f"feature/{subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
+            value = float(str(focus.edits[subject][index]))
+            if st.session_state.get(key) != value:
+                st.session_state[key] = value
+            st.number_input(code(name), step=step, format="%g", key=key, on_change=write, args=[index, key], width=170)
+
+
+def _blank_pixels(spaces: Spaces, focus: Focus, subject: str) -> None:
+    rows, columns = np.indices(spaces.shape[1:]).reshape(2, -1)
+
+    def blank(inside: np.ndarray) -> None:
+        focus.edits[subject] = focus.edits[subject] * ~inside.reshape(spaces.shape[1:])
+
+    def click(where: Click) -> None:
+        reach = max(0.5, max(spaces.shape[1:]) / 24)
+        blank(np.maximum(abs(columns - where.x), abs(rows - where.y)) <= reach)
+
+    def select(region: Region | None) -> None:
+        if region:
+            blank(region.contains(columns, rows))
+
+    pixels = spaces.picture(focus.edits[subject])
+    assert pixels is not None
+    about = "Click or lasso a part of the image to blank it in every channel, and see how much the agent relied on it."
+    chart(pixels_figure(pixels), key="pixels", help=about, height=220, on_click=click, on_select=select)

@@ -1,0 +1,192 @@
+"""The memory now: its map, the picked entry, and histograms and a table of what the filters leave."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from rlviz.analysis.entries import COLUMNS, Filter, first_rows, rows_of
+from rlviz.analysis.planes import Plane
+from rlviz.figures.base import Figure, Trace
+from rlviz.figures.memory import distributions_figure, fill_figure
+from rlviz.figures.memory_map import MemoryMap, outline, pin
+from rlviz.figures.palette import RED, action_colour
+from rlviz.tree import Tree
+from rlviz.ui.chart import Click, Region, chart
+from rlviz.ui.live import latest_snapshot
+from rlviz.ui.memory import maps
+from rlviz.ui.memory.entry import Entry, column, entry_card, look_up
+from rlviz.ui.memory.focus import Focus, Lasso, focus_of
+from rlviz.ui.memory.interventions import forget_button
+from rlviz.ui.table import table
+from rlviz.ui.text import notice
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+PAGE_ROWS = 50
+BOUNDED = {"value": 0.1, "age": 100, "hits": 1}
+"""The columns that take a range, and the steps of their fields."""
+
+
+def entries(run: RunView) -> None:
+    if not (snapshot := latest_snapshot(run)):
+        return
+    focus = focus_of(run)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        plane, colour, wanted = maps.choose_plane(run, snapshot), maps.choose_colour(), _choose_filter(run, focus)
+    rows = maps.matching(snapshot, wanted, focus.lasso)
+    left, right = st.columns([2, 1])
+    with right:
+        with st.container(gap=None):
+            entry = None if focus.entry is None else look_up(run, snapshot, focus.entry)
+            if entry:
+                entry_card(run, focus, entry)
+            else:
+                notice("Click a dot or a row to open that entry. Drag on the map to lasso a region.")
+        _fill(run, snapshot.tree)
+    with left:
+        _map(run, focus, snapshot, plane, colour, wanted, entry)
+        _selection(run, focus, snapshot.tree, rows, filtered=bool(wanted or focus.lasso))
+        _distributions_chart(snapshot, wanted, focus.lasso)
+        _table(run, focus, snapshot.tree, rows, view=f"{run.name}/{wanted}/{id(focus.lasso)}")
+
+
+def as_csv(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -> str:
+    """The prefix keeps a spreadsheet from reading a feature's name as a formula."""
+    features = {f"feature {index}": f"observation: {name}" for index, name in enumerate(feature_names)}
+    titles, columns = {name: name for name in COLUMNS} | features, snapshot["table"]
+    chosen = pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
+    return chosen.sort_values("id").to_csv(index=False)
+
+
+def _choose_filter(run: RunView, focus: Focus) -> Filter:
+    def kept(name: str) -> dict:
+        return {"key": f"filter/{run.name}/{name}", "persist_state": "page", "on_change": partial(focus.turn_to, 0)}
+
+    names, bounds = list(run.spaces.action_names), []
+    with st.popover("Filter", icon=":material/filter_list:"):
+        actions = st.multiselect("Actions", names, placeholder="any", **kept("actions"))
+        for name, step in BOUNDED.items():
+            low, high = (
+                side.number_input(label, value=None, step=step, placeholder="any", **kept(label))
+                for side, label in zip(st.columns(2), (f"Least {name}", f"Greatest {name}"), strict=True)
+            )
+            bounds += [] if low is None and high is None else [(name, low, high)]
+    return Filter(tuple(map(names.index, actions)), tuple(bounds))
+
+
+def _clear(run: RunView, focus: Focus) -> None:
+    focus.lasso, focus.page = None, 0
+    for key in st.session_state:
+        if str(key).startswith(f"filter/{run.name}/"):
+            st.session_state[key] = [] if str(key).endswith("/actions") else None
+
+
+def _map(
+    run: RunView, focus: Focus, snapshot: Snapshot, plane: Plane, colour: str, wanted: Filter, entry: Entry | None
+) -> None:
+    lasso, lit = focus.lasso, [entry.id, *entry.neighbour_ids.tolist()] if entry else []
+
+    def on_screen(token: str) -> MemoryMap:
+        return maps.map_of(run.snapshot(token) or snapshot, run.spaces, plane, colour, wanted, lasso)
+
+    def click(where: Click) -> None:
+        focus.pick(maps.clicked_entry(on_screen(where.token), where, focus.entry, lit))
+
+    def select(region: Region | None) -> None:
+        focus.lasso, focus.page = region and maps.lassoed(on_screen(region.token), region), 0
+
+    shown = maps.map_of(snapshot, run.spaces, plane, colour, wanted, lasso)
+    chart(
+        shown.figure([*_lasso_outline(lasso, plane), *_spotlight(shown, lit)]),
+        key="map",
+        title=f"The memory at step {snapshot.step:,}",
+        help=maps.about(shown) + (" Rings mark the open entry's neighbours." if len(lit) > 1 else ""),
+        height=380,
+        view=str(plane),
+        token=snapshot.token,
+        empty=maps.EMPTY,
+        on_click=click,
+        on_select=select,
+    )
+
+
+def _lasso_outline(lasso: Lasso | None, plane: Plane) -> list[Trace]:
+    if lasso is None or lasso.plane != plane:
+        return []
+    return [outline(*([*side, side[0]] for side in (lasso.region.x, lasso.region.y)))]
+
+
+def _spotlight(shown: MemoryMap, ids: list[int]) -> list[Trace]:
+    """The first entry under a pin, joined to the others."""
+    rows = rows_of(shown.snapshot["table"], np.array(ids)) if ids else np.array([-1])
+    if rows[0] < 0:
+        return []
+    place, near = [float(side[rows[0]]) for side in shown.places], rows[1:][rows[1:] >= 0]
+    return [*shown.lit(place, near, np.zeros(len(near)), RED), pin(place, f"entry {ids[0]}")]
+
+
+def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, filtered: bool) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="selection"):
+        part = f"<b>{len(rows):,}</b> selected of " if filtered else ""
+        st.html(f'<div class="rl-count">{part}{snapshot["rows"]:,} entries</div>', width="stretch")
+        if filtered:
+            st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[run, focus])
+        if filtered and len(rows):
+            what = f"{len(rows):,} {'entry' if len(rows) == 1 else 'entries'}"
+            forget_button(run, focus, what, lambda: snapshot["table"]["id"][rows].tolist(), key="forget selection")
+        st.download_button(
+            "CSV",
+            partial(as_csv, snapshot, rows, run.spaces.feature_names),
+            f"{run.name}-memory.csv",
+            "text/csv",
+            key="csv",
+            on_click="ignore",
+            icon=":material/download:",
+        )
+
+
+@lru_cache(maxsize=3)
+def _distributions(snapshot: Snapshot, wanted: Filter, lasso: Lasso | None) -> Figure:
+    return distributions_figure(snapshot.tree, maps.matching(snapshot, wanted, lasso))
+
+
+def _distributions_chart(snapshot: Snapshot, wanted: Filter, lasso: Lasso | None) -> None:
+    about = "Idle is the time since an entry was last a neighbour, and hits count how often it has been one."
+    if wanted or lasso:
+        about += " Blue is the selection; grey is the whole memory, scaled to as many entries."
+    empty = "No entry is selected." if snapshot.tree["rows"] else "The memory is empty."
+    chart(_distributions(snapshot, wanted, lasso), key="distributions", help=about, height=130, empty=empty)
+
+
+def _fill(run: RunView, snapshot: Tree) -> None:
+    about = f"Each action has room for {snapshot['capacity']:,}. A full one evicts its idlest entry."
+    if lost := snapshot["without_observation"]:
+        about += f" {lost / snapshot['rows']:.0%} of the entries kept no observation, and are never re-encoded."
+    chart(fill_figure(snapshot, run.spaces.action_names), key="fill", title="Fill per action", help=about, height=200)
+
+
+def _table(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, view: str) -> None:
+    page, columns = min(focus.page, max(0, len(rows) - 1) // PAGE_ROWS), snapshot["table"]
+    first, last = page * PAGE_ROWS, (page + 1) * PAGE_ROWS
+    listed = first_rows(columns, rows, focus.sort.by, last, descending=focus.sort.descending)[first:]
+    cells, actions = {name: column(name, columns[name][listed]) for name in COLUMNS}, columns["action"][listed].tolist()
+    names = [run.spaces.action_names[action] for action in actions]
+    cells["action"] = cells["action"]._replace(cells=names, dots=list(map(action_colour, actions)))
+    table(
+        columns["id"][listed].tolist(),
+        list(cells.values()),
+        key="entries",
+        view=f"{view}/{focus.sort}/{page}",
+        height=400,
+        on_pick=focus.pick,
+        picked=focus.entry,
+        sort=focus.sort,
+        on_sort=focus.sort_by,
+    )
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        span = f"Rows {first + 1:,} to {first + len(listed):,} of {len(rows):,}." if len(listed) else "No rows."
+        st.caption(f"{span} A heading sorts them all.", width="stretch")
+        st.button("Previous", disabled=not page, on_click=focus.turn_to, args=[page - 1])
+        st.button("Next", disabled=last >= len(rows), on_click=focus.turn_to, args=[page + 1])

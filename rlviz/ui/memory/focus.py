@@ -1,0 +1,48 @@
+"""What one tab has picked in a run's memory. It names entries by id, so it outlasts every refresh."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import streamlit as st
+
+from rlviz.analysis.planes import Plane
+from rlviz.ui.chart import Region
+from rlviz.ui.table import Sort
+from rlviz.ui.view import RunView
+
+MOST_HITS_FIRST = Sort("hits", descending=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Lasso:
+    ids: np.ndarray
+    """The entries that lay inside when it was drawn."""
+    region: Region
+    plane: Plane
+
+
+@dataclass
+class Focus:
+    entry: int | None = None
+    lasso: Lasso | None = None
+    sort: Sort = MOST_HITS_FIRST
+    page: int = 0
+    action: int | None = None
+    """The action whose neighbours an explanation lists, if not the chosen one."""
+    edits: dict[str, np.ndarray] = field(default_factory=dict)
+    """The observation as the user has edited it, under the name of the step that it started from."""
+    forgot: bool = False
+    """Whether to offer an undo."""
+
+    def pick(self, entry: int | None) -> None:
+        self.entry = entry
+
+    def turn_to(self, page: int) -> None:
+        self.page = page
+
+    def sort_by(self, column: str) -> None:
+        self.sort, self.page = Sort(column, descending=self.sort != (column, True)), 0
+
+
+def focus_of(run: RunView) -> Focus:
+    return st.session_state.setdefault(f"focus/{run.name}/{run.state.created}", Focus())

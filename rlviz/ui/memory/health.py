@@ -1,0 +1,26 @@
+"""The memory's vital signs, on one axis of steps with the return."""
+
+from rlviz.analysis.entries import became_full
+from rlviz.figures.curves import Mark
+from rlviz.figures.memory import HEALTH, TURNOVER, health_figure
+from rlviz.ui.chart import chart
+from rlviz.ui.view import RunView
+
+STRIP_PIXELS = 100
+
+
+def health(run: RunView) -> None:
+    full = full_marks(run)
+    curves = {name: run.curve(name) for name in (*HEALTH, *TURNOVER)}
+    chart(
+        health_figure(run.signals, curves, run.marks, full),
+        key="health",
+        title=f"The memory became full by step {full[0][0]:,}" if full else "The memory has room left",
+        help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
+        height=60 + STRIP_PIXELS * len(HEALTH),
+    )
+
+
+def full_marks(run: RunView) -> list[Mark]:
+    step = became_full(run.curve("fullest"), run.curve("eviction_share"))
+    return [] if step is None else [(step, "memory full")]

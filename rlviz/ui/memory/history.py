@@ -1,0 +1,79 @@
+"""The memory as it was: a slider back through its snapshots, and its ages over time."""
+
+from functools import lru_cache
+
+import numpy as np
+import streamlit as st
+
+from rlviz.analysis.entries import sample_scale
+from rlviz.analysis.planes import Extent, Plane, steady_extent
+from rlviz.envs import Spaces
+from rlviz.figures.base import Figure
+from rlviz.figures.curves import Mark
+from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
+from rlviz.figures.memory_map import MemoryMap
+from rlviz.ui.chart import Click, chart
+from rlviz.ui.memory import maps
+from rlviz.ui.memory.health import full_marks
+from rlviz.ui.text import notice
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+LATEST = "latest"
+
+
+def history(run: RunView) -> None:
+    past = {file.step: snapshot for file in run.history() if (snapshot := run.past(file))}
+    if not past:
+        recording = run.state.settings["record"] == "full"
+        notice("The run has no history yet." if recording else 'This run keeps no history, since record is "episodes".')
+        return
+    key, steps = f"past/{run.name}", list(past)
+
+    def nearest(step: float) -> int:
+        return min(steps, key=lambda one: abs(one - step))
+
+    def go_to(click: Click) -> None:
+        st.session_state[key] = next((step for step in steps if step >= click.x), LATEST)
+
+    # History is thinned as it ages. The chosen stop stays on the slider, or its thumb would jump.
+    stops = sorted({*steps, st.session_state.get(key, LATEST)} - {LATEST})
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        plane, colour = maps.choose_plane(run, past[steps[-1]]), maps.choose_colour()
+        st.space("small")
+        chosen = st.select_slider("Step", [*stops, LATEST], LATEST, _stop_label, key=key, label_visibility="collapsed")
+    then = past[steps[-1] if chosen == LATEST else nearest(chosen)]
+    snapshots, rows = tuple(past.values()), np.arange(len(then.tree["table"]["id"]))
+    shown = MemoryMap(then.tree, run.spaces, plane, rows, colour, _extent(snapshots, run.spaces, plane))
+    left, right = st.columns(2)
+    with left:
+        title, about = f"{then.tree['rows']:,} entries at step {then.step:,}", maps.about(shown) + _estimate(then)
+        chart(shown.figure(), key="past-map", title=title, help=about, height=330, view=str(plane), empty=maps.EMPTY)
+    with right:
+        about = "Entries that stay climb along a diagonal, and eviction wears it away. Click to go to a step."
+        ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run))), then.step)
+        title = "Age over time" + (", estimated" if any(map(_estimate, snapshots)) else "")
+        chart(ages, key="ages", title=title, help=about, height=330, empty="The memory is empty.", on_click=go_to)
+    about = f"The entries as they were at step {then.step:,}.{_estimate(then)}"
+    distributions = distributions_figure(then.tree, rows)
+    chart(distributions, key="past-distributions", help=about, height=140, empty="The memory is empty.")
+
+
+def _stop_label(stop: int | str) -> str:
+    return stop if isinstance(stop, str) else f"step {stop:,}"
+
+
+def _estimate(then: Snapshot) -> str:
+    kept = len(then.tree["table"]["id"])
+    return f" This is an estimate from the {kept:,} entries that history kept." if sample_scale(then.tree) > 1 else ""
+
+
+@lru_cache(maxsize=2)
+def _extent(snapshots: tuple[Snapshot, ...], spaces: Spaces, plane: Plane) -> Extent:
+    """One frame for all of the past, so that the slider moves the entries and not the axes."""
+    return steady_extent(*np.hstack([plane.places(one.tree["table"], spaces) for one in snapshots]))
+
+
+@lru_cache(maxsize=2)
+def _ages(snapshots: tuple[Snapshot, ...], marks: tuple[Mark, ...]) -> Figure:
+    return ages_figure([one.tree for one in snapshots], marks)

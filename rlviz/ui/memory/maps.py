@@ -1,0 +1,90 @@
+"""The map that three views share: its controls, and what a click or a lasso on it means."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from rlviz.analysis.entries import Filter
+from rlviz.analysis.planes import Plane
+from rlviz.envs import Spaces
+from rlviz.figures.memory_map import COLOURS, MemoryMap
+from rlviz.ui.chart import Click, Region
+from rlviz.ui.memory.focus import Lasso
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+EMPTY = "The memory is empty. An entry is written once the return of its step is known."
+EVERYTHING = Filter()
+MARKER_PIXELS = 6
+_VIEW_OPTION: dict[str, Any] = {"bind": "query-params", "persist_state": "page", "label_visibility": "collapsed"}
+
+
+def choose_plane(run: RunView, snapshot: Snapshot) -> Plane:
+    features = range(sum(name.startswith("feature ") for name in snapshot.tree["table"]))
+    kinds = ["Grid"] * ("grid" in snapshot.tree) + ["Keys"] + ["Features"] * (len(features) > 1)
+    if len(kinds) == 1:
+        return Plane()
+    kind = st.segmented_control("Axes", kinds, default=kinds[0], required=True, key="axes", **_VIEW_OPTION)
+    if kind != "Features":
+        return Plane("grid" if kind == "Grid" else "keys")
+    names = list(run.spaces.feature_names[: len(features)])
+    across, up = (
+        st.selectbox(axis, names, first, f"{axis}: {{}}".format, key=axis, width=170, **_VIEW_OPTION)
+        for first, axis in enumerate("xy")
+    )
+    return Plane("features", (names.index(across), names.index(up)))
+
+
+def choose_colour() -> str:
+    return st.selectbox("Colour", list(COLOURS), 0, "Colour: {}".format, key="colour", width=140, **_VIEW_OPTION)
+
+
+@lru_cache(maxsize=3)
+def matching(snapshot: Snapshot, wanted: Filter, lasso: Lasso | None) -> np.ndarray:
+    table = snapshot.tree["table"]
+    kept = wanted.matches(table)
+    return np.flatnonzero(kept & np.isin(table["id"], lasso.ids) if lasso else kept)
+
+
+@lru_cache(maxsize=3)
+def map_of(
+    snapshot: Snapshot,
+    spaces: Spaces,
+    plane: Plane,
+    colour: str | None,
+    wanted: Filter = EVERYTHING,
+    lasso: Lasso | None = None,
+) -> MemoryMap:
+    return MemoryMap(snapshot.tree, spaces, plane, matching(snapshot, wanted, lasso), colour)
+
+
+def clicked_entry(shown: MemoryMap, click: Click, current: int | None, lit: Sequence[int] = ()) -> int | None:
+    """The marker under the pointer, or else the nearest entry. Of several at one place, each click takes the next."""
+    ids, (x, y) = shown.snapshot["table"]["id"], shown.places
+    markers = np.union1d(shown.marked, np.flatnonzero(np.isin(ids, lit)))
+    rows, found = markers, click.nearest(x[markers], y[markers], MARKER_PIXELS)
+    if found is None:
+        rows, found = shown.rows, click.nearest(x[shown.rows], y[shown.rows])
+    if found is None:
+        return None
+    apart = np.hypot((x[rows] - x[rows[found]]) / click.x_per_pixel, (y[rows] - y[rows[found]]) / click.y_per_pixel)
+    stacked = np.sort(ids[rows[apart < 0.5]]).tolist()
+    return stacked[(stacked.index(current) + 1) % len(stacked)] if current in stacked else int(ids[rows[found]])
+
+
+def lassoed(shown: MemoryMap, region: Region) -> Lasso:
+    return Lasso(shown.snapshot["table"]["id"][region.contains(*shown.places)], region, shown.plane)
+
+
+def about(shown: MemoryMap) -> str:
+    """What the marks on a map stand for."""
+    if shown.plane.kind == "grid":
+        tiles = {"value": ", on the colour of its best Q", "hits": ", on the colour of its total hits"}
+        return f"Dots are entries. A cell's arrow is its greedy action{tiles.get(shown.colour or '', '')}."
+    lost = shown.snapshot["without_observation"] if shown.plane.kind == "features" else 0
+    sampled = f"Shading is density, and dots are a sample of {len(shown.marked):,}."
+    dots = sampled if len(shown.marked) < len(shown.rows) - lost else "Each dot is an entry."
+    return dots + (f" The {lost:,} that kept no observation are left out." if lost else "")

@@ -1,0 +1,58 @@
+"""A live table. Its rows are picked by id and sorted on the server, so it can show one page of very many."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import streamlit as st
+
+from rlviz.ui.chart import STATIC
+
+_table = st.components.v2.component("rlviz_table", js=(STATIC / "table.js").read_text("utf-8"), isolate_styles=False)
+
+
+class Column(NamedTuple):
+    name: str
+    cells: list[str]
+    help: str = ""
+    dots: list[str] | None = None
+    """A colour beside each cell."""
+    bars: list[float] | None = None
+    """How much of each cell to fill, from 0 to 1."""
+
+
+class Sort(NamedTuple):
+    by: str
+    descending: bool
+
+
+def table(
+    ids: list[int],
+    columns: Sequence[Column],
+    *,
+    key: str,
+    view: str,
+    height: int,
+    on_pick: Callable[[int], None],
+    picked: int | None = None,
+    sort: Sort | None = None,
+    on_sort: Callable[[str], None] = lambda name: None,
+    footer: str = "",
+) -> None:
+    """Under the pointer, rows wait for it to leave unless `view` changes. A row with a negative id cannot be picked."""
+
+    def event(name: str) -> Any:
+        return st.session_state[key][name]["value"]
+
+    data = {
+        "key": key,
+        "ids": ids,
+        "columns": [column._asdict() for column in columns],
+        "view": view,
+        "height": height,
+        "picked": picked,
+        "sort": sort and sort._asdict(),
+        "footer": footer,
+    }
+    _table(
+        key=key, data=data, on_pick_change=lambda: on_pick(event("pick")), on_sort_change=lambda: on_sort(event("sort"))
+    )
