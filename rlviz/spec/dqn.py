@@ -112,7 +112,77 @@ PAPER = {
     "checkpoint_every": 1_000_000,
 }
 
+# On networks this small, most of an update's cost is fixed, so these take few, large batches.
+CONTROL = {"td_loss": "squared", "batch_size": 128, "train_every": 16, "target_every": 256, "warmup": 1_000}
+CARTPOLE = CONTROL | {
+    "learning_rate": 2e-3,
+    "batch_size": 64,
+    "train_every": 8,
+    "target_every": 64,
+    "warmup": 500,
+    "n_step": 16,
+    "initial_q": 100.0,
+    "epsilon_final": 0.15,
+    "epsilon_steps": 3_000,
+}
+ACROBOT = CONTROL | {"standardize": False, "n_step": 5, "epsilon_steps": 4_000, "eval_every": 5_000}
+MOUNTAINCAR = CONTROL | {
+    "learning_rate": 2e-3,
+    "gamma": 0.98,
+    "initial_q": -50.0,
+    "n_step": 4,
+    "replay_capacity": 30_000,
+    "epsilon_steps": 3_000,
+    "eval_every": 5_000,
+}
+LUNARLANDER = CONTROL | {
+    "hidden": [128, 128],
+    "learning_rate": 2e-3,
+    "gamma": 0.995,
+    "n_step": 5,
+    "target_every": 128,
+    "epsilon_final": 0.1,
+    "epsilon_steps": 10_000,
+    "eval_every": 5_000,
+}
+MAZE = {
+    "learning_rate": 3e-3,
+    "gamma": 0.95,
+    "td_loss": "squared",
+    "batch_size": 64,
+    "train_every": 8,
+    "n_step": 4,
+    "beta": 0.4,
+    "epsilon_final": 0.3,
+    "epsilon_steps": 20_000,
+    "eval_every": 1_000,
+    "eval_episodes": 1,
+}
+# As in the paper's Blind Cliffwalk: random play, a linear Q, plain SGD and no importance weights.
+CHAIN = {
+    "hidden": [],
+    "dueling": False,
+    "optimizer": "sgd",
+    "learning_rate": 0.5,
+    "gamma": 0.9,
+    "n_step": 1,
+    "batch_size": 8,
+    "target_every": 20,
+    "epsilon": 1.0,
+    "beta": 0.0,
+    "eval_every": 200,
+    "eval_episodes": 1,
+}
+
 PRESETS = {
+    "maze": Preset(MAZE, "rlviz/Maze-v0", 40_000),
+    "chain": Preset(CHAIN, "rlviz/Chain-v0", 12_000),
+    # DQN cannot remember the cue. This run is a short control that stays at chance.
+    "cue": Preset({"n_step": 1, "eval_every": 1_000, "eval_episodes": 20}, "rlviz/Cue-v0", 10_000),
+    "cartpole": Preset(CARTPOLE, "CartPole-v1", 50_000),
+    "acrobot": Preset(ACROBOT, "Acrobot-v1", 100_000),
+    "mountaincar": Preset(MOUNTAINCAR, "MountainCar-v0", 120_000),
+    "lunarlander": Preset(LUNARLANDER, "LunarLander-v3", 100_000),
     "paper": Preset(PAPER, "ALE/*", 50_000_000),
 }
 
