@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 
 from rlviz.agents.base import Agent
+from rlviz.agents.nec import NEC
 from rlviz.envs import Spaces
 from rlviz.envs.fields import Field, image_axes
 from rlviz.export.graph import Graph, Value
 from rlviz.export.modules import remember, through
 from rlviz.export.recall import recall
-from rlviz.nn.encoder import KeyNetwork
 from rlviz.nn.policy import PolicyNetwork
 
 BATCH = "batch"
@@ -22,20 +22,12 @@ def policy_model(agent: Agent) -> onnx.ModelProto:
     g, spaces, network = Graph(), agent.context.spaces, agent.learner.network
     observations = _encoded(g, spaces) if len(spaces.fields) == 1 else _joined(g, spaces.fields)
     mask = g.input("mask", bool, [BATCH, spaces.actions]) if spaces.masked else None
-    state = None
-    if isinstance(network, KeyNetwork):
-        scores = recall(g, agent.memory, observations)  # type: ignore[attr-defined]
+    if isinstance(agent, NEC):
+        _choose(g, spaces, recall(g, agent.memory, observations), mask)
     elif isinstance(network, PolicyNetwork):
-        scores, state = _logits(g, network, observations)
+        _play(g, spaces, network, observations, mask)
     else:
-        scores = through(g, observations, network)
-    if mask:
-        scores = g.Where(mask, scores, g.CastLike(-np.inf, scores))
-    actions = np.array([spaces.decode_action(index) for index in range(spaces.actions)])
-    chosen = g.Gather(actions, g.ArgMax(scores, axis=1, keepdims=0))
-    g.output("action", chosen, actions.dtype, [BATCH, *actions.shape[1:]])
-    if state:
-        g.output("next_state", state[0], np.float32, [BATCH, state[1]])
+        _choose(g, spaces, through(g, observations, network), mask)
     model = g.model(type(agent).__name__)
     fields = [{"name": field.label, "shape": field.shape} for field in spaces.fields]
     about = {"step": agent.context.step, "fields": fields, "actions": spaces.action_names}
@@ -43,15 +35,24 @@ def policy_model(agent: Agent) -> onnx.ModelProto:
     return model
 
 
-def _logits(g: Graph, network: PolicyNetwork, observations: Value) -> tuple[Value, tuple[Value, int] | None]:
-    """The logits, and for a recurrent network the next state with its width."""
+def _choose(g: Graph, spaces: Spaces, scores: Value, mask: Value | None) -> None:
+    """Output the allowed action with the highest score. ArgMax gives a tie to the lowest."""
+    if mask:
+        scores = g.Where(mask, scores, g.CastLike(-np.inf, scores))
+    actions = np.array([spaces.decode_action(index) for index in range(spaces.actions)])
+    chosen = g.Gather(actions, g.ArgMax(scores, axis=1, keepdims=0))
+    g.output("action", chosen, actions.dtype, [BATCH, *actions.shape[1:]])
+
+
+def _play(g: Graph, spaces: Spaces, network: PolicyNetwork, observations: Value, mask: Value | None) -> None:
     hidden, state = through(g, observations, network.features, network.body), None
+    state_shape = BATCH, network.blank(1).numel()
     if network.recurrent is not None:
-        width = network.blank(1).numel()
-        hidden, following = remember(g, network, hidden, g.input("state", np.float32, [BATCH, width]))
-        state = following, width
+        hidden, state = remember(g, network, hidden, g.input("state", np.float32, state_shape))
     logits = through(g, hidden, network.head)
-    return g.Pad(logits, [0, 1, 0, 0]) if network.sigmoid else logits, state
+    _choose(g, spaces, g.Pad(logits, [0, 1, 0, 0]) if network.sigmoid else logits, mask)
+    if state:
+        g.output("next_state", state, np.float32, state_shape)
 
 
 def _encoded(g: Graph, spaces: Spaces) -> Value:
@@ -75,16 +76,10 @@ def _joined(g: Graph, fields: tuple[Field, ...]) -> Value:
 
 
 def _pooled(g: Graph, x: Value, field: Field) -> Value:
-    """Summed in the order of `Field.read`, since exact recall needs the very same numbers."""
     if field.pool == 1:
         return x
-    x = g.Reshape(x, [0, *field.shape])
     for axis in image_axes(field.shape):
-        side, after = field.shape[axis], len(field.shape) - axis - 1
-        starts = np.arange(0, side, field.pool)
-        padded = g.Pad(x, [0, field.pool], "", [axis + 1])
-        first, total, *rest = (g.Gather(padded, starts + offset, axis=axis + 1) for offset in range(field.pool))
-        for part in [*rest, first]:
-            total = g.Add(total, part)
-        x = g.Div(total, np.diff(starts, append=side).astype(np.float32).reshape(-1, *[1] * after))
-    return g.Flatten(x)
+        side, after = field.shape[axis], prod(field.shape[axis + 1 :])
+        members = np.arange(side) // field.pool == np.arange(field.pooled_shape[axis])[:, None]
+        x = g.MatMul((members / members.sum(1, keepdims=True)).astype(np.float32), g.Reshape(x, [-1, side, after]))
+    return g.Reshape(x, [-1, prod(field.pooled_shape)])

@@ -28,8 +28,8 @@ def _read(g: Graph, memory: EpisodicMemory, key: Value) -> Value:
     rows = rows[ledger.ids[rows].argsort()]  # TopK gives a tie to the earlier place, and so to the lower id.
     check_size(len(rows) * memory.dnd.key_size * 4)
     # One more entry, infinitely far away, fills the places of the actions that hold fewer than the fullest.
-    keys = np.pad(memory.keys(rows).numpy(force=True), [(0, 1), (0, 0)], constant_values=np.inf)
-    values = np.append(memory.values(rows), 0.0)
+    keys = np.pad(memory.dnd.keys_at(rows), [(0, 1), (0, 0)], constant_values=np.inf)
+    values = np.append(memory.dnd.values_at(rows), 0.0)
     places = np.full((ledger.actions, max(1, *ledger.sizes())), len(rows), np.int32)
     for action, size in enumerate(ledger.sizes()):
         places[action, :size] = np.flatnonzero(rows // ledger.capacity == action)
@@ -58,7 +58,12 @@ def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -
         return q
     check_size(len(tags) * prod(spaces.shape) * spaces.dtype.itemsize)
     known = memory.observations(kept[first]).reshape(len(tags), -1)
-    matches = g.ReduceMin(g.cast(g.Equal(known, observation), np.uint8), [1], keepdims=0)
+    if any(field.pool > 1 for field in spaces.fields):
+        # The graph averages an image in another order than NumPy, so the two agree only up to rounding.
+        same = g.LessOrEqual(g.Abs(g.Sub(known, observation)), 1e-5 * np.abs(known).max(0))
+    else:
+        same = g.Equal(known, observation)
+    matches = g.ReduceMin(g.cast(same, np.uint8), [1], keepdims=0)
     match = g.ArgMax(matches, keepdims=0)
     held = g.And(g.cast(g.Gather(matches, match), bool), g.Gather(own >= 0, match))
-    return g.Where(held, g.cast(g.Gather(memory.values(own), match), np.float64), q)
+    return g.Where(held, g.cast(g.Gather(memory.dnd.values_at(own), match), np.float64), q)
