@@ -37,6 +37,7 @@ class Features(nn.Module):
         # Count, mean and variance of all that was blended in.
         self.register_buffer("moments", torch.zeros(3, len(self.numeric), dtype=torch.float64))
         self.has_categories = bool(one_hot)
+        self.frozen = False
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.pixel_scale is not None:
@@ -51,12 +52,13 @@ class Features(nn.Module):
 
     def fit(self, observations: np.ndarray) -> None:
         """Take the statistics from this batch alone."""
-        self.moments.zero_()
-        self.blend(observations)
+        if len(observations) and not self.frozen:
+            self.moments.zero_()
+            self.blend(observations)
 
     def blend(self, observations: np.ndarray) -> None:
         """Take the statistics from this batch together with the earlier ones."""
-        if not self.standardize or not len(observations):
+        if not self.standardize or self.frozen or not len(observations):
             return
         batch = observations[:, self.numeric].astype(np.float64)
         count, mean, variance = self.moments.cpu().numpy()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.errors import RlvizError, unknown
+from rlviz.nn.features import Features
 from rlviz.nn.gradients import clip, descent
 from rlviz.nn.layers import BatchNorm, Dropout, NoisyLinear, switched_on
 from rlviz.nn.meter import Meter
@@ -40,6 +41,9 @@ class Learner:
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(not name.startswith(frozen))
         self._learning = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
+        for name, module in modules.items():
+            if isinstance(module, Features):
+                module.frozen = name in settings.frozen
         # A frozen batch norm must not move its statistics. cuDNN differentiates an RNN only in training mode.
         self._modal = [
             module
@@ -59,7 +63,8 @@ class Learner:
             raise RlvizError(f"The loss became {value}. Try a lower learning_rate, or clip the gradients.")
         self.meter.add("loss", value)
         learning = [self.parameters[name] for name in self._learning]
-        if not learning and not others:
+        if not (loss.requires_grad and (learning or others)):  # All that the loss depends on is frozen.
+            self._gradient.zero_()
             return ()
         gradients = torch.autograd.grad(loss, [*learning, *others], allow_unused=True)
         with torch.no_grad():

@@ -1,6 +1,6 @@
 """A network written as a list of layers, and the shapes that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Annotated, Literal
 
@@ -50,6 +50,8 @@ Layer = Annotated[Conv | Dense | Activation | Dropout | Plain, Field(discriminat
 
 NATURE_CNN = (Conv(filters=32, kernel=8, stride=4), Conv(filters=64, kernel=4, stride=2), Conv(filters=64))
 NATURE_CNN_SMALLEST_SIDE = 36
+MOST_PARAMETERS = 200_000_000
+MOST_OUTPUTS = 2**24
 
 
 def input_shape(shape: Shape, levels: Sequence[range | None]) -> Shape:
@@ -71,16 +73,27 @@ def default_layers(shape: Shape, hidden: Sequence[int], *, noisy: bool = False) 
 
 def output_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
     """The shape after each layer, or an error that names the layer that does not fit."""
-    shapes = []
+    return [output for output, _ in walk(layers, shape)]
+
+
+def walk(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Shape, int]]:
+    """Each layer's output shape and parameter count, up to the first that does not fit. That one raises."""
+    total = 0
     for number, layer in enumerate(layers, start=1):
+        label, parameters = f"Layer {number} ({layer.type})", 0
         if isinstance(layer, Conv):
-            shape = _convolved(layer, shape, f"Layer {number} (conv)")
+            parameters, shape = layer.filters * (shape[0] * layer.kernel**2 + 1), _convolved(layer, shape, label)
         elif isinstance(layer, Dense):
-            shape = (layer.units,)
+            parameters, shape = layer.units * (prod(shape) + 1) * (2 if layer.type == "noisy" else 1), (layer.units,)
+        elif layer.type == "batch_norm":
+            parameters = 2 * shape[0]
         elif layer.type == "flatten":
             shape = (prod(shape),)
-        shapes.append(shape)
-    return shapes
+        if (total := total + parameters) > MOST_PARAMETERS:
+            raise RlvizError(f"{label} brings the parameters to {total:,}, and the limit is {MOST_PARAMETERS:,}.")
+        if prod(shape) > MOST_OUTPUTS:
+            raise RlvizError(f"{label} gives {prod(shape):,} numbers, and the limit is {MOST_OUTPUTS:,}.")
+        yield shape, parameters
 
 
 def describe_layer_error(error: ErrorDetails) -> str:
