@@ -51,3 +51,7 @@ def short(value: object) -> str:
     if isinstance(value, list):
         return f"{len(value):,} items" if len(value) > 6 else f"[{', '.join(map(short, value))}]"
     return str(value)
+
+
+def dimensions(shape: Iterable[int]) -> str:
+    return " × ".join(map(str, shape))

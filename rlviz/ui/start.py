@@ -17,6 +17,7 @@ from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.chart import STATIC
 from rlviz.ui.controls import field, typed
+from rlviz.ui.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.sidebar import NEW_RUN, close_forms, show_run
 from rlviz.ui.text import errors_shown, notice
@@ -98,14 +99,15 @@ def _form() -> None:
     with st.expander("Settings"):
         entered = _setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
 
-    def recipe() -> Recipe:
+    def recipe(**more: Any) -> Recipe:
         declared = kind.settings.declarations()
-        settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
+        settings = {setting: typed(declared[setting], value) for setting, value in entered.items()} | more
         env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
         return make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
 
+    layers = edit_layers(recipe, key=f"layers/{agent}")
     start = partial(launch.start_run, root=runs_root(), name=name.strip() or None, steps=steps, device=device)
-    _launch_button("Launch this run", lambda: start(recipe()))
+    _launch_button("Launch this run", lambda: start(recipe(**layers)))
 
 
 def _setting_fields(kind: AgentKind, preset: str, key: str) -> dict[str, Any]:

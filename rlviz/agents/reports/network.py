@@ -1,7 +1,8 @@
 """What there is to see in any agent's network: its modules, and the spread of their numbers."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -9,12 +10,14 @@ from torch import Tensor, nn
 
 from rlviz.agents.base import Agent
 from rlviz.agents.reports.base import Report
+from rlviz.nn.features import Features
 from rlviz.nn.layers import ACTIVATIONS
 from rlviz.tree import Tree
 
 BINS = 32
 MOST_NUMBERS = 16_384
 DORMANT_BELOW = 0.025
+HAVE_UNITS = (*ACTIVATIONS.values(), nn.RNNBase)
 
 
 class NetworkReport:
@@ -23,7 +26,8 @@ class NetworkReport:
         self.modules = {name: module for name, module in agent.learner.network.named_modules() if name}
 
     def gauges(self) -> dict[str, float]:
-        dormant = list(self._dormant(self._activations(self._watched())).values())
+        layers = {name for name in self._watched() if isinstance(self.modules[name], HAVE_UNITS)}
+        dormant = list(self._dormant(self._activations(layers)).values())
         return {"dormant_share": float(np.concatenate(dormant).mean())} if dormant else {}
 
     def snapshot(self) -> Tree:
@@ -36,7 +40,6 @@ class NetworkReport:
             "weights": {name: histogram(tensor) for name, tensor in tensors.items()},
             "gradients": {name: histogram(learner.gradients[name]) for name in tensors if learner.updates},
             "activations": {name: histogram(output) for name, output in activations.items()},
-            "outputs": {name: list(output.shape[1:]) for name, output in activations.items()},
             "dormant": {name: float(units.mean()) for name, units in self._dormant(activations).items()},
         }
 
@@ -46,41 +49,45 @@ class NetworkReport:
         return {name for name in self.modules for p in patterns if fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*")}
 
     def _describe(self, name: str, module: nn.Module) -> Tree:
-        parameters = list(module.parameters())
         return {
             "name": name,
             "type": type(module).__name__,
             "shapes": {own: list(tensor.shape) for own, tensor in module.named_parameters(recurse=False)},
-            "parameters": sum(tensor.numel() for tensor in parameters),
-            "frozen": bool(parameters) and not any(tensor.requires_grad for tensor in parameters),
+            "output": self._output_shapes[name],
+            "parameters": sum(tensor.numel() for tensor in module.parameters()),
+            "statistics": isinstance(module, Features) and module.standardize,
             "device": str(self.agent.context.device),
         }
 
-    @torch.no_grad()
+    @cached_property
+    def _output_shapes(self) -> dict[str, list[int]]:
+        spaces = self.agent.context.spaces
+        outputs = self._outputs(self.modules, np.zeros((1, *spaces.shape), spaces.dtype))
+        return {name: list(outputs[name].shape[1:]) if name in outputs else [] for name in self.modules}
+
     def _activations(self, names: set[str]) -> dict[str, Tensor]:
         """The outputs of the named leaf modules on observations that the agent has met."""
-        leaves = {
-            name: module for name, module in self.modules.items() if name in names and not list(module.children())
-        }
-        observations = self.report.observations() if leaves else ()
-        if not len(observations):
-            return {}
+        leaves = [name for name, module in self.modules.items() if name in names and not list(module.children())]
+        observations = self.report.observations() if leaves else np.empty(0)
+        return self._outputs(leaves, observations) if len(observations) else {}
+
+    @torch.no_grad()
+    def _outputs(self, names: Iterable[str], observations: np.ndarray) -> dict[str, Tensor]:
         outputs: dict[str, Tensor] = {}
 
         def keep(name: str, module: nn.Module, inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
             outputs[name] = output[0].flatten(0, -2) if isinstance(output, tuple) else output
 
-        hooks = [module.register_forward_hook(partial(keep, name)) for name, module in leaves.items()]
+        hooks = [self.modules[name].register_forward_hook(partial(keep, name)) for name in names]
         try:
-            self.report.forward(self.agent.context.tensor(np.asarray(observations)))
+            self.report.forward(self.agent.context.tensor(observations))
         finally:
             for hook in hooks:
                 hook.remove()
         return outputs
 
     def _dormant(self, activations: dict[str, Tensor]) -> dict[str, np.ndarray]:
-        layers = (*ACTIVATIONS.values(), nn.RNNBase)
-        return {name: dormant(out) for name, out in activations.items() if isinstance(self.modules[name], layers)}
+        return {name: dormant(out) for name, out in activations.items() if isinstance(self.modules[name], HAVE_UNITS)}
 
 
 def dormant(activations: Tensor) -> np.ndarray:
@@ -94,5 +101,7 @@ def histogram(tensor: Tensor) -> Tree:
     numbers = tensor.detach().flatten()
     # An odd stride, so that it does not land on the same few columns of every row.
     numbers = numbers[:: len(numbers) // MOST_NUMBERS | 1].float().cpu().nan_to_num(0, 0, 0)
-    counts, edges = torch.histogram(numbers, BINS)
-    return {"low": edges[0].item(), "high": edges[-1].item(), "counts": counts.int().tolist()}
+    low, high = (end.item() for end in numbers.aminmax())
+    # In float64, which can still cut a range of a few float32 steps into bins.
+    counts = numbers.double().histc(BINS, low, high)
+    return {"low": low, "high": high, "counts": counts.int().tolist()}

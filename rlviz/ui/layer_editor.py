@@ -1,0 +1,128 @@
+"""The new-run form's list of layers, with the shape that each one gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, get_args
+from uuid import uuid4
+
+import streamlit as st
+
+from rlviz.figures.base import dimensions
+from rlviz.spec import layers as spec
+from rlviz.spec.recipe import Recipe
+from rlviz.spec.settings import Settings
+from rlviz.training import launch
+from rlviz.ui.text import errors_shown
+
+Row = dict[str, Any]
+"""A layer as the `layers` setting holds it."""
+
+FRESH: dict[str, spec.Layer] = {
+    "dense": spec.Dense(units=64),
+    "noisy": spec.Dense(type="noisy", units=64),
+    "conv": spec.Conv(filters=16),
+    "activation": spec.Activation(),
+    "batch_norm": spec.Plain(type="batch_norm"),
+    "dropout": spec.Dropout(),
+    "flatten": spec.Plain(type="flatten"),
+}
+ACTIVATIONS = get_args(spec.Activation.model_fields["name"].annotation)
+
+
+@dataclass
+class Draft:
+    """It follows the default layers until the user changes something. A row's id keeps its widgets as it moves."""
+
+    rows: dict[str, Row] = field(default_factory=dict)
+    edited: bool = False
+
+    def follow(self, default: list[Row]) -> None:
+        if not self.edited and list(self.rows.values()) != default:
+            self.rows = {uuid4().hex: row for row in default}
+
+    def set(self, id: str, name: str, value: Any) -> None:
+        """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
+        row = self.rows.get(id, {}) | {name: value}
+        fresh = FRESH[row["type"]].model_dump()
+        self.rows[id], self.edited = {name: row.get(name, default) for name, default in fresh.items()}, True
+
+    def move_up(self, id: str) -> None:
+        order = list(self.rows)
+        order.insert(max(0, order.index(id) - 1), order.pop(order.index(id)))
+        self.rows, self.edited = {one: self.rows[one] for one in order}, True
+
+    def remove(self, id: str) -> None:
+        self.rows.pop(id, None)
+        self.edited = True
+
+
+def edit_layers(recipe: Callable[[], Recipe], key: str) -> dict[str, list[Row]]:
+    """The `layers` setting if the user has changed it. `recipe` gives the rest of the form."""
+    draft = st.session_state.setdefault(f"{key}/draft", Draft())
+    panel = st.expander("Layers (edited)" if draft.edited else "Layers", key="layers", on_change="rerun")
+    if panel.open:
+        with panel, errors_shown():
+            _editor(draft, recipe(), key)
+    return {"layers": list(draft.rows.values())} if draft.edited else {}
+
+
+def _editor(draft: Draft, recipe: Recipe, key: str) -> None:
+    settings, shape = recipe.settings, _input_shape(recipe.env, recipe.env_kwargs, recipe)
+    default = spec.default_layers(shape, settings["hidden"], noisy=settings.get("noisy", False))
+    draft.follow(settings["layers"] or [layer.model_dump() for layer in default])
+    rows, footer = st.container(gap="xxsmall"), st.container(horizontal=True, vertical_alignment="center")
+    results: list[tuple[spec.Shape, int]] = []
+    with errors_shown():
+        for result in spec.walk(Settings.parse({"layers": list(draft.rows.values())}).layers, shape):
+            results.append(result)
+    with rows:
+        st.html(f'<div class="rl-ack">The observation comes in as {dimensions(shape)}.</div>')
+        for index, id in enumerate(draft.rows):
+            _row(draft, id, index, results[index] if index < len(results) else None)
+    with footer:
+        st.button("Add a layer", icon=":material/add:", on_click=lambda: draft.set(uuid4().hex, "type", "dense"))
+        st.button("Reset", disabled=not draft.edited, on_click=st.session_state.pop, args=[f"{key}/draft"])
+        total = (
+            f"{sum(count for _, count in results):,} parameters, then" if len(results) == len(draft.rows) else "Then"
+        )
+        st.html(f'<div class="rl-ack">{total} the agent adds its head.</div>', width="stretch")
+
+
+def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | None) -> None:
+    row, label = draft.rows[id], f"layer {index + 1}"
+    options = [name for name in row if name != "type"]
+    with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", wrap=False):
+        st.html(f'<div class="rl-ack">{index + 1}</div>', width=16)
+        _option(draft, id, "type", f"Type of {label}", label_visibility="collapsed", width=130)
+        if row["type"] == "conv":
+            summary = f"{row['filters']} of {row['kernel']}×{row['kernel']} / {row['stride']}"
+            with st.popover(summary, key=f"layer/{id}", width=140):
+                for name in options:
+                    _option(draft, id, name, name.capitalize())
+        elif options:
+            name = options[0]
+            _option(draft, id, name, f"{name.capitalize()} of {label}", label_visibility="collapsed", width=140)
+        shape, count = (dimensions(result[0]), f"{result[1]:,} parameters" * bool(result[1])) if result else ("?", "")
+        st.html(f'<div class="rl-shape">{escape(shape)}<div class="rl-ack">{count}</div></div>', width="stretch")
+        button: dict[str, Any] = {"type": "tertiary", "args": [id], "width": 24}
+        st.button(":material/arrow_upward:", key=f"up/{id}", on_click=draft.move_up, disabled=not index, **button)
+        # An empty list would mean the default layers.
+        st.button(":material/close:", key=f"remove/{id}", on_click=draft.remove, disabled=len(draft.rows) < 2, **button)
+
+
+def _option(draft: Draft, id: str, name: str, label: str, **widget: Any) -> None:
+    key, value = f"layer/{id}/{name}", draft.rows[id][name]
+    widget |= {"key": key, "on_change": lambda: draft.set(id, name, st.session_state[key])}
+    if isinstance(value, str):
+        words = list(FRESH if name == "type" else ACTIVATIONS)
+        st.selectbox(label, words, words.index(value), **widget)
+    else:
+        st.number_input(label, value=value, step=0.05 if name == "rate" else 1, **widget)
+
+
+@st.cache_data(ttl=600, show_spinner="Opening the environment…")
+def _input_shape(env: str, env_kwargs: dict[str, Any], _recipe: Recipe) -> spec.Shape:
+    """Cached by the first two alone, since no setting changes an observation."""
+    spaces = launch.describe_environment(_recipe)
+    return spec.input_shape(spaces.shape, spaces.levels)

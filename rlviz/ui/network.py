@@ -1,0 +1,93 @@
+"""The Network page's charts: what the watched modules hold and give, the updates, and where the time goes."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+from rlviz.analysis.downsampling import Curve
+from rlviz.figures.curves import lines_figure, signal_figure
+from rlviz.figures.network import mark_limit, shares_figure, spread_figure
+from rlviz.spec.signals import TIME_PARTS
+from rlviz.tree import Tree
+from rlviz.ui.chart import chart
+from rlviz.ui.controls import live_field
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+Timeline = Mapping[int, Tree]
+"""The network's part of each snapshot, by step, oldest first."""
+
+SPREADS = {
+    "weights": ("value", "A column is a histogram, and the lines are its median and its middle 90%."),
+    "gradients": ("gradient", "From the last update before each snapshot, after clipping. A frozen module has zeros."),
+    "activations": ("output", "The module's outputs for observations that the agent has met."),
+}
+UNWATCHED = "No module matches watch_modules. Try * for all of them."
+
+
+def timeline(run: RunView, latest: Snapshot) -> Timeline:
+    snapshots = [*filter(None, map(run.past, run.history())), latest]
+    return {snapshot.step: snapshot.tree["network"] for snapshot in sorted(snapshots, key=lambda one: one.step)}
+
+
+def histograms(run: RunView, networks: Timeline) -> None:
+    """Weights, gradients and activations over time, for one of the watched modules."""
+    latest = networks[max(networks)]
+    watched = {*latest["activations"], *(name.rpartition(".")[0] for name in latest["weights"])}
+    modules = {module["name"]: module for module in latest["modules"] if module["name"] in watched}
+    pattern, which, part = st.columns([3, 4, 3])
+    with pattern:
+        live_field(run, "watch_modules")
+    first = next((index for index, module in enumerate(modules.values()) if module["shapes"]), 0)
+    name = which.selectbox("Module", modules, first, key="module", bind="query-params", placeholder="None is watched")
+    own = list(modules[name]["shapes"]) if name else []
+    tensor = f"{name}.{part.selectbox('Tensor', own, key='tensor', placeholder='None')}"
+    for kind, (unit, about) in SPREADS.items():
+        subject = name if kind == "activations" else tensor
+        series = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
+        empty = "Waiting for the first update." if own or kind == "activations" else "This module has no parameters."
+        chart(
+            spread_figure(series, unit, run.marks),
+            key=kind,
+            title=f"{kind.capitalize()} of {subject}" if series else kind.capitalize(),
+            help=about,
+            height=130,
+            view=subject or "",
+            empty=empty if name else UNWATCHED,
+        )
+
+
+def dormant_units(run: RunView, networks: Timeline) -> None:
+    curves = {}
+    for name in networks[max(networks)]["dormant"]:
+        steps = [step for step, network in networks.items() if name in network["dormant"]]
+        curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
+    signal, figure = run.signals["dormant_share"], lines_figure(curves, "share of units", run.marks)
+    figure["layout"]["showlegend"] = True
+    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
+    empty = "Nothing yet from a watched activation or recurrent layer."
+    chart(figure, key="dormant", title=signal.title, help=signal.help, height=190, empty=empty)
+
+
+def clipping(run: RunView) -> None:
+    settings, (controls, *columns) = run.state.settings, st.columns([1, 2, 2])
+    with controls:
+        st.html('<div class="rl-heading"><h4>Clipping</h4></div>')
+        live_field(run, "clip_method")
+        live_field(run, "clip_value")
+    for column, name in zip(columns, ["grad_norm", "clipped_share"], strict=True):
+        signal = run.signals[name]
+        figure = signal_figure(signal, run.curve(name), run.marks)
+        if name == "clipped_share":
+            figure["layout"]["yaxis"] |= {"tickformat": ".0%", "range": [-0.03, 1.03]}
+        elif settings["clip_method"] == "global_norm":
+            mark_limit(figure, settings["clip_value"])
+        with column:
+            chart(figure, key=name, title=signal.title, help=signal.help, height=190)
+
+
+def time_shares(run: RunView) -> None:
+    curves = {part: run.curve(f"time_{part}") for part in TIME_PARTS}
+    parts = "; ".join(f"{part} is {doing}" for part, doing in TIME_PARTS.items())
+    figure = shares_figure(curves, "share of time", run.marks)
+    chart(figure, key="time", title="Where the time goes", help=f"{parts.capitalize()}.", height=210)
