@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks.case import Case
 
-CHAIN = Case("dqn", "rlviz/Chain-v0", 12_000, goal=1, checks=60, episodes=1)
+CHAIN = Case("dqn", "rlviz/Chain-v0", 12_000, goal=1, checks=120, episodes=1)
 
 CASES = {
     "cartpole": Case("dqn", "CartPole-v1", 50_000, goal=475, episodes=10),

@@ -1,5 +1,6 @@
 """How unevenly a prioritized replay draws, and whether its priorities still hold."""
 
+from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -29,6 +30,12 @@ def concentration(probabilities: np.ndarray) -> Concentration:
     return Concentration(float(1 / np.square(probabilities).sum()), float(top_1), float(top_10))
 
 
+def share_curve(probabilities: np.ndarray, points: int = 100) -> tuple[np.ndarray, np.ndarray]:
+    """Shares of the transitions, likeliest first, and the probability that each share holds."""
+    counts = np.unique(np.geomspace(1, len(probabilities), points).round().astype(int))
+    return counts / len(probabilities), np.sort(probabilities)[::-1].cumsum()[counts - 1]
+
+
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
     """Spearman's coefficient, or None if either side is constant."""
     # Importing scipy.stats for this would add a second to the start of every run.
@@ -46,6 +53,17 @@ def profile(priorities: np.ndarray, bins: int) -> np.ndarray:
     """The mean priority in each of up to `bins` equal stretches of the buffer."""
     edges = np.linspace(0, len(priorities), min(bins, len(priorities)) + 1).astype(int)
     return np.add.reduceat(priorities, edges[:-1]) / np.diff(edges)
+
+
+def aligned_profiles(profiles: Sequence[np.ndarray], filled: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Profiles of a growing buffer on the last one's slots: edges, and [stretch, profile] with NaN where unfilled."""
+    edges = np.linspace(0, filled[-1], len(profiles[-1]) + 1)
+    centres = (edges[:-1] + edges[1:]) / 2
+    cells = np.full((len(centres), len(profiles)), np.nan)
+    for column, (means, size) in enumerate(zip(profiles, filled, strict=True)):
+        inside = centres < size
+        cells[inside, column] = means[(centres[inside] * len(means) // size).astype(int)]
+    return edges, cells
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from torch import Tensor
 from rlviz.agents.dqn import DQN
 from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
+from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
 PROFILE_BINS = 100
@@ -51,6 +52,13 @@ class DQNReport:
             "gallery": self._gallery(table),
         }
 
+    def transition(self, id: int) -> Tree:
+        """One row of the table with its observations, laid out as a gallery of one."""
+        replay = self._agent.replay
+        if not replay.evicted <= id < replay.ring.added:
+            raise RlvizError(f"Transition {id} is not in the replay. It may have been overwritten.")
+        return self._exhibits(self._table(), np.array([id % replay.ring.capacity]))
+
     def observations(self) -> np.ndarray:
         return self._agent.store[self._uniform_sample()["observation"]]
 
@@ -92,8 +100,7 @@ class DQNReport:
 
         Those never drawn are left out: each holds the largest priority only because it is new.
         """
-        agent = self._agent
-        rows = agent.replay.rows
+        rows = self._agent.replay.rows
         slots = np.flatnonzero(rows["samples"])
         if len(slots) > GALLERY_CANDIDATES:
             slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
@@ -102,7 +109,10 @@ class DQNReport:
             distinct.setdefault(rows[["observation", "action", "next_observation"]][slot].item(), slot)
             if len(distinct) == GALLERY:
                 break
-        slots = np.array(list(distinct.values()), np.int64)
+        return self._exhibits(table, np.array(list(distinct.values()), np.int64))
+
+    def _exhibits(self, table: Tree, slots: np.ndarray) -> Tree:
+        rows = self._agent.replay.rows
         return {
             **{name: column[slots] for name, column in table.items()},
             "before": self._newest_frames(rows["observation"][slots]),

@@ -1,0 +1,74 @@
+"""DQN's replay: its priorities, how unevenly it draws, and whether its priorities still hold."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rlviz.analysis.priorities import aligned_profiles, share_curve
+from rlviz.analysis.sampling import steady_sample
+from rlviz.figures.base import Figure, Trace, figure
+from rlviz.figures.curves import Mark, line, markers
+from rlviz.figures.palette import BLUE, GREY, ORANGE, SERIES
+from rlviz.figures.plots import heat, histogram, points
+from rlviz.tree import Tree
+
+MOST_POINTS = 1_000
+
+
+def priorities_figure(snapshot: Tree) -> Figure:
+    table = snapshot["table"]
+    return histogram(table["priority"], "priority", "transitions", log_x=True)
+
+
+def td_errors_figure(snapshot: Tree) -> Figure:
+    return histogram(_of_drawn(snapshot, "td_error"), "target − Q", "transitions", log_y=True)
+
+
+def weights_figure(snapshot: Tree) -> Figure:
+    return histogram(_of_drawn(snapshot, "weight"), "importance weight", "transitions")
+
+
+def samples_figure(snapshot: Tree) -> Figure:
+    return histogram(snapshot["table"]["samples"], "times drawn", "transitions", log_y=True)
+
+
+def ages_figure(snapshot: Tree) -> Figure:
+    table = snapshot["table"]
+    rows = steady_sample(table["id"], MOST_POINTS)
+    traces = _by_drawn(table["age"][rows], table["priority"][rows], table["samples"][rows] > 0)
+    return figure(traces, "age (steps)", "priority", log_y=True)
+
+
+def staleness_figure(snapshot: Tree) -> Figure:
+    fresh = snapshot["fresh"]
+    traces = _by_drawn(np.abs(fresh["error"]), fresh["priority"], fresh["drawn"])
+    return figure(traces, "|TD error| now", "stored priority", log_x=True, log_y=True)
+
+
+def positions_figure(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
+    """Each snapshot, oldest first, fills the steps since the one before it."""
+    edges, means = aligned_profiles([one["profile"] for one in snapshots], [one["rows"] for one in snapshots])
+    steps = [0, *(one["step"] for one in snapshots)]
+    hover = "10<sup>%{z:.2f}</sup> near slot %{y:,.0f}<extra></extra>"
+    cells = heat(np.log10(means), steps, edges, name="log₁₀ mean priority", hovertemplate=hover)
+    return figure([cells] if means.size else [], "step", "slot", yaxis={"showgrid": False}, **markers(marks))
+
+
+def shares_figure(probabilities: Mapping[str, np.ndarray]) -> Figure:
+    """For each named way of drawing, the share of draws that the likeliest transitions take."""
+    traces = []
+    for (name, chances), colour in zip(probabilities.items(), SERIES, strict=False):
+        shares, held = share_curve(chances)
+        traces.append(line(name, shares, held, colour, hovertemplate="%{y:.1%}"))
+    traces.append(line("uniform", shares, shares, GREY, 1, hovertemplate="%{y:.1%}"))
+    axes = {"xaxis": {"tickformat": "~%", "hoverformat": ".2~%", "dtick": 1}, "yaxis": {"tickformat": ".0%"}}
+    return figure(traces, "likeliest share of transitions", "share of draws", log_x=True, hovermode="x unified", **axes)
+
+
+def _of_drawn(snapshot: Tree, column: str) -> np.ndarray:
+    return snapshot["table"][column][snapshot["table"]["samples"] > 0]
+
+
+def _by_drawn(x: np.ndarray, y: np.ndarray, drawn: np.ndarray) -> list[Trace]:
+    groups = [("drawn", drawn, BLUE), ("never drawn", ~drawn, ORANGE)]
+    return [points(x[rows], y[rows], colour, name=name, size=4) for name, rows, colour in groups if len(x)]

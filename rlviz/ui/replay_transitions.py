@@ -1,0 +1,189 @@
+"""The replay's transitions: a gallery of the most surprising, and a table to filter, sort and download."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from rlviz.analysis.entries import Filter, first_rows
+from rlviz.envs import Spaces
+from rlviz.figures.base import short
+from rlviz.figures.palette import action_colour
+from rlviz.tree import Tree
+from rlviz.ui.episode import named_features, show_pixels
+from rlviz.ui.live import live
+from rlviz.ui.replay import NO_UPDATE, filled_snapshot
+from rlviz.ui.table import Column, Sort, table
+from rlviz.ui.text import errors_shown, facts, notice
+from rlviz.ui.trees import Snapshot
+from rlviz.ui.view import RunView
+
+LISTED, CARDS_ACROSS = 100, 3
+HIGHEST_FIRST = Sort("priority", descending=True)
+BOUNDED = {"priority": 0.1, "reward": 0.1, "age": 100, "samples": 1}
+"""The columns that take a range, and the steps of their fields."""
+MEANINGS = {
+    "id": "Counts up from 0, and is never reused.",
+    "action": "The action taken.",
+    "reward": "What the action itself earned.",
+    "n_step_reward": "The discounted sum of rewards over up to n steps.",
+    "terminal": "Whether the episode ended within those steps.",
+    "priority": "Raw, before α.",
+    "probability": "The chance that one draw picks it.",
+    "td_error": "The target less Q, at its last draw.",
+    "weight": "Its importance weight at its last draw.",
+    "age": "Steps since it was stored.",
+    "samples": "How often it has been drawn.",
+    "slot": "Its place in the buffer.",
+}
+
+
+@dataclass
+class Browsing:
+    """What one tab has chosen in a run's table."""
+
+    sort: Sort = HIGHEST_FIRST
+    picked: int | None = None
+    opened: Tree | None = None
+    """The picked transition, as it was when the agent was asked for it."""
+
+    def pick(self, transition: int | None) -> None:
+        self.picked, self.opened = transition, None
+
+    def sort_by(self, column: str) -> None:
+        self.sort = Sort(column, descending=self.sort != (column, True))
+
+
+@live
+def gallery(run: RunView) -> None:
+    if not (snapshot := filled_snapshot(run)):
+        return
+    exhibits = snapshot.tree["gallery"]
+    if not (count := len(exhibits["id"])):
+        notice(NO_UPDATE)
+        return
+    st.caption(
+        "The distinct transitions of highest priority, among those drawn at least once. "
+        "After is the state that closes the return, up to n steps later."
+    )
+    for first in range(0, count, CARDS_ACROSS):
+        for column, index in zip(st.columns(CARDS_ACROSS, border=True), range(first, count), strict=False):
+            with column:
+                _card(run.spaces, exhibits, index)
+
+
+@live
+def transitions(run: RunView) -> None:
+    if not (snapshot := filled_snapshot(run)):
+        return
+    browsing = st.session_state.setdefault(f"browsing/{run.name}/{run.state.created}", Browsing())
+    with st.container(horizontal=True, vertical_alignment="center"):
+        wanted = _choose_filter(run)
+        rows, listed = _rows(snapshot, wanted, browsing.sort)
+        st.caption(
+            f"The first {len(listed):,} of {len(rows):,} matching transitions, out of {snapshot.tree['rows']:,}. "
+            "A heading sorts them all, and a row opens.",
+            width="stretch",
+        )
+        csv, file = partial(as_csv, snapshot.tree, rows), f"{run.name}-replay.csv"
+        st.download_button("CSV", csv, file, "text/csv", key="csv", on_click="ignore", icon=":material/download:")
+    columns = snapshot.tree["table"]
+    table(
+        columns["id"][listed].tolist(),
+        [_column(run.spaces, name, columns[name][listed].tolist()) for name in MEANINGS],
+        key="transitions",
+        view=f"{run.name}/{wanted}/{browsing.sort}",
+        height=400,
+        on_pick=browsing.pick,
+        picked=browsing.picked,
+        sort=browsing.sort,
+        on_sort=browsing.sort_by,
+    )
+    with st.container(), errors_shown():
+        _opened(run, browsing)
+
+
+def as_csv(snapshot: Tree, rows: np.ndarray) -> str:
+    chosen = pd.DataFrame({name: snapshot["table"][name][rows] for name in MEANINGS})
+    return chosen.sort_values("id").to_csv(index=False)
+
+
+def _choose_filter(run: RunView) -> Filter:
+    def kept(name: str) -> dict:
+        return {"key": f"replay-filter/{run.name}/{name}", "persist_state": "page"}
+
+    names, bounds = list(run.spaces.action_names), []
+    with st.popover("Filter", icon=":material/filter_list:"):
+        actions = st.multiselect("Actions", names, placeholder="any", **kept("actions"))
+        for name, step in BOUNDED.items():
+            low, high = (
+                side.number_input(label, value=None, step=step, placeholder="any", **kept(label))
+                for side, label in zip(st.columns(2), (f"Least {name}", f"Greatest {name}"), strict=True)
+            )
+            bounds += [] if low is None and high is None else [(name, low, high)]
+        bounds += [("terminal", 1, None)] if st.toggle("Terminal only", **kept("terminal")) else []
+    return Filter(tuple(map(names.index, actions)), tuple(bounds))
+
+
+@lru_cache(maxsize=2)
+def _rows(snapshot: Snapshot, wanted: Filter, sort: Sort) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that match, and the first of them in order."""
+    columns = snapshot.tree["table"]
+    rows = np.flatnonzero(wanted.matches(columns))
+    return rows, first_rows(columns, rows, sort.by, LISTED, descending=sort.descending)
+
+
+def _column(spaces: Spaces, name: str, values: list) -> Column:
+    if name == "action":
+        names = [spaces.action_names[action] for action in values]
+        return Column(name, names, MEANINGS[name], dots=list(map(action_colour, values)))
+    return Column(name, [str(one) if name == "id" else _number(one) for one in values], MEANINGS[name])
+
+
+def _number(value: float) -> str:
+    return "–" if math.isnan(value) else short(value)
+
+
+def _opened(run: RunView, browsing: Browsing) -> None:
+    if browsing.picked is not None and browsing.opened is None:
+        # Unpicked first, so that one which has been overwritten is not asked for at every refresh.
+        asked, browsing.picked = browsing.picked, None
+        with st.spinner("Opening the transition…"):
+            browsing.opened, browsing.picked = run.ask("transition", id=asked), asked
+    if browsing.opened:
+        with st.container(border=True, width=480):
+            _card(run.spaces, browsing.opened, 0)
+
+
+def _card(spaces: Spaces, exhibits: Tree, index: int) -> None:
+    row = {name: exhibits[name][index].item() for name in MEANINGS}
+    st.markdown(f"**Transition {row['id']:d}**" + (" :gray-badge[terminal]" if row["terminal"] else ""))
+    _before_and_after(spaces, exhibits["before"][index], exhibits["after"][index])
+    reward = short(row["reward"])
+    if row["n_step_reward"] != row["reward"]:
+        reward += f" ({short(row['n_step_reward'])} over n steps)"
+    facts(
+        {
+            "Action": spaces.action_names[row["action"]],
+            "Reward": reward,
+            "Priority": short(row["priority"]),
+            "TD error": _number(row["td_error"]),
+            "Times drawn": short(row["samples"]),
+        }
+    )
+
+
+def _before_and_after(spaces: Spaces, before: np.ndarray, after: np.ndarray) -> None:
+    # Of a stack of frames, only the newest was sent, and only the newest is drawn.
+    first, second = (spaces.picture(np.broadcast_to(one, spaces.shape)) for one in (before, after))
+    if first is None or second is None:
+        was, now = named_features(spaces, before), named_features(spaces, after)
+        facts({name: was[name] if was[name] == now[name] else f"{was[name]} → {now[name]}" for name in was})
+        return
+    for column, label, pixels in zip(st.columns(2), ("Before", "After"), (first, second), strict=True):
+        with column, st.container(gap=None):
+            show_pixels(pixels, height=120, blocky=spaces.is_image)
+            st.caption(label, text_alignment="center")

@@ -1,0 +1,103 @@
+import base64
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlviz
+from rlviz.figures.replay import positions_figure
+from rlviz.store.folder import RunFolder
+from rlviz.store.treefile import read_tree
+from rlviz.training import launch
+from rlviz.training.stored import StoredAgent
+from rlviz.ui.replay_transitions import as_csv
+
+
+def unpacked(array):
+    values = np.frombuffer(base64.b64decode(array["bdata"]), array["dtype"])
+    return values.reshape([int(side) for side in array["shape"].split(",")]) if "shape" in array else values
+
+
+@pytest.fixture(autouse=True)
+def answered_here(monkeypatch):
+    monkeypatch.setattr(launch, "ask", lambda folder, question, **given: StoredAgent(folder).answer(question, given))
+
+
+@pytest.fixture
+def traces(charts):
+    return lambda app: {key: chart["figure"]["data"] for key, chart in charts(app).items()}
+
+
+def test_the_histograms_count_the_whole_replay(add_run, visit, traces, markup):
+    rows, app = add_run("dqn").replay(), visit("replay")
+    shown, drawn = traces(app), (rows["samples"] > 0).sum()
+    counts = {key: unpacked(shown[key][0]["y"]).sum() for key in ("priorities", "samples", "td-errors", "weights")}
+    assert counts == {"priorities": len(rows), "samples": len(rows), "td-errors": drawn, "weights": drawn}
+    assert sorted(np.concatenate([unpacked(trace["x"]) for trace in shown["ages"]])) == sorted(rows["age"])
+    assert f"<dd>{1 / (rows['probability'] ** 2).sum():,.0f}</dd>" in markup(app)
+    assert unpacked(shown["positions"][0]["x"])[-1] == 1_000
+
+
+def test_the_preview_shows_another_alpha_and_changes_nothing(add_run, visit, traces, markup):
+    run = add_run("dqn")
+    app = visit("replay", view="Effect")
+    assert all(traces(app).values())
+    app.main.slider[0].set_value(0.0).run()
+    now, preview, uniform = (unpacked(trace["y"]) for trace in traces(app)["shares"])
+    assert preview == pytest.approx(uniform)
+    assert (now[:-1] > uniform[:-1]).all()
+    assert f"→ {len(run.replay()):,}</dd>" in markup(app)
+    assert "→ 10.0%</dd>" in markup(app)
+    assert not RunFolder(run.path).log.commands()
+
+
+def test_the_heat_map_leaves_unwritten_slots_clear():
+    snapshots = [
+        {"step": 1, "rows": 0, "profile": np.zeros(0)},
+        {"step": 2, "rows": 2, "profile": np.array([1.0, 10])},
+        {"step": 4, "rows": 4, "profile": np.array([100.0, 1, 1, 10])},
+    ]
+    cells = unpacked(positions_figure(snapshots, [])["data"][0]["z"])
+    np.testing.assert_equal(cells.T, [[np.nan] * 4, [0, 1, np.nan, np.nan], [2, 0, 0, 1]])
+
+
+def test_the_gallery_leads_with_the_highest_priority_drawn(add_run, visit, markup):
+    rows, app = add_run("dqn").replay().query("samples > 0"), visit("replay", view="Gallery")
+    assert app.main.markdown[0].value.startswith(f"**Transition {rows.loc[rows['priority'].idxmax(), 'id']}**")
+    assert markup(app).count("<dt>Action</dt>") == 6
+
+
+def test_the_table_filters_and_opens_a_row(add_run, visit):
+    run = add_run("dqn")
+    rows, app = run.replay(), visit("replay", view="Table")
+    app.number_input(key="replay-filter/dqn/Least samples").set_value(10).run()
+    assert f"of {(rows['samples'] >= 10).sum():,} matching" in app.main.caption[0].value
+    browsing = app.session_state[f"browsing/dqn/{RunFolder(run.path).state().created}"]
+    browsing.pick(17)
+    assert app.run().main.markdown[-1].value.startswith("**Transition 17**")
+    browsing.pick(10**6)
+    assert any("is not in the replay" in one.proto.body for one in app.run().get("html"))
+
+
+def test_the_download_holds_the_chosen_rows(add_run):
+    run = add_run("dqn")
+    file = pd.read_csv(io.StringIO(as_csv(read_tree(RunFolder(run.path).snapshot_path), np.array([5, 2]))))
+    expected = run.replay().iloc[[2, 5]]
+    assert file[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(float))
+
+
+def test_a_small_noisy_maze_run_shows_pictures_sigma_and_evictions(runs, visit, traces, markup):
+    settings = {"noisy": True, "replay_capacity": 200, "hidden": [8], "eval_every": 500, "max_episode_steps": 20}
+    rlviz.train("dqn", "rlviz/Maze-v0", steps=1_000, settings=settings, device="cpu", runs=runs)
+    assert all(traces(visit("replay")).values())
+    learning = traces(visit("replay", view="Learning"))
+    assert all(learning[f"signal-{name}"] for name in ("overestimation", "sigma"))
+    assert len(re.findall("<img", markup(visit("replay", view="Gallery")))) == 12
+
+
+@pytest.mark.parametrize(("steps", "view", "says"), [(1, "Priorities", "is empty"), (20, "Gallery", "has been drawn")])
+def test_a_young_run_says_what_it_waits_for(runs, visit, markup, steps, view, says):
+    rlviz.train("dqn", "CartPole-v1", steps=steps, settings={"eval_every": 0}, device="cpu", runs=runs)
+    assert says in markup(visit("replay", view=view))
