@@ -52,7 +52,7 @@ def signal_figure(signal: Signal, curve: Curve, marks: Sequence[Mark] = (), *, s
     """One signal. With `smooth`, its moving average lies over a faint raw line."""
     traces = [line(signal.title, curve.steps, curve.values)]
     if smooth:
-        traces = [line("raw", curve.steps, curve.values, faded(BLUE, 0.3), 1), line("smoothed", *curve.smoothed)]
+        traces = [line("raw", curve.steps, curve.values, faded(BLUE, 0.45), 1), line("smoothed", *curve.smoothed)]
     return over_steps(traces if len(curve) else [], signal.unit, marks, log=signal.log)
 
 
@@ -91,7 +91,7 @@ def markers(marks: Sequence[Mark]) -> dict[str, list[dict[str, Any]]]:
         texts[step].append(escape(text))
     steps = sorted(texts)[-MOST_MARKS:]
     rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
-    pin = {"text": "▼", "yref": "paper", "y": 1, "showarrow": False, "font": {"color": GREY, "size": 10}}
+    pin = {"text": "▼", "yref": "paper", "y": 1, "showarrow": False, "font": {"color": GREY, "size": 14}}
     return {
         "shapes": [rule | {"x0": step, "x1": step} for step in steps],
         "annotations": [

@@ -26,7 +26,7 @@ def learning_figure(
             lines.append(line(name, *points, colour, showlegend=smooth, **shared))
         if len(curve) and smooth:
             quiet = shared | {"showlegend": False, "hoverinfo": "skip", "hovertemplate": "", "uid": f"raw{rank}"}
-            raw.append(line(name, curve.steps, curve.values, faded(colour, 0.22), 1, **quiet))
+            raw.append(line(name, curve.steps, curve.values, faded(colour, 0.35), 1, **quiet))
     return over_steps([*raw, *lines], signal.unit, marks, log=signal.log)
 
 

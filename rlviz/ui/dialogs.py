@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from rlviz.errors import RlvizError
+from rlviz.figures.curves import describe
 from rlviz.spec.settings import MOST_STEPS
 from rlviz.store import forks
 from rlviz.store.runs import delete_run, rename_run
@@ -12,7 +13,7 @@ from rlviz.training import launch
 from rlviz.ui.controls import field, typed
 from rlviz.ui.server import require_control
 from rlviz.ui.sidebar import DIALOG, close_forms, show_run
-from rlviz.ui.text import code, errors_shown
+from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView
 
 
@@ -49,7 +50,7 @@ def _leave_for(name: str | None) -> None:
 def _fork(run: RunView, picked: int | None) -> None:
     st.caption(
         "Two runs go on from one checkpoint: a fork with your changes, and a control that repeats this run. "
-        "They share their random numbers, so your changes are all that sets them apart."
+        "Both start with the same weights, memory and random numbers."
     )
     # Held while the dialog is open, or each new checkpoint would reset the choice.
     steps = st.session_state.setdefault("fork/checkpoints", run.checkpoints()[::-1])
@@ -69,6 +70,8 @@ def _fork(run: RunView, picked: int | None) -> None:
     )
     with st.container(key="grid-fork"):
         entered = {name: field(declared[name], before[name], key=f"fork/{name}/{before[name]}") for name in chosen}
+    if later := [f"step {change.step:,}, {describe(change)}" for change in run.changes if change.step >= at]:
+        notice("\n".join(["The control makes this run's later changes again, and the fork does not:", *later[-5:]]))
     name = st.text_input("The fork's name", placeholder="automatic").strip()
     if st.button("Run the fork and its control", type="primary", width="stretch"):
         with errors_shown(), st.spinner("Copying the checkpoint and starting two workers…"):

@@ -28,7 +28,7 @@ def serve(runs: Path, port: int | None, host: str, *, open_browser: bool) -> Non
 def server_options(port: int | None, host: str, *, open_browser: bool) -> list[str]:
     name = f"[{host}]" if ":" in host else host
     # A viewer on the network is reached by names that cannot be known here, and it changes nothing.
-    allowed = ["localhost", "127.0.0.1", "[::1]", name] if is_loopback(host) else ["*"]
+    allowed = ["localhost", "127.0.0.1", "::1", host] if is_loopback(host) else ["*"]
     return [
         f"--server.address={host}",
         f"--browser.serverAddress={'localhost' if host in ('0.0.0.0', '::') else name}",

@@ -77,26 +77,22 @@ def duration(seconds: float) -> str:
 
 
 def _live_buttons(run: RunView) -> None:
-    def sends(command: str) -> dict[str, Any]:
-        return {"on_click": run.send, "args": [{command: None}], "key": command}
-
     _speed_limit(run)
     if run.state.status == "paused":
-        st.button("Continue", icon=":material/play_arrow:", type="primary", width=112, **sends("continue"))
-    else:
-        st.button("Pause", icon=":material/pause:", width=112, **sends("pause"))
-    st.button(
-        "Step",
-        icon=":material/skip_next:",
-        on_click=lambda: run.send({"advance": st.session_state["steps ahead"]}),
-    )
-    st.number_input("Steps to take", 1, MOST_STEPS, 100, key="steps ahead", label_visibility="collapsed", width=70)
+        if st.button("Continue", icon=":material/play_arrow:", type="primary", width=112):
+            run.send({"continue": None})
+    elif st.button("Pause", icon=":material/pause:", width=112):
+        run.send({"pause": None})
+    stepping = st.button("Step", icon=":material/skip_next:")
+    steps = st.number_input("Steps to take", 1, MOST_STEPS, 100, label_visibility="collapsed", width=70)
+    if stepping:
+        run.send({"advance": steps})
     if "stop" in run.controls and time.time() - run.state.updated > SILENT_SECONDS:
         if st.button("Force stop", icon=":material/dangerous:", help="Loses the steps since the last checkpoint."):
             require_control()
             launch.kill_worker(run.folder)
-    else:
-        st.button("Stop", icon=":material/stop:", **sends("stop"))
+    elif st.button("Stop", icon=":material/stop:"):
+        run.send({"stop": None})
 
 
 def _speed_limit(run: RunView) -> None:

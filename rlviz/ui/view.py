@@ -43,11 +43,11 @@ class RunView:
             commands, state = folder.log.commands(), folder.state()
             if state.epoch != self.state.epoch or self._is_ahead_of(folder):
                 self._start_over(state)
-            self.waiting = {one.name: one.value for one in commands if one.at is None and one.name not in CONTROLS}
-            self.controls = {one.name: one.value for one in commands if one.name in CONTROLS}
             self.changes = self.changes + folder.log.changes(len(self.changes))
             self._read_curves(folder)
             self.state = state
+            self.waiting = {one.name: one.value for one in commands if one.at is None and one.name not in CONTROLS}
+            self.controls = {one.name: one.value for one in commands if one.name in CONTROLS}
         return self
 
     @property

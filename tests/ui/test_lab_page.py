@@ -1,0 +1,279 @@
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from streamlit import config
+
+import rlviz
+from rlviz.spec import AGENTS
+from rlviz.store.folder import RunFolder
+from rlviz.training import launch
+from rlviz.ui import server
+from rlviz.ui.controls import slider_stops
+from rlviz.ui.text import code
+from rlviz.ui.view import RunView
+
+MARKUP = "<img src=x> ![a](b) `c`"
+
+
+def named(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+def waiting(run):
+    return [(command.name, command.value) for command in RunFolder(run.path).log.commands()]
+
+
+@pytest.fixture
+def resumed(monkeypatch):
+    """Which runs the page asked to train, and how far. The browser tests start real workers."""
+    asked = {}
+    monkeypatch.setattr(launch, "resume_run", lambda folder, steps: asked.update({folder.name: steps}))
+    return asked
+
+
+@pytest.fixture
+def live_run(add_run):
+    """A run that looks live, with this test holding its worker's lock."""
+    run = add_run("dqn")
+    folder = RunFolder(run.path)
+    with folder.claimed():
+        folder.log.update({"status": "running", "target": 2_000, "speed": 10, "activity": "taking a checkpoint"})
+        yield run
+
+
+@pytest.mark.parametrize(("agent", "own"), [("nec", "q"), ("dqn", "q"), ("pg", "entropy")])
+def test_every_chart_has_data(add_run, visit, charts, agent, own):
+    add_run(agent)
+    drawn = charts(visit())
+    assert list(drawn) == ["return", "eval_return", "loss", own, "steps_per_second"]
+    assert all(chart["figure"]["data"] and chart["help"] for chart in drawn.values())
+
+
+def test_the_url_picks_the_run_and_a_wrong_name_gets_a_hint(add_run, visit, markup):
+    add_run("dqn", "first")
+    RunFolder(add_run("dqn", "second").path).log.update({"created": 2e10})
+    assert visit().selectbox("run").value == "second"
+    assert visit(run="first").selectbox("run").value == "first"
+    assert "Did you mean &#x27;first&#x27;?" in markup(visit(run="frist"))
+
+
+def test_a_page_that_does_not_apply_offers_a_run_that_fits(add_run, visit, markup):
+    add_run("dqn"), add_run("pg")
+    app = visit("replay", run="pg")
+    assert "pg is a Policy gradient run" in markup(app)
+    assert app.button("open/dqn").click().run().selectbox("run").value == "dqn"
+
+
+def test_a_slider_writes_once_and_says_what_it_waits_for(live_run, visit, markup):
+    app = visit()
+    assert waiting(live_run) == []
+    named(app.select_slider, "Prioritization α").set_value(0.2).run().run()
+    assert waiting(live_run) == [("alpha", 0.2)]
+    assert "0.6 for now: the worker is taking a checkpoint" in markup(app)
+
+
+def test_a_stale_tab_follows_a_change_and_overwrites_nothing(add_run, visit):
+    run = add_run("dqn")
+    app = visit()
+    run.set(alpha=0.123456)
+    assert named(app.run().select_slider, "Prioritization α").value == 0.123456
+    assert waiting(run) == [("alpha", 0.123456)]
+
+
+def test_a_change_is_acknowledged_and_marked_and_auto_restores_the_schedule(add_run, visit, markup, charts):
+    run = add_run("dqn")
+    app = visit()
+    assert f"{RunView(run.path).settings.epsilon_at(1_000):.3f} by its schedule" in markup(app)
+    named(app.select_slider, "Exploration ε").set_value(0.25).run()
+    assert "auto until the run resumes" in markup(app)
+    run.resume(1_010)
+    assert "0.25 in force since step 1,000" in markup(app.run())
+    assert [shape["x0"] for shape in charts(app)["loss"]["figure"]["layout"]["shapes"]] == [1_000]
+    named(app.select_slider, "Exploration ε").set_value("auto").run()
+    assert waiting(run) == [("epsilon", "auto")]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_every_stop_of_every_slider_is_a_valid_setting(agent):
+    settings = AGENTS[agent].settings
+    for name, declared in settings.declarations().items():
+        for stop in slider_stops(declared, declared.default) if declared.about.slider else ():
+            assert getattr(settings().changed({name: stop}), name) == stop
+
+
+def test_any_live_setting_can_be_typed_and_a_bad_value_is_refused(add_run, visit, markup):
+    run = add_run("dqn")
+    app = visit()
+
+    def enter(text):
+        app.session_state["all-settings"] = True
+        named(app.run().text_input, "gamma").set_value(text)
+        app.session_state["all-settings"] = True
+        app.run()
+
+    enter("2")
+    assert "gamma must be a number from 0 to 1" in markup(app)
+    enter("9e-1")
+    assert waiting(run) == [("gamma", 0.9)]
+
+
+def test_the_toolbar_sends_its_commands(live_run, visit, markup):
+    app = visit()
+    assert "1 min 40 s" in markup(app)
+    named(app.selectbox, "Speed limit").set_value(30).run()
+    for label in ("Pause", "Step", "Stop"):
+        named(app.button, label).click().run()
+    assert waiting(live_run) == [("speed_limit", 30), ("pause", None), ("advance", 100), ("stop", None)]
+
+
+def test_only_a_worker_that_is_deaf_to_a_stop_can_be_forced(live_run, visit):
+    RunFolder(live_run.path).log.update({"updated": 0})
+    app = visit()
+    assert "Force stop" not in [button.label for button in app.button]
+    assert named(named(app.button, "Stop").click().run().run().button, "Force stop")
+
+
+def test_a_finished_run_trains_on(add_run, visit, resumed):
+    add_run("dqn")
+    visit().button("train more").click().run()
+    assert resumed == {"dqn": 2_000}
+
+
+def test_names_errors_and_notes_stay_text(add_run, visit, markup):
+    RunFolder(add_run("dqn", MARKUP).path).log.update({"status": "failed", "error": MARKUP, "notes": [MARKUP]})
+    html = markup(visit())
+    assert html.count("&lt;img src=x&gt;") == 3
+    assert "<img src=x>" not in html
+    assert code(MARKUP) == f"`` {MARKUP} ``"
+
+
+def test_stray_and_newer_folders_are_mentioned_and_harm_nothing(add_run, visit, runs, charts, markup):
+    add_run("dqn")
+    (runs / "stray").mkdir()
+    with closing(sqlite3.connect(add_run("dqn", "future").path / "run.db")) as db:
+        db.execute("PRAGMA user_version = 99")
+    app = visit(run="future")
+    assert "Upgrade rlviz" in markup(app)
+    assert "stray is not a run" in app.sidebar.text[0].value
+    assert charts(app)["return"]["figure"]["data"]
+
+
+def test_the_film_is_sent_only_when_the_browser_asks(add_run, visit):
+    add_run("dqn")
+    sent = [json.loads(one.proto.json) for one in visit().get("bidi_component") if "player" in one.proto.component_name]
+    assert [(bool(data["latest"]), data["film"]) for data in sent] == [(True, None)]
+
+
+def test_a_fork_and_its_control_start_together_and_share_the_charts(add_run, visit, charts, resumed, runs):
+    add_run("dqn")
+    app = named(visit().button, "Fork").click().run()
+    named(app.selectbox, "From the checkpoint").set_value(500).run()
+    named(app.text_input, "alpha").set_value("0")
+    named(app.button, "Run the fork and its control").click().run()
+    assert resumed == {"dqn-fork-1": 1_000, "dqn-control-1": 1_000}
+    assert [rlviz.open_run(runs / name).settings["alpha"] for name in resumed] == [0, 0.6]
+    assert app.selectbox("run").value == "dqn-fork-1"
+    assert {trace["name"] for trace in charts(app)["loss"]["figure"]["data"]} == set(resumed)
+
+
+def test_a_fork_with_a_bad_value_makes_no_run(add_run, visit, markup, runs):
+    add_run("dqn")
+    app = named(visit().button, "Fork").click().run()
+    named(app.text_input, "alpha").set_value("-1")
+    assert "alpha must be" in markup(named(app.button, "Run the fork and its control").click().run())
+    assert [path.name for path in runs.iterdir()] == ["dqn"]
+
+
+def test_renaming_refuses_a_taken_name(add_run, visit, markup, runs):
+    add_run("dqn"), add_run("dqn", "taken")
+    app = named(visit(run="dqn").button, "Rename").click().run()
+    named(app.text_input, "New name").set_value("taken")
+    assert "is taken" in markup(named(app.button, "Rename the run").click().run())
+    named(app.text_input, "New name").set_value("free")
+    assert named(app.button, "Rename the run").click().run().selectbox("run").value == "free"
+    assert sorted(path.name for path in runs.iterdir()) == ["free", "taken"]
+
+
+def test_deleting_asks_first(add_run, visit):
+    run = add_run("dqn")
+    app = named(visit().button, "Delete").click().run()
+    assert run.path.exists()
+    named(app.button, "Delete for good").click().run()
+    assert not run.path.exists()
+    assert named(app.button, "Start")
+
+
+def test_the_form_builds_the_recipe(visit, add_run, monkeypatch):
+    started = []
+
+    def start_run(recipe, root, name, steps, device):
+        started.append((recipe, name, steps, device))
+        return RunFolder(add_run("dqn", name).path)
+
+    monkeypatch.setattr(launch, "start_run", start_run)
+    app = visit()
+    named(app.selectbox, "Environment").set_value("rlviz/Chain-v0").run()
+    named(app.text_area, "Environment arguments").set_value("length = 4\n")
+    named(app.text_input, "neighbours").set_value("7")
+    named(app.text_input, "Name").set_value("mine")
+    named(app.number_input, "Steps").set_value(123)
+    named(app.button, "Launch this run").click().run()
+    [(recipe, *rest)] = started
+    assert (recipe.agent, recipe.preset, recipe.env_kwargs) == ("nec", "chain", {"length": 4})
+    assert (
+        recipe.settings
+        == AGENTS["nec"].settings.parse({**AGENTS["nec"].preset("chain").settings, "neighbours": 7}).model_dump()
+    )
+    assert (rest, app.selectbox("run").value) == (["mine", 123, "auto"], "mine")
+
+
+@pytest.mark.parametrize(
+    ("label", "text", "cause"), [("gamma", "7", "gamma must be"), ("Name", "../up", "like a path")]
+)
+def test_the_form_names_a_mistake_and_makes_no_run(visit, markup, runs, label, text, cause):
+    app = visit()
+    named(app.text_input, label).set_value(text)
+    assert cause in markup(named(app.button, "Launch this run").click().run())
+    assert not runs.exists()
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1", None])
+def test_off_loopback_nothing_can_be_changed(add_run, visit, charts, monkeypatch, address):
+    run = add_run("dqn")
+    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: address)
+    app = visit()
+    assert charts(app)["return"]["figure"]["data"]
+    assert not app.button
+    assert {slider.disabled for slider in app.select_slider} == {True}
+    with pytest.raises(rlviz.RlvizError, match="read-only"):
+        RunView(run.path).set(alpha=0)
+    assert waiting(run) == []
+
+
+def test_only_a_read_only_server_takes_any_host_header():
+    assert "--server.allowedHosts=*" not in server.server_options(None, "127.0.0.1", open_browser=False)
+    assert "--server.allowedHosts=*" in server.server_options(None, "0.0.0.0", open_browser=False)
+
+
+def test_the_server_imports_no_torch_numba_or_environment(add_run, runs, tmp_path):
+    (tmp_path / "theirs.py").write_text("raise SystemExit('The environment was imported.')")
+    for agent in AGENTS:
+        folder = RunFolder(add_run(agent).path)
+        folder.log.update({"recipe": folder.log.facts()["recipe"] | {"env": f"{tmp_path / 'theirs.py'}:Env"}})
+    script = """
+import sys
+from streamlit.testing.v1 import AppTest
+import rlviz.cli
+from rlviz.ui.server import APP
+for page, run in [("lab", "nec"), ("memory", "nec"), ("replay", "dqn"), ("policy", "pg"), ("network", "dqn")]:
+    app = AppTest.from_file(str(APP), default_timeout=120)
+    app.query_params["run"] = run
+    assert not app.switch_page(f"pages/{page}.py").run().exception, page
+print([name for name in sys.modules if name in ("torch", "numba") or name.startswith("rlviz.envs.tasks")])
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=server.APP.parent)
+    assert result.stdout.strip() == "[]", result.stderr
