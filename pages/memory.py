@@ -5,7 +5,7 @@ import streamlit as st
 from rlviz.ui.chart import STATIC
 from rlviz.ui.live import live
 from rlviz.ui.memory import interventions
-from rlviz.ui.memory.entries import entries
+from rlviz.ui.memory.entries import csv_button, entries
 from rlviz.ui.memory.health import health
 from rlviz.ui.memory.history import history
 from rlviz.ui.memory.why import why
@@ -16,19 +16,7 @@ VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Healt
 
 
 @live
-def memory(run: RunView) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        view = st.segmented_control(
-            "View",
-            list(VIEWS),
-            default="Entries",
-            required=True,
-            key="view",
-            bind="query-params",
-            label_visibility="collapsed",
-        )
-        st.space("stretch")
-        interventions.encoder_controls(run)
+def memory(run: RunView, view: str) -> None:
     with st.container():
         interventions.news(run)
     VIEWS[view](run)
@@ -36,4 +24,17 @@ def memory(run: RunView) -> None:
 
 run = page_run("nec")
 st.html(STATIC / "memory.css")
-memory(run)
+with st.container(horizontal=True, vertical_alignment="center"):
+    view = st.segmented_control(
+        "View",
+        list(VIEWS),
+        default="Entries",
+        required=True,
+        key="view",
+        bind="query-params",
+        label_visibility="collapsed",
+    )
+    interventions.encoder_controls(run)
+    if view == "Entries":
+        csv_button(run)
+memory(run, view)

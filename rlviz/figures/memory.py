@@ -10,7 +10,7 @@ from rlviz.analysis.entries import ages_over_time, counted, sample_scale
 from rlviz.analysis.histograms import bin_edges
 from rlviz.figures.base import Figure, axis, escape, figure, packed, short
 from rlviz.figures.curves import Mark, line, markers, stacked_figure
-from rlviz.figures.memory_map import COLOURS
+from rlviz.figures.memory_map import COLOURS, NO_OUTLINE
 from rlviz.figures.palette import BLUE, GREY, ORANGE, RED, action_colour, faded
 from rlviz.figures.plots import action_bars, binned, heat
 from rlviz.spec.signals import Signal
@@ -124,7 +124,7 @@ def pixels_figure(pixels: np.ndarray) -> Figure:
     trace = {"type": "image", "z": pixels.tolist(), "hovertemplate": "%{x}, %{y}<extra></extra>"}
     # Plotly offers a lasso only where some trace has points to select.
     corner = {"type": "scatter", "mode": "markers", "x": [0], "y": [0], "opacity": 0, "hoverinfo": "skip"}
-    return figure([trace, corner], "column", "row", showlegend=False)
+    return figure([trace, corner], "column", "row", showlegend=False, **NO_OUTLINE)
 
 
 def _tinted(text: str, colour: str) -> str:

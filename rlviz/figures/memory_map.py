@@ -17,11 +17,13 @@ from rlviz.tree import Tree
 
 COLOURS = {"value": "value", "action": "action", "age": "age (steps)", "idle": "idle (steps)", "hits": "hits"}
 MARKERS, FAINT_MARKERS = 1_000, 400
+ARROW_TIP = 0.19
 INK, PAPER = "#1d2433", "#ffffff"
 """Marks that must show on any colour are one of these, outlined in the other."""
 SILENT = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
-# The server says what is selected. Plotly would dim the rest by a selection of its own.
+# The server says what is selected. Plotly would keep a lasso of its own, and dim the markers outside it.
 UNDIMMED = {"unselected": {"marker": {"opacity": 0.9}}}
+NO_OUTLINE: dict[str, Any] = {"selectionrevision": ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,9 @@ class MemoryMap:
         return rows[steady_sample(self.snapshot["table"]["id"][rows], MARKERS if self.colour else FAINT_MARKERS)]
 
     def figure(self, overlays: Sequence[Trace] = (), zoom: Extent | None = None) -> Figure:
-        axes: dict[str, dict[str, Any]] = {name: {"showgrid": False, "zeroline": False} for name in ("xaxis", "yaxis")}
+        axes: dict[str, dict[str, Any]] = {
+            name: {"showgrid": False, "zeroline": False, "ticks": ""} for name in ("xaxis", "yaxis")
+        }
         if self.plane.kind == "grid":
             square = {"dtick": 1, "constrain": "domain", "showline": False}
             axes["xaxis"] |= square | {"range": [-0.5, len(self._grid[0]) - 0.5]}
@@ -55,7 +59,7 @@ class MemoryMap:
             axes = {name: axis | {"range": list(span)} for (name, axis), span in zip(axes.items(), zoom, strict=True)}
         traces = [*self._traces, *overlays] if self.snapshot["rows"] else []
         layout: dict[str, Any] = axes | {"coloraxis": self._colour_axis, "showlegend": self.colour == "action"}
-        return figure(traces, *self.plane.titles(self.spaces), hovermode="closest", **layout)
+        return figure(traces, *self.plane.titles(self.spaces), hovermode="closest", **layout, **NO_OUTLINE)
 
     def lit(self, origin: Sequence[float], rows: np.ndarray, weights: np.ndarray, colour: str) -> list[Trace]:
         """Rings round some entries, larger for more weight, and a line from the origin to each."""
@@ -64,7 +68,7 @@ class MemoryMap:
             np.column_stack([np.full(len(rows), start), ends, np.full(len(rows), np.nan)]).ravel()
             for start, ends in zip(origin, (x, y), strict=True)
         )
-        marker = {"symbol": "circle-open", "size": packed(9 + 13 * np.sqrt(weights)), "line": {"width": 2}}
+        marker = {"symbol": "circle-open", "size": packed(8 + 13 * np.sqrt(weights)), "line": {"width": 1.5}}
         rings = points(x, y, colour, marker=marker, customdata=packed(self.snapshot["table"]["id"][rows], "f8"))
         hover = {"hovertemplate": "entry %{customdata:d}<extra></extra>", "meta": "neighbours"}
         return [outline(*spokes, colour=faded(colour, 0.6), dash="solid"), rings | hover | UNDIMMED]
@@ -96,15 +100,18 @@ class MemoryMap:
             amounts = q.max(-1) if self.colour == "value" else cell_totals(table, marks.shape, "hits")
             shown = {"customdata": packed(amounts), "hovertemplate": self._cell_hover, "coloraxis": "coloraxis"}
             traces.append(heat(np.where(visited, self._scaled(amounts), np.nan), **tiles) | shown)
-        rows, columns = visited.nonzero()
-        greedy = q.argmax(-1)[visited]
-        arrow = {"symbol": "triangle-up", "size": 9, "opacity": 1, "line": {"color": INK, "width": 1}}
-        turned = {"angle": headings(self.spaces)[greedy].tolist()}
-        if not are_directions(self.spaces):
-            turned["color"] = [action_colour(action) for action in greedy]
-        traces.append(points(columns, rows, PAPER, marker=arrow | turned, meta="greedy") | SILENT | UNDIMMED)
         goals = points(*(marks == "G").nonzero()[::-1], RED, marker={"symbol": "star", "size": 16, "opacity": 1})
-        return [*traces, goals | SILENT | UNDIMMED]
+        return [*traces, self._arrows(*visited.nonzero(), q.argmax(-1)[visited]), goals | SILENT | UNDIMMED]
+
+    def _arrows(self, rows: np.ndarray, columns: np.ndarray, actions: np.ndarray) -> Trace:
+        degrees = headings(self.spaces)[actions]
+        arrow = {"symbol": "arrow", "size": 10, "opacity": 1, "line": {"color": INK, "width": 0.7}}
+        turned = {"angle": degrees.tolist()}
+        if not are_directions(self.spaces):
+            turned["color"] = [action_colour(action) for action in actions]
+        # Plotly places an arrow by its tip.
+        x, y = columns + ARROW_TIP * np.sin(np.radians(degrees)), rows - ARROW_TIP * np.cos(np.radians(degrees))
+        return points(x, y, PAPER, marker=arrow | turned, meta="greedy") | SILENT | UNDIMMED
 
     @property
     def _cell_hover(self) -> str:
@@ -132,7 +139,7 @@ class MemoryMap:
 
     def _dots(self, rows: np.ndarray, name: str, marker: dict[str, Any]) -> Trace:
         table, x, y = self.snapshot["table"], *self.places
-        rim = {"line": {"color": faded(PAPER, 0.8), "width": 0.8}} if self.plane.kind == "grid" and self.colour else {}
+        rim = {"size": 6, "line": {"color": faded(PAPER, 0.55), "width": 0.7}} if self.plane.kind == "grid" else {}
         shown = ["id", "value", *([self.colour] if self.colour in ("age", "idle", "hits") else [])]
         lines = ["entry %{customdata[0]:d}", "value %{customdata[1]:.4~g}", f"{self.colour} %{{customdata[2]:,d}}"]
         return points(
@@ -152,11 +159,16 @@ class MemoryMap:
 
     @property
     def _colour_axis(self) -> dict[str, Any]:
-        bar = colour_bar(COLOURS.get(self.colour or "", "")) | {"tickfont": {"color": GREY, "size": 11}}
+        bar = colour_bar(COLOURS.get(self.colour or "", ""))
         if self.colour == "hits":
             ticks = [0, *(digit * 10**power for power in range(9) for digit in (1, 3))]
             bar |= {"tickvals": self._scaled(np.array(ticks)).tolist(), "ticktext": [f"{one:,}" for one in ticks]}
-        return {"colorscale": SEQUENTIAL, "colorbar": bar}
+        scale = {"colorscale": SEQUENTIAL, "colorbar": bar}
+        if self.colour == "value" and self.plane.kind != "grid" and len(self.marked):
+            # A few outliers, such as the last steps of failed episodes, would leave one colour for all the rest.
+            low, high = np.percentile(self.snapshot["table"]["value"][self.marked], [2, 98]).tolist()
+            scale |= {"cmin": low, "cmax": high} if low < high else {}
+        return scale
 
 
 def pin(place: Sequence[float], label: str) -> Trace:

@@ -7,7 +7,12 @@ import streamlit as st
 
 from rlviz.ui.chart import STATIC
 
-_table = st.components.v2.component("rlviz_table", js=(STATIC / "table.js").read_text("utf-8"), isolate_styles=False)
+_table = st.components.v2.component(
+    "rlviz_table",
+    js=(STATIC / "table.js").read_text("utf-8"),
+    css=(STATIC / "table.css").read_text("utf-8"),
+    isolate_styles=False,
+)
 
 
 class Column(NamedTuple):
@@ -36,9 +41,13 @@ def table(
     picked: int | None = None,
     sort: Sort | None = None,
     on_sort: Callable[[str], None] = lambda name: None,
-    footer: str = "",
+    totals: Sequence[int] = (),
+    empty: str = "No rows.",
 ) -> None:
-    """Under the pointer, rows wait for it to leave unless `view` changes. A row with a negative id cannot be picked."""
+    """Under the pointer, rows wait for it to leave unless `view` changes.
+
+    A row whose id is −1 cannot be picked, and the rows numbered in `totals` stand out.
+    """
 
     def event(name: str) -> Any:
         return st.session_state[key][name]["value"]
@@ -51,7 +60,8 @@ def table(
         "height": height,
         "picked": picked,
         "sort": sort and sort._asdict(),
-        "footer": footer,
+        "totals": list(totals),
+        "empty": empty,
     }
     _table(
         key=key, data=data, on_pick_change=lambda: on_pick(event("pick")), on_sort_change=lambda: on_sort(event("sort"))

@@ -16,11 +16,10 @@ from rlviz.tree import Tree
 from rlviz.ui.chart import Click, Region, chart
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
-from rlviz.ui.memory.entry import Entry, column, entry_card, look_up
+from rlviz.ui.memory.entry import Entry, column, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
 from rlviz.ui.memory.interventions import forget_button
 from rlviz.ui.table import table
-from rlviz.ui.text import notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
@@ -36,6 +35,7 @@ def entries(run: RunView) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         plane, colour, wanted = maps.choose_plane(run, snapshot), maps.choose_colour(), _choose_filter(run, focus)
     rows = maps.matching(snapshot, wanted, focus.lasso)
+    focus.selection = snapshot.tree, rows
     left, right = st.columns([2, 1])
     with right:
         with st.container(gap=None):
@@ -43,13 +43,27 @@ def entries(run: RunView) -> None:
             if entry:
                 entry_card(run, focus, entry)
             else:
-                notice("Click a dot or a row to open that entry. Drag on the map to lasso a region.")
+                entry_finder(focus)
         _fill(run, snapshot.tree)
     with left:
         _map(run, focus, snapshot, plane, colour, wanted, entry)
         _selection(run, focus, snapshot.tree, rows, filtered=bool(wanted or focus.lasso))
         _distributions_chart(snapshot, wanted, focus.lasso)
         _table(run, focus, snapshot.tree, rows, view=f"{run.name}/{wanted}/{id(focus.lasso)}")
+
+
+def csv_button(run: RunView) -> None:
+    """It must stand outside the live parts of the page: redrawing it withdraws the file that a click is asking for."""
+    focus, names = focus_of(run), run.spaces.feature_names
+    st.download_button(
+        "CSV",
+        lambda: as_csv(*focus.selection, names) if focus.selection else "",
+        f"{run.name}-memory.csv",
+        "text/csv",
+        help="Download the selected entries, or all of them if there is no selection.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
 
 
 def as_csv(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -> str:
@@ -128,7 +142,9 @@ def _spotlight(shown: MemoryMap, ids: list[int]) -> list[Trace]:
 
 
 def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, filtered: bool) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="selection"):
+    with st.container(
+        horizontal=True, vertical_alignment="center", gap="xsmall", key="selection", height=40, border=False
+    ):
         part = f"<b>{len(rows):,}</b> selected of " if filtered else ""
         st.html(f'<div class="rl-count">{part}{snapshot["rows"]:,} entries</div>', width="stretch")
         if filtered:
@@ -136,15 +152,6 @@ def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, 
         if filtered and len(rows):
             what = f"{len(rows):,} {'entry' if len(rows) == 1 else 'entries'}"
             forget_button(run, focus, what, lambda: snapshot["table"]["id"][rows].tolist(), key="forget selection")
-        st.download_button(
-            "CSV",
-            partial(as_csv, snapshot, rows, run.spaces.feature_names),
-            f"{run.name}-memory.csv",
-            "text/csv",
-            key="csv",
-            on_click="ignore",
-            icon=":material/download:",
-        )
 
 
 @lru_cache(maxsize=3)
@@ -186,7 +193,7 @@ def _table(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, view: s
         on_sort=focus.sort_by,
     )
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        span = f"Rows {first + 1:,} to {first + len(listed):,} of {len(rows):,}." if len(listed) else "No rows."
-        st.caption(f"{span} A heading sorts them all.", width="stretch")
+        span = f"Rows {first + 1:,} to {first + len(listed):,} of {len(rows):,}. A heading sorts them all."
+        st.caption(span if len(listed) else "No rows.", width="stretch")
         st.button("Previous", disabled=not page, on_click=focus.turn_to, args=[page - 1])
         st.button("Next", disabled=last >= len(rows), on_click=focus.turn_to, args=[page + 1])

@@ -61,37 +61,53 @@ def look_up(run: RunView, snapshot: Snapshot, id: int) -> Entry:
     return Entry(id, (told or {}) | known)
 
 
-def entry_card(run: RunView, focus: Focus, entry: Entry) -> None:
+def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False) -> None:
     known = entry.known
     with st.container(border=True, key="entry", gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            heading(f"Entry {entry.id}", run, known.get("action"))
+            st.html(f'<div class="rl-entry-name">Entry {entry.id}{_action(run, known)}</div>', width="stretch")
             st.button("Close", icon=":material/close:", type="tertiary", on_click=focus.pick, args=[None])
         if entry.problem:
             notice(entry.problem, "warning")
-        if not known:
-            return
-        _observation(run, known)
-        written = {"Last written": f"{known['unwritten']:,} steps ago" if "unwritten" in known else "…"}
-        used = {"Created": f"{known['age']:,} steps ago", **written, "Last used": f"{known['idle']:,} steps ago"}
-        origin = f"episode {known['episode']:,}, step {known['step']:,}"
-        with st.container(key="entry-facts"):
-            facts({"Value": short(known["value"]), "Hits": f"{known['hits']:,}", **used, "From": origin})
-        _neighbours(focus, entry)
-        forget_button(run, focus, "this entry", lambda: [entry.id], key="forget entry")
+        if known:
+            _observation(run, known)
+            _facts(known)
+        if known and not brief:
+            _neighbours(focus, entry)
+            forget_button(run, focus, "this entry", lambda: [entry.id], key="forget entry")
 
 
-def heading(text: str, run: RunView, action: int | None) -> None:
-    """A line of bold text, with an action's name and colour after it."""
-    if action is not None:
-        name = escape(run.spaces.action_names[action])
-        text = f'{escape(text)} · <span class="rl-dot" style="--dot: {action_colour(action)}">{name}</span>'
-    st.html(f'<div class="rl-heading">{text}</div>', width="stretch")
+def entry_finder(focus: Focus) -> None:
+    """What stands in the card's place while no entry is open."""
+    with st.container(border=True, gap="xsmall"):
+        st.caption("Click a dot or a row to open that entry. Drag on the map to lasso a region.")
+        st.number_input(
+            "Open an entry by its id",
+            0,
+            value=None,
+            placeholder="or type an id",
+            key="entry id",
+            label_visibility="collapsed",
+            on_change=lambda: focus.pick(st.session_state["entry id"]),
+        )
 
 
 def column(name: str, values: np.ndarray) -> Column:
     cells = map(str if name == "id" else short, values.tolist())
     return Column(name, list(cells), MEANINGS[name])
+
+
+def _action(run: RunView, known: Tree) -> str:
+    if (action := known.get("action")) is None:
+        return ""
+    return f' <span style="--dot: {action_colour(action)}">●</span> {escape(run.spaces.action_names[action])}'
+
+
+def _facts(known: Tree) -> None:
+    ages = {"Created": "age", "Last written": "unwritten", "Last used": "idle"}
+    times = {label: f"{known[name]:,} steps ago" if name in known else "…" for label, name in ages.items()}
+    origin = f"episode {known['episode']:,}, step {known['step']:,}"
+    facts({"Value": short(known["value"]), "Hits": f"{known['hits']:,}", **times, "From": origin})
 
 
 def _observation(run: RunView, known: Tree) -> None:
@@ -104,10 +120,14 @@ def _observation(run: RunView, known: Tree) -> None:
 
 
 def _neighbours(focus: Focus, entry: Entry) -> None:
-    near = entry.known.get("neighbours")
-    if near is None:
-        st.caption("Finding its neighbours…")
-        return
-    columns = [column(name, near[name]) for name in ("id", "distance", "value")]
-    columns[0] = columns[0]._replace(name="neighbour")
-    table(near["id"].tolist(), columns, key="entry-neighbours", view=str(entry.id), height=165, on_pick=focus.pick)
+    near = entry.known.get("neighbours", {})
+    columns = [column(name, near.get(name, np.zeros(0))) for name in ("id", "distance", "value")]
+    table(
+        entry.neighbour_ids.tolist(),
+        [columns[0]._replace(name="neighbour"), *columns[1:]],
+        key="entry-neighbours",
+        view=str(entry.id),
+        height=165,
+        on_pick=focus.pick,
+        empty="It has no neighbours." if near or entry.problem else "Asking the agent…",
+    )

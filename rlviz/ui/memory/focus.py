@@ -6,6 +6,7 @@ import numpy as np
 import streamlit as st
 
 from rlviz.analysis.planes import Plane
+from rlviz.tree import Tree
 from rlviz.ui.chart import Region
 from rlviz.ui.table import Sort
 from rlviz.ui.view import RunView
@@ -31,6 +32,8 @@ class Focus:
     """The action whose neighbours an explanation lists, if not the chosen one."""
     edits: dict[str, np.ndarray] = field(default_factory=dict)
     """The observation as the user has edited it, under the name of the step that it started from."""
+    selection: tuple[Tree, np.ndarray] | None = None
+    """The snapshot on screen and its selected rows, for the download."""
     forgot: bool = False
     """Whether to offer an undo."""
 

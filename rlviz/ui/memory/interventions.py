@@ -9,6 +9,7 @@ from rlviz.store import forks
 from rlviz.store.log import Change
 from rlviz.training import launch
 from rlviz.ui.controls import live_setting
+from rlviz.ui.live import live
 from rlviz.ui.memory.focus import Focus, focus_of
 from rlviz.ui.server import read_only, require_control
 from rlviz.ui.sidebar import show_run
@@ -19,25 +20,31 @@ ENCODER = "encoder"
 INTERVENTIONS = ("forget", "reencode", "frozen")
 
 
+@live
 def encoder_controls(run: RunView) -> None:
     def toggle(frozen: list[str], **widget: Any) -> None:
         about = "A frozen encoder stops learning. Values go on changing, and so do the observation statistics."
         st.toggle("Freeze the encoder", ENCODER in frozen, help=about, **widget)
 
     others = [name for name in run.waiting.get("frozen", run.state.settings["frozen"]) if name != ENCODER]
-    live_setting(run, "frozen", toggle, key="freeze", read=lambda on: [*others, ENCODER] if on else others)
-    if (
-        st.button(
+    about = "Give every entry that kept its observation the key that the encoder gives it today."
+    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right"):
+        live_setting(run, "frozen", toggle, key="freeze", read=lambda on: [*others, ENCODER] if on else others)
+        pressed = st.button(
             "Re-encode the keys",
             icon=":material/autorenew:",
-            help="Give every entry that kept its observation the key that the encoder gives it today.",
-            disabled=read_only() or "reencode" in run.waiting,
+            help=about,
+            disabled=read_only(),
             on_click=run.send,
             args=[{"reencode": None}],
         )
-        and run.state.live
-    ):
-        st.toast("The keys are being re-encoded. The charts get a marker at this step.")
+    if pressed and run.state.live:
+        st.toast("The worker is re-encoding the keys. Health gets a marker at this step.")
+    # While the run rests so does the rest of the page, which must be woken to say what now waits for a worker.
+    waiting, before = (run.name, _waiting(run)), st.session_state.get("waiting interventions")
+    st.session_state["waiting interventions"] = waiting
+    if before not in (None, waiting) and not run.state.live:
+        st.rerun()
 
 
 def forget_button(run: RunView, focus: Focus, what: str, ids: Callable[[], list[int]], *, key: str) -> None:
@@ -53,7 +60,7 @@ def news(run: RunView) -> None:
     focus = focus_of(run)
     forgotten = next((change for change in reversed(run.changes) if change.name == "forget"), None)
     with errors_shown():
-        if not run.state.live and any(name in run.waiting for name in INTERVENTIONS):
+        if not run.state.live and _waiting(run):
             _queued(run, focus)
         elif focus.forgot and "forget" in run.waiting:
             notice(f"Taking a checkpoint, then forgetting {_entries(run.waiting['forget'])}…")
@@ -61,11 +68,17 @@ def news(run: RunView) -> None:
             _undo(run, focus, forgotten)
 
 
+def _waiting(run: RunView) -> list[str]:
+    """A freeze that has been switched off again changes nothing."""
+    unchanged = run.waiting.get("frozen") == run.state.settings["frozen"]
+    return [name for name in INTERVENTIONS if name in run.waiting and not (name == "frozen" and unchanged)]
+
+
 def _queued(run: RunView, focus: Focus) -> None:
     commands = [one for one in run.folder.log.commands() if one.name in INTERVENTIONS and one.at is None]
     ids = {id for one in commands if one.name == "forget" for id in one.value}
     plans = {"forget": f"forget {_entries(ids)}", "reencode": "re-encode the keys", "frozen": "change what is frozen"}
-    planned = " and ".join(plan for name, plan in plans.items() if name in run.waiting)
+    planned = " and ".join(plans[name] for name in _waiting(run))
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         notice(f"The run is not training. Its next worker will {planned}.")
         finished = run.state.step >= run.state.target

@@ -87,4 +87,6 @@ def about(shown: MemoryMap) -> str:
     lost = shown.snapshot["without_observation"] if shown.plane.kind == "features" else 0
     sampled = f"Shading is density, and dots are a sample of {len(shown.marked):,}."
     dots = sampled if len(shown.marked) < len(shown.rows) - lost else "Each dot is an entry."
+    if len(shown.rows) < len(shown.places[0]):
+        dots += " Grey lies outside the selection."
     return dots + (f" The {lost:,} that kept no observation are left out." if lost else "")

@@ -19,12 +19,14 @@ from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.answers import answer
 from rlviz.ui.memory.editor import edit_observation
-from rlviz.ui.memory.entry import column, entry_card, heading, look_up
+from rlviz.ui.memory.entry import MEANINGS, entry_card, look_up
 from rlviz.ui.memory.focus import Focus, focus_of
-from rlviz.ui.table import table
+from rlviz.ui.table import Column, table
 from rlviz.ui.text import errors_shown, notice
 from rlviz.ui.trees import Episode, Snapshot
 from rlviz.ui.view import RunView
+
+LISTED = ("id", "distance", "weight", "value", "w × v")
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def why(run: RunView) -> None:
         if editing:
             decision = _edited(run, focus, decision, f"{film.token}/{t}", snapshot.token)
     listed = decision.action if focus.action is None else focus.action
-    state, middle, right = st.columns([1, 1.35, 1.35])
+    state, middle, right = st.columns([1, 1.45, 1.35])
     with state:
         with st.container():
             if decision.unedited is None:
@@ -71,9 +73,10 @@ def why(run: RunView) -> None:
     with middle:
         _neighbour_table(run, focus, decision, listed)
     with right:
-        _map(run, focus, snapshot, plane, decision, listed, close_up=close_up)
-        if focus.entry is not None:
-            entry_card(run, focus, look_up(run, snapshot, focus.entry))
+        with st.container():
+            if focus.entry is not None and focus.entry in decision.reasons["ids"]:
+                entry_card(run, focus, look_up(run, snapshot, focus.entry), brief=True)
+        _map(run, snapshot, plane, decision, listed, close_up=close_up)
 
 
 def verdict(decision: Decision, names: tuple[str, ...]) -> str:
@@ -81,10 +84,8 @@ def verdict(decision: Decision, names: tuple[str, ...]) -> str:
     rivals = [action for action in np.argsort(-q, kind="stable") if action != best and decision.allowed[action]]
     if not rivals:
         return "It was the only action allowed."
-    gap = float(q[best] - q[rivals[0]])
-    return (
-        f"It leads {names[rivals[0]]} by {short(gap)}." if gap else f"It ties with {names[rivals[0]]}, and comes first."
-    )
+    gap, rival = float(q[best] - q[rivals[0]]), names[rivals[0]]
+    return f"Its Q is {short(gap)} above that of “{rival}”." if gap else f"It ties with “{rival}”, and comes first."
 
 
 def _filmed(film: Episode, t: int) -> Decision:
@@ -118,43 +119,50 @@ def _q_chart(run: RunView, focus: Focus, decision: Decision, listed: int) -> Non
         q_figure(names, decision.reasons["q"], decision.allowed, listed, decision.unedited),
         key="q",
         title=f"Chosen: {names[decision.action]}",
-        help=f"{verdict(decision, names)} Click a bar for its neighbours.",
+        help=f"{verdict(decision, names)} Click a bar to list its neighbours first.",
         height=max(130, 50 + 24 * len(names)),
         on_click=list_action,
     )
 
 
-def _neighbour_table(run: RunView, focus: Focus, decision: Decision, action: int) -> None:
-    everyone = neighbour_table(decision.reasons)
-    near = {name: values[everyone["action"] == action] for name, values in everyone.items()}
-    near["w × v"], prior = near["weight"] * near["value"], near["id"] == PRIOR_ID
-    columns = {name: column(name, near[name]) for name in ("id", "distance", "weight", "value", "w × v")}
-    columns["weight"] = columns["weight"]._replace(bars=near["weight"].tolist())
-    if prior.any():
-        columns["id"].cells[-1], columns["distance"].cells[-1] = "−1, prior", "–"
-    heading("The neighbours behind Q", run, action)
+def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int) -> None:
+    """Each action's neighbours, under a row with their sum."""
+    near, q = neighbour_table(decision.reasons), decision.reasons["q"]
+    near["w × v"] = near["weight"] * near["value"]
+    ids: list[int] = []
+    totals, rows = [], []
+    for action in sorted(range(len(q)), key=lambda one: (one != first, -q[one])):
+        own = {name: values[near["action"] == action] for name, values in near.items()}
+        totals.append(len(ids))
+        ids += [PRIOR_ID, *own["id"].tolist()]
+        total = [run.spaces.action_names[action], "", "", "Q = Σ", short(float(own["w × v"].sum()))]
+        rows.append((*total, action_colour(action), 0.0))
+        for id, distance, weight, value, part in zip(*(own[name].tolist() for name in LISTED), strict=True):
+            who = ("prior, −1", "–") if id == PRIOR_ID else (str(id), f"{distance:.3g}")
+            rows.append((*who, f"{weight:.3g}", short(value), short(part), "", weight))
+    *cells, dots, bars = map(list, zip(*rows, strict=True))
+    marks = {"id": {"dots": dots}, "weight": {"bars": bars}}
     table(
-        near["id"].tolist(),
-        list(columns.values()),
+        ids,
+        [Column(name, texts, MEANINGS[name], **marks.get(name, {})) for name, texts in zip(LISTED, cells, strict=True)],
         key="neighbours",
-        view=f"{action}/{hash(decision.observation.tobytes())}",
-        height=385,
+        view=f"{first}/{hash(decision.observation.tobytes())}",
+        height=425,
         on_pick=focus.pick,
         picked=focus.entry,
-        footer=f"Q = Σ weight × value = {short(float(near['w × v'].sum()))}",
+        totals=totals,
     )
-    if prior.all():
-        st.caption("This action has no entries yet, so its Q is 0.")
-    elif len(prior) == 1 and run.state.settings["exact_recall"]:
-        st.caption("This very state is stored, so its entry answers alone (`exact_recall`).")
-    elif prior.any():
-        st.caption("The prior is one more neighbour, of value 0. It gains weight far from all experience.")
+    notes = ["Weight × value sums to each Q."]
+    if run.state.settings["exact_recall"] and 1 in near["weight"][near["id"] >= 0]:
+        notes.append("An entry for this very state answers alone.")
+    if PRIOR_ID in near["id"]:
+        notes.append("The prior is one more neighbour, of value 0, which gains weight far from all experience.")
+    st.caption(" ".join(notes))
 
 
-def _map(
-    run: RunView, focus: Focus, snapshot: Snapshot, plane: Plane, decision: Decision, listed: int, *, close_up: bool
-) -> None:
-    shown, ids, weights = maps.map_of(snapshot, run.spaces, plane, None), *map(decision.reasons.get, ("ids", "weights"))
+def _map(run: RunView, snapshot: Snapshot, plane: Plane, decision: Decision, listed: int, *, close_up: bool) -> None:
+    shown = maps.map_of(snapshot, run.spaces, plane, None)
+    ids, weights = decision.reasons["ids"], decision.reasons["weights"]
     rows = rows_of(snapshot.tree["table"], ids)
     here, gone = rows >= 0, int(((rows < 0) & (ids >= 0)).sum())
     about = "Rings are the neighbours, larger for more weight. The diamond is the state"
@@ -170,11 +178,6 @@ def _map(
             origin, rows[action, here[action]], weights[action, here[action]], action_colour(action)
         )
         overlays += [spokes, rings] if action == listed else [rings | {"opacity": 0.45}]
-
-    def click(where: Click) -> None:
-        on_screen = maps.map_of(run.snapshot(where.token) or snapshot, run.spaces, plane, None)
-        focus.pick(maps.clicked_entry(on_screen, where, focus.entry, ids[ids >= 0].tolist()))
-
     chart(
         shown.figure([*overlays, pin(origin, "this state")], _around(shown, rows[here], origin) if close_up else None),
         key="why-map",
@@ -182,8 +185,6 @@ def _map(
         help=about + (f". Not in the memory at step {snapshot.step:,}: {gone:,} of them." if gone else "."),
         height=340,
         view=f"{plane}/{close_up}",
-        token=snapshot.token,
-        on_click=click,
     )
 
 

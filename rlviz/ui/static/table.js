@@ -5,8 +5,8 @@ class Table {
   constructor(parent, key) {
     this.frame = Object.assign(document.createElement("div"), { className: "rl-table" });
     this.frame.dataset.table = key;
-    this.frame.innerHTML = "<table><thead><tr></tr></thead><tbody></tbody><tfoot></tfoot></table>";
-    [this.head, this.body, this.foot] = ["thead tr", "tbody", "tfoot"].map((part) => this.frame.querySelector(part));
+    this.frame.innerHTML = "<table><thead><tr></tr></thead><tbody></tbody></table><p></p>";
+    [this.head, this.body, this.note] = ["thead tr", "tbody", "p"].map((part) => this.frame.querySelector(part));
     this.body.onpointerenter = () => (this.held = true);
     this.body.onpointerleave = () => ((this.held = false), this.draw());
     this.frame.onclick = ({ target }) => this.choose(target);
@@ -32,7 +32,7 @@ class Table {
   }
 
   draw() {
-    const { columns, ids, sort, footer } = this.data;
+    const { columns, ids, sort, totals, empty } = this.data;
     resize(this.head, columns.length, "th").forEach((cell, index) => {
       const { name, help } = columns[index];
       Object.assign(cell, { textContent: name, title: help, tabIndex: sort ? 0 : -1 });
@@ -41,17 +41,16 @@ class Table {
     });
     resize(this.body, ids.length, "tr").forEach((row, number) => {
       row.dataset.id = ids[number];
-      row.tabIndex = 0;
+      row.tabIndex = ids[number] < 0 ? -1 : 0;
+      row.classList.toggle("rl-total", totals.includes(number));
       resize(row, columns.length, "td").forEach((cell, index) => {
         const { cells, dots, bars } = columns[index];
         cell.textContent = cells[number];
-        cell.className = dots ? "rl-dot" : "";
+        cell.className = dots?.[number] ? "rl-dot" : "";
         cell.style.cssText = dots ? `--dot: ${dots[number]}` : bars ? `--bar: ${100 * bars[number]}%` : "";
       });
     });
-    for (const row of resize(this.foot, footer ? 1 : 0, "tr")) {
-      Object.assign(resize(row, 1, "td")[0], { textContent: footer, colSpan: columns.length });
-    }
+    this.note.textContent = ids.length ? "" : empty;
     this.highlight();
   }
 
