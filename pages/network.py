@@ -14,12 +14,12 @@ def page(run: RunView) -> None:
     with st.container():
         if snapshot := latest_snapshot(run):
             networks = network.timeline(run, snapshot)
+            network.histograms(run, networks)
             left, right = st.columns(2)
             with left:
                 module_tree(run, snapshot.tree["network"]["modules"])
-                network.dormant_units(run, networks)
             with right:
-                network.histograms(run, networks)
+                network.dormant_units(run, networks)
     network.clipping(run)
     network.time_shares(run)
 

@@ -8,7 +8,7 @@ from rlviz.analysis.downsampling import Curve
 from rlviz.figures.base import Figure
 from rlviz.figures.curves import Mark, line, over_steps
 from rlviz.figures.palette import BLUE, ORANGE, RED, SERIES, faded
-from rlviz.figures.plots import colour_bar, heat
+from rlviz.figures.plots import heat
 from rlviz.tree import Tree
 
 ROWS = 41
@@ -39,13 +39,12 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
     steps, columns = np.array(list(histograms), float), list(histograms.values())
     edges, shares = common_bins(columns)
     sides = np.concatenate([[steps[0] - max(1, np.diff(steps, prepend=0)[:2].min())], steps])
-    bar = colour_bar("share") | {"tickformat": ".0%", "nticks": 4}
     hover = "%{z:.1%} near %{y:.3~g}<extra></extra>"
-    traces = [heat(shares, sides, edges, colorscale=INK, zmin=0, colorbar=bar, hovertemplate=hover)]
+    traces = [heat(shares, sides, edges, colorscale=INK, zmin=0, showscale=False, hovertemplate=hover)]
     levels = np.transpose([quantiles(one, [0.05, 0.5, 0.95]) for one in columns])
-    for name, level, width in zip(["5%", "median", "95%"], levels, [1, 2, 1], strict=True):
+    for name, level, width in zip(["5%", "median", "95%"], levels, [1, 1.5, 1], strict=True):
         hover = "%{y:.3~g} at step %{x:,d}"
-        traces.append(line(name, steps, level, ORANGE, width, showlegend=False, hovertemplate=hover))
+        traces.append(line(name, steps, level, ORANGE, width, mode="lines", hovertemplate=hover))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"hovermode": "closest", "showlegend": False}
     figure["layout"]["yaxis"]["exponentformat"] = "e"
@@ -55,19 +54,18 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
 def mark_limit(figure: Figure, limit: float) -> None:
     """Add the level that gradients are clipped to."""
     rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
-    label = {"text": "limit", "textposition": "start", "yanchor": "top", "font": {"size": 10, "color": RED}}
-    figure["layout"]["shapes"].append(rule | {"line": {"color": RED, "width": 1, "dash": "dash"}, "label": label})
+    figure["layout"]["shapes"].append(rule | {"line": {"color": RED, "width": 1, "dash": "dash"}})
 
 
 def shares_figure(curves: Mapping[str, Curve], unit: str, marks: Sequence[Mark] = ()) -> Figure:
-    """Parts of a whole, stacked. A part that is always zero is left out, and the others keep their colours."""
+    """Parts of a whole, smoothed and stacked. A part that is always zero is left out; the rest keep their colours."""
     traces = []
     for index, (name, curve) in enumerate(curves.items()):
         if np.any(curve.values):
             colour = SERIES[index % len(SERIES)]
             area = {"stackgroup": "all", "stackgaps": "interpolate", "groupnorm": "fraction"}
             style = {"fillcolor": faded(colour, 0.65), "hovertemplate": "%{y:.0%}"}
-            traces.append(line(name, curve.steps, curve.values, colour, 1, **area, **style))
+            traces.append(line(name, *curve.smoothed, colour, 1, **area, **style))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"legend": {"traceorder": "normal"}}
     figure["layout"]["yaxis"] |= {"range": [0, 1], "tickformat": ".0%"}

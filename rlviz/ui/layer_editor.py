@@ -41,6 +41,9 @@ class Draft:
         if not self.edited and list(self.rows.values()) != default:
             self.rows = {uuid4().hex: row for row in default}
 
+    def reset(self) -> None:
+        self.rows, self.edited = {}, False
+
     def set(self, id: str, name: str, value: Any) -> None:
         """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
         row = self.rows.get(id, {}) | {name: value}
@@ -57,17 +60,21 @@ class Draft:
         self.edited = True
 
 
-def edit_layers(recipe: Callable[[], Recipe], key: str) -> dict[str, list[Row]]:
+def edit_layers(recipe: Callable[[], Recipe], agent: str) -> dict[str, list[Row]]:
     """The `layers` setting if the user has changed it. `recipe` gives the rest of the form."""
-    draft = st.session_state.setdefault(f"{key}/draft", Draft())
-    panel = st.expander("Layers (edited)" if draft.edited else "Layers", key="layers", on_change="rerun")
+    if "layers" not in st.session_state:  # The form has just opened, and its other fields start afresh too.
+        st.session_state["drafts"] = {}
+    draft = st.session_state["drafts"].setdefault(agent, Draft())
+    panel = st.expander("Layers", key="layers", on_change="rerun")
     if panel.open:
         with panel, errors_shown():
-            _editor(draft, recipe(), key)
+            _editor(draft, recipe())
+    elif draft.edited:
+        st.caption("The run gets your own list of layers, in place of `hidden`.")
     return {"layers": list(draft.rows.values())} if draft.edited else {}
 
 
-def _editor(draft: Draft, recipe: Recipe, key: str) -> None:
+def _editor(draft: Draft, recipe: Recipe) -> None:
     settings, shape = recipe.settings, _input_shape(recipe.env, recipe.env_kwargs, recipe)
     default = spec.default_layers(shape, settings["hidden"], noisy=settings.get("noisy", False))
     draft.follow(settings["layers"] or [layer.model_dump() for layer in default])
@@ -77,12 +84,14 @@ def _editor(draft: Draft, recipe: Recipe, key: str) -> None:
         for result in spec.walk(Settings.parse({"layers": list(draft.rows.values())}).layers, shape):
             results.append(result)
     with rows:
-        st.html(f'<div class="rl-ack">The observation comes in as {dimensions(shape)}.</div>')
+        st.html(
+            f'<div class="rl-ack">The input has shape {dimensions(shape)}. Each row ends in its output’s shape.</div>'
+        )
         for index, id in enumerate(draft.rows):
             _row(draft, id, index, results[index] if index < len(results) else None)
     with footer:
         st.button("Add a layer", icon=":material/add:", on_click=lambda: draft.set(uuid4().hex, "type", "dense"))
-        st.button("Reset", disabled=not draft.edited, on_click=st.session_state.pop, args=[f"{key}/draft"])
+        st.button("Reset", disabled=not draft.edited, on_click=draft.reset)
         total = (
             f"{sum(count for _, count in results):,} parameters, then" if len(results) == len(draft.rows) else "Then"
         )
@@ -103,7 +112,9 @@ def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | Non
         elif options:
             name = options[0]
             _option(draft, id, name, f"{name.capitalize()} of {label}", label_visibility="collapsed", width=140)
-        shape, count = (dimensions(result[0]), f"{result[1]:,} parameters" * bool(result[1])) if result else ("?", "")
+        shape, count = (
+            (f"→ {dimensions(result[0])}", f"{result[1]:,} parameters" * bool(result[1])) if result else ("?", "")
+        )
         st.html(f'<div class="rl-shape">{escape(shape)}<div class="rl-ack">{count}</div></div>', width="stretch")
         button: dict[str, Any] = {"type": "tertiary", "args": [id], "width": 24}
         st.button(":material/arrow_upward:", key=f"up/{id}", on_click=draft.move_up, disabled=not index, **button)

@@ -18,8 +18,8 @@ Timeline = Mapping[int, Tree]
 """The network's part of each snapshot, by step, oldest first."""
 
 SPREADS = {
-    "weights": ("value", "A column is a histogram, and the lines are its median and its middle 90%."),
-    "gradients": ("gradient", "From the last update before each snapshot, after clipping. A frozen module has zeros."),
+    "weights": ("value", "Each column is a histogram. Lines mark its median and its middle 90%."),
+    "gradients": ("gradient", "From single updates, after clipping. A frozen module has zeros."),
     "activations": ("output", "The module's outputs for observations that the agent has met."),
 }
 UNWATCHED = "No module matches watch_modules. Try * for all of them."
@@ -35,26 +35,20 @@ def histograms(run: RunView, networks: Timeline) -> None:
     latest = networks[max(networks)]
     watched = {*latest["activations"], *(name.rpartition(".")[0] for name in latest["weights"])}
     modules = {module["name"]: module for module in latest["modules"] if module["name"] in watched}
-    pattern, which, part = st.columns([3, 4, 3])
+    pattern, which, part = st.columns(3)
     with pattern:
         live_field(run, "watch_modules")
     first = next((index for index, module in enumerate(modules.values()) if module["shapes"]), 0)
-    name = which.selectbox("Module", modules, first, key="module", bind="query-params", placeholder="None is watched")
+    name = which.selectbox("Module", modules, first, key="module", bind="query-params") if modules else None
     own = list(modules[name]["shapes"]) if name else []
-    tensor = f"{name}.{part.selectbox('Tensor', own, key='tensor', placeholder='None')}"
-    for kind, (unit, about) in SPREADS.items():
+    tensor = f"{name}.{part.selectbox('Tensor', own)}" if own else None
+    for column, (kind, (unit, about)) in zip(st.columns(3), SPREADS.items(), strict=True):
         subject = name if kind == "activations" else tensor
         series = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
         empty = "Waiting for the first update." if own or kind == "activations" else "This module has no parameters."
-        chart(
-            spread_figure(series, unit, run.marks),
-            key=kind,
-            title=f"{kind.capitalize()} of {subject}" if series else kind.capitalize(),
-            help=about,
-            height=130,
-            view=subject or "",
-            empty=empty if name else UNWATCHED,
-        )
+        figure, empty = spread_figure(series, unit, run.marks), empty if name else UNWATCHED
+        with column:
+            chart(figure, key=kind, title=kind.capitalize(), help=about, height=210, view=subject or "", empty=empty)
 
 
 def dormant_units(run: RunView, networks: Timeline) -> None:
@@ -66,7 +60,7 @@ def dormant_units(run: RunView, networks: Timeline) -> None:
     figure["layout"]["showlegend"] = True
     figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
     empty = "Nothing yet from a watched activation or recurrent layer."
-    chart(figure, key="dormant", title=signal.title, help=signal.help, height=190, empty=empty)
+    chart(figure, key="dormant", title=signal.title, help=signal.help, height=270, empty=empty)
 
 
 def clipping(run: RunView) -> None:
@@ -77,17 +71,18 @@ def clipping(run: RunView) -> None:
         live_field(run, "clip_value")
     for column, name in zip(columns, ["grad_norm", "clipped_share"], strict=True):
         signal = run.signals[name]
-        figure = signal_figure(signal, run.curve(name), run.marks)
+        figure, about = signal_figure(signal, run.curve(name), run.marks), signal.help
         if name == "clipped_share":
             figure["layout"]["yaxis"] |= {"tickformat": ".0%", "range": [-0.03, 1.03]}
         elif settings["clip_method"] == "global_norm":
             mark_limit(figure, settings["clip_value"])
+            about += " The dashed line is the limit."
         with column:
-            chart(figure, key=name, title=signal.title, help=signal.help, height=190)
+            chart(figure, key=name, title=signal.title, help=about, height=190)
 
 
 def time_shares(run: RunView) -> None:
     curves = {part: run.curve(f"time_{part}") for part in TIME_PARTS}
     parts = "; ".join(f"{part} is {doing}" for part, doing in TIME_PARTS.items())
     figure = shares_figure(curves, "share of time", run.marks)
-    chart(figure, key="time", title="Where the time goes", help=f"{parts.capitalize()}.", height=210)
+    chart(figure, key="time", title="Where the time goes", help=f"Moving averages, in which {parts}.", height=210)

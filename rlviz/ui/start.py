@@ -105,7 +105,7 @@ def _form() -> None:
         env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
         return make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
 
-    layers = edit_layers(recipe, key=f"layers/{agent}")
+    layers = edit_layers(recipe, agent)
     start = partial(launch.start_run, root=runs_root(), name=name.strip() or None, steps=steps, device=device)
     _launch_button("Launch this run", lambda: start(recipe(**layers)))
 
