@@ -71,10 +71,11 @@ class Policy:
 
 
 class Run:
-    """A view of a run's folder. It holds no state of its own, so it is always up to date."""
+    """A view of a run's folder, always up to date."""
 
     def __init__(self, path: str | Path) -> None:
         self._folder = find_run(path)
+        self._recipe = self._folder.state().recipe
         self._stored = StoredAgent(self._folder)
 
     def __repr__(self) -> str:
@@ -149,7 +150,7 @@ class Run:
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The greedy action, in the environment's own action space. Ties take the lowest."""
-        if self.settings.get("recurrent", "none") != "none":
+        if self._recipe.settings.get("recurrent", "none") != "none":
             raise RlvizError("A recurrent run's action depends on the episode so far. Use run.policy() instead.")
         return self._folder.spaces.decode_action(self._decide(observation, mask)["action"])
 
@@ -165,7 +166,7 @@ class Run:
     def evaluate(self, episodes: int = 10, seed: int = 0) -> np.ndarray:
         """The returns of greedy episodes on a fresh environment, as of the last checkpoint."""
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        with closing(make_environment(self._folder.state().recipe)) as env:
+        with closing(make_environment(self._recipe)) as env:
             return self._stored.evaluate(env, episodes, seed)
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -197,7 +198,7 @@ class Run:
         return tables.by_id(self._ask("snapshot")["table"], REPLAY_COLUMNS)
 
     def _need(self, method: str, *agents: str) -> None:
-        agent = self._folder.state().recipe.agent
+        agent = self._recipe.agent
         if agent not in agents:
             raise RlvizError(
                 f"{method}() is for {' and '.join(agents)} runs, and {self._folder.name!r} is a {agent} run."
@@ -209,7 +210,7 @@ class Run:
 
     def _ask(self, question: str, **arguments: Any) -> Any:
         """The worker answers for a live run, and the last checkpoint for any other."""
-        if not self._folder.state().live:
+        if not self._folder.is_locked("worker"):
             return self._stored.answer(question, arguments)
 
         def keep_served() -> None:

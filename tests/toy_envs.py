@@ -137,3 +137,11 @@ class Shaped(gym.Env):
         assert self.action_space.contains(action)
         self.time += 1
         return self.observation_space.sample(), np.array([1.0]), self.time == 5, False, {}
+
+
+class Jackpot(Walk):
+    """Rewards that are finite, but whose sums and squares overflow a float32."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, 1e308 if self.steps > 150 else reward, *rest

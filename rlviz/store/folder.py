@@ -111,8 +111,9 @@ class RunFolder:
             if facts["status"] in LIVE:
                 facts |= {"status": "interrupted", "activity": ""}
         try:
-            known = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
-            return RunState(**known | {"recipe": Recipe(**facts["recipe"])})
+            known: dict[str, Any] = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
+            known["recipe"] = Recipe(**facts["recipe"])
+            return RunState(**known)
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
 

@@ -20,6 +20,7 @@ CREATE TABLE metrics (id INTEGER PRIMARY KEY, step INTEGER, name TEXT, value REA
 CREATE TABLE changes (id INTEGER PRIMARY KEY, step INTEGER, name TEXT, old TEXT, new TEXT);
 CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, value TEXT, at INTEGER);
 """
+FULL_DISK = "If the disk is full, free some space and resume."
 HISTORY = ("episodes", "metrics", "changes")
 CONTROLS = ("pause", "continue", "advance", "stop", "speed_limit")
 """Commands to the worker itself. Every other command is a change to the run."""
@@ -154,7 +155,8 @@ class Log:
         try:
             yield
         except sqlite3.Error as error:
-            raise RlvizError(f"Cannot use the log of the run {self.path.parent.name!r}: {error}.") from error
+            remedy = f" {FULL_DISK}" if "disk" in str(error) and "malformed" not in str(error) else ""
+            raise RlvizError(f"Cannot use the log of the run {self.path.parent.name!r}: {error}.{remedy}") from error
 
     def _connect(self) -> sqlite3.Connection:
         # Even reading a WAL database makes files beside it, unless it is declared immutable.

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.spec.layers import NATURE_CNN_SMALLEST_SIDE
+
+_POOLS = ThreadpoolController()
 
 
 def choose_device(asked: str, spaces: Spaces) -> str:
@@ -27,10 +30,12 @@ def require_cuda() -> None:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
+def limited_threads(count: int) -> Iterator[None]:
+    """That many threads for PyTorch and one for NumPy, so that runs neither fight nor depend on the machine's size."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with _POOLS.limit(limits=1, user_api="blas"):
+            yield
     finally:
         torch.set_num_threads(before)

@@ -19,7 +19,7 @@ from rlviz.envs import resolve
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, check_device, whole
 from rlviz.store.folder import RunFolder
-from rlviz.store.log import CONTROLS
+from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.treefile import PARTIAL
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
@@ -36,7 +36,7 @@ def create(
     device: str,
     prepare: Callable[["Trainer"], None] = lambda trainer: None,
 ) -> tuple[RunFolder, "Trainer"]:
-    """A stopped run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
+    """A queued run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
     steps = whole("steps", steps)
     check_device(device)
     if name is not None:
@@ -56,7 +56,7 @@ def create(
         "settings": recipe.settings,
         "device": trainer.context.device.type,
         "target": steps,
-        "status": "stopped",
+        "status": "queued",
         "notes": list(spaces.notes),
         "epoch": uuid.uuid4().hex,
     }
@@ -103,10 +103,10 @@ def work(
 def _train(
     folder: RunFolder, trainer: "Trainer | None", device: str, stopper: Stopper, progress: Callable[[int], None]
 ) -> str:
-    from rlviz.training.devices import torch_threads
+    from rlviz.training.devices import limited_threads
     from rlviz.training.worker import Worker
 
-    with torch_threads(folder.state().settings["threads"]), closing(trainer or _restored(folder, device)) as trainer:
+    with limited_threads(folder.state().settings["threads"]), closing(trainer or _restored(folder, device)) as trainer:
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
         try:
             return Worker(folder, trainer, stopper, progress).run()
@@ -178,7 +178,5 @@ def _checked_device(folder: RunFolder, device: str | None) -> str:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError):
-        return (
-            f"Cannot write to its folder: {error.strerror or error}. If the disk is full, free some space and resume."
-        )
+        return f"Cannot write to its folder: {error.strerror or error}. {FULL_DISK}"
     return str(error) if isinstance(error, RlvizError) else f"{type(error).__name__}: {error}"

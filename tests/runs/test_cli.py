@@ -1,0 +1,86 @@
+import re
+import sys
+
+import pytest
+from run_kit import assert_same_run
+from toy_envs import toy
+
+import rlviz
+from rlviz import cli
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch, capsys):
+    """Runs `rlviz` with these arguments in an empty folder. Gives its exit code and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rlviz", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return call
+
+
+def test_a_day_s_work(shell):
+    code, said = shell("train", "dqn", toy("Walk"), "--steps", 150, "--name", "[b]a", "--set", "checkpoint_every=100")
+    assert code == 0
+    assert "150/150" in said
+    assert "Finished at step 150" in said
+    assert "Forked at step 100" in shell("fork", "runs/[b]a", "--name", "b", "--at", 120, "--set", "alpha=0")[1]
+    assert "Finished at step 300" in shell("resume", "runs/b", "--steps", 300)[1]
+    assert shell("reproduce", "runs/b", "--name", "c")[0] == 0
+    assert_same_run(rlviz.open_run("runs/b"), rlviz.open_run("runs/c"))
+    mean = rlviz.open_run("runs/b").evaluate(3, seed=4).mean()
+    assert f"Mean return {mean:.6g} over 3 episodes" in shell("eval", "runs/b", "--episodes", 3, "--seed", 4)[1]
+    rows = [line.split() for line in shell("ls")[1].splitlines()[1:]]
+    assert [(row[0], *row[3:5]) for row in rows] == [
+        ("c", "finished", "300"),
+        ("b", "finished", "300"),
+        ("[b]a", "finished", "150"),
+    ]
+
+
+def test_later_wins_and_a_config_from_windows_reads_the_same(shell, tmp_path):
+    (tmp_path / "my.toml").write_bytes("\ufeffneighbours = 5\r\nkey_size = 4 # four\r\nwarmup = 7\r\n".encode())
+    sets = ["--set", "neighbours=6", "--set", "hidden = [8, 4]", "--set", "optimizer=sgd", "--set", "linear_path=True"]
+    arguments = ["--preset", "paper", "--config", "my.toml", "--env-arg", "length=3", "--set", "eval_every=0", *sets]
+    assert shell("train", "nec", "rlviz/Chain-v0", "--steps", 20, *arguments)[0] == 0
+    run = rlviz.open_run("runs/nec-chain-1")
+    expected = {
+        "n_step": 100,
+        "key_size": 4,
+        "neighbours": 6,
+        "hidden": [8, 4],
+        "optimizer": "sgd",
+        "linear_path": True,
+    }
+    assert expected.items() <= run.settings.items()
+    assert run.episodes()["length"].max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "cause"),
+    [
+        ("train nec CartPole-v1 --set neighbours", b"", "Expected KEY=VALUE"),
+        ("train nec CartPole-v1 --set hidden=[8,", b"", "is not TOML"),
+        ("train nec CartPole-v1 --set gamma=0,9", b"", "gamma must be a number from 0 to 1, not '0,9'"),
+        ("train nec CartPole-v1 --config none.toml", b"", "No such file"),
+        ("train nec CartPole-v1 --config c.toml", b"gamma = 0,9", "not valid TOML.*line 1"),
+        ("train nec CartPole-v1 --config c.toml", b"[nec]\ngamma = 0.9", r"Remove the \[nec\] header"),
+        ("train nec CartPole-v1 --config c.toml", "gamma = 0.9".encode("utf-16"), "not UTF-8"),
+        ("train nec CartPole-v1 --config c.toml", b"#" * 1_000_001, "over the limit"),
+        ("train nec CartPole-v1 --runs c.toml", b"", "Cannot make a run in c.toml"),
+        ("train nec CartPole-v1 --steps many", b"", "Invalid value for '--steps'"),
+        ("--runs elsewhere ls", b"", "Options go after the command"),
+        ("resume runs/none", b"", "Unknown run 'runs/none'"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_mistake_names_its_cause_and_exits_with_2(shell, tmp_path, arguments, config, cause):
+    (tmp_path / "c.toml").write_bytes(config)
+    code, said = shell(*arguments.split())
+    assert code == 2
+    assert re.search(cause, said)
+    assert not (tmp_path / "runs").exists()
