@@ -67,7 +67,10 @@ class Chart {
     this.drawing = this.drawing.then(async () => {
       await loadPlotly(this.data.plotly);
       this.queued = false;
+      const started = performance.now();
       if (!this.pressed && this.plot.clientWidth) await this.react(this.data);
+      // Resting for as long as it drew leaves even a slow browser the time to answer its user.
+      await new Promise((resolve) => setTimeout(resolve, performance.now() - started));
     }).catch(console.error);
   }
 
