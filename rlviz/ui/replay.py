@@ -16,6 +16,7 @@ from rlviz.ui.text import facts, notice, stats
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
+HEIGHT = 230
 NO_UPDATE = "Nothing has been drawn yet."
 SNAPSHOT_CHARTS: dict[str, tuple[Callable[[Tree], Figure], str, str]] = {
     "priorities": (
@@ -83,7 +84,7 @@ def effect(run: RunView) -> None:
         partial(_lines, run, ["terminal_drawn", "terminal_stored"], "Terminal transitions", terminal),
     )
     _side_by_side(
-        partial(_snapshot_chart, snapshot, "staleness"), partial(signal_chart, run, "priority_staleness", height=200)
+        partial(_snapshot_chart, snapshot, "staleness"), partial(signal_chart, run, "priority_staleness", height=HEIGHT)
     )
 
 
@@ -118,14 +119,14 @@ def _figure(snapshot: Snapshot, key: str) -> Figure:
 
 def _snapshot_chart(snapshot: Snapshot, key: str) -> None:
     _, title, about = SNAPSHOT_CHARTS[key]
-    chart(_figure(snapshot, key), key=key, title=title, help=about, height=200, empty=NO_UPDATE)
+    chart(_figure(snapshot, key), key=key, title=title, help=about, height=HEIGHT, empty=NO_UPDATE)
 
 
 def _lines(run: RunView, names: Sequence[str], title: str, about: str) -> None:
     curves = {run.signals[name].title: run.curve(name) for name in names}
     lines = lines_figure(curves, run.signals[names[0]].unit, run.marks)
     lines["layout"]["yaxis"]["rangemode"] = "tozero"
-    chart(lines, key=f"signal-{names[0]}", title=title, help=about, height=200)
+    chart(lines, key=f"signal-{names[0]}", title=title, help=about, height=HEIGHT)
 
 
 @lru_cache(maxsize=4)
@@ -152,7 +153,7 @@ def _positions(run: RunView, snapshot: Snapshot) -> None:
     trees = [one.tree for one in [*map(run.past, earlier.values()), snapshot] if one]
     about = "Writes climb the buffer and wrap round. A stripe that stays bright is a stretch that Q has yet to learn."
     positions = figures.positions_figure(trees, run.marks)
-    chart(positions, key="positions", title="Priority by buffer position", help=about, height=240)
+    chart(positions, key="positions", title="Priority by buffer position", help=about, height=HEIGHT)
 
 
 def _evicted(run: RunView, snapshot: Snapshot) -> None:
@@ -161,7 +162,7 @@ def _evicted(run: RunView, snapshot: Snapshot) -> None:
     shares["layout"]["yaxis"]["rangemode"] = "nonnegative"
     room = snapshot.tree["capacity"] - snapshot.tree["rows"]
     empty = f"Nothing has been overwritten: there is room for {room:,} more." if room else "Nothing recorded yet."
-    chart(shares, key=f"signal-{signal.name}", title=signal.title, help=signal.help, height=200, empty=empty)
+    chart(shares, key=f"signal-{signal.name}", title=signal.title, help=signal.help, height=HEIGHT, empty=empty)
 
 
 @lru_cache(maxsize=2)
@@ -187,4 +188,4 @@ def _preview(run: RunView, snapshot: Snapshot) -> None:
         st.caption("Today's priorities, drawn with another α. The run does not change; the sidebar's α steers it.")
     with right:
         about = "The further a curve lies above the uniform one, the more the draws crowd onto a few transitions."
-        chart(_shares(snapshot, alpha), key="shares", title="Where the draws go", help=about, height=200)
+        chart(_shares(snapshot, alpha), key="shares", title="Where the draws go", help=about, height=HEIGHT)

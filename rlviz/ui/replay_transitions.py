@@ -75,28 +75,47 @@ def gallery(run: RunView) -> None:
                 _card(run.spaces, exhibits, index)
 
 
-@live
 def transitions(run: RunView) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        wanted = _choose_filter(run)
+        asked = st.button("CSV", key="csv", icon=":material/download:")
+    _table(run, wanted)
+    if asked and (snapshot := run.snapshot()):
+        _download(run.name, snapshot, wanted)
+
+
+def as_csv(snapshot: Tree, wanted: Filter) -> str:
+    columns = snapshot["table"]
+    chosen = pd.DataFrame({name: columns[name] for name in MEANINGS})[wanted.matches(columns)]
+    return chosen.sort_values("id").to_csv(index=False)
+
+
+@st.dialog("Download the replay")
+def _download(name: str, snapshot: Snapshot, wanted: Filter) -> None:
+    """The file is made first and offered second. Streamlit drops one made on a click within two live refreshes."""
+    with st.spinner("Writing the file…"):
+        csv = as_csv(snapshot.tree, wanted)
+    st.caption(f"{wanted.matches(snapshot.tree['table']).sum():,} transitions, as at step {snapshot.step:,}.")
+    st.download_button("Save", csv, f"{name}-replay.csv", "text/csv", on_click="ignore", type="primary")
+
+
+@live
+def _table(run: RunView, wanted: Filter) -> None:
     if not (snapshot := filled_snapshot(run)):
         return
     browsing = st.session_state.setdefault(f"browsing/{run.name}/{run.state.created}", Browsing())
-    with st.container(horizontal=True, vertical_alignment="center"):
-        wanted = _choose_filter(run)
-        rows, listed = _rows(snapshot, wanted, browsing.sort)
-        st.caption(
-            f"The first {len(listed):,} of {len(rows):,} matching transitions, out of {snapshot.tree['rows']:,}. "
-            "A heading sorts them all, and a row opens.",
-            width="stretch",
-        )
-        csv, file = partial(as_csv, snapshot.tree, rows), f"{run.name}-replay.csv"
-        st.download_button("CSV", csv, file, "text/csv", key="csv", on_click="ignore", icon=":material/download:")
+    matching, listed = _rows(snapshot, wanted, browsing.sort)
+    st.caption(
+        f"The first {len(listed):,} of {matching:,} matching transitions, out of {snapshot.tree['rows']:,}. "
+        "Click a heading to sort them all, or a row to open it below."
+    )
     columns = snapshot.tree["table"]
     table(
         columns["id"][listed].tolist(),
         [_column(run.spaces, name, columns[name][listed].tolist()) for name in MEANINGS],
         key="transitions",
         view=f"{run.name}/{wanted}/{browsing.sort}",
-        height=400,
+        height=340,
         on_pick=browsing.pick,
         picked=browsing.picked,
         sort=browsing.sort,
@@ -104,11 +123,6 @@ def transitions(run: RunView) -> None:
     )
     with st.container(), errors_shown():
         _opened(run, browsing)
-
-
-def as_csv(snapshot: Tree, rows: np.ndarray) -> str:
-    chosen = pd.DataFrame({name: snapshot["table"][name][rows] for name in MEANINGS})
-    return chosen.sort_values("id").to_csv(index=False)
 
 
 def _choose_filter(run: RunView) -> Filter:
@@ -129,11 +143,11 @@ def _choose_filter(run: RunView) -> Filter:
 
 
 @lru_cache(maxsize=2)
-def _rows(snapshot: Snapshot, wanted: Filter, sort: Sort) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that match, and the first of them in order."""
+def _rows(snapshot: Snapshot, wanted: Filter, sort: Sort) -> tuple[int, np.ndarray]:
+    """How many rows match, and the first of them in order."""
     columns = snapshot.tree["table"]
     rows = np.flatnonzero(wanted.matches(columns))
-    return rows, first_rows(columns, rows, sort.by, LISTED, descending=sort.descending)
+    return len(rows), first_rows(columns, rows, sort.by, LISTED, descending=sort.descending)
 
 
 def _column(spaces: Spaces, name: str, values: list) -> Column:

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 import rlviz
+from rlviz.analysis.entries import Filter
 from rlviz.figures.replay import positions_figure
 from rlviz.store.folder import RunFolder
-from rlviz.store.treefile import read_tree
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
 from rlviz.ui.replay_transitions import as_csv
+from rlviz.ui.view import RunView
 
 
 def unpacked(array):
@@ -74,6 +75,7 @@ def test_the_table_filters_and_opens_a_row(add_run, visit):
     rows, app = run.replay(), visit("replay", view="Table")
     app.number_input(key="replay-filter/dqn/Least samples").set_value(10).run()
     assert f"of {(rows['samples'] >= 10).sum():,} matching" in app.main.caption[0].value
+    assert app.button(key="csv").click().run().get("download_button")
     browsing = app.session_state[f"browsing/dqn/{RunFolder(run.path).state().created}"]
     browsing.pick(17)
     assert app.run().main.markdown[-1].value.startswith("**Transition 17**")
@@ -83,8 +85,8 @@ def test_the_table_filters_and_opens_a_row(add_run, visit):
 
 def test_the_download_holds_the_chosen_rows(add_run):
     run = add_run("dqn")
-    file = pd.read_csv(io.StringIO(as_csv(read_tree(RunFolder(run.path).snapshot_path), np.array([5, 2]))))
-    expected = run.replay().iloc[[2, 5]]
+    file = pd.read_csv(io.StringIO(as_csv(RunView(run.path).snapshot().tree, Filter((1,), (("age", 500, None),)))))
+    expected = run.replay().query("action == 1 and age >= 500")
     assert file[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(float))
 
 
