@@ -5,7 +5,7 @@ import streamlit as st
 from rlviz.ui.chart import STATIC
 from rlviz.ui.live import live
 from rlviz.ui.memory import interventions
-from rlviz.ui.memory.entries import csv_button, entries
+from rlviz.ui.memory.entries import download, entries
 from rlviz.ui.memory.health import health
 from rlviz.ui.memory.history import history
 from rlviz.ui.memory.why import why
@@ -36,5 +36,5 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
     interventions.encoder_controls(run)
     if view == "Entries":
-        csv_button(run)
+        download(run)
 memory(run, view)

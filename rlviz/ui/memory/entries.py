@@ -14,6 +14,7 @@ from rlviz.figures.memory_map import MemoryMap, outline, pin
 from rlviz.figures.palette import RED, action_colour
 from rlviz.tree import Tree
 from rlviz.ui.chart import Click, Region, chart
+from rlviz.ui.download import csv_button
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.entry import Entry, column, entry_card, entry_finder, look_up
@@ -52,26 +53,21 @@ def entries(run: RunView) -> None:
         _table(run, focus, snapshot.tree, rows, view=f"{run.name}/{wanted}/{id(focus.lasso)}")
 
 
-def csv_button(run: RunView) -> None:
-    """It must stand outside the live parts of the page: redrawing it withdraws the file that a click is asking for."""
+def download(run: RunView) -> None:
     focus, names = focus_of(run), run.spaces.feature_names
-    st.download_button(
-        "CSV",
-        lambda: as_csv(*focus.selection, names) if focus.selection else "",
+    csv_button(
+        lambda: as_frame(*focus.selection, names) if focus.selection else pd.DataFrame(columns=COLUMNS),
         f"{run.name}-memory.csv",
-        "text/csv",
         help="Download the selected entries, or all of them if there is no selection.",
-        on_click="ignore",
-        icon=":material/download:",
     )
 
 
-def as_csv(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -> str:
+def as_frame(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -> pd.DataFrame:
     """The prefix keeps a spreadsheet from reading a feature's name as a formula."""
     features = {f"feature {index}": f"observation: {name}" for index, name in enumerate(feature_names)}
     titles, columns = {name: name for name in COLUMNS} | features, snapshot["table"]
     chosen = pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
-    return chosen.sort_values("id").to_csv(index=False)
+    return chosen.sort_values("id", ignore_index=True)
 
 
 def _choose_filter(run: RunView, focus: Focus) -> Filter:
