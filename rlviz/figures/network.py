@@ -18,36 +18,49 @@ TAIL = 0.002
 INK = [[at, faded(BLUE, opacity)] for at, opacity in [(0, 0), (0.01, 0.14), (0.1, 0.45), (0.4, 0.8), (1, 1)]]
 
 
-def quantiles(histogram: Tree, shares: Sequence[float]) -> np.ndarray:
-    edges, below = _cumulative(histogram)
-    return np.interp(shares, below, edges)
+class Spread:
+    """A recorded histogram, with its numbers taken to lie evenly inside each bin."""
+
+    def __init__(self, histogram: Tree) -> None:
+        counted = np.cumsum([0, *histogram["counts"]])
+        self._below = counted / counted[-1]
+        self._edges = np.linspace(histogram["low"], histogram["high"], len(counted))
+
+    def quantiles(self, *shares: float) -> np.ndarray:
+        return np.interp(shares, self._below, self._edges)
+
+    def share_below(self, levels: np.ndarray) -> np.ndarray:
+        if self._edges[0] == self._edges[-1]:
+            return (levels > self._edges[0]).astype(float)
+        return np.interp(levels, self._edges, self._below)
 
 
-def common_bins(histograms: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
-    """One set of edges, and the share of each histogram between them: [bins, histograms]."""
-    ends = np.array([quantiles(one, [TAIL, 1 - TAIL]) for one in histograms])
+def common_bins(spreads: Sequence[Spread]) -> tuple[np.ndarray, np.ndarray]:
+    """One set of edges, and the share of each spread between them: [bins, spreads]."""
+    ends = np.array([one.quantiles(TAIL, 1 - TAIL) for one in spreads])
     low, high = ends.min(), ends.max()
     margin = (high - low) / ROWS or 0.5
     edges = np.linspace(low - margin, high + margin, ROWS + 1)
-    return edges, np.transpose([np.diff(_share_below(one, edges)) for one in histograms])
+    return edges, np.diff([one.share_below(edges) for one in spreads]).T
 
 
 def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mark] = ()) -> Figure:
     """Histograms by step: a column for each, under lines at the 5th, 50th and 95th percentiles."""
     if not histograms:
         return over_steps([], unit)
-    steps, columns = np.array(list(histograms), float), list(histograms.values())
+    steps, columns = np.array(list(histograms), float), [Spread(one) for one in histograms.values()]
     edges, shares = common_bins(columns)
     sides = np.concatenate([[steps[0] - max(1, np.diff(steps, prepend=0)[:2].min())], steps])
     hover = "%{z:.1%} near %{y:.3~g}<extra></extra>"
     traces = [heat(shares, sides, edges, colorscale=INK, zmin=0, showscale=False, hovertemplate=hover)]
-    levels = np.transpose([quantiles(one, [0.05, 0.5, 0.95]) for one in columns])
+    levels = np.transpose([one.quantiles(0.05, 0.5, 0.95) for one in columns])
     for name, level, width in zip(["5%", "median", "95%"], levels, [1, 1.5, 1], strict=True):
         hover = "%{y:.3~g} at step %{x:,d}"
         traces.append(line(name, steps, level, ORANGE, width, mode="lines", hovertemplate=hover))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"hovermode": "closest", "showlegend": False}
-    figure["layout"]["yaxis"]["exponentformat"] = "e"
+    figure["layout"]["xaxis"] |= {"ticks": ""}
+    figure["layout"]["yaxis"] |= {"ticks": "", "exponentformat": "e", "nticks": 7}
     return figure
 
 
@@ -70,16 +83,3 @@ def shares_figure(curves: Mapping[str, Curve], unit: str, marks: Sequence[Mark] 
     figure["layout"] |= {"legend": {"traceorder": "normal"}}
     figure["layout"]["yaxis"] |= {"range": [0, 1], "tickformat": ".0%"}
     return figure
-
-
-def _cumulative(histogram: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """The bins' edges, and the share of the numbers below each."""
-    counts = np.array(histogram["counts"])
-    edges = np.linspace(histogram["low"], histogram["high"], len(counts) + 1)
-    return edges, np.append(0, counts.cumsum()) / counts.sum()
-
-
-def _share_below(histogram: Tree, levels: np.ndarray) -> np.ndarray:
-    if histogram["low"] == histogram["high"]:
-        return (levels > histogram["low"]).astype(float)
-    return np.interp(levels, *_cumulative(histogram))

@@ -60,7 +60,7 @@ def dormant_units(run: RunView, networks: Timeline) -> None:
     figure["layout"]["showlegend"] = True
     figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
     empty = "Nothing yet from a watched activation or recurrent layer."
-    chart(figure, key="dormant", title=signal.title, help=signal.help, height=270, empty=empty)
+    chart(figure, key="dormant", title=signal.title, help=signal.help, height=250, empty=empty)
 
 
 def clipping(run: RunView) -> None:
@@ -83,6 +83,6 @@ def clipping(run: RunView) -> None:
 
 def time_shares(run: RunView) -> None:
     curves = {part: run.curve(f"time_{part}") for part in TIME_PARTS}
-    parts = "; ".join(f"{part} is {doing}" for part, doing in TIME_PARTS.items())
+    about = f"Moving averages, with pauses left out. Recording is {TIME_PARTS['recording']}."
     figure = shares_figure(curves, "share of time", run.marks)
-    chart(figure, key="time", title="Where the time goes", help=f"Moving averages, in which {parts}.", height=210)
+    chart(figure, key="time", title="Where the time goes", help=about, height=210)

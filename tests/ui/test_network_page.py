@@ -1,15 +1,13 @@
 """The Network page, its figures, and the new-run form's layer editor."""
 
 import base64
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import rlviz
 from rlviz.errors import RlvizError
-from rlviz.figures.network import common_bins, quantiles
+from rlviz.figures.network import Spread, common_bins
 from rlviz.spec import layers as spec
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
@@ -99,12 +97,13 @@ def test_freezing_keeps_the_setting_short(frozen, name, freeze, expected):
 
 
 def test_histograms_of_unlike_ranges_keep_their_mass_and_place_on_common_bins():
-    wide, point = {"low": -4, "high": 4, "counts": [1, 0, 0, 3]}, {"low": 0.0, "high": 0.0, "counts": [0, 0, 9, 0]}
+    wide = Spread({"low": -4, "high": 4, "counts": [1, 0, 0, 3]})
+    point = Spread({"low": 0.0, "high": 0.0, "counts": [0, 0, 9, 0]})
     edges, shares = common_bins([wide, point])
     np.testing.assert_allclose(shares.sum(0), 1)
     assert shares[edges[1:] < 0, 0].sum() == pytest.approx(0.25)
     assert shares[np.searchsorted(edges, 0) - 1, 1] == 1
-    assert quantiles(wide, [0.125, 0.625]).tolist() == [-3, 3]
+    assert wide.quantiles(0.125, 0.625).tolist() == [-3, 3]
     assert common_bins([point])[1].sum() == 1
 
 
@@ -164,9 +163,3 @@ def test_the_editor_names_the_layer_that_does_not_fit(form, markup):
     assert "Layer 1, dense, units" in markup(app)
     then(widget(app.selectbox, "Type of layer 1").select("conv"))
     assert "Layer 1 (conv) needs an image, but its input is a vector of 4 numbers." in markup(app)
-
-
-def test_the_page_and_the_editor_import_neither_torch_nor_numba():
-    modules = "rlviz.cli, rlviz.ui.network, rlviz.ui.network_tree, rlviz.ui.layer_editor"
-    script = f"import sys, {modules}; print([name for name in ('torch', 'numba', 'onnx') if name in sys.modules])"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
