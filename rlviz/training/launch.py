@@ -15,7 +15,6 @@ from typing import Any
 
 import psutil
 
-import rlviz
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, whole
@@ -76,7 +75,7 @@ def kill_worker(folder: RunFolder) -> None:
 def spawn(job: str, **request: Any) -> Any:
     """Run one of `child`'s jobs in a new session, and return its reply."""
     # -P keeps the current folder from shadowing any module, which matters if that folder is someone else's run.
-    source = [str(Path(rlviz.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    source = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "rlviz.training.child", job],
         stdin=subprocess.PIPE,
