@@ -11,14 +11,14 @@ from rlviz.analysis.histograms import bin_edges
 from rlviz.figures.base import Figure, axis, escape, figure, packed, short
 from rlviz.figures.curves import Mark, line, markers, stacked_figure
 from rlviz.figures.memory_map import COLOURS, NO_OUTLINE
-from rlviz.figures.palette import BLUE, GREY, ORANGE, RED, action_colour, faded
+from rlviz.figures.palette import BLUE, GREEN, GREY, RED, action_colour, faded
 from rlviz.figures.plots import action_bars, binned, heat
 from rlviz.spec.signals import Signal
 from rlviz.tree import Tree
 
 DISTRIBUTIONS = ("value", "age", "idle", "hits")
 BINS = 24
-TURNOVER = {"append_share": BLUE, "rewrite_share": ORANGE, "eviction_share": RED}
+TURNOVER = {"append_share": BLUE, "rewrite_share": GREEN, "eviction_share": RED}
 HEALTH = (
     "return",
     "effective_neighbours",
@@ -103,11 +103,11 @@ def health_figure(
     return stack
 
 
-def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, shown: int, before: np.ndarray | None) -> Figure:
-    """A bar for each action, solid for the one whose neighbours are listed. Ticks mark the Q from before an edit."""
+def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, before: np.ndarray | None) -> Figure:
+    """A bar for each action, grey if the mask bars it. Ticks mark the Q from before an edit."""
     labels = [escape(name if fine else f"{name} (barred)") for name, fine in zip(names, allowed, strict=True)]
     rows, hover = {"y": labels, "orientation": "h"}, "%{x:.6~g}<extra></extra>"
-    colours = [faded(action_colour(action), 1 if action == shown else 0.45) for action in range(len(q))]
+    colours = [action_colour(action) if fine else GREY for action, fine in enumerate(allowed)]
     texts = {"text": [short(one) for one in q.tolist()], "textposition": "auto", "textangle": 0}
     bars = {"type": "bar", "x": packed(q, "f8"), "marker": {"color": colours}, "hovertemplate": hover}
     traces = [bars | rows | texts | {"insidetextanchor": "middle", "constraintext": "none"}]

@@ -1,6 +1,7 @@
 """Changing an observation by hand: its features as numbers, or parts of an image blanked out."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import streamlit as st
@@ -17,22 +18,16 @@ MOST_FIELDS = 16
 
 def edit_observation(spaces: Spaces, focus: Focus, seen: np.ndarray, subject: str) -> np.ndarray:
     """`seen` with the user's edits, which last as long as the `subject`. Raises for one that could not be observed."""
-    focus.edits = {subject: focus.edits.get(subject, seen)}
+    if subject not in focus.edits:
+        focus.edits.clear()
+        focus.edits[subject] = seen
     if spaces.is_image:
         _blank_pixels(spaces, focus, subject)
         return focus.edits[subject]
-    _number_fields(spaces, focus, subject)
-    # The box starts afresh after each edit of a field. While it holds other text, that text is what counts.
-    written = ", ".join(map(str, focus.edits[subject]))
-    key = f"numbers/{subject}/{written}"
-
-    def paste() -> None:
-        try:
-            focus.edits[subject] = parse_observation(spaces, st.session_state[key])
-        except RlvizError:
-            return  # It is raised again below, where the page can show it.
-
-    return parse_observation(spaces, st.text_input("All features, in order", written, key=key, on_change=paste))
+    with st.container(horizontal=True, gap="xsmall"):
+        _number_fields(spaces, focus, subject)
+        text = _text_box(spaces, focus, subject)
+    return parse_observation(spaces, text)
 
 
 def parse_observation(spaces: Spaces, text: str) -> np.ndarray:
@@ -52,13 +47,24 @@ def _number_fields(spaces: Spaces, focus: Focus, subject: str) -> None:
         focus.edits[subject] = focus.edits[subject].copy()
         focus.edits[subject][index] = st.session_state[key]
 
-    with st.container(horizontal=True, gap="xsmall"):
-        for index, name in enumerate(spaces.feature_names[:MOST_FIELDS]):
-            key, step = f"feature/{subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
-            value = float(str(focus.edits[subject][index]))
-            if st.session_state.get(key) != value:
-                st.session_state[key] = value
-            st.number_input(code(name), step=step, format="%g", key=key, on_change=write, args=[index, key], width=170)
+    for index, name in enumerate(spaces.feature_names[:MOST_FIELDS]):
+        key, step = f"feature/{subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
+        value = float(str(focus.edits[subject][index]))  # The shortest decimal that is this float32.
+        if st.session_state.get(key) != value:
+            st.session_state[key] = value
+        st.number_input(code(name), step=step, format="%g", key=key, on_change=write, args=[index, key], width=165)
+
+
+def _text_box(spaces: Spaces, focus: Focus, subject: str) -> str:
+    """It starts afresh after each edit that makes sense, and otherwise keeps its text for the message to be about."""
+    written = ", ".join(map(str, focus.edits[subject]))
+    key = f"numbers/{subject}/{written}"
+
+    def paste() -> None:
+        with suppress(RlvizError):
+            focus.edits[subject] = parse_observation(spaces, st.session_state[key])
+
+    return st.text_input("Or all of them, in order", written, key=key, on_change=paste)
 
 
 def _blank_pixels(spaces: Spaces, focus: Focus, subject: str) -> None:

@@ -33,7 +33,7 @@ def entries(run: RunView) -> None:
     if not (snapshot := latest_snapshot(run)):
         return
     focus = focus_of(run)
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         plane, colour, wanted = maps.choose_plane(run, snapshot), maps.choose_colour(), _choose_filter(run, focus)
     rows = maps.matching(snapshot, wanted, focus.lasso)
     focus.selection = snapshot.tree, rows
@@ -147,7 +147,9 @@ def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, 
             st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[run, focus])
         if filtered and len(rows):
             what = f"{len(rows):,} {'entry' if len(rows) == 1 else 'entries'}"
-            forget_button(run, focus, what, lambda: snapshot["table"]["id"][rows].tolist(), key="forget selection")
+            forget_button(
+                run, what, snapshot["table"]["id"][rows], key="forget selection", then=partial(_clear, run, focus)
+            )
 
 
 @lru_cache(maxsize=3)

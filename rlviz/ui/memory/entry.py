@@ -74,7 +74,7 @@ def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False)
             _facts(known)
         if known and not brief:
             _neighbours(focus, entry)
-            forget_button(run, focus, "this entry", lambda: [entry.id], key="forget entry")
+            forget_button(run, "this entry", np.array([entry.id]), key="forget entry")
 
 
 def entry_finder(focus: Focus) -> None:

@@ -38,9 +38,8 @@ def history(run: RunView) -> None:
 
     # History is thinned as it ages. The chosen stop stays on the slider, or its thumb would jump.
     stops = sorted({*steps, st.session_state.get(key, LATEST)} - {LATEST})
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         plane, colour = maps.choose_plane(run, past[steps[-1]]), maps.choose_colour()
-        st.space("small")
         chosen = st.select_slider("Step", [*stops, LATEST], LATEST, _stop_label, key=key, label_visibility="collapsed")
     then = past[steps[-1] if chosen == LATEST else nearest(chosen)]
     snapshots, rows = tuple(past.values()), np.arange(len(then.tree["table"]["id"]))

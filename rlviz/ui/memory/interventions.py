@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from rlviz.store import forks
@@ -47,10 +48,13 @@ def encoder_controls(run: RunView) -> None:
         st.rerun()
 
 
-def forget_button(run: RunView, focus: Focus, what: str, ids: Callable[[], list[int]], *, key: str) -> None:
+def forget_button(
+    run: RunView, what: str, ids: np.ndarray, *, key: str, then: Callable[[], None] = lambda: None
+) -> None:
     def forget() -> None:
-        run.send({"forget": ids()})
-        focus.forgot = True
+        run.send({"forget": ids.tolist()})
+        focus_of(run).forgot = True
+        then()
 
     st.button(f"Forget {what}", key=key, icon=":material/delete_sweep:", disabled=read_only(), on_click=forget)
 

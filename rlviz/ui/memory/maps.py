@@ -31,15 +31,19 @@ def choose_plane(run: RunView, snapshot: Snapshot) -> Plane:
     if kind != "Features":
         return Plane("grid" if kind == "Grid" else "keys")
     names = list(run.spaces.feature_names[: len(features)])
-    across, up = (
-        st.selectbox(axis, names, first, f"{axis}: {{}}".format, key=axis, width=170, **_VIEW_OPTION)
-        for first, axis in enumerate("xy")
-    )
+    across, up = (_choose(axis, names, first, key=axis, width=165) for first, axis in enumerate("xy"))
     return Plane("features", (names.index(across), names.index(up)))
 
 
 def choose_colour() -> str:
-    return st.selectbox("Colour", list(COLOURS), 0, "Colour: {}".format, key="colour", width=140, **_VIEW_OPTION)
+    return _choose("Colour", list(COLOURS), 0, key="colour", width=100)
+
+
+def _choose(label: str, options: list[str], first: int, **widget: Any) -> str:
+    """A select box with its label beside it, which leaves the height to the map."""
+    with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", width="content"):
+        st.caption(label, width="content")
+        return st.selectbox(label, options, first, **widget, **_VIEW_OPTION)
 
 
 @lru_cache(maxsize=3)

@@ -53,7 +53,7 @@ def why(run: RunView) -> None:
     if not (scrubbed := scrub_episode(run, "why")):
         return
     focus, (film, t) = focus_of(run), scrubbed
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         plane = maps.choose_plane(run, snapshot)
         close_up = plane.kind != "grid" and st.toggle("Zoom to the neighbours", key="close-up", persist_state="page")
         editing = st.toggle("Edit the observation", key="editing", on_change=focus.edits.clear)
@@ -67,9 +67,9 @@ def why(run: RunView) -> None:
         with st.container():
             if decision.unedited is None:
                 show_frame(run.spaces, film, t, height=170)
-            else:
+            elif run.spaces.grid:
                 show_observation(run.spaces, decision.observation, height=170)
-        _q_chart(run, focus, decision, listed)
+        _q_chart(run, focus, decision)
     with middle:
         _neighbour_table(run, focus, decision, listed)
     with right:
@@ -109,14 +109,14 @@ def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version:
     return decision or filmed
 
 
-def _q_chart(run: RunView, focus: Focus, decision: Decision, listed: int) -> None:
+def _q_chart(run: RunView, focus: Focus, decision: Decision) -> None:
     def list_action(click: Click) -> None:
         action = min(max(round(click.y), 0), run.spaces.actions - 1)
         focus.action = None if action == decision.action else action
 
     names = run.spaces.action_names
     chart(
-        q_figure(names, decision.reasons["q"], decision.allowed, listed, decision.unedited),
+        q_figure(names, decision.reasons["q"], decision.allowed, decision.unedited),
         key="q",
         title=f"Chosen: {names[decision.action]}",
         help=f"{verdict(decision, names)} Click a bar to list its neighbours first.",
@@ -139,7 +139,7 @@ def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int)
         rows.append((*total, action_colour(action), 0.0))
         for id, distance, weight, value, part in zip(*(own[name].tolist() for name in LISTED), strict=True):
             who = ("prior, −1", "–") if id == PRIOR_ID else (str(id), f"{distance:.3g}")
-            rows.append((*who, f"{weight:.3g}", short(value), short(part), "", weight))
+            rows.append((*who, f"{weight:.3g}", short(value), short(part), "", weight / own["weight"].max()))
     *cells, dots, bars = map(list, zip(*rows, strict=True))
     marks = {"id": {"dots": dots}, "weight": {"bars": bars}}
     table(
@@ -164,28 +164,35 @@ def _map(run: RunView, snapshot: Snapshot, plane: Plane, decision: Decision, lis
     shown = maps.map_of(snapshot, run.spaces, plane, None)
     ids, weights = decision.reasons["ids"], decision.reasons["weights"]
     rows = rows_of(snapshot.tree["table"], ids)
-    here, gone = rows >= 0, int(((rows < 0) & (ids >= 0)).sum())
-    about = "Rings are the neighbours, larger for more weight. The diamond is the state"
-    # A key from an earlier encoder has no place among today's keys.
-    if plane.kind == "keys" and decision.step < snapshot.step and here.any():
-        origin = [np.average(side[rows[here]], weights=weights[here]) for side in shown.places]
-        about += f", drawn amid its neighbours since the keys have moved after step {decision.step:,}"
-    else:
-        origin = plane.place(decision.observation, decision.reasons["key"], snapshot.tree["projection"]).tolist()
-    overlays = []
-    for action in sorted(range(len(rows)), key=lambda one: one == listed):
-        spokes, rings = shown.lit(
-            origin, rows[action, here[action]], weights[action, here[action]], action_colour(action)
-        )
-        overlays += [spokes, rings] if action == listed else [rings | {"opacity": 0.45}]
+    here, overlays = rows >= 0, []
+    origin, about = _origin(shown, decision, rows[here], weights[here])
+    if gone := int((ids[~here] >= 0).sum()):
+        about += f" The memory at step {snapshot.step:,} lacks {gone:,} of the neighbours."
+    if origin:
+        for action in sorted(range(len(rows)), key=lambda one: one == listed):
+            found = here[action]
+            spokes, rings = shown.lit(origin, rows[action, found], weights[action, found], action_colour(action))
+            overlays += [spokes, rings] if action == listed else [rings | {"opacity": 0.45}]
+        overlays.append(pin(origin, "this state"))
     chart(
-        shown.figure([*overlays, pin(origin, "this state")], _around(shown, rows[here], origin) if close_up else None),
+        shown.figure(overlays, _around(shown, rows[here], origin) if close_up and origin else None),
         key="why-map",
         title="On the map",
-        help=about + (f". Not in the memory at step {snapshot.step:,}: {gone:,} of them." if gone else "."),
+        help=f"Rings are the neighbours, larger for more weight. {about}",
         height=340,
         view=f"{plane}/{close_up}",
     )
+
+
+def _origin(shown: MemoryMap, decision: Decision, rows: np.ndarray, weights: np.ndarray) -> tuple[list[float], str]:
+    """Where the state lies, and a sentence on that. A key from an earlier encoder has no place among today's."""
+    if shown.plane.kind != "keys" or decision.step >= shown.snapshot["step"]:
+        place = shown.plane.place(decision.observation, decision.reasons["key"], shown.snapshot["projection"])
+        return place.tolist(), "The diamond is the state."
+    if not len(rows):
+        return [], ""
+    centre = [float(np.average(side[rows], weights=weights)) for side in shown.places]
+    return centre, f"The diamond is their centre, since the keys have moved after step {decision.step:,}."
 
 
 def _around(shown: MemoryMap, rows: np.ndarray, origin: list[float]) -> Extent:

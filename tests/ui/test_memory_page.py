@@ -1,0 +1,247 @@
+import base64
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from streamlit import config
+
+import rlviz
+from rlviz.analysis.planes import Plane
+from rlviz.figures.memory import HEALTH
+from rlviz.store.folder import RunFolder
+from rlviz.training import inspector, launch
+from rlviz.training.stored import StoredAgent
+from rlviz.ui.chart import Click, Region
+from rlviz.ui.memory import answers, maps
+from rlviz.ui.memory.entries import as_frame
+from rlviz.ui.memory.focus import Focus
+from rlviz.ui.view import RunView
+
+WHY = "Why this action?"
+PIXELS = """
+import gymnasium as gym, numpy as np
+
+class Pixels(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 255, (8, 8, 3), np.uint8), gym.spaces.Discrete(2)
+    metadata = {"action_names": ("<b>hold</b>", "go")}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.integers(256, size=(8, 8, 3), dtype=np.uint8), {}
+
+    def step(self, action):
+        return self.reset()[0], float(action), True, False, {}
+"""
+
+
+@pytest.fixture(autouse=True)
+def answered_here(monkeypatch):
+    """Questions are answered in this process, and the page waits for them."""
+    stored = cache(lambda path: StoredAgent(RunFolder(path)))
+    monkeypatch.setattr(launch, "ask", lambda folder, question, **given: stored(folder.path).answer(question, given))
+    monkeypatch.setattr(answers, "PATIENCE", 120)
+
+
+@pytest.fixture
+def train(runs):
+    def trained(steps, env="CartPole-v1", **settings):
+        return rlviz.train("nec", env, steps, settings={"eval_episodes": 1} | settings, device="cpu", runs=runs)
+
+    return trained
+
+
+def unpacked(array):
+    values = np.frombuffer(base64.b64decode(array["bdata"]), array["dtype"])
+    return values.reshape([int(side) for side in array["shape"].split(",")]) if "shape" in array else values
+
+
+def traces(chart, meta):
+    return [trace for trace in chart["figure"]["data"] if trace.get("meta") == meta]
+
+
+def listed(app, key):
+    """A table's cells, with the ids of its rows as the index."""
+    sent = [json.loads(one.proto.json) for one in app.get("bidi_component")]
+    [data] = [one for one in sent if one.get("key") == key]
+    return pd.DataFrame({column["name"]: column["cells"] for column in data["columns"]}, data["ids"])
+
+
+def named(widgets, label):
+    [widget] = [one for one in widgets if one.label == label]
+    return widget
+
+
+def focus(app):
+    [found] = [one for one in app.session_state.to_dict().values() if isinstance(one, Focus)]
+    return found
+
+
+def test_the_grid_shows_the_agents_values_hits_and_greedy_actions(add_run, visit, charts):
+    run = add_run("nec")
+    shown = charts(visit("memory"))["map"]
+    q, cells = run.q_values([0, 0]), unpacked(shown["figure"]["data"][1]["z"])
+    assert cells[0, 0] == pytest.approx(q.max())
+    assert np.isnan(cells[0, 3])
+    assert traces(shown, "greedy")[0]["marker"]["angle"][0] == 90 * q.argmax()
+    hits = charts(visit("memory", colour="hits"))["map"]["figure"]["data"][1]["customdata"]
+    assert unpacked(hits).sum() == run.memory()["hits"].sum()
+
+
+def test_filters_reach_the_map_the_histograms_and_the_table(add_run, visit, charts, markup):
+    memory, app = add_run("nec").memory(), visit("memory")
+    named(app.multiselect, "Actions").select("down")
+    named(app.number_input, "Least hits").set_value(20).run()
+    wanted = memory.query("action == 2 and hits >= 20").sort_values(["hits", "id"], ascending=[False, True])
+    assert 0 < len(wanted) < (memory["action"] == 2).sum()
+    assert listed(app, "entries").index.tolist() == wanted["id"].tolist()
+    assert set(unpacked(traces(charts(app)["map"], "entries")[0]["customdata"])[:, 0]) == set(wanted["id"])
+    bars = [trace for trace in charts(app)["distributions"]["figure"]["data"] if trace["name"]]
+    assert [unpacked(trace["y"]).sum() for trace in bars] == [len(wanted)] * 4
+    assert "selected" not in markup(named(app.button, "Clear").click().run())
+
+
+def test_the_table_pages_through_a_sort_of_all_entries(add_run, visit):
+    memory, app = add_run("nec").memory(), visit("memory")
+    focus(app).sort_by("value")
+    named(app.button, "Next").click().run()
+    ranked = memory.sort_values(["value", "id"], ascending=[False, True])["id"].tolist()
+    assert listed(app, "entries").index.tolist() == ranked[50:100]
+
+
+def test_the_csv_holds_every_selected_row_and_no_formula(add_run):
+    run = add_run("nec")
+    snapshot = RunView(run.path).snapshot().tree
+    table = as_frame(snapshot, np.flatnonzero(snapshot["table"]["action"]), ("=1+1", "column"))
+    wanted = run.memory().query("action > 0").reset_index(drop=True)
+    pd.testing.assert_frame_equal(table[wanted.columns], wanted, check_dtype=False)
+    assert table.loc[0, ["observation: =1+1", "observation: column"]].tolist() == list(
+        run.entry(table["id"][0])["observation"]
+    )
+
+
+def test_clicks_take_stacked_entries_in_turn_and_a_lasso_takes_what_it_circles(add_run):
+    view = RunView(add_run("nec").path)
+    table = view.snapshot().tree["table"]
+    shown = maps.map_of(view.snapshot(), view.spaces, Plane("features"), "value")
+    at_start = table["id"][(table["feature 0"] == 0) & (table["feature 1"] == 0)]
+    picked = [None]
+    for _ in at_start:
+        picked.append(maps.clicked_entry(shown, Click(0.02, -0.03, 0.02, 0.02, ""), picked[-1]))
+    assert sorted(picked[1:]) == sorted(at_start)
+    assert maps.clicked_entry(shown, Click(-3, 0, 0.02, 0.02, ""), None) is None
+    lasso = maps.lassoed(shown, Region([-1, 9, 9, -1], [-0.5, -0.5, 0.5, 0.5], ""))
+    assert lasso.ids.tolist() == table["id"][table["feature 0"] == 0].tolist()
+
+
+def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit, charts, markup, monkeypatch):
+    monkeypatch.setattr(inspector, "HISTORY_ROWS", 25)
+    run = train(500, memory_capacity=50, consolidate_every=250, eval_every=250)
+    entry, app = run.entry(run.memory()["id"].max()), visit("memory")
+    app.number_input(key="entry id").set_value(entry["id"]).run()
+    assert f"episode {entry['episode']}, step {entry['step']}" in markup(app)
+    assert "pole angle" in markup(app)
+    rings = unpacked(traces(charts(app)["map"], "neighbours")[0]["customdata"])
+    assert listed(app, "entry-neighbours").index.tolist() == rings.tolist()
+    assert len(rings) == 16
+
+    gone = min(set(range(entry["id"])) - set(run.memory()["id"]))
+    for id, message in [(gone, f"Entry {gone} has been evicted"), (10**6, "There has been no entry 1000000")]:
+        focus(app).pick(id)
+        assert message in markup(app.run())
+
+    health = charts(visit("memory", view="Health"))["health"]
+    full = run.metrics().query("name == 'fullest' and value >= 1 or name == 'eviction_share' and value > 0")
+    assert health["title"] == f"The memory became full by step {full['step'].min()}"
+    assert len(health["figure"]["data"]) == len(HEALTH) + 2
+    assert all(len(unpacked(trace["y"])) for trace in health["figure"]["data"])
+
+    app = visit("memory", view="History")
+    assert charts(app)["past-map"]["title"] == "100 entries at step 500"
+    assert "an estimate from the 25 entries" in charts(app)["past-distributions"]["help"]
+    assert np.nansum(unpacked(charts(app)["ages"]["figure"]["data"][0]["z"])[:, -1]) == 100
+    first = RunView(run.path).history()[0].step
+    named(app.select_slider, "Step").set_value(first).run()
+    assert charts(app)["past-map"]["title"].endswith(f"at step {first}")
+
+
+def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train, visit, charts, markup):
+    run = train(300)
+    film, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
+    app.main.slider[0].set_value(3).run()
+    q, action = film["reasons"]["q"][3], film["actions"][3]
+    assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]).tolist() == q.tolist()
+    assert charts(app)["q"]["title"] == f"Chosen: push {['left', 'right'][action]}"
+    total, *parts = listed(app, "neighbours")["w × v"].astype(float)[:18]
+    assert [total, sum(parts)] == pytest.approx([q[action]] * 2, rel=1e-3)
+    rings = traces(charts(app)["why-map"], "neighbours")[-1]
+    assert unpacked(rings["customdata"]).tolist() == film["reasons"]["ids"][3, action].tolist()
+
+    named(app.toggle, "Edit the observation").set_value(True).run()
+    app.main.number_input[2].set_value(0.2).run()
+    edited = film["observations"][3].copy()
+    edited[2] = 0.2
+    bars, ticks = charts(app)["q"]["figure"]["data"]
+    assert unpacked(bars["x"]) == pytest.approx(run.q_values(edited))
+    assert unpacked(ticks["x"]) == pytest.approx(q)
+    for text, message in [("1, 2", "has 4 numbers, not 2"), ("1 2 3 x", "only numbers"), ("0 0 nan 0", "pole angle")]:
+        assert message in markup(app.text_input[0].set_value(text).run())
+    app.text_input[0].set_value("[0.5 0 0 0]").run()
+    assert [field.value for field in app.main.number_input] == [0.5, 0, 0, 0]
+
+
+def test_images_show_as_pictures_and_names_stay_text(train, tmp_path, visit, charts, markup):
+    (tmp_path / "pixels.py").write_text(PIXELS)
+    train(20, f"{tmp_path / 'pixels.py'}:Pixels", observation_budget=10)
+    app = visit("memory")
+    assert "50% of the entries kept no observation" in charts(app)["fill"]["help"]
+    for id in range(12):
+        focus(app).pick(id)
+        assert ("<img" in markup(app.run())) == (id < 10)
+        assert "<b>hold" not in markup(app)
+    app = visit("memory", view=WHY)
+    assert "pixels" in charts(named(app.toggle, "Edit the observation").set_value(True).run())
+
+
+def test_an_empty_memory_says_so_in_every_view(train, visit, charts, markup):
+    train(1, epsilon=0.0)
+    for view, key in [("Entries", "map"), ("History", "past-map")]:
+        shown = charts(visit("memory", view=view))[key]
+        assert not shown["figure"]["data"]
+        assert shown["empty"].startswith("The memory is empty")
+    assert "The memory is empty" in markup(visit("memory", view=WHY))
+    assert charts(visit("memory", view="Health"))["health"]["title"] == "The memory has room left"
+
+
+def test_interventions_wait_for_a_worker_and_forgetting_can_be_undone(add_run, visit, markup, runs):
+    run = add_run("nec")
+    before, app = run.memory(), visit("memory")
+    forget = f"Forget {(before['action'] == 0).sum()} entries"
+    named(app.multiselect, "Actions").select("up").run()
+    assert forget.lower() in markup(named(app.button, forget).click().run())
+    named(app.button, "Cancel").click().run()
+    assert not RunFolder(run.path).log.commands()
+
+    named(app.multiselect, "Actions").select("up").run()
+    named(app.button, forget).click().run()
+    named(app.toggle, "Freeze the encoder").set_value(True).run()
+    named(app.button, "Re-encode the keys").click().run()
+    run.resume()
+    assert run.changes()["name"].tolist() == ["forget", "frozen", "reencode"]
+    assert run.settings["frozen"] == ["encoder"]
+    assert run.memory()["id"].tolist() == before.query("action > 0")["id"].tolist()
+
+    named(app.run().button, "Undo in a fork").click().run()
+    pd.testing.assert_frame_equal(rlviz.open_run(runs / app.session_state["run"]).memory(), before)
+
+
+def test_a_read_only_page_looks_but_cannot_intervene(add_run, visit, monkeypatch):
+    add_run("nec")
+    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "192.0.2.1")
+    app = visit("memory")
+    app.number_input(key="entry id").set_value(0).run()
+    assert len(listed(app, "entry-neighbours"))
+    assert named(app.button, "Forget this entry").disabled
+    assert named(app.button, "Re-encode the keys").disabled
+    assert named(app.toggle, "Freeze the encoder").disabled
