@@ -125,7 +125,14 @@ CARTPOLE = CONTROL | {
     "epsilon_final": 0.15,
     "epsilon_steps": 3_000,
 }
-ACROBOT = CONTROL | {"standardize": False, "n_step": 5, "epsilon_steps": 4_000, "eval_every": 5_000}
+ACROBOT = CONTROL | {
+    "hidden": [128, 128],
+    "initial_q": -100.0,
+    "target_every": 128,
+    "epsilon_final": 0.02,
+    "epsilon_steps": 4_000,
+    "eval_every": 5_000,
+}
 MOUNTAINCAR = CONTROL | {
     "learning_rate": 2e-3,
     "gamma": 0.98,
