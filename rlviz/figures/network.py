@@ -75,10 +75,10 @@ def shares_figure(curves: Mapping[str, Curve], unit: str, marks: Sequence[Mark] 
     traces = []
     for index, (name, curve) in enumerate(curves.items()):
         if np.any(curve.values):
-            colour = SERIES[index % len(SERIES)]
+            colour, (steps, shares) = SERIES[index % len(SERIES)], curve.smoothed
             area = {"stackgroup": "all", "stackgaps": "interpolate", "groupnorm": "fraction"}
             style = {"fillcolor": faded(colour, 0.65), "hovertemplate": "%{y:.0%}"}
-            traces.append(line(name, *curve.smoothed, colour, 1, **area, **style))
+            traces.append(line(name, steps, shares, colour, 1, **area, **style))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"legend": {"traceorder": "normal"}}
     figure["layout"]["yaxis"] |= {"range": [0, 1], "tickformat": ".0%"}

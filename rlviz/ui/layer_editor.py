@@ -44,16 +44,20 @@ class Draft:
     def reset(self) -> None:
         self.rows, self.edited = {}, False
 
+    def add(self) -> None:
+        self.rows[uuid4().hex], self.edited = FRESH["dense"].model_dump(), True
+
     def set(self, id: str, name: str, value: Any) -> None:
         """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
-        row = self.rows.get(id, {}) | {name: value}
+        if id not in self.rows:  # One rerun can bring both a row's last edit and its removal.
+            return
+        row = self.rows[id] | {name: value}
         fresh = FRESH[row["type"]].model_dump()
         self.rows[id], self.edited = {name: row.get(name, default) for name, default in fresh.items()}, True
 
     def move_up(self, id: str) -> None:
-        order = list(self.rows)
-        order.insert(max(0, order.index(id) - 1), order.pop(order.index(id)))
-        self.rows, self.edited = {one: self.rows[one] for one in order}, True
+        places = {one: place - 1.5 * (one == id) for place, one in enumerate(self.rows)}
+        self.rows, self.edited = {one: self.rows[one] for one in sorted(places, key=places.__getitem__)}, True
 
     def remove(self, id: str) -> None:
         self.rows.pop(id, None)
@@ -90,7 +94,7 @@ def _editor(draft: Draft, recipe: Recipe) -> None:
         for index, id in enumerate(draft.rows):
             _row(draft, id, index, results[index] if index < len(results) else None)
     with footer:
-        st.button("Add a layer", icon=":material/add:", on_click=lambda: draft.set(uuid4().hex, "type", "dense"))
+        st.button("Add a layer", icon=":material/add:", on_click=draft.add)
         st.button("Reset", disabled=not draft.edited, on_click=draft.reset)
         total = (
             f"{sum(count for _, count in results):,} parameters, then" if len(results) == len(draft.rows) else "Then"

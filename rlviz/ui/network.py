@@ -52,15 +52,16 @@ def histograms(run: RunView, networks: Timeline) -> None:
 
 
 def dormant_units(run: RunView, networks: Timeline) -> None:
-    curves = {}
-    for name in networks[max(networks)]["dormant"]:
+    latest, curves = networks[max(networks)], {}
+    for name in latest["dormant"]:
         steps = [step for step, network in networks.items() if name in network["dormant"]]
         curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
     signal, figure = run.signals["dormant_share"], lines_figure(curves, "share of units", run.marks)
     figure["layout"]["showlegend"] = True
     figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
     empty = "Nothing yet from a watched activation or recurrent layer."
-    chart(figure, key="dormant", title=signal.title, help=signal.help, height=250, empty=empty)
+    height = min(max(190, 34 * len(latest["modules"]) + 13), 420)  # Level with the tree of modules beside it.
+    chart(figure, key="dormant", title=signal.title, help=signal.help, height=height, empty=empty)
 
 
 def clipping(run: RunView) -> None:
