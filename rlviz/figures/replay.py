@@ -1,6 +1,7 @@
 """DQN's replay: its priorities, how unevenly it draws, and whether its priorities still hold."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,10 @@ def shares_figure(probabilities: Mapping[str, np.ndarray]) -> Figure:
         shares, held = share_curve(chances)
         traces.append(line(name, shares, held, colour, hovertemplate="%{y:.1%}"))
     traces.append(line("uniform", shares, shares, GREY, 1, hovertemplate="%{y:.1%}"))
-    axes = {"xaxis": {"tickformat": "~%", "hoverformat": ".2~%", "dtick": 1}, "yaxis": {"tickformat": ".0%"}}
+    axes: dict[str, Any] = {
+        "xaxis": {"tickformat": "~%", "hoverformat": ".2~%", "dtick": 1},
+        "yaxis": {"tickformat": ".0%"},
+    }
     return figure(traces, "likeliest share of transitions", "share of draws", log_x=True, hovermode="x unified", **axes)
 
 

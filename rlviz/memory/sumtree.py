@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
-# Neither kernel allocates, so reference counting is off, which halves the time to compile them.
-kernel = njit(cache=True, _nrt=False, no_cfunc_wrapper=True)
+# Neither kernel allocates, so reference counting is off, which makes them quicker to compile.
+kernel = njit(cache=True, _nrt=False, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
 class SumTree:

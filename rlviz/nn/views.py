@@ -1,6 +1,6 @@
 """A small dense network run through NumPy views of its tensors, where no gradient is needed.
 
-At this size PyTorch spends ten times longer dispatching than computing. The views follow every update,
+At this size PyTorch spends far longer dispatching than computing. The views follow every update,
 because updates and loads write in place.
 """
 

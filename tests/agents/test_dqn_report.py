@@ -81,3 +81,12 @@ def test_a_rare_reward_is_drawn_often_and_heads_the_gallery():
     gallery = snapshot["gallery"]
     assert (gallery["before"][0, 0], gallery["reward"][0]) == (3, 1)
     assert len(set(zip(gallery["before"][:, 0], gallery["action"], strict=True))) == len(gallery["id"]) == 6
+
+
+def test_the_paper_preset_plays_atari_and_its_gallery_holds_single_frames():
+    pytest.importorskip("ale_py")
+    small = {"replay_capacity": 100, "warmup": 8, "batch_size": 2, "hidden": [8]}
+    trainer = Trainer(make_recipe("dqn", "ALE/Pong-v5", settings=small))
+    trainer.advance(12)
+    assert trainer.agent.learner.updates == 2
+    assert DQNReport(trainer.agent).snapshot()["gallery"]["after"].shape[1:] == (1, 84, 84)
