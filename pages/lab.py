@@ -16,13 +16,15 @@ from rlviz.ui.view import RunView
 def lab(run: RunView, *siblings: RunView) -> None:
     steering.toolbar(run)
     steering.progress(run)
-    with st.container():
-        steering.messages(run)
+    with st.container():  # A slot of its own, so that a message does not remount what follows.
+        steering.faults(run)
     curve, film = st.columns([2, 1])
     with curve:
         learning.return_chart(run, siblings)
     with film:
         player(run, height=290)
+    with st.container():
+        steering.notes(run)
     learning.signal_charts(run, siblings)
     learning.all_settings(run)
     learning.change_log(run)

@@ -73,7 +73,7 @@ def stacked_figure(rows: Sequence[tuple[Signal, Curve]], marks: Sequence[Mark] =
     for index, (signal, curve) in enumerate(rows):
         number = str(index + 1) if index else ""
         bottom, top = 1 - (index + 1) / len(rows), 1 - (index + 0.24) / len(rows)
-        strip = axis(signal.unit, log=signal.log) | {"domain": [max(0, bottom), top], "nticks": 4}
+        strip: dict[str, Any] = axis(signal.unit, log=signal.log) | {"domain": [max(0, bottom), top], "nticks": 4}
         strip["title"]["font"] = {"size": 10}
         layout[f"yaxis{number}"], layout["xaxis"]["anchor"] = strip, f"y{number}"
         title = {"text": f"<b>{escape(signal.title)}</b>", "hovertext": escape(signal.help), "showarrow": False}
@@ -84,7 +84,7 @@ def stacked_figure(rows: Sequence[tuple[Signal, Curve]], marks: Sequence[Mark] =
     return stack | {"layout": layout}
 
 
-def markers(marks: Sequence[Mark]) -> dict[str, list[dict[str, Any]]]:
+def markers(marks: Sequence[Mark]) -> dict[str, Any]:
     """Layout for the latest marks: a dotted line each, under a pin that says on hover what happened."""
     texts = defaultdict(list)
     for step, text in marks:

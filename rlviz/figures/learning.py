@@ -1,6 +1,7 @@
 """The Lab page's figures: how one run is learning, or a fork beside its control."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,11 @@ def learning_figure(
 ) -> Figure:
     """A signal of one run, or of several by name. The first is drawn last, so that it lies on top."""
     if len(curves) == 1:
-        return signal_figure(signal, *curves.values(), marks, smooth=smooth)
+        return signal_figure(signal, next(iter(curves.values())), marks, smooth=smooth)
     raw, lines = [], []
     for rank, (name, curve) in reversed(list(enumerate(curves.items()))):
         colour = SERIES[rank % len(SERIES)]
-        shared = {"legendgroup": str(rank), "legendrank": rank + 1, "uid": f"run{rank}"}
+        shared: dict[str, Any] = {"legendgroup": str(rank), "legendrank": rank + 1, "uid": f"run{rank}"}
         if len(curve):
             points = curve.smoothed if smooth else (curve.steps, curve.values)
             lines.append(line(name, *points, colour, showlegend=smooth, **shared))
@@ -34,12 +35,16 @@ def mark_best(figure: Figure, best: float) -> None:
     """Add a level line at the best return that the task allows."""
     best = float(np.float32(best))  # As the curves are sent, or the axis would zoom in on the rounding.
     rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": best, "y1": best, "layer": "below"}
-    label = {"text": "best possible", "textposition": "end", "yanchor": "bottom", "font": {"size": 10, "color": GREEN}}
-    figure["layout"]["shapes"].append(rule | {"line": {"color": GREEN, "width": 1, "dash": "dash"}, "label": label})
+    figure["layout"]["shapes"].append(rule | {"line": {"color": GREEN, "width": 1, "dash": "dash"}})
+    label = {"text": "best possible", "showarrow": False, "font": {"size": 10, "color": GREEN}}
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "y": best, "yanchor": "top"}
+    figure["layout"]["annotations"].append(label | place)
 
 
 def checkpoint_places(returns: Curve, steps: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Where checkpoints lie on the smoothed return."""
+    """Where checkpoints lie on the smoothed return. Until there is one, they have no place."""
+    if not len(returns.smoothed[0]):
+        return np.empty(0), np.empty(0)
     return np.array(steps, float), np.interp(steps, *returns.smoothed)
 
 

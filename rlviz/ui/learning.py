@@ -32,9 +32,9 @@ def siblings_of(run: RunView, listing: Listing) -> list[RunView]:
 
 
 def return_chart(run: RunView, siblings: Sequence[RunView]) -> None:
-    signal, returns = run.signals["return"], run.curve("return")
-    figure, forkable = _figure(run, siblings, "return"), len(returns.smoothed[0]) and not read_only()
-    steps, heights = checkpoint_places(returns, run.checkpoints()) if forkable else ((), ())
+    signal, figure = run.signals["return"], _figure(run, siblings, "return")
+    steps, heights = checkpoint_places(run.curve("return"), [] if read_only() else run.checkpoints())
+    forkable = len(steps) > 0
 
     def fork_there(click: Click) -> None:
         if (index := click.nearest(steps, heights, within=12)) is not None:
@@ -46,7 +46,7 @@ def return_chart(run: RunView, siblings: Sequence[RunView]) -> None:
         figure,
         key="return",
         title=signal.title,
-        help=f"{signal.help} {'Click a ◇ to fork from that checkpoint. ' * bool(forkable)}A ▼ marks a change.",
+        help=f"{signal.help} {'Click a ◇ to fork there. ' * forkable}A ▼ marks a change.",
         height=290,
         empty="Loading the agent…" if run.state.status == "starting" else "No episode has ended yet.",
         on_click=fork_there if forkable else None,

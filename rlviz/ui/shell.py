@@ -80,8 +80,7 @@ def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> 
     fitting = [name for name, state in listing.runs.items() if state.recipe.agent == agent]
     with st.container(horizontal=True):
         for name in fitting[:3]:
-            kind = "primary" if name == fitting[0] else "secondary"
-            st.button(f"Open {code(name)}", key=f"open/{name}", type=kind, on_click=sidebar.show_run, args=[name])
+            st.button(f"Open {code(name)}", key=f"open/{name}", type="primary", on_click=sidebar.show_run, args=[name])
         if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:"):
             start_another(agent)
 

@@ -57,8 +57,7 @@ def progress(run: RunView) -> None:
     )
 
 
-def messages(run: RunView) -> None:
-    """What went wrong, and what the user should know."""
+def faults(run: RunView) -> None:
     state = run.state
     if state.status == "failed":
         notice(state.error or "The run failed.", "error")
@@ -66,8 +65,12 @@ def messages(run: RunView) -> None:
             st.code(_output(run), language=None, wrap_lines=True)
     if state.status == "interrupted":
         notice("The worker died. Resuming goes on from the last whole checkpoint.", "warning")
-    if state.notes:
-        notice("\n".join(state.notes[-5:]))
+
+
+def notes(run: RunView) -> None:
+    """How the environment was adapted, and anything unusual that the run came through."""
+    if run.state.notes:
+        notice("\n".join(run.state.notes))
 
 
 def duration(seconds: float) -> str:

@@ -29,6 +29,13 @@ _EPISODES = Recent(most=4, budget=50e6)
 class RunView:
     """`state`, `changes`, `waiting` and the curves are as of the last `refresh`."""
 
+    state: RunState
+    changes: list[Change]
+    waiting: dict[str, Any]
+    """Changes that the worker has yet to make."""
+    controls: dict[str, Any]
+    """Pauses, stops and the like that it has yet to hear."""
+
     def __init__(self, path: Path) -> None:
         self.folder = RunFolder(path)
         self.name = self.folder.name
@@ -92,7 +99,7 @@ class RunView:
     def episode(self) -> Episode | None:
         """The latest greedy episode that was filmed."""
         film = _EPISODES.read(self.folder.episode_path)
-        return film and Episode(film.token, film.tree)
+        return Episode(film.token, film.tree) if film else None
 
     def ask(self, question: str, **arguments: Any) -> Any:
         """Ask the agent. For a run that is not live, the first answer takes some seconds."""
@@ -121,11 +128,7 @@ class RunView:
     def _start_over(self, state: RunState) -> None:
         self.state = state
         self.spaces = Spaces.from_json(state.spaces)
-        self.changes: list[Change] = []
-        self.waiting: dict[str, Any] = {}
-        """Changes that the worker has yet to make."""
-        self.controls: dict[str, Any] = {}
-        """Pauses, stops and the like that it has yet to hear."""
+        self.changes, self.waiting, self.controls = [], {}, {}
         self.episodes = 0
         self._curves: dict[str, Curve] = {}
         self._last_episode = self._last_metric = -1

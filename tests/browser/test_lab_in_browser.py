@@ -50,7 +50,7 @@ def test_start_watch_steer_zoom_and_reload(page, runs, until):
     [(step, name, _, new)] = until(lambda: run.changes().values.tolist())
     assert (name, new > 0.4) == ("write_rate", True)
     expect(slider).to_contain_text(f"{new} in force since step {step:,}")
-    expect(page.locator("[data-chart=return] .annotation")).to_have_count(1)
+    expect(page.locator("[data-chart=return] .annotation", has_text="▼")).to_have_count(1)
 
     area = page.locator("[data-chart=return] .nsewdrag")
     drag(page, place(area, 0.3, 0.3), place(area, 0.6, 0.8))
