@@ -81,6 +81,7 @@ def test_a_fault_in_the_environment_fails_the_run_with_its_step(tmp_path, trigge
     assert not RunFolder(run.path).state().error
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
 def test_a_loss_that_is_not_finite_fails_the_run_and_keeps_good_weights(tmp_path, agent):
     with pytest.raises(RlvizError, match=r"failed at step \d+.*(loss|gradient).* (nan|inf)"):

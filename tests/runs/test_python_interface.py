@@ -122,7 +122,7 @@ def test_a_mistake_on_a_run_is_named_and_leaves_it_alone(runs, agent, call, caus
         ({"settings": {"layers": [{"type": "conv", "filters": 4}]}}, r"Layer 1 \(conv\) needs an image"),
         ({"settings": {"memory_capacity": 10**9, "key_size": 4096}}, r"about 6\d,\d+\.\d GB .* Lower memory_capacity"),
         ({"agent": "dqn", "settings": {"replay_capacity": 10**10}}, "GB of memory .* Lower replay_capacity"),
-        ({"agent": "pg", "settings": {"hidden": [65_536] * 50}}, "GB of memory .* Lower hidden"),
+        ({"settings": {"batch_size": 65_536, "neighbours": 1_000, "hidden": [65_536]}}, "GB .* Lower batch_size"),
         ({"steps": 0}, "steps must be"),
         ({"seed": -1}, "seed must be"),
         ({"env_kwargs": {"colour": object()}}, "must be JSON"),
