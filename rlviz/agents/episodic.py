@@ -1,6 +1,7 @@
 """NEC's memory as the agent sees it: observations in, values out, and a record of where each entry came from."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +121,7 @@ class EpisodicMemory:
 
     def batches(self, items: np.ndarray) -> list[np.ndarray]:
         """Pieces of a long array of rows or handles, each small enough to encode and recall at once."""
-        width = max(np.prod(self.network.features.shape), self.dnd.actions * self.settings.neighbours)
+        width = max(prod(self.network.features.shape), self.dnd.actions * self.settings.neighbours)
         size = max(1, min(16_384, BATCH_NUMBERS // width))
         return [items[start : start + size] for start in range(0, len(items), size)]
 

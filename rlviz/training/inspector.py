@@ -44,7 +44,7 @@ class Inspector:
     def evaluate(self) -> None:
         settings, signals = self.trainer.settings, defaultdict(list)
         # Drawing costs far more than playing, so an episode is filmed only for a start and for an audience.
-        wanted = not self.folder.episode_path.exists() or (self._films.due and self.folder.is_watched())
+        wanted = not self.folder.episode_path.exists() or self._audience()
         with self.recorder.busy("evaluating"):
             for number in range(settings.eval_episodes):
                 rollout = self._play(number, filmed=number == 0 and wanted and self.recorder.full)
@@ -53,8 +53,10 @@ class Inspector:
                     signals[name].append(value)
             self.recorder.add({name: fmean(values) for name, values in signals.items()})
 
-    def film_the_end(self) -> None:
-        if self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step:
+    def film(self, *, unwatched_too: bool = False) -> None:
+        """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
+        stale = self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step
+        if stale and (unwatched_too or self._audience()):
             with self.recorder.busy("evaluating"):
                 self._play(0, filmed=True)
 
@@ -83,6 +85,9 @@ class Inspector:
         if "_env" in vars(self):
             self._env.close()
 
+    def _audience(self) -> bool:
+        return self._films.due and self.folder.is_watched()
+
     def _play(self, number: int, *, filmed: bool) -> Rollout:
         env, policy = self._env, self.trainer.agent.policy()
         limit = env.spaces.time_limit or ENDLESS_LIMIT
@@ -98,7 +103,7 @@ class Inspector:
 
 def take_snapshot(report: Report, network: NetworkReport, projection: Tree | None) -> Tree:
     """The report's snapshot with the network's. "points", a row for each in the table, become its "x" and "y"."""
-    snapshot = report.snapshot() | {"step": network.agent.context.step, "network": network.snapshot()}
+    snapshot: Tree = report.snapshot() | {"step": network.agent.context.step, "network": network.snapshot()}
     if "table" in snapshot:
         snapshot["rows"] = len(snapshot["table"]["id"])
     if "points" in snapshot:

@@ -36,8 +36,7 @@ class Worker:
                 pass
             finished = self.trainer.step >= self.target
             self.checkpoint()
-            if finished:
-                self.inspector.film_the_end()
+            self.inspector.film(unwatched_too=finished)
             self.inspector.look(self.changes, last=True)
             return "finished" if finished else "stopped"
         finally:
@@ -64,6 +63,8 @@ class Worker:
             if steps := min(self.pace.allowed(step), self._steps_to_next_event()):
                 self._advance(steps)
             self.inspector.look(self.changes)
+            if self.pace.paused(step):
+                self.inspector.film()
             if self._safety.due:
                 self.checkpoint()
         if not steps:
