@@ -142,7 +142,12 @@ PAPER = {
 PRESETS = {
     "maze": Preset({"consolidate_every": 250, "eval_every": 500, "eval_episodes": 1}, "rlviz/Maze-v0", 10_000),
     "chain": Preset({"consolidate_every": 100, "eval_every": 100, "eval_episodes": 1}, "rlviz/Chain-v0", 3_000),
+    # NEC sees one observation at a time, so here it is the control that stays at chance.
+    "cue": Preset({"eval_episodes": 20}, "rlviz/Cue-v0", 5_000),
     "cartpole": Preset({}, "CartPole-v1", 10_000),
+    "acrobot": Preset({}, "Acrobot-v1", 20_000),
+    "taxi": Preset({}, "Taxi-v4", 50_000),
+    "mountaincar": Preset({}, "MountainCar-v0", 60_000),
     "paper": Preset(PAPER, "ALE/*", 2_500_000),
 }
 
