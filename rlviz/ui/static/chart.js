@@ -104,9 +104,13 @@ class Chart {
     this.pressed = true;
     this.selecting = ["lasso", "select"].includes(this.plot._fullLayout?.dragmode);
     const released = new AbortController();
+    // A lasso may well end where it began, so the whole path decides whether this is a click.
+    let still = true;
+    const follow = ({ clientX, clientY }) => (still &&= Math.hypot(clientX - down.clientX, clientY - down.clientY) < 5);
+    addEventListener("pointermove", follow, { capture: true, signal: released.signal });
     const release = (up) => {
       released.abort();
-      const still = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 5;
+      follow(up);
       if (still) this.selecting = false;
       if (still && this.data.clicks && down.target.matches(".nsewdrag")) this.click(down);
       // Plotly ends its gesture a moment after the mouseup that follows.
