@@ -104,7 +104,9 @@ def fork(
 ) -> None:
     """Make a stopped copy of a run as it was at a checkpoint, with changed settings."""
     child = forks.fork(find_run(run), name, at, parse_pairs(sets or ()))
-    console.print(f"Forked at step {child.state().step:,} into {child.path}. Train it with `rlviz resume`.")
+    console.print(
+        f"Forked at step {child.state().step:,} into {child.path}. Train it with `rlviz resume RUN --steps TOTAL`."
+    )
 
 
 @app.command()

@@ -136,7 +136,8 @@ class Run:
 
     def resume(self, steps: int | None = None) -> "Run":
         """Train until `steps` in total, by default the last target. A paused run goes on in its own worker."""
-        if self.status == "paused":
+        pausing = any(command.name == "pause" for command in self._folder.log.commands())
+        if self.status == "paused" or (pausing and self._folder.state().live):
             self._folder.log.send({"continue": None if steps is None else whole("steps", steps, low=self.step)})
             while self._folder.state().live:
                 time.sleep(0.05)

@@ -50,6 +50,7 @@ class Entries(nn.Module):
         self.ledger = Ledger(actions, capacity)
         self.reindex()
 
+    @torch.inference_mode(False)  # An index that is first asked for in that mode is changed outside it.
     def reindex(self) -> None:
         """Start from a new index: quicker after many keys have moved, and needed after any change from outside."""
         keys, values, shape = self.keys.detach(), self.values.detach()[:, 0], (self.actions, self.capacity)

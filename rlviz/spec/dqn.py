@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from rlviz.spec.kind import AgentKind, Preset
+from rlviz.spec.kind import ATARI, AgentKind, Preset
 from rlviz.spec.settings import MOST_STEPS, About, Auto, ValueSettings, ramp
 from rlviz.spec.signals import ACTION_VALUES, Signal
 
@@ -190,7 +190,7 @@ PRESETS = {
     "acrobot": Preset(ACROBOT, "Acrobot-v1", 100_000),
     "mountaincar": Preset(MOUNTAINCAR, "MountainCar-v0", 120_000),
     "lunarlander": Preset(LUNARLANDER, "LunarLander-v3", 100_000),
-    "paper": Preset(PAPER, "ALE/*", 50_000_000),
+    "paper": Preset(PAPER, ATARI, 50_000_000),
 }
 
 DQN = AgentKind("Prioritized DQN", DQNSettings, SIGNALS, PRESETS)

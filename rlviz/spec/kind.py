@@ -9,14 +9,20 @@ from rlviz.errors import unknown
 from rlviz.spec.settings import Settings
 from rlviz.spec.signals import COMMON, Signal
 
+ATARI = "ALE/* *NoFrameskip-v*"
+
 
 @dataclass(frozen=True)
 class Preset:
     settings: Mapping[str, Any] = field(default_factory=dict)
     env: str = ""
-    """A pattern for the environment ids that get this preset when the user names none."""
+    """Patterns, with spaces between, for the environment ids that get this preset when the user names none."""
     steps: int = 50_000
     """How long a run trains when the user does not say."""
+
+    def applies_to(self, env_id: str) -> bool:
+        """An id with no version counts too."""
+        return any(fnmatchcase(env_id, one) or env_id == one.rpartition("-v")[0] for one in self.env.split())
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,9 @@ class AgentKind:
 
     def preset_for(self, env: str) -> str:
         """The name of the shipped preset for an environment, or "default"."""
-        return next((name for name, preset in self.own_presets.items() if fnmatchcase(env, preset.env)), "default")
+        source, _, env_id = env.rpartition(":")
+        fitting = (name for name, preset in self.own_presets.items() if preset.applies_to(env_id))
+        return "default" if source.endswith(".py") else next(fitting, "default")
 
     def preset(self, name: str) -> Preset:
         if name not in self.presets:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from rlviz.spec.kind import AgentKind, Preset
+from rlviz.spec.kind import ATARI, AgentKind, Preset
 from rlviz.spec.settings import MOST_STEPS, About, Auto, ValueSettings
 from rlviz.spec.signals import ACTION_VALUES, Signal
 
@@ -148,7 +148,7 @@ PRESETS = {
     "acrobot": Preset({}, "Acrobot-v1", 20_000),
     "taxi": Preset({}, "Taxi-v4", 50_000),
     "mountaincar": Preset({}, "MountainCar-v0", 60_000),
-    "paper": Preset(PAPER, "ALE/*", 2_500_000),
+    "paper": Preset(PAPER, ATARI, 2_500_000),
 }
 
 NEC = AgentKind("Neural Episodic Control", NECSettings, SIGNALS, PRESETS)

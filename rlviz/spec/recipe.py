@@ -1,10 +1,11 @@
 """What a user asks for when starting a run, checked and with the preset folded in."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from rlviz.errors import RlvizError, unknown
 from rlviz.spec import DEVICES, agent_kind
@@ -38,11 +39,11 @@ def make_recipe(
         raise RlvizError(f"The environment must be an id, module:Id or file.py:Name, not {env!r}.")
     env = env.strip()
     preset = preset or kind.preset_for(env)
+    for name, given in [("settings", settings), ("env_kwargs", env_kwargs)]:
+        if not isinstance(given, Mapping | None):
+            raise RlvizError(f"{name} must be a dict, not {given!r}.")
     resolved = kind.settings.parse({**kind.preset(preset).settings, **(settings or {})})
-    try:
-        arguments = json.loads(json.dumps(dict(env_kwargs or {})))
-    except (TypeError, ValueError) as error:
-        raise RlvizError(f"Environment arguments are stored with the run, so they must be JSON: {error}.") from None
+    arguments = _as_json(env_kwargs or {})
     return Recipe(agent, env, arguments, whole("seed", seed, 0, 2**63 - 1), preset, resolved.model_dump())
 
 
@@ -58,3 +59,15 @@ def check_device(device: str) -> str:
     if device not in DEVICES:
         raise unknown("device", device, DEVICES)
     return device
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return _as_json(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, str | int | float | None):
+        return value
+    raise RlvizError(f"Environment arguments are stored with the run, so they must be JSON. {value!r} is not.")

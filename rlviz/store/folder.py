@@ -55,6 +55,8 @@ class RunState:
     """The pid and the start time of a worker that has a process to itself."""
     pending: dict[str, float] = field(default_factory=dict)
     """The means of the signals since their last rows, which belong at `step`."""
+    evaluation_due: bool = False
+    """Whether a stop had cut an evaluation short at the checkpoint that the run was last rewound to."""
     error: str = ""
     notes: list[str] = field(default_factory=list)
     parent: dict[str, Any] | None = None
@@ -138,8 +140,8 @@ class RunFolder:
 
     def rewind(self, to: Loaded) -> None:
         """Forget all that happened after a checkpoint, except that its changes are due again."""
-        trainer = to.tree["trainer"]
-        facts = {"step": to.file.step, "seconds": to.tree["seconds"], "settings": trainer["settings"], "pending": {}}
+        facts = {name: to.tree[name] for name in ("seconds", "evaluation_due")}
+        facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:

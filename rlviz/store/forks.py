@@ -32,7 +32,9 @@ def fork(
         check_name(root, name)
     start = parent.load_checkpoint(None if at is None else whole("at", at, low=0))
     before = start.tree["trainer"]["settings"]
-    after = checked_changes(state, before, settings or {})
+    # A fork that has not been resumed has changes that no checkpoint holds yet.
+    current = state.settings if at is None and not control and state.step == start.file.step else before
+    after = current | checked_changes(state, current, settings or {})
     if start.damaged:
         warnings.warn(start.warning, stacklevel=3)
     with staged(root) as child:
@@ -53,7 +55,7 @@ def fork(
                 child.log.settle(None, Change(start.file.step, setting, before[setting], value))
         origin = {"name": parent.name, "step": start.file.step}
         fresh = {"status": "stopped", "error": "", "activity": "", "speed": 0, "speed_limit": 0, "worker": None}
-        child.log.update(fresh | {"created": time.time(), "parent": origin, "settings": before | after})
+        child.log.update(fresh | {"created": time.time(), "parent": origin, "settings": after})
         return publish(child, name, f"{parent.name}-{'control' if control else 'fork'}")
 
 

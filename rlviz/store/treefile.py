@@ -33,6 +33,7 @@ def write_tree(path: Path, tree: Tree, *, durable: bool = False) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         save_file(arrays, partial, header)
+        partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes a file that only its owner can read.
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())

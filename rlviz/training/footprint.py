@@ -11,6 +11,7 @@ from rlviz.errors import RlvizError
 from rlviz.memory.observations import GROWTH
 from rlviz.spec.layers import Conv, Dense, default_layers, input_shape, output_shapes
 from rlviz.spec.nec import NECSettings
+from rlviz.spec.pg import PGSettings
 from rlviz.spec.settings import Settings, ValueSettings
 
 FLOAT = 4
@@ -19,6 +20,7 @@ ROW_BYTES = 150
 WEIGHT_COPIES = 8
 """The weights, a target network, two copies of the gradient, two moments, the step and a checkpoint's copy."""
 CHECKPOINT_COPY = 2
+GATES = 4
 
 
 class Part(NamedTuple):
@@ -44,15 +46,27 @@ def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
         for layer, given in zip(layers, shapes, strict=False)
         if isinstance(layer, Conv | Dense)
     )
-    parts = [Part(WEIGHT_COPIES * FLOAT * weights, "hidden or layers", on_device=True)]
-    if not isinstance(settings, ValueSettings):
-        return parts
+    activations, width, wide = sum(map(prod, shapes)), prod(shapes[-1]), "hidden or layers"
+    if isinstance(settings, PGSettings):
+        steps = settings.longest_batch(imitating=False) + settings.num_envs
+        if settings.recurrent != "none":
+            size, wide = settings.recurrent_size, "hidden, layers or recurrent_size"
+            weights += GATES * size * (width + size)
+            activations += (width + GATES * size) * (settings.window if settings.gradients == "last_step" else 1)
+        batch = Part(steps * (2 * FLOAT * activations + spaces.nbytes), "steps_per_update or window", on_device=True)
+        return [Part(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide, on_device=True), batch]
+    assert isinstance(settings, ValueSettings)
+    network = Part(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide, on_device=True)
+    return [network, *_experience(settings, spaces, prod(shape), activations)]
 
+
+def _experience(settings: ValueSettings, spaces: Spaces, inputs: int, activations: int) -> list[Part]:
+    """The replay, NEC's memory, the observations behind both, and a batch of them."""
     batch, observations, remedy = settings.batch_size, settings.replay_capacity, "replay_capacity"
-    parts.append(Part(CHECKPOINT_COPY * settings.replay_capacity * (ROW_BYTES + spaces.actions), remedy))
+    parts = [Part(CHECKPOINT_COPY * settings.replay_capacity * (ROW_BYTES + spaces.actions), remedy)]
     if isinstance(settings, NECSettings):
         entries = spaces.actions * settings.memory_capacity
-        key_bytes = FLOAT * settings.key_size_for(prod(shape))
+        key_bytes = FLOAT * settings.key_size_for(inputs)
         parts.append(Part(CHECKPOINT_COPY * entries * key_bytes, "memory_capacity or key_size", on_device=True))
         parts.append(Part(CHECKPOINT_COPY * entries * ROW_BYTES, "memory_capacity"))
         if settings.learn_from == "entries":
@@ -63,7 +77,7 @@ def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
         observations = min(observations, prod(len(levels or ()) for levels in spaces.levels))
     parts.append(Part(CHECKPOINT_COPY * GROWTH * observations * (spaces.nbytes / spaces.frames + ROW_BYTES), remedy))
     # Each layer's output is kept for the backward pass, and gets a gradient.
-    return [*parts, Part(2 * FLOAT * batch * sum(map(prod, shapes)), "batch_size", on_device=True)]
+    return [*parts, Part(2 * FLOAT * batch * activations, "batch_size", on_device=True)]
 
 
 def _check(parts: list[Part], available: int, where: str) -> None:

@@ -31,7 +31,7 @@ class Inspector:
         self._between_steps = between_steps
         self._live = Allowance(interval=0.5, share=0.25)
         self._past = Allowance(interval=0.1, share=0.03)
-        self._films = Allowance(interval=2.0, share=0.15)
+        self._films = Allowance(interval=2.0, share=0.25)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
         self._filmed: int | None = None

@@ -18,7 +18,7 @@ import psutil
 from rlviz.envs import resolve
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, check_device, whole
-from rlviz.store.folder import RunFolder
+from rlviz.store.folder import RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.treefile import PARTIAL
@@ -41,11 +41,10 @@ def create(
     check_device(device)
     if name is not None:
         check_name(root, name)
-    from rlviz.training.trainer import Trainer
     from rlviz.training.worker import save_checkpoint
 
     recipe = replace(recipe, env=resolve(recipe.env))
-    trainer = Trainer(recipe, device)
+    trainer = _build(recipe, device)
     prepare(trainer)
     spaces = trainer.envs.spaces
     facts = {
@@ -82,7 +81,7 @@ def work(
     A signal that stopped it is raised again afterwards, so Ctrl-C still ends the program around it.
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
-    folder.state()
+    before = folder.state()
     with folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
@@ -92,7 +91,7 @@ def work(
         process = psutil.Process()
         worker = {"pid": process.pid, "started": process.create_time()} if own_process else None
         facts = {"status": "starting", "activity": "loading", "error": "", "target": target, "worker": worker}
-        with Stopper(folder, may_exit=own_process) as stopper, _ending(folder) as end:
+        with Stopper(folder, may_exit=own_process) as stopper, _ending(folder, before) as end:
             folder.log.update(facts | {"updated": time.time()})
             claimed()
             end["status"] = _train(folder, trainer, device, stopper, progress)
@@ -110,15 +109,22 @@ def _train(
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
         try:
             return Worker(folder, trainer, stopper, progress).run()
-        except (RlvizError, OSError, MemoryError) as error:
+        except (RlvizError, OSError, MemoryError, RuntimeError) as error:
             raise RlvizError(f"The run {folder.name!r} failed at step {trainer.step:,}. {_cause(error)}") from error
 
 
-def _restored(folder: RunFolder, device: str) -> "Trainer":
+def _build(recipe: Recipe, device: str) -> "Trainer":
     from rlviz.training.trainer import Trainer
 
+    try:
+        return Trainer(recipe, device)
+    except (MemoryError, RuntimeError) as error:  # PyTorch runs out of memory with a RuntimeError.
+        raise RlvizError(f"Cannot build the agent. {_cause(error)}") from error
+
+
+def _restored(folder: RunFolder, device: str) -> "Trainer":
     start = folder.load_checkpoint()
-    trainer = Trainer(folder.state().recipe, device)
+    trainer = _build(folder.state().recipe, device)
     exact = trainer.load(start.tree["trainer"])
     for file in start.damaged:
         file.path.replace(file.path.with_suffix(".damaged"))
@@ -137,7 +143,7 @@ def _restored(folder: RunFolder, device: str) -> "Trainer":
 
 
 @contextmanager
-def _ending(folder: RunFolder) -> Iterator[dict[str, Any]]:
+def _ending(folder: RunFolder, before: RunState) -> Iterator[dict[str, Any]]:
     """Facts that are written however the work ends."""
     end = {"status": "failed", "activity": "", "worker": None}
     try:
@@ -147,6 +153,8 @@ def _ending(folder: RunFolder) -> Iterator[dict[str, Any]]:
         folder.note(HUNG)
     except BaseException as error:
         end["error"] = _cause(error)
+        if before.status in ("finished", "stopped") and folder.log.facts()["epoch"] == before.epoch:
+            end |= {"status": before.status, "target": before.target}  # It could not be taken up, so it is as it was.
         with suppress(OSError), folder.output_path.open("a", encoding="utf-8") as output:
             traceback.print_exc(file=output)
         raise

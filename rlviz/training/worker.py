@@ -16,39 +16,47 @@ from rlviz.training.trainer import Trainer
 MOST_CHECKPOINTS = 100
 
 
+class _StoppedWhilePlayingError(Exception):
+    """A stop cuts an evaluation short. The resumed run plays it again, so its log is that of an unbroken run."""
+
+
 class Worker:
     def __init__(self, folder: RunFolder, trainer: Trainer, stopper: Stopper, progress: Callable[[int], None]) -> None:
         state = folder.state()
         self.folder, self.trainer, self.stopper, self.progress = folder, trainer, stopper, progress
         self.target = state.target
         self.recorder = Recorder(folder.log, trainer, state.seconds)
-        self.inspector = Inspector(folder, self.recorder, between_steps=self._attend)
+        self.inspector = Inspector(folder, self.recorder, between_steps=self._attend_while_playing)
         self.pace = Pace()
         self.changes = len(folder.log.changes())
         self._waiting: list[Command] = []
+        self._evaluation_due = state.evaluation_due
         self._attention = Allowance(interval=0.1, share=0.5)
         self._safety = Allowance(interval=45.0, share=0.05, wait_first=True)
 
     def run(self) -> str:
         """Train until the target or a stop, and return the status that the run ends in."""
         try:
-            while self._turn():
-                pass
-            finished = self.trainer.step >= self.target
+            with suppress(_StoppedWhilePlayingError):
+                while self._turn():
+                    pass
+            finished = self.trainer.step >= self.target and not self._evaluation_due
             self.checkpoint()
-            self.inspector.film(unwatched_too=finished)
+            self.stopper.requested = self.stopper.signal is not None  # Only a signal cannot wait for a last film.
+            with suppress(_StoppedWhilePlayingError):
+                self.inspector.film(unwatched_too=finished)
             self.inspector.look(self.changes, last=True)
             return "finished" if finished else "stopped"
         finally:
             with suppress(RlvizError):  # Whatever ended the run matters more.
-                self.recorder.flush()
+                self.recorder.flush(activity="")
             self.inspector.close()
 
     def checkpoint(self) -> None:
         if self.folder.checkpoints.files()[-1][:2] == (self.trainer.step, self.changes):
             return
         with self._safety.spending(), self.recorder.busy("taking a checkpoint"):
-            save_checkpoint(self.folder, self.trainer, self.recorder.seconds)
+            save_checkpoint(self.folder, self.trainer, self.recorder.seconds, evaluation_due=self._evaluation_due)
             undo_points = {change.step for change in self.folder.log.changes() if change.name == "forget"}
             self.folder.checkpoints.thin(MOST_CHECKPOINTS, self.trainer.settings.checkpoint_budget * 1e6, undo_points)
 
@@ -56,6 +64,7 @@ class Worker:
         """See to commands, then take one burst of steps or a short rest. Returns whether to go on."""
         started, step = time.monotonic(), self.trainer.step
         with self.trainer.context.meter.timing("recording"):
+            self._evaluate_if_due()
             self._attend(now=step >= self.target)
             self._make_changes()
             if self.stopper.requested or step >= self.target:
@@ -79,10 +88,20 @@ class Worker:
         episodes = self.trainer.advance(steps)
         self.pace.took(context.step - first, time.monotonic() - started)
         self.recorder.steps_taken(episodes)
-        if context.due(self.trainer.settings.eval_every):
-            self.inspector.evaluate()
+        self._evaluation_due = bool(context.due(self.trainer.settings.eval_every))
+        self._evaluate_if_due()
         if context.due(self.trainer.settings.checkpoint_every):
             self.checkpoint()
+
+    def _evaluate_if_due(self) -> None:
+        if self._evaluation_due:
+            self.inspector.evaluate()
+            self._evaluation_due = False
+
+    def _attend_while_playing(self) -> None:
+        self._attend()
+        if self.stopper.requested:
+            raise _StoppedWhilePlayingError
 
     def _steps_to_next_event(self) -> int:
         step, settings = self.trainer.step, self.trainer.settings
@@ -123,6 +142,11 @@ class Worker:
 
     def _make_change(self, command: Command) -> None:
         name, before = command.name, self.trainer.settings.model_dump()
+        if name in before and command.at is None:
+            # A user's new value outranks older ones that a rewind made due again, such as the one that broke the run.
+            for older in [one for one in self._waiting if one.name == name]:
+                self._waiting.remove(older)
+                self.folder.log.settle(older.id)
         if name in before and before[name] == command.value:
             return self.folder.log.settle(command.id)
         if name == "forget":
@@ -138,9 +162,9 @@ class Worker:
         return self.folder.log.settle(command.id, change, {"settings": self.trainer.settings.model_dump()})
 
 
-def save_checkpoint(folder: RunFolder, trainer: Trainer, seconds: float) -> None:
+def save_checkpoint(folder: RunFolder, trainer: Trainer, seconds: float, *, evaluation_due: bool = False) -> None:
     """The log must be up to date, since the checkpoint notes how much of it is accounted for."""
     marks = folder.log.marks()
     folder.log.sync()
-    tree = {"trainer": trainer.state(), "marks": marks, "seconds": seconds}
+    tree = {"trainer": trainer.state(), "marks": marks, "seconds": seconds, "evaluation_due": evaluation_due}
     folder.checkpoints.put(trainer.step, max(0, marks["changes"]), tree, durable=True)

@@ -59,7 +59,7 @@ def progress(run: RunView) -> None:
 
 def faults(run: RunView) -> None:
     state = run.state
-    if state.status == "failed":
+    if state.status == "failed" or state.error:
         notice(state.error or "The run failed.", "error")
         with st.expander("The worker's output"):
             st.code(_output(run), language=None, wrap_lines=True)

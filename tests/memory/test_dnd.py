@@ -110,6 +110,14 @@ def test_an_optimiser_moves_the_neighbours_rows_alone_and_the_search_follows(dev
     assert dnd.lookup(column(-7)).ids[0, 0, 0] == 3
 
 
+def test_a_lookup_in_inference_mode_leaves_it_writable(device):
+    dnd = DND(1, 1, device=device)
+    with torch.inference_mode():
+        dnd.lookup(column(0))
+    dnd.write(0, column(1), torch.tensor([3.0]))
+    assert dnd.lookup(column(0)).q.item() == 3
+
+
 def test_a_state_dict_or_a_copy_holds_the_same_q_and_next_eviction(device):
     dnd = DND(2, 1, capacity=3, neighbours=1, device=device)
     dnd.write(1, column(0, 1, 2), torch.tensor([3.0, 4, 5]), tags=[5, 6, 7])

@@ -56,6 +56,38 @@ def test_changes_past_the_last_checkpoint_are_made_again_at_their_steps(tmp_path
     assert_same_run(crashed.resume(400), whole.resume(400))
 
 
+def test_a_new_value_outranks_the_change_that_broke_the_run(tmp_path):
+    run = clean(tmp_path, 230)
+    run.set(learning_rate=10, gamma=0.5)
+    run.resume(240)
+    for file in RunFolder(run.path).checkpoints.files()[-2:]:
+        file.path.unlink()
+    run.set(learning_rate=0.1)
+    assert run.resume(300).changes()[["step", "new"]].to_numpy().tolist() == [[200, 0.1], [230, 0.5]]
+
+
+def test_a_stop_cuts_an_evaluation_short_and_the_resumed_run_plays_it(tmp_path, trigger):
+    # Only the evaluation's environment gets as far as 300 steps.
+    arguments = {"fault": int(signal.SIGINT), "at": 300, "trigger": str(trigger)}
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, "pg", 200, settings={"eval_episodes": 20}, env_kwargs=arguments, name="cut")
+    run = rlviz.open_run(tmp_path / "cut")
+    assert (run.status, run.step, "eval_return" in set(run.metrics()["name"])) == ("stopped", 100, False)
+    trigger.unlink()
+    assert_same_run(run.resume(), train(tmp_path, "pg", 200, settings={"eval_episodes": 20}))
+
+
+def test_a_run_that_cannot_be_taken_up_stays_as_it_was(tmp_path):
+    source = tmp_path / "mine.py"
+    source.write_text("from toy_envs import Walk\n")
+    run = train(tmp_path, "pg", 10, f"{source}:Walk")
+    source.unlink()
+    with pytest.raises(RlvizError, match=r"mine\.py"):
+        run.resume(500)
+    state = RunFolder(run.path).state()
+    assert (state.status, state.target, "mine.py" in state.error) == ("finished", 10, True)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_takes_a_checkpoint_and_stops(tmp_path, trigger, number):
     run = faulty(tmp_path, trigger, int(number), at=130)

@@ -15,6 +15,7 @@ from rlviz import RlvizError
 from rlviz.spec import AGENTS
 
 SOMEWHERE = [0.3, -0.2]
+LONG_WINDOWS = {"recurrent": "lstm", "gradients": "last_step", "window": 1_000, "steps_per_update": 10**6}
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +124,9 @@ def test_a_mistake_on_a_run_is_named_and_leaves_it_alone(runs, agent, call, caus
         ({"settings": {"memory_capacity": 10**9, "key_size": 4096}}, r"about 6\d,\d+\.\d GB .* Lower memory_capacity"),
         ({"agent": "dqn", "settings": {"replay_capacity": 10**10}}, "GB of memory .* Lower replay_capacity"),
         ({"settings": {"batch_size": 65_536, "neighbours": 1_000, "hidden": [65_536]}}, "GB .* Lower batch_size"),
+        ({"agent": "pg", "settings": LONG_WINDOWS}, "GB .* Lower steps_per_update or window"),
+        ({"settings": ["gamma"]}, "settings must be a dict"),
+        ({"env_kwargs": {"map": {1: 2}}}, "must be JSON"),
         ({"steps": 0}, "steps must be"),
         ({"seed": -1}, "seed must be"),
         ({"env_kwargs": {"colour": object()}}, "must be JSON"),
@@ -141,6 +145,17 @@ def test_a_mistake_in_starting_leaves_no_run(tmp_path, options, cause):
     with pytest.raises(RlvizError, match=cause):
         rlviz.train(**{"agent": "nec", "env": "CartPole-v1", "steps": 10, "runs": tmp_path} | options)
     assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
+
+
+def test_numpy_numbers_are_numbers(tmp_path):
+    options = {"settings": {"neighbours": np.int64(3)}, "env_kwargs": {"length": np.int64(1)}, "seed": np.int32(1)}
+    run = train(tmp_path, steps=np.int64(5), env="rlviz/Chain-v0", **options)
+    assert (len(run.episodes()), run.settings["neighbours"]) == (5, 3)
+
+
+def test_whoever_can_read_the_log_can_read_the_rest(runs):
+    path = runs["nec"].path
+    assert {file.stat().st_mode for file in path.rglob("*.safetensors")} == {(path / "run.db").stat().st_mode}
 
 
 def test_an_empty_memory_says_so(tmp_path):

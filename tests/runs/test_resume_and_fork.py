@@ -83,7 +83,9 @@ def test_a_control_makes_the_later_changes_and_a_plain_fork_does_not(steered):
 
 
 def test_a_fork_answers_with_its_own_settings_at_once(steered):
-    assert (steered.fork("wider", settings={"neighbours": 7}).explain([0, 0])["id"] >= 0).sum() == 2 * 7
+    wider = steered.fork("wider", settings={"neighbours": 7})
+    for run in (wider, wider.fork("its fork")):
+        assert (run.explain([0, 0])["id"] >= 0).sum() == 2 * 7
 
 
 def test_forgetting_can_be_undone_by_a_fork(tmp_path):
