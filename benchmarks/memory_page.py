@@ -23,9 +23,9 @@ from rlviz.training import launch, lifecycle
 from rlviz.training.trainer import Trainer
 from tests.browser.conftest import serving, wait_until
 
-ENV, REPEATS, STEPS_PER_SECOND = "CartPole-v1", 9, 100
+ENV, REPEATS, STEPS_PER_SECOND = "CartPole-v1", 5, 100
 MAP = "document.querySelector('[data-chart=map]')"
-TRACES = f"{MAP}.querySelector('.js-plotly-plot').data"
+TRACES = f"{MAP}.querySelector('.js-plotly-plot')._fullData"
 
 
 def fill(trainer: Trainer, entries: int) -> None:
@@ -90,13 +90,13 @@ def click(page: Page, repeat: int) -> dict[str, float]:
     page.mouse.down()
     page.mouse.up()
     shown = when(page, f"({pin} ?? '') !== '{before}'")
-    lit = when(page, f"{TRACES}.find(trace => trace.meta === 'neighbours').x.bdata")
+    lit = when(page, f"{TRACES}.find(trace => trace.meta === 'neighbours')?.x?.length")
     return {"a click, until the entry shows": shown - started, "a click, until its neighbours show": lit - started}
 
 
 def lasso(page: Page, repeat: int) -> dict[str, float]:
     corners = [place(page, (1 + repeat / 10) * np.cos(turn), np.sin(turn)) for turn in np.linspace(0, 6, 12)]
-    outline = f"{TRACES}.find(trace => trace.line?.dash === 'dot')?.x.bdata"
+    outline = f"{TRACES}.find(trace => trace.line?.dash === 'dot')?.x.join()"
     before = page.evaluate(f"{outline} ?? ''")
     page.mouse.move(*corners[0])
     page.mouse.down()
@@ -121,6 +121,7 @@ def main(entries: int = 500_000) -> None:
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         runs = Path(scratch) / "runs"
         folder = training_run(runs, entries)
+        print("The memory is filled. Opening the page.", file=sys.stderr)
         try:
             with serving(runs, Path(scratch) / "server.log") as url:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -36,5 +36,6 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
     interventions.encoder_controls(run)
     if view == "Entries":
-        download(run)
+        with st.container(width="content"):
+            download(run)
 memory(run, view)

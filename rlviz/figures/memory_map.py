@@ -22,7 +22,7 @@ INK, PAPER = "#1d2433", "#ffffff"
 """Marks that must show on any colour are one of these, outlined in the other."""
 SILENT = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
 # The server says what is selected. Plotly would keep a lasso of its own, and dim the markers outside it.
-UNDIMMED = {"unselected": {"marker": {"opacity": 0.9}}}
+UNDIMMED: dict[str, Any] = {"unselected": {"marker": {"opacity": 0.9}}}
 NO_OUTLINE: dict[str, Any] = {"selectionrevision": ""}
 
 
@@ -59,19 +59,20 @@ class MemoryMap:
             axes = {name: axis | {"range": list(span)} for (name, axis), span in zip(axes.items(), zoom, strict=True)}
         traces = [*self._traces, *overlays] if self.snapshot["rows"] else []
         layout: dict[str, Any] = axes | {"coloraxis": self._colour_axis, "showlegend": self.colour == "action"}
-        return figure(traces, *self.plane.titles(self.spaces), hovermode="closest", **layout, **NO_OUTLINE)
+        across, up = self.plane.titles(self.spaces)
+        return figure(traces, across, up, hovermode="closest", **layout, **NO_OUTLINE)
 
     def lit(self, origin: Sequence[float], rows: np.ndarray, weights: np.ndarray, colour: str) -> list[Trace]:
         """Rings round some entries, larger for more weight, and a line from the origin to each."""
         x, y = (one[rows] for one in self.places)
-        spokes = (
+        across, up = (
             np.column_stack([np.full(len(rows), start), ends, np.full(len(rows), np.nan)]).ravel()
             for start, ends in zip(origin, (x, y), strict=True)
         )
         marker = {"symbol": "circle-open", "size": packed(8 + 13 * np.sqrt(weights)), "line": {"width": 1.5}}
         rings = points(x, y, colour, marker=marker, customdata=packed(self.snapshot["table"]["id"][rows], "f8"))
         hover = {"hovertemplate": "entry %{customdata:d}<extra></extra>", "meta": "neighbours"}
-        return [outline(*spokes, colour=faded(colour, 0.6), dash="solid"), rings | hover | UNDIMMED]
+        return [outline(across, up, colour=faded(colour, 0.6), dash="solid"), rings | hover | UNDIMMED]
 
     @property
     def _grid(self) -> tuple[str, ...]:
@@ -99,12 +100,13 @@ class MemoryMap:
         if self.colour in ("value", "hits"):
             amounts = q.max(-1) if self.colour == "value" else cell_totals(table, marks.shape, "hits")
             shown = {"customdata": packed(amounts), "hovertemplate": self._cell_hover, "coloraxis": "coloraxis"}
-            traces.append(heat(np.where(visited, self._scaled(amounts), np.nan), **tiles) | shown)
-        goals = points(*(marks == "G").nonzero()[::-1], RED, marker={"symbol": "star", "size": 16, "opacity": 1})
-        return [*traces, self._arrows(*visited.nonzero(), q.argmax(-1)[visited]), goals | SILENT | UNDIMMED]
+            traces.append(heat(np.where(visited, self._scaled(amounts), np.nan)) | tiles | shown)
+        rows, columns = (marks == "G").nonzero()
+        goals = points(columns, rows, RED, marker={"symbol": "star", "size": 16, "opacity": 1})
+        return [*traces, self._arrows(visited, q.argmax(-1)[visited]), goals | SILENT | UNDIMMED]
 
-    def _arrows(self, rows: np.ndarray, columns: np.ndarray, actions: np.ndarray) -> Trace:
-        degrees = headings(self.spaces)[actions]
+    def _arrows(self, cells: np.ndarray, actions: np.ndarray) -> Trace:
+        (rows, columns), degrees = cells.nonzero(), headings(self.spaces)[actions]
         arrow = {"symbol": "arrow", "size": 10, "opacity": 1, "line": {"color": INK, "width": 0.7}}
         turned = {"angle": degrees.tolist()}
         if not are_directions(self.spaces):
@@ -123,7 +125,8 @@ class MemoryMap:
             return []
         others = np.delete(np.arange(len(ids)), self.rows)
         others = others[steady_sample(ids[others], FAINT_MARKERS)]
-        return [points(*(one[others] for one in self.places), faded(GREY, 0.5), size=4) | SILENT | UNDIMMED]
+        x, y = self.places
+        return [points(x[others], y[others], faded(GREY, 0.5), size=4) | SILENT | UNDIMMED]
 
     def _markers(self) -> list[Trace]:
         table, rows = self.snapshot["table"], self.marked

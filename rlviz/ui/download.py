@@ -16,7 +16,7 @@ _save = st.components.v2.component("rlviz_download", js=(STATIC / "download.js")
 @st.fragment
 def csv_button(rows: Callable[[], pd.DataFrame], name: str, help: str) -> None:
     """Call it outside any live fragment, which would take the file away again."""
-    with st.container(width="content", gap=None):
+    with st.container(width=70, gap=None):
         if not st.button("CSV", icon=":material/download:", help=help):
             return
         table = rows()

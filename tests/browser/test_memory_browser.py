@@ -41,7 +41,7 @@ def test_click_lasso_forget_and_scrub_while_training(add_run, page, until):
 
     page.mouse.move(*cell(page, 0.5, 2.6))
     page.mouse.down()
-    for corner in [(-0.48, 2.6), (-0.48, 0.5), (0.5, 0.5), (0.5, 2.4)]:
+    for corner in [(-0.48, 2.6), (-0.48, 0.5), (0.5, 0.5), (0.5, 2.6)]:
         page.mouse.move(*cell(page, *corner), steps=2)
     page.mouse.up()
     circled = {id for column in (1, 2) for id in run.explain([0, column])["id"]}

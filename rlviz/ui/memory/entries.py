@@ -105,7 +105,7 @@ def _map(
         focus.pick(maps.clicked_entry(on_screen(where.token), where, focus.entry, lit))
 
     def select(region: Region | None) -> None:
-        focus.lasso, focus.page = region and maps.lassoed(on_screen(region.token), region), 0
+        focus.lasso, focus.page = maps.lassoed(on_screen(region.token), region) if region else None, 0
 
     shown = maps.map_of(snapshot, run.spaces, plane, colour, wanted, lasso)
     chart(
@@ -125,7 +125,8 @@ def _map(
 def _lasso_outline(lasso: Lasso | None, plane: Plane) -> list[Trace]:
     if lasso is None or lasso.plane != plane:
         return []
-    return [outline(*([*side, side[0]] for side in (lasso.region.x, lasso.region.y)))]
+    x, y = lasso.region.x, lasso.region.y
+    return [outline([*x, x[0]], [*y, y[0]])]
 
 
 def _spotlight(shown: MemoryMap, ids: list[int]) -> list[Trace]:

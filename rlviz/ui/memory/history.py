@@ -41,7 +41,7 @@ def history(run: RunView) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         plane, colour = maps.choose_plane(run, past[steps[-1]]), maps.choose_colour()
         chosen = st.select_slider("Step", [*stops, LATEST], LATEST, _stop_label, key=key, label_visibility="collapsed")
-    then = past[steps[-1] if chosen == LATEST else nearest(chosen)]
+    then = past[nearest(chosen) if isinstance(chosen, int) else steps[-1]]
     snapshots, rows = tuple(past.values()), np.arange(len(then.tree["table"]["id"]))
     shown = MemoryMap(then.tree, run.spaces, plane, rows, colour, _extent(snapshots, run.spaces, plane))
     left, right = st.columns(2)

@@ -8,7 +8,7 @@ import streamlit as st
 from rlviz.analysis.entries import rows_of
 from rlviz.analysis.explanation import PRIOR_ID, neighbour_table
 from rlviz.analysis.planes import Extent, Plane, steady_extent
-from rlviz.figures.base import short
+from rlviz.figures.base import Trace, short
 from rlviz.figures.memory import q_figure
 from rlviz.figures.memory_map import MemoryMap, pin
 from rlviz.figures.palette import action_colour
@@ -65,10 +65,11 @@ def why(run: RunView) -> None:
     state, middle, right = st.columns([1, 1.45, 1.35])
     with state:
         with st.container():
-            if decision.unedited is None:
-                show_frame(run.spaces, film, t, height=170)
-            elif run.spaces.grid:
+            edited = decision.unedited is not None
+            if run.spaces.is_image or (edited and run.spaces.grid):
                 show_observation(run.spaces, decision.observation, height=170)
+            elif not edited:
+                show_frame(run.spaces, film, t, height=170)
         _q_chart(run, focus, decision)
     with middle:
         _neighbour_table(run, focus, decision, listed)
@@ -131,7 +132,7 @@ def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int)
     near["w × v"] = near["weight"] * near["value"]
     ids: list[int] = []
     totals, rows = [], []
-    for action in sorted(range(len(q)), key=lambda one: (one != first, -q[one])):
+    for action in sorted(range(len(q)), key=lambda one: (one != first, not decision.allowed[one], -q[one])):
         own = {name: values[near["action"] == action] for name, values in near.items()}
         totals.append(len(ids))
         ids += [PRIOR_ID, *own["id"].tolist()]
@@ -164,7 +165,8 @@ def _map(run: RunView, snapshot: Snapshot, plane: Plane, decision: Decision, lis
     shown = maps.map_of(snapshot, run.spaces, plane, None)
     ids, weights = decision.reasons["ids"], decision.reasons["weights"]
     rows = rows_of(snapshot.tree["table"], ids)
-    here, overlays = rows >= 0, []
+    here = rows >= 0
+    overlays: list[Trace] = []
     origin, about = _origin(shown, decision, rows[here], weights[here])
     if gone := int((ids[~here] >= 0).sum()):
         about += f" The memory at step {snapshot.step:,} lacks {gone:,} of the neighbours."
