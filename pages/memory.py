@@ -9,7 +9,7 @@ from rlviz.ui.memory.entries import download, entries
 from rlviz.ui.memory.health import health
 from rlviz.ui.memory.history import history
 from rlviz.ui.memory.why import why
-from rlviz.ui.shell import page_run
+from rlviz.ui.shell import choose_view, page_run
 from rlviz.ui.view import RunView
 
 VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Health": health}
@@ -25,15 +25,7 @@ def memory(run: RunView, view: str) -> None:
 run = page_run("nec")
 st.html(STATIC / "memory.css")
 with st.container(horizontal=True, vertical_alignment="center"):
-    view = st.segmented_control(
-        "View",
-        list(VIEWS),
-        default="Entries",
-        required=True,
-        key="view",
-        bind="query-params",
-        label_visibility="collapsed",
-    )
+    view = choose_view(VIEWS)
     interventions.encoder_controls(run)
     if view == "Entries":
         with st.container(width="content"):

@@ -1,17 +1,13 @@
-import streamlit as st
-
 from rlviz.ui import policy
 from rlviz.ui.policy_imitation import imitation_curves, is_student, offer_imitation
 from rlviz.ui.policy_reach import gradient_reach
-from rlviz.ui.shell import page_run
+from rlviz.ui.shell import choose_view, page_run
 
 run = page_run("pg", otherwise=offer_imitation)
 
 views = ["Learning", "Episode", "Gradient reach", "Imitation"]
 first = "Imitation" if is_student(run) else "Learning"
-view = st.segmented_control(
-    "View", views, default=first, required=True, key="view", bind="query-params", label_visibility="collapsed"
-)
+view = choose_view(views, first)
 
 if view == "Learning":
     policy.learning(run)

@@ -1,10 +1,7 @@
 """What prioritized DQN replays, and whether its priorities are doing anything."""
 
-import streamlit as st
-
 from rlviz.ui import replay, replay_transitions
-from rlviz.ui.chart import STATIC
-from rlviz.ui.shell import page_run
+from rlviz.ui.shell import choose_view, page_run
 
 VIEWS = {
     "Priorities": replay.priorities,
@@ -15,14 +12,4 @@ VIEWS = {
 }
 
 run = page_run("dqn")
-st.html(STATIC / "memory.css")
-view = st.segmented_control(
-    "View",
-    list(VIEWS),
-    default="Priorities",
-    required=True,
-    key="view",
-    bind="query-params",
-    label_visibility="collapsed",
-)
-VIEWS[view](run)
+VIEWS[choose_view(VIEWS)](run)

@@ -10,6 +10,7 @@ from rlviz.agents.episodic import EpisodicMemory, Experience, Recall
 from rlviz.agents.nstep import NStepWindow, Ripe
 from rlviz.envs import Step
 from rlviz.memory.entries import read
+from rlviz.memory.ledger import WRITES
 from rlviz.memory.ring import Ring
 from rlviz.nn.learner import Learner
 from rlviz.spec.nec import NECSettings
@@ -88,7 +89,7 @@ class NEC:
         targets = [one.rewards + one.discount * float(closing_value) for one in ripe]
         for step, target, (row, id, kind) in zip(steps, targets, self.memory.write(steps, targets), strict=True):
             self.replay.append(step.observation, step.action, target, row, id)
-            for one in ("append", "rewrite", "eviction"):
+            for one in WRITES:
                 self.context.meter.add(f"{one}_share", kind == one)
 
     def _update(self) -> None:

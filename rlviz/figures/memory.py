@@ -12,7 +12,7 @@ from rlviz.figures.base import Figure, axis, escape, figure, packed, short
 from rlviz.figures.curves import Mark, line, markers, stacked_figure
 from rlviz.figures.memory_map import COLOURS, NO_OUTLINE
 from rlviz.figures.palette import BLUE, GREEN, GREY, RED, action_colour, faded
-from rlviz.figures.plots import action_bars, binned, heat
+from rlviz.figures.plots import action_bars, bars, binned, heat
 from rlviz.spec.signals import Signal
 from rlviz.tree import Tree
 
@@ -103,14 +103,23 @@ def health_figure(
     return stack
 
 
+def turnover_figure(snapshot: Tree, names: Sequence[str], signals: Mapping[str, Signal]) -> Figure:
+    """All writes so far, stacked by kind for each action."""
+    traces = []
+    for kind, counts in snapshot["turnover"].items():
+        signal = signals[f"{kind}_share"]
+        traces.append(bars(names, counts, "", "", TURNOVER[signal.name])["data"][0] | {"name": signal.title})
+    return figure(traces, "action", "writes", xaxis={"type": "category"}, barmode="stack", bargap=0.35, showlegend=True)
+
+
 def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, before: np.ndarray | None) -> Figure:
     """A bar for each action, grey if the mask bars it. Ticks mark the Q from before an edit."""
     labels = [escape(name if fine else f"{name} (barred)") for name, fine in zip(names, allowed, strict=True)]
     rows, hover = {"y": labels, "orientation": "h"}, "%{x:.6~g}<extra></extra>"
     colours = [action_colour(action) if fine else GREY for action, fine in enumerate(allowed)]
     texts = {"text": [short(one) for one in q.tolist()], "textposition": "auto", "textangle": 0}
-    bars = {"type": "bar", "x": packed(q, "f8"), "marker": {"color": colours}, "hovertemplate": hover}
-    traces = [bars | rows | texts | {"insidetextanchor": "middle", "constraintext": "none"}]
+    bar = {"type": "bar", "x": packed(q, "f8"), "marker": {"color": colours}, "hovertemplate": hover}
+    traces = [bar | rows | texts | {"insidetextanchor": "middle", "constraintext": "none"}]
     if before is not None:
         tick = {"symbol": "line-ns", "size": 20, "line": {"color": GREY, "width": 2.5}}
         unedited = {"x": packed(before, "f8"), "marker": tick, "hovertemplate": f"unedited: {hover}"}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 COLUMNS = ("ids", "tags", "created", "written", "used", "hits")
+WRITES = ("append", "rewrite", "eviction")
 NO_TAG = np.iinfo(np.int64).min
 
 
@@ -22,6 +23,8 @@ class Ledger:
         self.written = np.zeros(len(self.ids), np.int64)
         self.used = np.zeros(len(self.ids), np.int64)
         self.hits = np.zeros(len(self.ids), np.int64)
+        self.turnover = np.zeros((actions, len(WRITES)), np.int64)
+        """How many writes of each kind each action has had."""
         self.next_id = 0
         self.now = 0
         self._by_tag: list[dict[int, int]]
@@ -45,17 +48,18 @@ class Ledger:
         return np.array(found, np.int64).reshape(len(tags), self.actions)
 
     def place(self, action: int, tag: int) -> tuple[int, str]:
-        """The row that a write goes to, and which of the three it is: "rewrite", "append" or "eviction"."""
+        """The row that a write goes to, and which of the `WRITES` it is."""
         row = self._by_tag[action].get(tag)
-        if row is not None:
-            self.written[row] = self.now
-            return row, "rewrite"
-        row, kind = self._vacate(action)
-        self.ids[row], self.tags[row], self.hits[row] = self.next_id, tag, 0
-        self.created[row] = self.written[row] = self.used[row] = self.now
-        self.next_id += 1
-        if tag != NO_TAG:
-            self._by_tag[action][tag] = row
+        kind = "rewrite"
+        if row is None:
+            row, kind = self._vacate(action)
+            self.ids[row], self.tags[row], self.hits[row] = self.next_id, tag, 0
+            self.created[row] = self.used[row] = self.now
+            self.next_id += 1
+            if tag != NO_TAG:
+                self._by_tag[action][tag] = row
+        self.written[row] = self.now
+        self.turnover[action, WRITES.index(kind)] += 1
         return row, kind
 
     def touch(self, rows: np.ndarray) -> None:
@@ -71,13 +75,15 @@ class Ledger:
     def state(self) -> dict[str, np.ndarray]:
         rows = self.rows()
         columns = {name: getattr(self, name)[rows] for name in COLUMNS}
-        return columns | {"rows": rows, "counters": np.array([self.next_id, self.now, self.actions, self.capacity])}
+        counters = np.array([self.next_id, self.now, self.actions, self.capacity])
+        return columns | {"rows": rows, "counters": counters, "turnover": self.turnover.copy()}
 
     def load(self, state: dict[str, np.ndarray]) -> None:
         self.ids.fill(-1)
         for name in COLUMNS:
             getattr(self, name)[state["rows"]] = state[name]
         self.next_id, self.now = state["counters"][:2].tolist()
+        self.turnover[:] = state["turnover"]
         self._reindex()
 
     def _vacate(self, action: int) -> tuple[int, str]:
@@ -97,7 +103,7 @@ class Ledger:
             row, used = line.pop()
             if self.used[row] == used:
                 return row
-        rows = np.arange(action * self.capacity, (action + 1) * self.capacity)
+        rows: np.ndarray = np.arange(action * self.capacity, (action + 1) * self.capacity)
         used = self.used[rows]
         share = self.capacity // 64
         rows = rows[used <= np.partition(used, share)[share]]

@@ -125,12 +125,16 @@ CARTPOLE = CONTROL | {
     "epsilon_final": 0.15,
     "epsilon_steps": 3_000,
 }
-ACROBOT = CONTROL | {
-    "hidden": [128, 128],
+ACROBOT = {
+    "learning_rate": 7e-4,
+    "standardize": False,
+    "batch_size": 64,
+    "replay_capacity": 50_000,
+    "warmup": 1_000,
+    "n_step": 2,
+    "target_every": 250,
     "initial_q": -100.0,
-    "target_every": 128,
-    "epsilon_final": 0.02,
-    "epsilon_steps": 4_000,
+    "epsilon_steps": 10_000,
     "eval_every": 5_000,
 }
 MOUNTAINCAR = CONTROL | {

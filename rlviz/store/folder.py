@@ -128,7 +128,7 @@ class RunFolder:
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
         # Of several at that very step, the first is from before the changes that were made there.
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
-        damaged = []
+        damaged: list[Filed] = []
         for file in reversed(files):
             try:
                 return Loaded(file, read_tree(file.path), damaged)

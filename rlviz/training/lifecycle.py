@@ -145,7 +145,7 @@ def _restored(folder: RunFolder, device: str) -> "Trainer":
 @contextmanager
 def _ending(folder: RunFolder, before: RunState) -> Iterator[dict[str, Any]]:
     """Facts that are written however the work ends."""
-    end = {"status": "failed", "activity": "", "worker": None}
+    end: dict[str, Any] = {"status": "failed", "activity": "", "worker": None}
     try:
         yield end
     except EnvironmentHung:

@@ -13,7 +13,9 @@ from rlviz.envs import Spaces
 from rlviz.figures.base import short
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
+from rlviz.ui.download import csv_button
 from rlviz.ui.episode import named_features, show_pixels
+from rlviz.ui.filters import choose_filter
 from rlviz.ui.live import live
 from rlviz.ui.replay import NO_UPDATE, filled_snapshot
 from rlviz.ui.table import Column, Sort, table
@@ -77,26 +79,19 @@ def gallery(run: RunView) -> None:
 
 def transitions(run: RunView) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        wanted = _choose_filter(run)
-        asked = st.button("CSV", key="csv", icon=":material/download:")
+        wanted = choose_filter(run, BOUNDED, flags=["terminal"])
+        with st.container(width="content"):
+            csv_button(
+                lambda: as_frame(run.snapshot(), wanted), f"{run.name}-replay.csv", "Download the matching rows."
+            )
     _table(run, wanted)
-    if asked and (snapshot := run.snapshot()):
-        _download(run.name, snapshot, wanted)
 
 
-def as_csv(snapshot: Tree, wanted: Filter) -> str:
-    columns = snapshot["table"]
-    chosen = pd.DataFrame({name: columns[name] for name in MEANINGS})[wanted.matches(columns)]
-    return chosen.sort_values("id").to_csv(index=False)
-
-
-@st.dialog("Download the replay")
-def _download(name: str, snapshot: Snapshot, wanted: Filter) -> None:
-    """The file is made first and offered second. Streamlit drops one made on a click within two live refreshes."""
-    with st.spinner("Writing the file…"):
-        csv = as_csv(snapshot.tree, wanted)
-    st.caption(f"{wanted.matches(snapshot.tree['table']).sum():,} transitions, as at step {snapshot.step:,}.")
-    st.download_button("Save", csv, f"{name}-replay.csv", "text/csv", on_click="ignore", type="primary")
+def as_frame(snapshot: Snapshot | None, wanted: Filter) -> pd.DataFrame:
+    if snapshot is None:
+        return pd.DataFrame(columns=list(MEANINGS))
+    columns = snapshot.tree["table"]
+    return pd.DataFrame({name: columns[name] for name in MEANINGS})[wanted.matches(columns)].sort_values("id")
 
 
 @live
@@ -123,23 +118,6 @@ def _table(run: RunView, wanted: Filter) -> None:
     )
     with st.container(), errors_shown():
         _opened(run, browsing)
-
-
-def _choose_filter(run: RunView) -> Filter:
-    def kept(name: str) -> dict:
-        return {"key": f"replay-filter/{run.name}/{name}", "persist_state": "page"}
-
-    names, bounds = list(run.spaces.action_names), []
-    with st.popover("Filter", icon=":material/filter_list:"):
-        actions = st.multiselect("Actions", names, placeholder="any", **kept("actions"))
-        for name, step in BOUNDED.items():
-            low, high = (
-                side.number_input(label, value=None, step=step, placeholder="any", **kept(label))
-                for side, label in zip(st.columns(2), (f"Least {name}", f"Greatest {name}"), strict=True)
-            )
-            bounds += [] if low is None and high is None else [(name, low, high)]
-        bounds += [("terminal", 1, None)] if st.toggle("Terminal only", **kept("terminal")) else []
-    return Filter(tuple(map(names.index, actions)), tuple(bounds))
 
 
 @lru_cache(maxsize=2)

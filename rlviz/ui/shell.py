@@ -1,6 +1,6 @@
 """What surrounds every page: navigation, the sidebar, and the choice of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -71,6 +71,20 @@ def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | No
             otherwise(run)
         st.stop()
     return run
+
+
+def choose_view(views: Iterable[str], first: str | None = None) -> str:
+    """One of a page's views, kept in the URL. Unlike tabs, the others do no work."""
+    names = list(views)
+    return st.segmented_control(
+        "View",
+        names,
+        default=first or names[0],
+        required=True,
+        key="view",
+        bind="query-params",
+        label_visibility="collapsed",
+    )
 
 
 def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:

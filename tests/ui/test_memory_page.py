@@ -151,7 +151,10 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
         focus(app).pick(id)
         assert message in markup(app.run())
 
-    health = charts(visit("memory", view="Health"))["health"]
+    drawn = charts(visit("memory", view="Health"))
+    appends, _, evictions = (unpacked(trace["y"]) for trace in drawn["turnover"]["figure"]["data"])
+    assert (appends.tolist(), evictions.sum()) == ([50, 50], run.memory()["id"].max() + 1 - 100)
+    health = drawn["health"]
     full = run.metrics().query("name == 'fullest' and value >= 1 or name == 'eviction_share' and value > 0")
     assert health["title"] == f"The memory became full by step {full['step'].min()}"
     assert len(health["figure"]["data"]) == len(HEALTH) + 2

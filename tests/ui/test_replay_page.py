@@ -1,9 +1,7 @@
 import base64
-import io
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import rlviz
@@ -12,7 +10,7 @@ from rlviz.figures.replay import positions_figure
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
-from rlviz.ui.replay_transitions import as_csv
+from rlviz.ui.replay_transitions import as_frame
 from rlviz.ui.view import RunView
 
 
@@ -73,9 +71,8 @@ def test_the_gallery_leads_with_the_highest_priority_drawn(add_run, visit, marku
 def test_the_table_filters_and_opens_a_row(add_run, visit):
     run = add_run("dqn")
     rows, app = run.replay(), visit("replay", view="Table")
-    app.number_input(key="replay-filter/dqn/Least samples").set_value(10).run()
+    app.number_input(key="filter/dqn/Least samples").set_value(10).run()
     assert f"of {(rows['samples'] >= 10).sum():,} matching" in app.main.caption[0].value
-    assert app.button(key="csv").click().run().get("download_button")
     browsing = app.session_state[f"browsing/dqn/{RunFolder(run.path).state().created}"]
     browsing.pick(17)
     assert app.run().main.markdown[-1].value.startswith("**Transition 17**")
@@ -85,7 +82,7 @@ def test_the_table_filters_and_opens_a_row(add_run, visit):
 
 def test_the_download_holds_the_chosen_rows(add_run):
     run = add_run("dqn")
-    file = pd.read_csv(io.StringIO(as_csv(RunView(run.path).snapshot().tree, Filter((1,), (("age", 500, None),)))))
+    file = as_frame(RunView(run.path).snapshot(), Filter((1,), (("age", 500, None),)))
     expected = run.replay().query("action == 1 and age >= 500")
     assert file[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(float))
 

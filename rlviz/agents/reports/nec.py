@@ -7,6 +7,7 @@ from rlviz.agents.nec import NEC
 from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.explanation import neighbour_table
 from rlviz.errors import RlvizError
+from rlviz.memory.ledger import WRITES
 from rlviz.tree import Tree
 
 SAMPLE = 128
@@ -42,6 +43,7 @@ class NECReport:
             "table": table,
             "points": self._memory.dnd.keys_at(rows),
             "sizes": self._ledger.sizes(),
+            "turnover": {kind: self._ledger.turnover[:, column].tolist() for column, kind in enumerate(WRITES)},
             "capacity": self._ledger.capacity,
             "without_observation": int((~kept).sum()),
         }

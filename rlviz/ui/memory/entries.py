@@ -15,6 +15,7 @@ from rlviz.figures.palette import RED, action_colour
 from rlviz.tree import Tree
 from rlviz.ui.chart import Click, Region, chart
 from rlviz.ui.download import csv_button
+from rlviz.ui.filters import choose_filter, clear_filter
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.entry import Entry, column, entry_card, entry_finder, look_up
@@ -34,7 +35,8 @@ def entries(run: RunView) -> None:
         return
     focus = focus_of(run)
     with st.container(horizontal=True, vertical_alignment="center"):
-        plane, colour, wanted = maps.choose_plane(run, snapshot), maps.choose_colour(), _choose_filter(run, focus)
+        plane, colour = maps.choose_plane(run, snapshot), maps.choose_colour()
+        wanted = choose_filter(run, BOUNDED, on_change=partial(focus.turn_to, 0))
     rows = maps.matching(snapshot, wanted, focus.lasso)
     focus.selection = snapshot.tree, rows
     left, right = st.columns([2, 1])
@@ -70,27 +72,9 @@ def as_frame(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -
     return chosen.sort_values("id", ignore_index=True)
 
 
-def _choose_filter(run: RunView, focus: Focus) -> Filter:
-    def kept(name: str) -> dict:
-        return {"key": f"filter/{run.name}/{name}", "persist_state": "page", "on_change": partial(focus.turn_to, 0)}
-
-    names, bounds = list(run.spaces.action_names), []
-    with st.popover("Filter", icon=":material/filter_list:"):
-        actions = st.multiselect("Actions", names, placeholder="any", **kept("actions"))
-        for name, step in BOUNDED.items():
-            low, high = (
-                side.number_input(label, value=None, step=step, placeholder="any", **kept(label))
-                for side, label in zip(st.columns(2), (f"Least {name}", f"Greatest {name}"), strict=True)
-            )
-            bounds += [] if low is None and high is None else [(name, low, high)]
-    return Filter(tuple(map(names.index, actions)), tuple(bounds))
-
-
 def _clear(run: RunView, focus: Focus) -> None:
     focus.lasso, focus.page = None, 0
-    for key in st.session_state:
-        if str(key).startswith(f"filter/{run.name}/"):
-            st.session_state[key] = [] if str(key).endswith("/actions") else None
+    clear_filter(run)
 
 
 def _map(

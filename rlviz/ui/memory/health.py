@@ -2,8 +2,9 @@
 
 from rlviz.analysis.entries import became_full
 from rlviz.figures.curves import Mark
-from rlviz.figures.memory import HEALTH, TURNOVER, health_figure
+from rlviz.figures.memory import HEALTH, TURNOVER, health_figure, turnover_figure
 from rlviz.ui.chart import chart
+from rlviz.ui.live import latest_snapshot
 from rlviz.ui.view import RunView
 
 STRIP_PIXELS = 100
@@ -19,6 +20,13 @@ def health(run: RunView) -> None:
         help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
         height=60 + STRIP_PIXELS * len(HEALTH),
     )
+    if snapshot := latest_snapshot(run):
+        chart(
+            turnover_figure(snapshot.tree, run.spaces.action_names, run.signals),
+            key="turnover",
+            title="Turnover per action",
+            help="Every write so far. An action that is chosen often fills first, and then evicts.",
+        )
 
 
 def full_marks(run: RunView) -> list[Mark]:

@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from rlviz.spec import AGENTS
+from rlviz.spec.reference import reference
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_reference_is_up_to_date():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference() + "\n"
+
+
+def test_every_link_leads_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
+@pytest.mark.parametrize(("agent", "name"), [(agent, name) for agent, kind in AGENTS.items() for name in kind.presets])
+def test_every_preset_is_valid(agent, name):
+    kind = AGENTS[agent]
+    preset = kind.preset(name)
+    assert preset.settings.items() <= kind.settings.parse(preset.settings).model_dump().items()
+    assert all(kind.preset_for(pattern) == name for pattern in preset.env.split())
+
+
+@pytest.mark.parametrize(
+    ("env", "name"),
+    [
+        ("ale_py:ALE/Pong-v5", "paper"),
+        ("PongNoFrameskip-v4", "paper"),
+        ("rlviz:rlviz/Maze-v0", "maze"),
+        ("CartPole", "cartpole"),
+        ("CartPole-v0", "default"),
+        ("mine.py:CartPole", "default"),
+    ],
+)
+def test_a_preset_is_found_however_its_environment_is_spelled(env, name):
+    assert AGENTS["nec"].preset_for(env) == name
