@@ -14,7 +14,7 @@ from rlviz.spec import agent_kind
 from rlviz.spec.recipe import make_recipe
 from rlviz.training import launch
 
-BUFFERS = {"nec": {"memory_capacity": 5_000, "replay_capacity": 10_000}, "dqn": {"replay_capacity": 50_000}, "pg": {}}
+BUFFERS = {"nec": {"memory_capacity": 5_000, "replay_capacity": 10_000}, "dqn": {"replay_capacity": 10_000}, "pg": {}}
 
 
 def main(agent: str, env: str = "CartPole-v1", times: int = 10) -> None:

@@ -16,7 +16,7 @@ from rlviz.figures.plots import colour_bar, heat, points
 from rlviz.tree import Tree
 
 COLOURS = {"value": "value", "action": "action", "age": "age (steps)", "idle": "idle (steps)", "hits": "hits"}
-MARKERS, FAINT_MARKERS = 1_000, 400
+MARKERS, FAINT_MARKERS = 600, 250
 ARROW_TIP = 0.19
 INK, PAPER = "#1d2433", "#ffffff"
 """Marks that must show on any colour are one of these, outlined in the other."""

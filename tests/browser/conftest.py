@@ -17,7 +17,7 @@ from rlviz.store.runs import list_runs
 from tests.ui.sample_runs import add_run  # noqa: F401
 
 REPOSITORY = Path(__file__).parents[2]
-PATIENCE = 90
+PATIENCE = 60
 expect.set_options(timeout=PATIENCE * 1000)
 
 

@@ -31,9 +31,11 @@ BOUNDED = {"value": 0.1, "age": 100, "hits": 1}
 
 
 def entries(run: RunView) -> None:
-    if not (snapshot := latest_snapshot(run)):
-        return
     focus = focus_of(run)
+    # A click or a lasso is answered on the snapshot that it met, whose map is at hand. The next refresh moves on.
+    snapshot, focus.met = focus.met or latest_snapshot(run), None
+    if not snapshot:
+        return
     with st.container(horizontal=True, vertical_alignment="center"):
         plane, colour = maps.choose_plane(run, snapshot), maps.choose_colour()
         wanted = choose_filter(run, BOUNDED, on_change=partial(focus.turn_to, 0))
@@ -83,7 +85,9 @@ def _map(
     lasso, lit = focus.lasso, [entry.id, *entry.neighbour_ids.tolist()] if entry else []
 
     def on_screen(token: str) -> MemoryMap:
-        return maps.map_of(run.snapshot(token) or snapshot, run.spaces, plane, colour, wanted, lasso)
+        met = run.snapshot(token) or snapshot
+        focus.met = met if run.state.live else None
+        return maps.map_of(met, run.spaces, plane, colour, wanted, lasso)
 
     def click(where: Click) -> None:
         focus.pick(maps.clicked_entry(on_screen(where.token), where, focus.entry, lit))

@@ -9,6 +9,7 @@ from rlviz.analysis.planes import Plane
 from rlviz.tree import Tree
 from rlviz.ui.chart import Region
 from rlviz.ui.table import Sort
+from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
 MOST_HITS_FIRST = Sort("hits", descending=True)
@@ -34,6 +35,8 @@ class Focus:
     """The observation as the user has edited it, under the name of the step that it started from."""
     selection: tuple[Tree, np.ndarray] | None = None
     """The snapshot on screen and its selected rows, for the download."""
+    met: Snapshot | None = None
+    """The snapshot that a click or a lasso has just landed on."""
     forgot: bool = False
     """Whether to offer an undo."""
 

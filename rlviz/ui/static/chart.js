@@ -49,7 +49,10 @@ class Chart {
 
   show({ data, parentElement, setStateValue }) {
     this.data = data;
-    this.send = (name, value) => setStateValue(name, { ...value, nonce: Math.random() });
+    this.send = (name, value) => {
+      this.askedAt = performance.now();
+      setStateValue(name, { ...value, nonce: Math.random() });
+    };
     const [title, frame, help] = this.card.children;
     title.textContent = data.title;
     help.textContent = data.help;
@@ -69,15 +72,19 @@ class Chart {
       this.queued = false;
       const started = performance.now();
       if (!this.pressed && this.plot.clientWidth) await this.react(this.data);
-      // Resting for as long as it drew leaves even a slow browser the time to answer its user.
+      // Resting for as long as it drew leaves even a slow browser the time to hear its user, unless they await an answer.
+      if (started - this.askedAt < 2000) return;
       await new Promise((resolve) => setTimeout(resolve, performance.now() - started));
     }).catch(console.error);
   }
 
   async react({ figure, view, height, token, selects }) {
-    const { data, layout } = structuredClone(figure); // Plotly writes the user's zoom into what it is given.
     const first = !this.plot.on;
     this.width = this.plot.clientWidth;
+    const wanted = JSON.stringify([figure, view, height, token, this.width, template(this.card)]);
+    if (wanted === this.drawn) return;
+    this.drawn = wanted;
+    const [{ data, layout }] = JSON.parse(wanted); // A copy, since Plotly writes the user's zoom into what it is given.
     await Plotly.react(
       this.plot,
       data,
