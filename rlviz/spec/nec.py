@@ -107,7 +107,7 @@ SIGNALS = (
     Signal(
         "consolidation_shift",
         "Consolidation",
-        "mean |change of value|",
+        "mean change",
         "How far each round moved the values. It falls as they come to agree with their outcomes.",
     ),
 )
