@@ -15,7 +15,7 @@ from rlviz.spec import AGENTS
 from rlviz.store.folder import RunFolder
 
 # Frequent checkpoints, so that many kills land in one.
-SETTINGS = {"checkpoint_every": 100, "eval_every": 500, "eval_episodes": 1}
+SETTINGS = {"checkpoint_every": 10, "eval_every": 200, "eval_episodes": 1, "max_episode_steps": 50}
 KILLS_PER_RUN = 17
 
 
