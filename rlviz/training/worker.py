@@ -77,6 +77,7 @@ class Worker:
             if self._safety.due:
                 self.checkpoint()
         if not steps:
+            self.inspector.answer_questions()
             time.sleep(0.01)
         if not self.pace.paused(step):
             self.recorder.seconds += time.monotonic() - started

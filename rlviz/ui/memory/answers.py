@@ -9,7 +9,7 @@ import streamlit as st
 
 from rlviz.ui.view import RunView
 
-PATIENCE, POLL_SECONDS = 0.25, 0.4
+PATIENCE, POLL_SECONDS = 0.12, 0.4
 _askers = ThreadPoolExecutor(8, "rlviz-question")
 
 

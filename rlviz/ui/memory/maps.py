@@ -74,8 +74,8 @@ def clicked_entry(shown: MemoryMap, click: Click, current: int | None, lit: Sequ
         rows, found = shown.rows, click.nearest(x[shown.rows], y[shown.rows])
     if found is None:
         return None
-    apart = np.hypot((x[rows] - x[rows[found]]) / click.x_per_pixel, (y[rows] - y[rows[found]]) / click.y_per_pixel)
-    stacked = np.sort(ids[rows[apart < 0.5]]).tolist()
+    across, up = abs(x[rows] - x[rows[found]]) / click.x_per_pixel, abs(y[rows] - y[rows[found]]) / click.y_per_pixel
+    stacked = np.sort(ids[rows[(across < 0.5) & (up < 0.5)]]).tolist()
     return stacked[(stacked.index(current) + 1) % len(stacked)] if current in stacked else int(ids[rows[found]])
 
 
