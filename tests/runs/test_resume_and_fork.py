@@ -114,26 +114,26 @@ def test_an_unchanged_fork_equals_its_parent_and_a_changed_one_outlives_it(tmp_p
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_looking_never_changes_a_run(tmp_path, agent):
-    unseen = train(tmp_path, agent, 600, settings={"eval_every": 0, "record": "episodes"})
-    seen = train(tmp_path, agent, 1, settings={"eval_every": 50})
+    seen = train(tmp_path, agent, 40, settings={"eval_every": 50})
     folder, viewer = RunFolder(seen.path), rlviz.open_run(seen.path)
     with ThreadPoolExecutor() as pool:
-        folder.watch()
-        training = pool.submit(seen.resume, 600)
-        until(lambda: viewer.status in ("running", "finished"))
-        folder.log.send({"pause": None})
-        looks = 0
-        while until(lambda: viewer.status in ("paused", "finished")) and not training.done():
-            folder.watch()
-            viewer.weights(), viewer.evaluate(1)
-            if agent != "pg":
-                viewer.act([0.1, 0.1]), viewer.replay() if agent == "dqn" else viewer.memory()
-            if agent == "nec" and viewer.step > 30:
-                viewer.explain(viewer.entry(viewer.memory()["id"].iloc[-1])["observation"])
-            looks, step = looks + 1, viewer.step
-            folder.log.send({"advance": 77})
-            until(lambda step=step: viewer.step >= min(600, step + 77))
+        training = pool.submit(seen.resume, 10**9)
+        until(lambda: viewer.status == "running")
+        try:
+            viewer.pause()
+            until(lambda: viewer.status == "paused")
+            for step in range(viewer.step + 77, viewer.step + 500, 77):
+                folder.watch()
+                viewer.weights(), viewer.evaluate(1)
+                if agent != "pg":
+                    viewer.act([0.1, 0.1]), viewer.replay() if agent == "dqn" else viewer.memory()
+                if agent == "nec":
+                    viewer.explain(viewer.entry(viewer.memory()["id"].iloc[-1])["observation"])
+                folder.log.send({"advance": 77})
+                until(lambda step=step: viewer.step == step)
+        finally:
+            viewer.stop()
         training.result()
-    assert looks >= 2
+    unseen = train(tmp_path, agent, seen.step, settings={"eval_every": 0, "record": "episodes"})
     one, other = (RunFolder(run.path).load_checkpoint().tree["trainer"] for run in (seen, unseen))
     np.testing.assert_equal((one["agent"], one["context"]["rng"]), (other["agent"], other["context"]["rng"]))
