@@ -56,7 +56,7 @@ class Browsing:
         self.picked, self.opened = transition, None
 
     def sort_by(self, column: str) -> None:
-        self.sort = Sort(column, descending=self.sort != (column, True))
+        self.sort = self.sort.after_click(column)
 
 
 @live

@@ -29,6 +29,10 @@ class Sort(NamedTuple):
     by: str
     descending: bool
 
+    def after_click(self, column: str) -> "Sort":
+        """A heading sorts from the highest, and from the lowest when it is clicked again."""
+        return Sort(column, descending=self != (column, True))
+
 
 def table(
     ids: list[int],

@@ -47,7 +47,7 @@ class Focus:
         self.page = page
 
     def sort_by(self, column: str) -> None:
-        self.sort, self.page = Sort(column, descending=self.sort != (column, True)), 0
+        self.sort, self.page = self.sort.after_click(column), 0
 
 
 def focus_of(run: RunView) -> Focus:
