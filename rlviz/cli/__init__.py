@@ -1,0 +1,64 @@
+"""The `rlviz` command."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rlviz.cli import files, reading, training
+from rlviz.cli.options import Runs
+from rlviz.errors import RlvizError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Port = Annotated[int | None, typer.Option(min=1, max=65_535, help="By default 8501, or the next free one.")]
+Host = Annotated[str, typer.Option(help="On any address but loopback, the dashboard is read-only.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
+
+
+@app.callback(invoke_without_command=True)
+def dashboard_by_default(
+    context: typer.Context,
+    runs: Runs = Path("runs"),
+    port: Port = None,
+    host: Host = "127.0.0.1",
+    no_browser: NoBrowser = False,
+) -> None:
+    """A live lab for reinforcement-learning agents that remember. With no command, opens the dashboard."""
+    if context.invoked_subcommand is None:
+        ui(runs, port, host, no_browser)
+    elif (runs, port, host, no_browser) != (Path("runs"), None, "127.0.0.1", False):
+        raise RlvizError(f"Options go after the command: rlviz {context.invoked_subcommand} [OPTIONS].")
+
+
+@app.command()
+def ui(runs: Runs = Path("runs"), port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:
+    """Open the dashboard."""
+    from rlviz.ui.server import serve
+
+    serve(runs, port, host, open_browser=not no_browser)
+
+
+app.command()(training.train)
+app.command()(training.resume)
+app.command()(training.fork)
+app.command()(training.reproduce)
+app.command()(training.imitate)
+app.command("eval")(reading.evaluate)
+app.command("ls")(reading.list_them)
+app.command()(files.export)
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    typer.echo(f"Warning: {message}", err=True)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="rlviz")
+    except RlvizError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,22 @@
+"""The arguments and options that several commands share, and where they print."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+# Names and messages are the user's text, so none of it is read as markup.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Runs = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the runs.")]
+Name = Annotated[str | None, typer.Option(help="The new run's name. By default, an unused one.")]
+Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")]
+Agent = Annotated[str, typer.Argument(help="nec, dqn or pg.")]
+Env = Annotated[str, typer.Argument(help="A Gymnasium id, module:Id, or file.py:ClassOrFactory.")]
+Steps = Annotated[int | None, typer.Option(help="By default, what the preset suggests.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Preset = Annotated[str | None, typer.Option(help="By default, the one shipped for this environment.")]
+Config = Annotated[Path | None, typer.Option(help="A flat TOML file of settings.")]
+EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment.")]

@@ -1,0 +1,106 @@
+"""The commands that make a run or train one."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Name, Preset, RunPath, Runs, Sets, Steps, console
+from rlviz.spec import agent_kind
+from rlviz.spec.pg import IMITATION_STEPS
+from rlviz.spec.recipe import make_recipe
+from rlviz.spec.text import parse_pairs, read_config
+from rlviz.store import forks
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import find_run
+from rlviz.training import lifecycle
+from rlviz.training.students import create_student
+
+if TYPE_CHECKING:
+    from rlviz.training.trainer import Trainer
+
+
+def train(
+    agent: Agent,
+    env: Env,
+    steps: Steps = None,
+    seed: int = 0,
+    device: Device = "auto",
+    preset: Preset = None,
+    config: Config = None,
+    sets: Sets = None,
+    env_arg: EnvArgs = None,
+    runs: Runs = Path("runs"),
+    name: Name = None,
+) -> None:
+    """Train a new run. Later wins: defaults, preset, config file, --set."""
+    settings = (read_config(config) if config else {}) | parse_pairs(sets or ())
+    recipe = make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(env_arg or ()))
+    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
+    folder, trainer = lifecycle.create(recipe, runs, name, steps, device)
+    _work(folder, steps, trainer=trainer)
+
+
+def resume(
+    run: RunPath,
+    steps: Annotated[int | None, typer.Option(metavar="TOTAL", help="By default, the run's last target.")] = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu or cuda. By default, the run's own.")] = None,
+) -> None:
+    """Go on training a run from its last checkpoint."""
+    _work(find_run(run), steps, device)
+
+
+def fork(
+    run: RunPath,
+    name: Annotated[str, typer.Option(help="The fork's name.")],
+    at: Annotated[int | None, typer.Option(metavar="STEP", help="Start from the last checkpoint by then.")] = None,
+    sets: Sets = None,
+) -> None:
+    """Make a stopped copy of a run as it was at a checkpoint, with changed settings."""
+    child = forks.fork(find_run(run), name, at, parse_pairs(sets or ()))
+    console.print(
+        f"Forked at step {child.state().step:,} into {child.path}. Train it with `rlviz resume RUN --steps TOTAL`."
+    )
+
+
+def reproduce(run: RunPath, name: Name = None) -> None:
+    """Train a run again from its seed, making its logged changes at their steps."""
+    original = find_run(run)
+    _work(forks.reproduction(original, name), original.state().step)
+
+
+def imitate(
+    run: RunPath,
+    steps: Annotated[int, typer.Option(help="How long the new run trains.")] = IMITATION_STEPS,
+    sets: Sets = None,
+    name: Name = None,
+) -> None:
+    """Train a new policy-gradient run on a run's greedy actions. Resumed, it goes on from reward."""
+    folder, trainer = create_student(find_run(run), name, steps, parse_pairs(sets or ()))
+    _work(folder, steps, trainer=trainer)
+
+
+def _work(folder: RunFolder, steps: int | None, device: str | None = None, trainer: "Trainer | None" = None) -> None:
+    """Train in the foreground, behind a progress bar."""
+    before = folder.state()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=console)
+    task = bar.add_task(folder.name, total=steps or before.target, completed=before.step)
+
+    def progress(step: int) -> None:
+        bar.start()
+        bar.update(task, completed=step)
+
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        lifecycle.work(folder, steps, device, trainer=trainer, own_process=True, progress=progress)
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+            state = folder.state()
+            for note in state.notes[0 if trainer else len(before.notes) :]:
+                console.print(note)
+            console.print(f"{state.status.capitalize()} at step {state.step:,}: {folder.path}")
