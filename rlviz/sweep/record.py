@@ -1,0 +1,146 @@
+"""What is kept of a sweep in `.sweeps/NAME/`, beside its runs: its plan, and the news from the process that runs it."""
+
+import json
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlviz.errors import RlvizError
+from rlviz.sweep.plan import Plan, Trial
+
+HOME = ".sweeps"
+FORMAT_VERSION = 1
+LONGEST_LABEL = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where trials train. It is no part of what they are, so a sweep may be finished in another place."""
+
+    device: str = "auto"
+    jobs: int | None = None
+    """Trials at once on this machine. By default, as many as fill its cores."""
+    ray: str | None = None
+
+
+@dataclass
+class News:
+    """What the trials' folders cannot tell, since a trial may be on another machine or may never have got one."""
+
+    running: dict[str, int] = field(default_factory=dict)
+    """The step of each trial that is being trained."""
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    root: Path
+    name: str
+    plan: Plan
+    place: Place
+    started: float
+    """When it was last taken up."""
+
+    @property
+    def keys(self) -> list[str]:
+        """The names of the swept settings."""
+        return self.plan.keys
+
+    @property
+    def runs(self) -> list[str]:
+        """The names of its trials' runs. A trial that has not started has no folder yet."""
+        return list(self.trials)
+
+    @cached_property
+    def trials(self) -> dict[str, Trial]:
+        return {self.run_name(trial): trial for trial in self.plan.trials}
+
+    @property
+    def path(self) -> Path:
+        return self.root / HOME / self.name
+
+    @property
+    def stop_path(self) -> Path:
+        """The file whose presence asks the sweep to stop."""
+        return self.path / "stop"
+
+    @property
+    def live(self) -> bool:
+        try:
+            with self.lock().acquire(timeout=0.01, poll_interval=0.002):
+                return False
+        except Timeout:
+            return True
+        except OSError:
+            return False  # A folder that cannot be written has no sweep running in it.
+
+    def lock(self) -> FileLock:
+        """Held by the process that runs the sweep. The system frees it when that dies."""
+        return FileLock(self.path / "lock")
+
+    def run_name(self, trial: Trial) -> str:
+        label = "".join(f"-{key}={_spelled(trial.values[key])}" for key in self.keys)
+        if len(label) > LONGEST_LABEL:
+            label = f"{label[: LONGEST_LABEL - 9]}-{_digest(label)}"
+        return f"{self.name}{label}-seed{trial.seed}"
+
+    def save(self) -> None:
+        record = {"plan": asdict(self.plan), "place": asdict(self.place), "started": self.started}
+        _write(self.path / "sweep.json", {"version": FORMAT_VERSION} | record)
+
+    def news(self) -> News:
+        with suppress(OSError, ValueError, TypeError):
+            return News(**json.loads((self.path / "news.json").read_bytes()))
+        return News()
+
+    def tell(self, news: News) -> None:
+        _write(self.path / "news.json", asdict(news))
+
+
+def list_sweeps(root: Path) -> list[Sweep]:
+    """The sweeps that can be read, newest first."""
+    sweeps = []
+    for path in (root / HOME).glob("*/sweep.json"):
+        with suppress(RlvizError):
+            sweeps.append(open_sweep(root, path.parent.name))
+    return sorted(sweeps, key=lambda sweep: -sweep.started)
+
+
+def open_sweep(root: Path, name: str) -> Sweep:
+    path = root / HOME / name / "sweep.json"
+    try:
+        record = json.loads(path.read_bytes())
+        if record["version"] > FORMAT_VERSION:
+            raise RlvizError(f"The sweep {name!r} was made by a newer rlviz. Upgrade rlviz to open it.")
+        return Sweep(root, name, Plan.from_json(record["plan"]), Place(**record["place"]), float(record["started"]))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path}; its runs will stay.") from None
+
+
+def _spelled(value: Any) -> str:
+    """A value as part of a name. One that cannot be spelled in full gets a digest, so no two share a spelling."""
+    if isinstance(value, list) and all(isinstance(item, int) for item in value):
+        return "x".join(map(str, value)) or "none"
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    if re.fullmatch(r"[a-z0-9_.+-]{1,30}", text):
+        return text.removesuffix(".0") if isinstance(value, float) else text
+    return "_".join([*re.findall(r"[a-z0-9]{1,12}", text.lower())[:3], _digest(text)])
+
+
+def _digest(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    partial = path.with_suffix(".partial")
+    try:
+        partial.write_text(json.dumps(content), encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        raise RlvizError(f"Cannot write to {path.parent}: {error.strerror}.") from error
