@@ -4,6 +4,7 @@ import streamlit as st
 
 from rlviz.ui import learning, steering
 from rlviz.ui.dialogs import show_dialog
+from rlviz.ui.imported import imported_lab
 from rlviz.ui.live import live
 from rlviz.ui.player import player
 from rlviz.ui.shell import visit
@@ -33,6 +34,9 @@ def lab(run: RunView, *siblings: RunView) -> None:
 listing, run = visit()
 if run is None or NEW_RUN in st.session_state:
     start_screen(can_go_back=run is not None)
+elif run.state.imported:
+    imported_lab(run)
+    show_dialog(run)
 else:
     lab(run, *learning.siblings_of(run, listing))
     show_dialog(run)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class RlvizError(Exception):
@@ -17,3 +18,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> RlvizError:
     elif 0 < len(by_lower) <= 12:
         message += f" Choose from: {', '.join(by_lower.values())}."
     return RlvizError(message)
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """For an extra that has the name of the module it installs."""
+    if find_spec(extra) is None:
+        raise RlvizError(f'{purpose} needs the {extra} extra. Install it with: pip install ".[{extra}]"')

@@ -80,8 +80,8 @@ class Run:
 
     def __repr__(self) -> str:
         state = self._folder.state()
-        recipe = state.recipe
-        return f"<Run {self._folder.name!r}: {recipe.agent} on {recipe.env}, {state.status} at step {state.step:,}>"
+        task = " on ".join(filter(None, [state.recipe.agent, state.recipe.env]))
+        return f"<Run {self._folder.name!r}: {task}, {state.status} at step {state.step:,}>"
 
     @property
     def path(self) -> Path:
@@ -114,14 +114,16 @@ class Run:
 
     def set(self, **settings: Any) -> None:
         """Change live settings. A run that is not training takes the change on resuming."""
-        state = self._folder.state()
+        state = self._folder.own_state()
         self._folder.log.send(forks.checked_changes(state, state.settings, settings))
 
     def pause(self) -> None:
+        self._folder.own_state()
         self._folder.log.send({"pause": None})
 
     def stop(self) -> None:
         """Have the worker take a checkpoint and end."""
+        self._folder.own_state()
         self._folder.log.send({"stop": None})
 
     def forget(self, ids: Iterable[int]) -> None:
@@ -167,7 +169,7 @@ class Run:
     def evaluate(self, episodes: int = 10, seed: int = 0) -> np.ndarray:
         """The returns of greedy episodes on a fresh environment, as of the last checkpoint."""
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        with closing(make_environment(self._recipe)) as env:
+        with closing(make_environment(self._folder.own_state().recipe)) as env:
             return self._stored.evaluate(env, episodes, seed)
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -199,7 +201,7 @@ class Run:
         return tables.by_id(self._ask("snapshot")["table"], REPLAY_COLUMNS)
 
     def _need(self, method: str, *agents: str) -> None:
-        agent = self._recipe.agent
+        agent = self._folder.own_state().recipe.agent
         if agent not in agents:
             raise RlvizError(
                 f"{method}() is for {' and '.join(agents)} runs, and {self._folder.name!r} is a {agent} run."

@@ -49,6 +49,7 @@ app.command()(training.imitate)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)
 app.command()(files.export)
+app.command("import")(files.import_logs)
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

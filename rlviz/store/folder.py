@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
-from rlviz.spec import agent_kind
+from rlviz.spec import agent_kind, imported
 from rlviz.spec.kind import AgentKind
 from rlviz.spec.recipe import Recipe
 from rlviz.store.log import Log
@@ -69,8 +69,13 @@ class RunState:
         return self.status in LIVE
 
     @property
+    def imported(self) -> bool:
+        """Whether another program trained it, so that it has curves and nothing else."""
+        return self.recipe.agent == imported.IMPORTED
+
+    @property
     def kind(self) -> AgentKind:
-        return agent_kind(self.recipe.agent)
+        return imported.KIND if self.imported else agent_kind(self.recipe.agent)
 
 
 class Loaded(NamedTuple):
@@ -103,7 +108,7 @@ class RunFolder:
 
     @cached_property
     def spaces(self) -> Spaces:
-        return Spaces.from_json(self.state().spaces)
+        return Spaces.from_json(self.own_state().spaces)
 
     def state(self) -> RunState:
         facts = self._facts()
@@ -119,12 +124,22 @@ class RunFolder:
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
 
+    def own_state(self) -> RunState:
+        """The state, for whatever needs the run's agent or its environment."""
+        state = self.state()
+        if state.imported:
+            raise RlvizError(
+                f"The run {self.name!r} was imported, so it is view-only: it has curves, but no agent or environment."
+            )
+        return state
+
     def note(self, text: str) -> None:
         """Keep a sentence that the user should see with this run."""
         self.log.update({"notes": [*self.log.facts().get("notes", []), text][-20:]})
 
     def load_checkpoint(self, at: int | None = None) -> Loaded:
         """The last whole checkpoint, or the last from when the run reached step `at` or before."""
+        self.own_state()
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
         # Of several at that very step, the first is from before the changes that were made there.
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))

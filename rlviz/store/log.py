@@ -93,9 +93,10 @@ class Log:
         return [Change(step, name, json.loads(old), json.loads(new)) for step, name, old, new in rows]
 
     def recent_return(self, episodes: int = 20) -> float | None:
-        return self._rows("SELECT avg(total) FROM (SELECT total FROM episodes ORDER BY id DESC LIMIT ?)", episodes)[0][
-            0
-        ]
+        """The mean of the last episodes. An imported run that has none may have logged such a mean itself."""
+        mean = "SELECT avg(total) FROM (SELECT total FROM episodes ORDER BY id DESC LIMIT ?)"
+        logged = "SELECT value FROM metrics WHERE name = 'return' ORDER BY id DESC LIMIT 1"
+        return self._rows(f"SELECT coalesce(({mean}), ({logged}))", episodes)[0][0]
 
     def send(self, commands: Mapping[str, Any]) -> None:
         with self._transaction() as db:

@@ -81,7 +81,7 @@ def work(
     A signal that stopped it is raised again afterwards, so Ctrl-C still ends the program around it.
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
-    before = folder.state()
+    before = folder.own_state()
     with folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)

@@ -65,9 +65,9 @@ def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | No
     `otherwise` draws what the page can still do for such a run.
     """
     listing, run = visit()
-    if run is None or agent not in (None, run.state.recipe.agent):
+    if run is None or run.state.imported or agent not in (None, run.state.recipe.agent):
         _offer_another(listing, run, agent)
-        if run and otherwise:
+        if run and otherwise and not run.state.imported:
             otherwise(run)
         st.stop()
     return run
@@ -90,6 +90,8 @@ def choose_view(views: Iterable[str], first: str | None = None) -> str:
 def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
     wanted = f"{AGENTS[agent].title} run" if agent else "run"
     reason = f"{run.name} is a {run.state.kind.title} run." if run else "There are no runs yet."
+    if run and run.state.imported:
+        reason = f"{run.name} was imported, so it has curves but no agent. The Lab and Compare pages show them."
     notice(f"This page looks inside a {wanted}. {reason}")
     fitting = [name for name, state in listing.runs.items() if state.recipe.agent == agent]
     with st.container(horizontal=True):
@@ -122,7 +124,7 @@ def _choose_run() -> Visit:
         if read_only():
             st.caption(":material/visibility: Read-only, since this server listens on the network.")
         elif run and st.button("New run", icon=":material/add:", width="stretch"):
-            start_another(run.state.recipe.agent)
+            start_another(None if run.state.imported else run.state.recipe.agent)
         if listing.unreadable:
             with st.expander(f"Skipped folders ({len(listing.unreadable)})"):
                 st.text("\n\n".join(list(listing.unreadable.values())[:20]))

@@ -72,7 +72,7 @@ def follow(run: RunView | None, names: set[str]) -> None:
             run.folder.watch()
             _status(run)
             for name, declared in run.state.kind.settings.declarations().items():
-                if declared.about.slider:
+                if declared.about.slider and not run.state.imported:
                     live_slider(run, name)
 
     heartbeat()
@@ -101,4 +101,6 @@ def _status(run: RunView) -> None:
         escape(state.kind.title),
         escape(f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed} · {state.device.upper()}"),
     ]
+    if state.imported:
+        lines[1:] = [escape(state.recipe.env), "View-only"]
     st.html(f'<div class="rl-status">{"".join(f"<div>{line}</div>" for line in lines)}</div>')

@@ -29,9 +29,9 @@ def toolbar(run: RunView) -> None:
             return
         if run.state.live:
             _live_buttons(run)
-        else:
+        elif not run.state.imported:
             _resume_buttons(run, news)
-        if st.button("Fork", icon=":material/call_split:"):
+        if not run.state.imported and st.button("Fork", icon=":material/call_split:"):
             open_dialog("fork")
         if not run.state.live:
             if st.button("Rename", icon=":material/edit:"):

@@ -10,6 +10,7 @@ from typing import Any
 from rlviz.analysis.downsampling import Curve
 from rlviz.envs import Spaces
 from rlviz.figures.curves import Mark, change_marks
+from rlviz.spec.imported import signals_among
 from rlviz.spec.settings import Settings
 from rlviz.spec.signals import Signal
 from rlviz.store import forks
@@ -58,12 +59,17 @@ class RunView:
         return self
 
     @property
+    def spaces(self) -> Spaces:
+        return self.folder.spaces
+
+    @property
     def settings(self) -> Settings:
         return self.state.kind.settings.parse(self.state.settings)
 
     @property
     def signals(self) -> dict[str, Signal]:
-        return self.state.kind.signals
+        """Those that the agent declares, or for an imported run those that it has."""
+        return signals_among(self._curves, self.episodes > 0) if self.state.imported else self.state.kind.signals
 
     @property
     def marks(self) -> list[Mark]:
@@ -127,7 +133,7 @@ class RunView:
 
     def _start_over(self, state: RunState) -> None:
         self.state = state
-        self.spaces = Spaces.from_json(state.spaces)
+        self.folder = RunFolder(self.folder.path)  # Another run may have taken its place, with other spaces.
         self.changes, self.waiting, self.controls = [], {}, {}
         self.episodes = 0
         self._curves: dict[str, Curve] = {}

@@ -1,0 +1,145 @@
+"""A table of numbers, as a program wrote it or as a spreadsheet saved it again. What is ambiguous is refused."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from io import StringIO
+from itertools import islice
+
+import numpy as np
+
+from rlviz.errors import RlvizError
+from rlviz.spec.settings import MOST_STEPS
+
+LINES_ABOVE_HEADER = 50
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+"""1.234 and 1,234, where the mark may as well set off thousands."""
+_MARKS = {".": "point", ",": "comma"}
+
+
+@dataclass
+class Sheet:
+    source: str
+    preamble: str
+    """The lines above the header."""
+    delimiter: str
+    header: list[str]
+    """In lower case."""
+    rows: list[list[str]]
+    lines: list[int]
+    """Each row's line in the file."""
+    open_ended: bool
+    """Whether the last row lacks its line end, so that its last cell may be cut short."""
+    notes: list[str] = field(default_factory=list)
+
+    def cells(self, column: str) -> list[str]:
+        index = self.header.index(column)
+        return [row[index] for row in self.rows]
+
+    def holds_numbers(self, column: str) -> bool:
+        return any(map(_NUMBER.fullmatch, self.cells(column)))
+
+    def numbers(self, column: str, *, gaps: bool = False) -> np.ndarray:
+        """A column as floats. With `gaps`, an empty cell is NaN; without, every number must be finite."""
+        cells, other = self.cells(column), "," if self._decimal_mark == "." else "."
+        for row, cell in enumerate(cells):
+            if cell and (other in cell or not _NUMBER.fullmatch(cell)):
+                raise self.fault(
+                    row,
+                    f"{column} is {cell[:40]!r}, which is not a plain number with a decimal "
+                    f"{_MARKS[self._decimal_mark]}. Save it with no thousands separators, units or dates.",
+                )
+        values = np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
+        if not gaps:
+            self.require(np.isfinite(values), f"{column} is empty or not finite.")
+        return values
+
+    def counts(self, column: str, *, gaps: bool = False) -> np.ndarray:
+        values = self.numbers(column, gaps=gaps)
+        whole = (values >= 0) & (values <= MOST_STEPS) & (values == np.floor(values))
+        self.require(whole | np.isnan(values), f"{column} must be a whole number from 0 to {MOST_STEPS:,}.")
+        return values
+
+    def require(self, holds: np.ndarray, otherwise: str) -> None:
+        if not holds.all():
+            raise self.fault(int(holds.argmin()), otherwise)
+
+    def require_order(self, column: str, values: np.ndarray) -> None:
+        self.require(
+            ~(values < np.fmax.accumulate(values)),
+            f"{column} goes backwards. The rows were sorted by another column, or the file holds more than one run. "
+            f"Sort it by {column}, or split it there.",
+        )
+
+    def skip_last(self) -> None:
+        self.rows.pop()
+        advice = " If it is whole, end it with a line break and import it again." if self.open_ended else ""
+        self.notes.append(f"Skipped 1 half-written line at the end of {self.source} (line {self.lines.pop()}).{advice}")
+        self.open_ended = False
+
+    def fault(self, row: int, what: str) -> RlvizError:
+        return RlvizError(f"{self.source}, line {self.lines[row]}: {what}")
+
+    @cached_property
+    def _decimal_mark(self) -> str:
+        """The mark of the first number that shows which it is."""
+        doubtful = None
+        for row, cells in enumerate(self.rows):
+            for cell in cells:
+                if (mark := "." if "." in cell else "," if "," in cell else "") and _NUMBER.fullmatch(cell):
+                    if (mark, self.delimiter) == (".", ",") or not _GROUPED.fullmatch(cell):
+                        return mark
+                    doubtful = doubtful or (row, cell)
+        if doubtful:
+            raise self.fault(
+                doubtful[0],
+                f"{doubtful[1]!r} could be a fraction or a number in the thousands. "
+                "Save the file with commas between its columns, decimal points and no thousands separators.",
+            )
+        return "."
+
+
+def read_sheet(source: str, content: bytes, headers: Sequence[Collection[str]]) -> Sheet | None:
+    """The table under the first line that has all the columns of one of `headers`, if there is such a line."""
+    try:
+        stream = StringIO(content.decode("utf-8-sig"), newline=None)
+    except UnicodeDecodeError:
+        raise RlvizError(f"{source} is not UTF-8 text. Save it again as CSV in UTF-8.") from None
+    above: list[str] = []
+    try:
+        for line in islice(stream, LINES_ABOVE_HEADER):
+            for delimiter in ",;\t":
+                header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+                if any(set(columns) <= set(header) for columns in headers):
+                    return _filled(Sheet(source, "".join(above), delimiter, header, [], [], False), stream, len(above))
+            above.append(line)
+    except csv.Error as error:
+        raise RlvizError(f"{source} is not a CSV file: {error}.") from None
+    return None
+
+
+def _filled(sheet: Sheet, stream: StringIO, lines_above: int) -> Sheet:
+    header = sheet.header
+    while not header[-1]:
+        header.pop()
+    if twice := [column for column, count in Counter(header).items() if column and count > 1]:
+        raise RlvizError(f"{sheet.source} has two columns named {twice[0]!r}. Remove one.")
+    reader = csv.reader(stream, delimiter=sheet.delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        sheet.open_ended = any(cells) and len(cells) <= len(header)
+        if any(cells):
+            sheet.rows.append(cells)
+            sheet.lines.append(lines_above + 1 + reader.line_num)
+    sheet.open_ended &= not stream.getvalue().endswith("\n")
+    if sheet.rows and len(sheet.rows[-1]) < len(header):
+        sheet.skip_last()
+    for index, row in enumerate(sheet.rows):
+        if len(row) < len(header) or any(row[len(header) :]):
+            remedy = "Numbers with decimal commas need semicolons between them." if len(row) > len(header) else ""
+            raise sheet.fault(index, f"it has {len(row)} cells, and the header has {len(header)}. {remedy}".strip())
+    return sheet

@@ -1,0 +1,45 @@
+"""Runs that another program trained, and how its names for signals match ours."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from rlviz.spec import AGENTS
+from rlviz.spec.kind import AgentKind
+from rlviz.spec.settings import Settings
+from rlviz.spec.signals import Signal
+
+IMPORTED = "imported"
+"""Both the status of such a run and its recipe's agent."""
+
+SB3_TAGS = {
+    "return": "rollout/ep_rew_mean",
+    "eval_return": "eval/mean_reward",
+    "epsilon": "rollout/exploration_rate",
+    "loss": "train/loss",
+    "explained_variance": "train/explained_variance",
+    "steps_per_second": "time/fps",
+}
+"""Stable-Baselines3's tag for each signal that means the same there. Its return is a mean of the last 100 episodes."""
+OWN_PREFIX = "rlviz/"
+"""Starts the tag of any other signal of ours."""
+EPISODE_TAGS = (f"{OWN_PREFIX}episode_return", f"{OWN_PREFIX}episode_length")
+STEP_COLUMN = "rlviz_step"
+"""In our monitor files. With several environments, an episode's step is not the sum of the lengths so far."""
+
+MEAN_RETURN = Signal(
+    "return",
+    "Return",
+    "mean return",
+    "The mean return of the latest training episodes (by default 100), as it was logged. It lags behind them.",
+)
+
+_SIGNALS = {signal.name: signal for kind in AGENTS.values() for signal in kind.own_signals}
+_SIGNALS["loss"] = replace(_SIGNALS["loss"], unit="loss", help="What the optimiser minimises.", log=False)
+KIND = AgentKind("Imported", Settings, tuple(_SIGNALS.values()), {})
+
+
+def signals_among(names: Collection[str], has_episodes: bool) -> dict[str, Signal]:
+    """The signals of an imported run that recorded these names: ours first, then the other program's own."""
+    ours = KIND.signals if has_episodes else KIND.signals | {"return": MEAN_RETURN}
+    theirs = {tag: Signal(tag, tag, "value", "As the other program logged it.") for tag in sorted({*names} - {*ours})}
+    return {name: signal for name, signal in ours.items() if name in names} | theirs

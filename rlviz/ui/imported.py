@@ -1,0 +1,42 @@
+"""The Lab page of an imported run: its curves, and nothing to steer."""
+
+import streamlit as st
+
+from rlviz.figures.base import short
+from rlviz.figures.curves import signal_figure
+from rlviz.ui import steering
+from rlviz.ui.chart import chart
+from rlviz.ui.text import stats
+from rlviz.ui.view import RunView
+
+MOST_CHARTS = 24
+
+
+def imported_lab(run: RunView) -> None:
+    steering.toolbar(run)
+    _totals(run)
+    steering.notes(run)
+    signals = dict(run.signals)
+    if signal := signals.pop("return", None):
+        figure = signal_figure(signal, run.curve("return"), smooth=run.episodes > 0)
+        chart(figure, key="return", title=signal.title, help=signal.help, height=290)
+    shown = list(signals)
+    if len(shown) > MOST_CHARTS:
+        shown = st.multiselect("Signals", shown, shown[:8], max_selections=MOST_CHARTS, key=f"signals/{run.name}")
+    with st.container(key="signals"):
+        for index, signal in enumerate(signals[name] for name in shown):
+            figure = signal_figure(signal, run.curve(signal.name))
+            chart(figure, key=f"signal-{index}", title=signal.title, help=signal.help, height=180)
+
+
+def _totals(run: RunView) -> None:
+    recent, greedy = run.folder.log.recent_return(), run.curve("eval_return").last
+    stats(
+        {
+            "Steps": f"{run.state.step:,}",
+            "Time trained": steering.duration(run.state.seconds) if run.state.seconds else "–",
+            "Episodes": f"{run.episodes:,}" if run.episodes else "–",
+            "Recent return": "–" if recent is None else short(recent),
+            "Greedy return": "–" if greedy is None else short(greedy),
+        }
+    )
