@@ -19,6 +19,16 @@ def overestimation(chosen: np.ndarray, rewards: np.ndarray, tail: float, gamma: 
     return float(np.mean(chosen - returns_to_go(rewards, tail, gamma)))
 
 
+def value_ceiling(rewards: np.ndarray, discounts: np.ndarray) -> float:
+    """The most that any chain of such transitions can be worth. Infinite if a gain goes undiscounted.
+
+    It is never below 0, since a chain of costs might yet end.
+    """
+    gains = rewards > 0
+    with np.errstate(divide="ignore"):
+        return float((rewards[gains] / (1 - discounts[gains])).max(initial=0))
+
+
 def action_gaps(q: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """The best allowed Q less the second best, for each state that offers a choice."""
     ranked = np.sort(np.where(masks, q, -np.inf)[masks.sum(1) > 1], axis=1)

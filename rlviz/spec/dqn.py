@@ -65,6 +65,12 @@ SIGNALS = (
         "mean weight",
         "The mean weight in a batch, whose largest is 1. It scales the loss, so small weights damp an update.",
     ),
+    Signal(
+        "q_ceiling",
+        "Ceiling",
+        "value",
+        "The ceiling is what the replay's best transition would earn by repeating for ever. Q above it is inflated.",
+    ),
     Signal("transitions", "Transitions", "transitions", "Transitions in the replay."),
     Signal(
         "effective_sample_size",

@@ -90,7 +90,13 @@ SIGNALS = (
         "distance",
         "The distance from the states that the agent meets to their nearest key. It rises on new ground.",
     ),
-    Signal("key_norm", "Key norm", "norm", "The mean length of a key. Near zero, the keys have collapsed."),
+    Signal("key_norm", "Key norm", "norm", "The mean length of a stored key."),
+    Signal(
+        "key_spread",
+        "Key spread",
+        "distance",
+        "The median distance between today's keys for two different states. Near zero, the keys have collapsed.",
+    ),
     Signal(
         "key_drift",
         "Key drift",
@@ -103,6 +109,12 @@ SIGNALS = (
     Signal("append_share", "Appends", "share of writes", "New entries written into free slots."),
     Signal("rewrite_share", "Updates", "share of writes", "Writes that moved the value of a state already stored."),
     Signal("eviction_share", "Evictions", "share of writes", "New entries that replaced the least recently used one."),
+    Signal(
+        "eviction_idle",
+        "Idle at eviction",
+        "steps",
+        "How long the next entry to go has lain unused. Within a few episodes, the memory loses what it still needs.",
+    ),
     Signal("never_hit", "Never hit", "share", "Entries that have not yet been anyone's neighbour."),
     Signal(
         "consolidation_shift",

@@ -90,6 +90,7 @@ def effect(run: RunView) -> None:
 
 @live
 def learning(run: RunView) -> None:
+    _lines(run, ["q", "q_ceiling"], "Q and its ceiling", run.signals["q_ceiling"].help)
     for pair in (("overestimation", "action_gap"), ("td_error", "importance_weight")):
         _side_by_side(*(partial(signal_chart, run, name) for name in pair))
     no_noise = partial(notice, "This run has no noisy layers. Start one with noisy on to follow their σ here.")

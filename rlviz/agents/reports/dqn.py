@@ -7,6 +7,7 @@ from torch import Tensor
 from rlviz.agents.dqn import DQN
 from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
+from rlviz.analysis.values import value_ceiling
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
@@ -35,6 +36,8 @@ class DQNReport:
         for kind, chosen in {"rewarding": rewarding(rows["rewards"]), "terminal": rows["terminal"]}.items():
             gauges[f"{kind}_stored"] = float(chosen.mean())
             gauges[f"{kind}_drawn"] = float(probabilities[chosen].sum())
+        if np.isfinite(ceiling := value_ceiling(rows["rewards"], rows["discount"])):
+            gauges["q_ceiling"] = ceiling
         fresh = self._fresh_errors()
         if (agreement := rank_correlation(fresh["priority"], np.abs(fresh["error"]))) is not None:
             gauges["priority_staleness"] = agreement

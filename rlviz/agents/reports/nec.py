@@ -27,7 +27,7 @@ class NECReport:
         sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
         gauges["key_norm"] = float(np.linalg.norm(self._memory.dnd.keys_at(sample), axis=1).mean())
         gauges["never_hit"] = float(np.mean(self._ledger.hits[rows] == 0))
-        return gauges | self._drift(self._kept_sample())
+        return gauges | self._eviction_idle() | self._encoding(self._kept_sample())
 
     def snapshot(self) -> Tree:
         """Beside the table, "points" are its keys. Its "feature 0" and so on are NaN without an observation."""
@@ -100,10 +100,24 @@ class NECReport:
         rows = self._memory.kept_rows()
         return rows[sample_rows(len(rows), SAMPLE, self.context.step)]
 
-    def _drift(self, rows: np.ndarray) -> dict[str, float]:
+    def _eviction_idle(self) -> dict[str, float]:
+        ledger = self._ledger
+        used = ledger.used.reshape(-1, ledger.capacity)
+        next_to_go = [used[action].min() for action, size in enumerate(ledger.sizes()) if size == ledger.capacity]
+        return {"eviction_idle": float(self.context.step - max(next_to_go))} if next_to_go else {}
+
+    def _encoding(self, rows: np.ndarray) -> dict[str, float]:
+        """What the encoder makes of these entries' observations today."""
         if not len(rows):
             return {}
-        today = self._memory.network.keys(self._memory.observations(rows))
+        observations = self._memory.observations(rows)
+        today = self._memory.network.keys(observations)
+        # The rows come in random order, so each makes a random pair with the next.
+        differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
+        gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)
+        return self._drift(rows, today) | ({"key_spread": float(np.median(gaps))} if len(gaps) else {})
+
+    def _drift(self, rows: np.ndarray, today: np.ndarray) -> dict[str, float]:
         found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._ledger.capacity)
         near, distances = (one[:, 0] for one in found)
         radius = np.median(np.sqrt(np.where(near >= 0, distances, 0).max(1)))
