@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlviz.cli import files, reading, training
+from rlviz.cli import compare, files, reading, training
 from rlviz.cli.options import Runs
 from rlviz.errors import RlvizError
 
@@ -48,6 +48,7 @@ app.command()(training.reproduce)
 app.command()(training.imitate)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)
+app.command()(compare.compare)
 app.command()(files.export)
 app.command("import")(files.import_logs)
 

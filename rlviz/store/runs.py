@@ -27,7 +27,7 @@ def list_runs(root: Path) -> Listing:
     runs, unreadable = {}, {}
     for path in _folders(root):
         try:
-            runs[path.name] = _state(path)
+            runs[path.name] = current_state(path)
         except (RlvizError, OSError, ValueError) as error:
             unreadable[path.name] = str(error)
     return Listing(dict(sorted(runs.items(), key=lambda item: -item[1].created)), unreadable)
@@ -106,7 +106,7 @@ def _folders(root: Path) -> list[Path]:
     return [path for path in root.glob("*") if not path.name.startswith(".") and path.is_dir()]
 
 
-def _state(path: Path) -> RunState:
+def current_state(path: Path) -> RunState:
     database = path / DATABASE
     # SQLite removes the write-ahead file when the last connection closes, so without it the database is at rest.
     if not database.is_file() or database.with_name(f"{DATABASE}-wal").exists():

@@ -1,0 +1,91 @@
+"""A signal as a function of steps, episodes or time: straight lines between its recorded points."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+POINTS = 200
+"""A line with more recorded points than this is drawn as the means of this many stretches."""
+
+
+class Span(NamedTuple):
+    start: float
+    stop: float
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    x: np.ndarray
+    """Strictly increasing."""
+    y: np.ndarray
+    """Finite."""
+
+    @classmethod
+    def of(cls, x: np.ndarray, y: np.ndarray) -> "Series":
+        """From recorded points. Those at one place are averaged, and those that are not finite are left out."""
+        finite = np.isfinite(x) & np.isfinite(y)
+        places, place = np.unique(x[finite], return_inverse=True)
+        return cls(places, np.bincount(place, y[finite]) / np.bincount(place))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def span(self) -> Span:
+        return Span(float(self.x[0]), float(self.x[-1]))
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, self.x, self.y)
+
+    def mean(self, span: Span) -> float:
+        """The area under the curve divided by the span's length, so it has the signal's own unit."""
+        if span.start == span.stop:
+            return float(self.at(np.array(span))[0])
+        return float(self.means(np.array(span))[0])
+
+    def means(self, edges: np.ndarray) -> np.ndarray:
+        before = np.searchsorted(self.x, edges, side="right") - 1
+        areas = self._areas[before] + (edges - self.x[before]) * (self.y[before] + self.at(edges)) / 2
+        return np.diff(areas) / np.diff(edges)
+
+    @cached_property
+    def _areas(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(np.diff(self.x) * (self.y[:-1] + self.y[1:]) / 2)])
+
+
+def common_span(series: Sequence[Series]) -> Span | None:
+    start, stop = max(one.span.start for one in series), min(one.span.stop for one in series)
+    return Span(start, stop) if start <= stop else None
+
+
+def averaged(series: Sequence[Series], span: Span) -> Series:
+    if len(series) == 1:
+        return series[0]
+    x = _places(series, span)
+    return Series(x, np.mean([one.at(x) for one in series], axis=0))
+
+
+def aligned(series: Sequence[Series], span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """At most POINTS places in a span that all the series cover, and a row of values for each series."""
+    if all(np.ptp(np.searchsorted(one.x, span)) < POINTS for one in series):
+        x = _places(series, span)
+        if len(x) <= POINTS:
+            return x, np.array([one.at(x) for one in series])
+    edges = np.linspace(*span, POINTS + 1)
+    return (edges[:-1] + edges[1:]) / 2, np.array([one.means(edges) for one in series])
+
+
+def first_reaching(series: Series, span: Span, level: float, *, falling: bool = False) -> float:
+    """The first of the series' points, as they are drawn, that is at a level or past it. Infinity if none is."""
+    x, (y,) = aligned([series], span)
+    reached = np.isclose(y, level, rtol=1e-9, atol=0) | (y < level if falling else y > level)
+    return float(x[reached.argmax()]) if reached.any() else math.inf
+
+
+def _places(series: Sequence[Series], span: Span) -> np.ndarray:
+    inside = [one.x[(one.x > span.start) & (one.x < span.stop)] for one in series]
+    return np.unique(np.concatenate([span, *inside]))

@@ -1,0 +1,109 @@
+"""All of one run's recorded points, read by cursor. Scores need every point, so none is thinned out."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from rlviz.analysis.comparison import Entrant
+from rlviz.analysis.groups import Setup, gathered
+from rlviz.analysis.series import Series
+from rlviz.comparing.setups import imported_setup, own_setup
+from rlviz.spec import agent_kind
+from rlviz.spec.imported import IMPORTED, signals_among
+from rlviz.spec.recipe import Recipe
+from rlviz.spec.signals import Signal
+from rlviz.store.folder import RunFolder, RunState
+from rlviz.store.log import Change
+
+AXES = ("steps", "episodes", "seconds")
+ROWS_AT_ONCE = 50_000
+
+
+class Record:
+    """Until it has read a folder, it is a run with no points: a sweep's trial that has not started, for one."""
+
+    def __init__(self, name: str, recipe: Recipe) -> None:
+        self.name, self.recipe = name, recipe
+        self.status, self.error, self.sweep = "queued", "", ""
+        self.state: RunState | None = None
+        self._start_over()
+
+    def read(self, path: Path, state: RunState) -> None:
+        """Catch up with the folder, whose state this is."""
+        if state == self.state:
+            return
+        if self.state and (state.epoch != self.state.epoch or state.step < self.state.step):
+            self._start_over()
+        log = RunFolder(path).log
+        with log.kept_open():
+            self._changes += log.changes(len(self._changes))
+            while episodes := log.episodes(len(self._episodes) - 1, ROWS_AT_ONCE):
+                self._episodes = np.vstack([self._episodes, np.array(episodes, float)[:, [1, 2, 4]]])
+            while metrics := log.metrics(self._last_metric, ROWS_AT_ONCE):
+                for rows in gathered(metrics, lambda row: row[2]):
+                    name, points = rows[0][2], np.array([(step, value) for _, step, _, value in rows], float)
+                    self._metrics[name] = np.vstack([self._metrics.get(name, np.empty((0, 2))), points])
+                self._last_metric = metrics[-1][0]
+        self.state, self.recipe, self.status, self.error = state, state.recipe, state.status, state.error
+        self._plotted = None
+
+    @property
+    def setup(self) -> Setup:
+        if self.recipe.agent != IMPORTED:
+            return own_setup(self.name, self.recipe, self._changes, self.sweep)
+        # All that shows two imported runs to be one is that they hold the same numbers.
+        numbers = b"".join(table[-100:].tobytes() for table in (self._episodes, *self._metrics.values()))
+        return imported_setup(self.name, self.recipe, f"unknown-{zlib.crc32(numbers):08x}")
+
+    @property
+    def signals(self) -> dict[str, Signal]:
+        if self.recipe.agent != IMPORTED:
+            return agent_kind(self.recipe.agent).signals
+        has_episodes = len(self._episodes) > 0
+        return signals_among([*self._metrics, *["return"] * has_episodes], has_episodes)
+
+    def count(self, signal: str) -> int:
+        return len(self._points(signal))
+
+    def entrant(self, signal: str, axis: str) -> Entrant:
+        if self._plotted is None or self._plotted[0] != (signal, axis):
+            steps, y = self._points(signal).T
+            x = self._along(axis, steps)
+            if axis == "episodes" and signal == "return" and len(self._episodes):
+                x = np.arange(1.0, len(y) + 1)  # Several may end at one step.
+            self._plotted = (signal, axis), x, y, Series.of(x, y)
+        state = self.state
+        return Entrant(
+            self.setup,
+            self.status,
+            *self._plotted[1:],
+            length=float(self._along(axis, np.array([state.step]))[0]) if state else 0.0,
+            error=self.error,
+            forked=bool(state and state.parent),
+            lagging=signal == "return" and "return" in self._metrics,
+        )
+
+    def _start_over(self) -> None:
+        self._episodes = np.empty((0, 3))
+        """Rows of step, return and seconds."""
+        self._metrics: dict[str, np.ndarray] = {}
+        """Rows of step and value."""
+        self._changes: list[Change] = []
+        self._last_metric = -1
+        self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
+
+    def _points(self, signal: str) -> np.ndarray:
+        return self._metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
+
+    def _along(self, axis: str, steps: np.ndarray) -> np.ndarray:
+        """Steps as places on an axis, or NaN where the run cannot tell. Only episodes carry a time."""
+        ends, _, seconds = self._episodes.T
+        if axis == "steps":
+            return steps
+        if self.state is None or not len(ends) or (axis == "seconds" and not self.state.seconds):
+            return np.full(len(steps), np.nan)
+        if axis == "episodes":
+            return np.searchsorted(ends, steps, side="right").astype(float)
+        last = max(self.state.step, ends[-1]), max(self.state.seconds, seconds[-1])
+        return np.interp(steps, np.r_[0, ends, last[0]], np.r_[0, seconds, last[1]])

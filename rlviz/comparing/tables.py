@@ -1,0 +1,125 @@
+"""A comparison as tables: cells for people, JSON for programs, and every point for a spreadsheet."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rlviz.analysis import verdicts
+from rlviz.analysis.comparison import FINAL_SHARE, Comparison, Estimate, Group
+from rlviz.analysis.statistics import CONFIDENCE, FALSE_VERDICTS
+from rlviz.figures.base import short
+
+NOTHING = "–"
+INTERVAL = f"The interquartile mean over seeds, with its {CONFIDENCE:.0%} bootstrap interval."
+POINT_COLUMNS = ["group", "kind", "run", "seed", "status", "counted", "signal", "x", "value", "low", "high"]
+
+
+class Heading(NamedTuple):
+    name: str
+    help: str
+
+
+def score_columns(comparison: Comparison) -> dict[Heading, list[str]]:
+    groups, axis = comparison.groups, comparison.axis
+    columns = {
+        Heading("group", ""): [group.label for group in groups],
+        Heading("seeds", "Independent seeds that count."): [str(len(group.seeds)) for group in groups],
+        Heading("final score", f"The mean over the last {FINAL_SHARE:.0%} of the span. {INTERVAL}"): [
+            _interval(group.scores.final, group) if group.scores else NOTHING for group in groups
+        ],
+        Heading("area under the curve", f"Divided by the span's length, so the mean over it. {INTERVAL}"): [
+            _interval(group.scores.area, group) if group.scores else NOTHING for group in groups
+        ],
+    }
+    if comparison.threshold is not None:
+        told = "The median over all seeds, and how many got there. One that did not counts as later than the span."
+        heading = Heading(f"{axis} to {short(comparison.threshold)}", told)
+        columns[heading] = [_arrival(group, comparison) for group in groups]
+    if len(groups) > 1:
+        told = "The probability of improvement: that a seed of this group has more area than one of the baseline."
+        chances = [group.contrast and group.contrast.improvement for group in groups]
+        columns[Heading("P(above baseline)", told)] = [
+            "baseline" if group is comparison.baseline else NOTHING if chance is None else f"{chance:.0%}"
+            for group, chance in zip(groups, chances, strict=True)
+        ]
+        columns[Heading("p", "The rank test's two-sided p-value, with Holm's correction for the other groups.")] = [
+            short(float(f"{group.contrast.p:.2g}")) if group.contrast and group.contrast.p else NOTHING
+            for group in groups
+        ]
+    return columns
+
+
+def differences(comparison: Comparison) -> dict[str, list[str]]:
+    """For each thing that differs, a cell for each group."""
+    grouping = comparison.grouping
+    return {
+        key: [" or ".join(grouping.values(label, key)) or NOTHING for label in grouping.groups]
+        for key in grouping.differing
+    }
+
+
+def as_json(comparison: Comparison) -> dict[str, Any]:
+    """What is unknown is None, and every number is finite."""
+    return {
+        "signal": comparison.signal.name,
+        "by": comparison.grouping.by,
+        "differing": comparison.grouping.differing,
+        "span": comparison.span and list(comparison.span),
+        "threshold": comparison.threshold,
+        "baseline": comparison.baseline.label,
+        "false_verdict_rate": FALSE_VERDICTS,
+        "verdict": verdicts.verdict(comparison),
+        "warnings": verdicts.cautions(comparison),
+        "groups": [_group_as_json(group, comparison) for group in comparison.groups],
+    }
+
+
+def points(comparison: Comparison) -> pd.DataFrame:
+    """Each group's line and band as drawn, then every recorded point of every run. One with none has an empty row."""
+    lines, runs = [], []
+    for group in comparison.groups:
+        named = {"group": _inert(group.label), "signal": _inert(comparison.signal.name)}
+        if group.scores:
+            lines.append(pd.DataFrame(named | {"kind": "interquartile mean"} | group.scores.line._asdict()))
+        for run in group.runs:
+            about = {"kind": "recorded", "run": _inert(run.name), "seed": run.setup.value("seed"), "status": run.status}
+            recorded = {"x": run.x, "value": run.y} if len(run.x) else {"x": [float("nan")]}
+            runs.append(pd.DataFrame(named | about | {"counted": run in group.counted} | recorded))
+    table = pd.concat([*lines, *runs], ignore_index=True).reindex(columns=POINT_COLUMNS)
+    return table.rename(columns={"x": comparison.axis})
+
+
+def _group_as_json(group: Group, comparison: Comparison) -> dict[str, Any]:
+    scores, contrast, grouping = group.scores, group.contrast, comparison.grouping
+    return {
+        "label": group.label,
+        "values": {key: grouping.values(group.label, key) for key in grouping.differing},
+        "runs": [{"name": run.name, "status": run.status, "counted": run in group.counted} for run in group.runs],
+        "seeds": len(group.seeds),
+        "final": scores and scores.final._asdict(),
+        "area": scores and scores.area._asdict(),
+        "areas": scores.areas.tolist() if scores else [],
+        "steps_to_threshold": scores and scores.arrival,
+        "seeds_at_threshold": scores and scores.reached,
+        "probability_of_improvement": contrast and contrast.improvement,
+        "p": contrast and contrast.p,
+        "outcome": contrast.outcome if contrast else "baseline",
+    }
+
+
+def _interval(estimate: Estimate, group: Group) -> str:
+    value, low, high = (short(float(f"{number:.4g}")) for number in estimate)
+    return f"{value} ({low} to {high})" if len(group.seeds) > 1 else value
+
+
+def _arrival(group: Group, comparison: Comparison) -> str:
+    if not group.scores or not comparison.span:
+        return NOTHING
+    arrival = group.scores.arrival
+    median = "not reached" if arrival is None else verdicts.amount(arrival)
+    return f"{median} ({group.scores.reached} of {len(group.seeds)})"
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,124 @@
+"""The Compare page's figures: each group's line and band over its single seeds, and the scores behind the verdict."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlviz.analysis.comparison import Comparison, Entrant, Group
+from rlviz.analysis.series import aligned
+from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.curves import line
+from rlviz.figures.palette import GREY, SERIES, faded
+
+AXIS_TITLES = {"steps": "step", "episodes": "episode", "seconds": "training time (seconds)"}
+DASHES = ("solid", "dash", "dashdot", "longdash")
+"""Groups past the last colour take the colours again."""
+QUIET: dict[str, Any] = {"showlegend": False, "hoverinfo": "skip", "hovertemplate": "", "mode": "lines"}
+
+
+def group_colour(index: int) -> str:
+    return SERIES[index % len(SERIES)]
+
+
+def comparison_figure(comparison: Comparison) -> Figure:
+    behind: list[Trace] = []
+    lines: list[Trace] = []
+    for index, group in enumerate(comparison.groups):
+        behind += [*_single_runs(group, index), *_band(group, index)]
+        lines += _middle(group, index)
+    signal = comparison.signal
+    return figure(
+        [*behind, *lines],
+        AXIS_TITLES[comparison.axis],
+        signal.unit,
+        log_y=signal.log,
+        xaxis={"rangemode": "tozero", "hoverformat": ",.4~r"},
+        hovermode="x unified",
+        showlegend=True,
+        **_guides(comparison),
+    )
+
+
+def scores_figure(comparison: Comparison) -> Figure:
+    """A dot for each seed's area under the curve, in a row for each group."""
+    traces = []
+    for index, group in enumerate(comparison.groups):
+        if not group.scores:
+            continue
+        colour, areas = group_colour(index), group.scores.areas
+        rows = index + (np.linspace(-0.22, 0.22, len(areas) + 2)[1:-1])  # Spread out, so that ties show.
+        names = [escape(" + ".join(run.name for run in seed)) for seed in group.seeds]
+        dots = {"mode": "markers", "text": names, "hovertemplate": "%{text}: %{x:.4~g}<extra></extra>"}
+        marker = {"color": faded(colour, 0.7), "size": 8}
+        traces.append(line(group.label, areas, rows, colour, uid=f"dots{index}", **dots) | {"marker": marker})
+        middle = [group.scores.area.value] * 2
+        traces.append(line(group.label, middle, [index - 0.35, index + 0.35], colour, uid=f"bar{index}", **QUIET))
+    labels = [escape(group.label) for group in comparison.groups]
+    groups = {"tickvals": list(range(len(labels))), "ticktext": labels, "range": [len(labels) - 0.5, -0.5]}
+    return figure(
+        traces,
+        f"mean {comparison.signal.unit} over the span",
+        "group",
+        yaxis=groups | {"showgrid": False, "zeroline": False},
+        xaxis={"showgrid": True},
+        showlegend=False,
+    )
+
+
+def _middle(group: Group, index: int) -> list[Trace]:
+    if not group.scores:
+        return []
+    x, value, _, _ = group.scores.line
+    trace = line(group.label, x, value, group_colour(index), 2.5, legendgroup=str(index), uid=f"middle{index}")
+    trace["line"]["dash"] = DASHES[index // len(SERIES) % len(DASHES)]
+    return [trace]
+
+
+def _band(group: Group, index: int) -> list[Trace]:
+    if not group.scores or len(group.seeds) < 2:
+        return []
+    x, _, low, high = group.scores.line
+    colour = group_colour(index)
+    fill: dict[str, Any] = {"fill": "toself", "fillcolor": faded(colour, 0.2), "legendgroup": str(index)}
+    return [
+        line(group.label, np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour, 0, uid=f"band{index}", **fill, **QUIET)
+    ]
+
+
+def _single_runs(group: Group, index: int) -> list[Trace]:
+    """One trace for the runs that count, and a dotted one for those that do not."""
+    counted = group.counted
+    others = [run for run in group.runs if len(run.series) and run not in counted]
+    traces = []
+    for runs, dash, opacity in [(counted if len(counted) > 1 else [], "solid", 0.25), (others, "dot", 0.6)]:
+        if runs:
+            trace = line(group.label, [], [], legendgroup=str(index), uid=f"{dash}{index}", **QUIET)
+            style = {"color": faded(group_colour(index), opacity), "width": 1, "dash": dash}
+            traces.append(trace | _end_to_end(runs) | {"line": style, "showlegend": not counted})
+    return traces
+
+
+def _end_to_end(runs: Sequence[Entrant]) -> Trace:
+    """Many lines as one with gaps, which a browser draws far sooner."""
+    lines = [aligned([run.series], run.series.span) for run in runs]
+    return {
+        "x": packed(np.concatenate([np.append(x, np.nan) for x, _ in lines]), "f8"),
+        "y": packed(np.concatenate([np.append(y, np.nan) for _, y in lines])),
+    }
+
+
+def _guides(comparison: Comparison) -> dict[str, Any]:
+    """A level line at the threshold, and a rule where the common span ends if some run goes on well past it."""
+    shapes = []
+    style = {"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}, "layer": "below"}
+    font = {"size": 10, "color": GREY}
+    if (level := comparison.threshold) is not None and comparison.span:
+        label = {"text": "threshold", "textposition": "start", "yanchor": "bottom", "font": font}
+        shapes.append(style | {"xref": "paper", "x0": 0, "x1": 1, "y0": level, "y1": level, "label": label})
+    span = comparison.span
+    if span and any(run.series.span.stop > 1.05 * span.stop for run in comparison.runs if len(run.series)):
+        label = {"text": "scored up to here", "textposition": "start", "textangle": 0, "xanchor": "right", "font": font}
+        label |= {"yanchor": "bottom"}
+        shapes.append(style | {"yref": "paper", "y0": 0, "y1": 1, "x0": span.stop, "x1": span.stop, "label": label})
+    return {"shapes": shapes}
