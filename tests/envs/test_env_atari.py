@@ -1,0 +1,49 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+
+from rlviz.envs import Environment, atari
+from rlviz.errors import RlvizError
+
+pytest.importorskip("ale_py")
+cv2 = pytest.importorskip("cv2")
+
+
+@pytest.mark.parametrize(
+    ("name", "skip", "steps", "endings"),
+    [("ALE/Pong-v5", 4, 150, 0), ("ALE/Breakout-v5", 4, 450, 2), ("ALE/Breakout-v5", 1, 40, 0)],
+)
+def test_games_play_as_under_gymnasiums_wrappers(name, skip, steps, endings):
+    ours = Environment(name, {"frameskip": skip}, render=True)
+    game = gym.make(name, frameskip=1, render_mode="rgb_array")
+    theirs = FrameStackObservation(AtariPreprocessing(game, frame_skip=skip), 4)
+    rewards, episodes, over = [], 0, True
+    for action in np.random.default_rng(0).integers(ours.spaces.actions, size=steps).tolist():
+        if over:
+            episodes += 1
+            np.testing.assert_array_equal(ours.reset(episodes)[0], theirs.reset(seed=episodes)[0])
+        observation, _, *outcome = ours.step(action)
+        expected, *expected_outcome, _ = theirs.step(action)
+        assert np.array_equal(observation, expected)
+        assert outcome == expected_outcome
+        rewards.append(outcome[0])
+        over = outcome[1]
+    assert episodes > endings
+    assert any(rewards) or skip == 1
+    np.testing.assert_array_equal(ours.render(), theirs.render())
+
+
+@pytest.mark.parametrize("height", [210, 250])
+def test_shrinking_the_changed_rows_equals_shrinking_the_screen(height):
+    rng = np.random.default_rng(0)
+    shrink, screen = atari._Shrinker(height, 160), np.zeros((height, 160), np.uint8)
+    for count in [0, height, 0, *range(60)]:
+        screen[rng.permutation(height)[:count]] = rng.integers(256, size=(count, 160))
+        assert np.array_equal(shrink(screen), cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA))
+
+
+@pytest.mark.parametrize("kwargs", [{"frameskip": 0}, {"frameskip": [2, 5]}, {"continuous": True}])
+def test_arguments_that_the_preprocessing_cannot_take_are_refused(kwargs):
+    with pytest.raises(RlvizError, match=next(iter(kwargs))):
+        Environment("ALE/Pong-v5", kwargs)
