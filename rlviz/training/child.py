@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -27,35 +27,35 @@ IDLE_SECONDS = 60
 
 def start(recipe: dict[str, Any], root: str, name: str | None, steps: int, device: str) -> None:
     folder, trainer = create(Recipe(**recipe), Path(root), name, steps, device)
-    work(folder, trainer=trainer, own_process=True, claimed=partial(_reply, str(folder.path), folder.output_path))
+    work(folder, trainer=trainer, own_process=True, claimed=partial(reply, str(folder.path), folder.output_path))
 
 
 def imitate(path: str, steps: int) -> None:
     folder, trainer = create_student(RunFolder(path), None, steps)
-    work(folder, trainer=trainer, own_process=True, claimed=partial(_reply, str(folder.path), folder.output_path))
+    work(folder, trainer=trainer, own_process=True, claimed=partial(reply, str(folder.path), folder.output_path))
 
 
 def resume(path: str, steps: int | None, device: str | None) -> None:
     folder = RunFolder(path)
-    work(folder, steps, device, own_process=True, claimed=partial(_reply, None, folder.output_path))
+    work(folder, steps, device, own_process=True, claimed=partial(reply, None, folder.output_path))
 
 
 def describe(recipe: dict[str, Any]) -> None:
     with closing(make_environment(Recipe(**recipe))) as env:
-        _reply(env.spaces.to_json())
+        reply(env.spaces.to_json())
 
 
 def help_out(path: str) -> None:
     """Answer for a run that has no worker, until nobody has asked for a while."""
     folder = RunFolder(path)
     with suppress(Timeout), folder.lock("helper").acquire(timeout=0.2):
-        _reply(None)
+        reply(None)
         stored, asked = StoredAgent(folder), time.monotonic()
         while time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists() and not folder.is_locked("worker"):
             if mailbox.serve(folder, stored.answer):
                 asked = time.monotonic()
             time.sleep(0.03)
-    _reply(None)
+    reply(None)
 
 
 JOBS: dict[str, Callable[..., None]] = {
@@ -67,7 +67,7 @@ JOBS: dict[str, Callable[..., None]] = {
 }
 
 
-def _reply(value: Any, output: Path = Path(os.devnull), key: str = "value") -> None:
+def reply(value: Any, output: Path = Path(os.devnull), key: str = "value") -> None:
     """Answer the parent, then send all further output to a file, since the parent may be gone."""
     with suppress(BrokenPipeError):
         print(f"\n{REPLY}{json.dumps({key: value})}", flush=True)
@@ -76,9 +76,13 @@ def _reply(value: Any, output: Path = Path(os.devnull), key: str = "value") -> N
             os.dup2(file.fileno(), stream.fileno())
 
 
-if __name__ == "__main__":
+def serve(jobs: Mapping[str, Callable[..., None]]) -> None:
     try:
-        JOBS[sys.argv[1]](**json.load(sys.stdin))
+        jobs[sys.argv[1]](**json.load(sys.stdin))
     except RlvizError as error:
-        _reply(str(error), key="error")
+        reply(str(error), key="error")
         sys.exit(2)
+
+
+if __name__ == "__main__":
+    serve(JOBS)

@@ -72,20 +72,28 @@ def kill_worker(folder: RunFolder) -> None:
             folder.log.update({"status": "stopped", "activity": "", "worker": None})
 
 
-def spawn(job: str, **request: Any) -> Any:
-    """Run one of `child`'s jobs in a new session, and return its reply."""
+def start_python(module: str, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
+    """Run one of rlviz's modules in a new session, where the terminal's Ctrl-C does not reach it."""
     # -P keeps the current folder from shadowing any module, which matters if that folder is someone else's run.
-    source = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "rlviz.training.child", job],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(source)},
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        env={**os.environ, **child_variables()},
         start_new_session=True,
         text=True,
         errors="replace",
+        **streams,
     )
+
+
+def child_variables() -> dict[str, str]:
+    """The environment variables with which another process on this machine finds this very rlviz."""
+    source = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {"OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"), "PYTHONPATH": os.pathsep.join(source)}
+
+
+def spawn(job: str, program: str = "rlviz.training.child", /, **request: Any) -> Any:
+    """Run one of a program's jobs in a new session, and return its reply."""
+    process = start_python(program, job, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert process.stdin
     assert process.stdout
     deadline = threading.Timer(START_TIMEOUT, process.kill)
