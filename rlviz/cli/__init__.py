@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlviz.cli import compare, files, reading, training
+from rlviz.cli import compare, files, reading, sweep, training
 from rlviz.cli.options import Runs
 from rlviz.errors import RlvizError
 
@@ -46,6 +46,7 @@ app.command()(training.resume)
 app.command()(training.fork)
 app.command()(training.reproduce)
 app.command()(training.imitate)
+app.command()(sweep.sweep)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)
 app.command()(compare.compare)

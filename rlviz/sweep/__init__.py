@@ -3,7 +3,21 @@
 Only the processes that train import PyTorch.
 """
 
+from rlviz.sweep.claim import forget_sweep
+from rlviz.sweep.detached import start_detached, stop_sweep
 from rlviz.sweep.plan import Plan, make_plan
 from rlviz.sweep.record import Place, Sweep, list_sweeps
+from rlviz.sweep.standing import Standing, standings
 
-__all__ = ["Place", "Plan", "Sweep", "list_sweeps", "make_plan"]
+__all__ = [
+    "Place",
+    "Plan",
+    "Standing",
+    "Sweep",
+    "forget_sweep",
+    "list_sweeps",
+    "make_plan",
+    "standings",
+    "start_detached",
+    "stop_sweep",
+]

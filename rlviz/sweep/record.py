@@ -12,11 +12,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rlviz.errors import RlvizError
+from rlviz.spec.recipe import check_device, whole
 from rlviz.sweep.plan import Plan, Trial
 
 HOME = ".sweeps"
 FORMAT_VERSION = 1
 LONGEST_LABEL = 100
+MOST_JOBS = 256
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Place:
     jobs: int | None = None
     """Trials at once on this machine. By default, as many as fill its cores."""
     ray: str | None = None
+
+    def checked(self) -> "Place":
+        if self.jobs is not None and self.ray is not None:
+            raise RlvizError("Give --jobs or --ray, not both. On Ray, the cluster's size sets how many trials run.")
+        jobs = None if self.jobs is None else whole("jobs", self.jobs, high=MOST_JOBS)
+        return Place(check_device(self.device), jobs, self.ray)
 
 
 @dataclass
@@ -69,6 +77,10 @@ class Sweep:
     def stop_path(self) -> Path:
         """The file whose presence asks the sweep to stop."""
         return self.path / "stop"
+
+    @property
+    def output_path(self) -> Path:
+        return self.path / "output.log"
 
     @property
     def live(self) -> bool:

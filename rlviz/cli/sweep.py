@@ -1,0 +1,112 @@
+"""The command that trains a grid of settings times seeds."""
+
+import glob
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Preset, Runs, Sets, Steps, console
+from rlviz.errors import RlvizError
+from rlviz.spec.text import parse_pairs, read_config
+from rlviz.sweep import Place, Sweep, make_plan
+from rlviz.sweep.plan import parse_grid
+from rlviz.sweep.runner import Outcome, Standings, run_sweep, stop_on_signals
+
+Grid = Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="A setting's values. May be repeated.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Trials at once. By default, one for each core.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster; local starts one.")]
+
+
+def sweep(
+    agent: Agent,
+    env: Env,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Seeds for each combination of values.")],
+    grid: Grid = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    steps: Steps = None,
+    seed: Annotated[int, typer.Option(help="The first seed.")] = 0,
+    device: Device = "auto",
+    preset: Preset = None,
+    config: Config = None,
+    sets: Sets = None,
+    env_arg: EnvArgs = None,
+    runs: Runs = Path("runs"),
+    name: Annotated[str | None, typer.Option(help="The sweep's name, which starts the names of its runs.")] = None,
+) -> None:
+    """Train a run for every combination of values and every seed. Given again, it finishes what is missing."""
+    swept, fixed = parse_grid(grid or ()), parse_pairs(sets or ())
+    if both := sorted(swept.keys() & fixed.keys()):
+        raise RlvizError(f"{both[0]} is in both --grid and --set. Keep one of them.")
+    settings, env_kwargs = (read_config(config) if config else {}) | fixed, parse_pairs(env_arg or ())
+    plan = make_plan(
+        agent, env, swept, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
+    )
+    stop_on_signals()
+    with _Display() as display:
+        outcome = run_sweep(runs, plan, name, Place(device, jobs, ray), display.watch)
+    _report(outcome, runs)
+    if outcome.interrupted or any(one.status != "done" for one in outcome.standings.values()):
+        raise typer.Exit(130 if outcome.interrupted else 1)
+
+
+class _Display(Progress):
+    """A bar for the whole sweep, under a line for each trial that has ended, which a log file gets too."""
+
+    def __init__(self) -> None:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        super().__init__(*columns, TimeRemainingColumn(), console=console, transient=True, refresh_per_second=4)
+        self.disable = not console.is_terminal
+        self._bar = self.add_task("Checking the trials", total=None)
+        self._open: set[str] | None = None
+
+    def watch(self, sweep: Sweep, standings: Standings) -> None:
+        ended = {name for name, one in standings.items() if one.status in ("done", "failed")}
+        total = sum(sweep.trials[name].steps for name in standings)
+        completed = sum(sweep.trials[name].steps if name in ended else one.step for name, one in standings.items())
+        if self._open is None:
+            console.print(f"Sweep {sweep.name}: training {len(standings) - len(ended):,} of {len(standings):,} trials.")
+            self.reset(self._bar, total=total, completed=completed)  # So that earlier work does not count as speed.
+        for number, name in enumerate(just := sorted(ended & (self._open or set())), len(ended) - len(just) + 1):
+            console.print(f"[{number}/{len(standings)}] {standings[name].status}: {name}")
+        self._open = standings.keys() - ended
+        self.update(self._bar, description=_tally(standings), completed=completed)
+
+
+def _tally(standings: Standings) -> str:
+    counts = Counter(one.status for one in standings.values())
+    others = (f", {counts[status]:,} {status}" for status in ("running", "failed") if counts[status])
+    return f"{counts['done']:,} of {len(standings):,} trials done{''.join(others)}"
+
+
+def _report(outcome: Outcome, runs: Path) -> None:
+    sweep, standings = outcome.sweep, outcome.standings
+    done = [name for name, one in standings.items() if one.status == "done"]
+    for name, one in standings.items():
+        if one.status == "failed":
+            console.print(f"Failed: {name}. {one.cause}")
+        elif one.status != "done" and not outcome.interrupted:
+            console.print(f"Unfinished: {name}. It was stopped at step {one.step:,}.")
+    ending = "" if outcome.trained else " Nothing was missing."
+    if len(done) < len(standings):
+        ending = " The same command finishes what is missing."
+    console.print(f"Sweep {sweep.name}{' stopped' if outcome.interrupted else ''}: {_tally(standings)}.{ending}")
+    asked = {name: sweep.trials[name] for name in done}
+    rounding = {name: (sweep.plan.base.settings | trial.values)["num_envs"] for name, trial in asked.items()}
+    if longer := sum(standings[name].step >= trial.steps + rounding[name] for name, trial in asked.items()):
+        console.print(f"{longer:,} of them had already trained for longer than was asked, and stay as they are.")
+    if done:
+        grouping = "".join(f" --by {key}" for key in sweep.keys)
+        console.print(f"Compare them with:\n  rlviz compare {_shell_words(runs.expanduser(), sweep, done)}{grouping}")
+
+
+def _shell_words(runs: Path, sweep: Sweep, names: list[str]) -> str:
+    """One pattern if it matches just these runs, and otherwise each by its path."""
+    runs = runs.absolute() if str(runs / sweep.name).startswith("-") else runs  # Or they would read as options.
+    if {path.name for path in runs.glob(f"{glob.escape(sweep.name)}-*")} == set(names):
+        return f"{shlex.quote(str(runs / sweep.name))}-*"
+    return shlex.join(str(runs / name) for name in names)

@@ -1,0 +1,118 @@
+"""Which sweep a request belongs to, and being the only process that runs it."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rlviz.errors import RlvizError
+from rlviz.store.runs import check_name, list_runs
+from rlviz.sweep.plan import Plan
+from rlviz.sweep.record import HOME, News, Place, Sweep, list_sweeps, open_sweep
+from rlviz.sweep.standing import is_run_of
+
+LONGEST_NAME = 64
+"""In bytes. It leaves room in a run's name for the values and the seed."""
+
+
+class RefusedError(RlvizError):
+    """The request turned out to be a mistake before any trial started, so the record goes back to what it was."""
+
+
+@contextmanager
+def claimed(root: Path, plan: Plan, name: str | None, place: Place) -> Iterator[Sweep]:
+    """The sweep that now holds the plan's trials: the one of that name, or else an unnamed one that it continues."""
+    root = root.expanduser().resolve()
+    with ExitStack() as stack:
+        with _choosing(root):
+            before = _unnamed(root, plan) if name is None else _named(root, plan, name)
+            if before:
+                sweep = replace(before, plan=before.plan.joined(plan), place=place, started=time.time())
+            else:
+                sweep = Sweep(root, name or _unused_name(root, plan), plan, place, time.time())
+            _check_run_names(sweep, plan)
+            stack.enter_context(_locked(sweep))
+            sweep.stop_path.unlink(missing_ok=True)
+            sweep.tell(News(failures=sweep.news().failures))  # A sweep that was killed left trials as running.
+            sweep.save()
+        try:
+            yield sweep
+        except RefusedError:
+            before.save() if before else shutil.rmtree(sweep.path)
+            raise
+
+
+def forget_sweep(sweep: Sweep) -> None:
+    """Delete the record. The runs stay."""
+    with _choosing(sweep.root), _locked(sweep):
+        shutil.rmtree(sweep.path)
+
+
+@contextmanager
+def _choosing(root: Path) -> Iterator[None]:
+    """One process at a time, so that two requests never take one name."""
+    try:
+        (root / HOME).mkdir(parents=True, exist_ok=True)
+        with FileLock(root / HOME / ".lock"):
+            yield
+    except OSError as error:
+        raise RlvizError(f"Cannot keep a sweep in {root}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _locked(sweep: Sweep) -> Iterator[None]:
+    sweep.path.mkdir(exist_ok=True)
+    lock = sweep.lock()
+    try:
+        lock.acquire(timeout=0.5)  # Readers hold it for an instant, to see whether it is free.
+    except Timeout:
+        raise RlvizError(f"The sweep {sweep.name!r} is already running. Wait for it, or stop it first.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _named(root: Path, plan: Plan, name: str) -> Sweep | None:
+    if name not in {path.parent.name for path in (root / HOME).glob("*/sweep.json")}:
+        check_name(root / HOME, name)
+        if len(name.encode()) > LONGEST_NAME:
+            raise RlvizError(f"A sweep's name may take at most {LONGEST_NAME} bytes.")
+        return None
+    sweep = open_sweep(root, name)
+    if difference := sweep.plan.difference(plan):
+        raise RlvizError(f"The name {name!r} is taken by a sweep that differs in its {difference}. Choose another.")
+    return sweep
+
+
+def _unnamed(root: Path, plan: Plan) -> Sweep | None:
+    alike = (sweep for sweep in list_sweeps(root) if not sweep.plan.difference(plan))
+    return next((sweep for sweep in alike if re.fullmatch(rf"{re.escape(_stem(plan))}\d+", sweep.name)), None)
+
+
+def _unused_name(root: Path, plan: Plan) -> str:
+    taken = [f"{path.name}-" for path in (*root.iterdir(), *(root / HOME).iterdir())]
+    names = (f"{_stem(plan)}{number}" for number in count(1))
+    return next(name for name in names if not any(one.startswith(f"{name}-") for one in taken))
+
+
+def _stem(plan: Plan) -> str:
+    task = re.sub(r"-v\d+$", "", re.split("[:/]", plan.base.env)[-1].lower())
+    return f"{plan.base.agent}-{re.sub(r'[^a-z0-9_]+', '-', task)[:30]}-sweep"
+
+
+def _check_run_names(sweep: Sweep, plan: Plan) -> None:
+    states = list_runs(sweep.root).runs
+    for trial in plan.trials:
+        name = sweep.run_name(trial)
+        if name in states and not is_run_of(sweep.plan, trial, states[name]):
+            raise RlvizError(
+                f"{sweep.root / name} has the name of one of this sweep's trials, but is another run. "
+                "Rename that run, or give the sweep another name."
+            )

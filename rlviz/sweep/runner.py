@@ -1,0 +1,185 @@
+"""Running a sweep: checking that its trials can be built, then training those that are missing."""
+
+import json
+import signal
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from rlviz.errors import RlvizError
+from rlviz.spec import agent_kind
+from rlviz.sweep import connection
+from rlviz.sweep.claim import RefusedError, claimed
+from rlviz.sweep.local import cores, local_pool
+from rlviz.sweep.orders import Order, Pool, WorkerDiedError
+from rlviz.sweep.plan import Plan
+from rlviz.sweep.record import News, Place, Sweep
+from rlviz.sweep.standing import Standing, is_done, standings
+
+GRACE = 30.0
+"""Seconds that the trials get to take their checkpoints after a stop."""
+TICK = 0.25
+Work = TypeVar("Work")
+Standings = dict[str, Standing]
+
+
+class Outcome(NamedTuple):
+    sweep: Sweep
+    standings: Standings
+    """Of the trials that were asked for. The sweep may hold more, from earlier requests."""
+    trained: int
+    """How many of them were missing at first."""
+    interrupted: bool
+
+
+def run_sweep(
+    root: Path,
+    plan: Plan,
+    name: str | None = None,
+    place: Place | None = None,
+    watch: Callable[[Sweep, Standings], None] = lambda sweep, standings: None,
+) -> Outcome:
+    """Train what is missing of a plan. Ctrl-C or `stop_sweep` ends it early, with every trial at a checkpoint.
+
+    `watch` is called a few times a second, from when the trials have passed their check.
+    """
+    with claimed(root, plan, name, (place or Place()).checked()) as sweep:
+        runner = _Runner(sweep, [sweep.run_name(trial) for trial in plan.trials], watch)
+        interrupted = False
+        try:
+            runner.run()
+        except KeyboardInterrupt:
+            interrupted = True
+        sweep.tell(News(failures=runner.failures))
+        ended = standings(sweep)
+        return Outcome(sweep, {name: ended[name] for name in runner.asked}, len(runner.missing), interrupted)
+
+
+def stop_on_signals() -> None:
+    """Make a request to end, or the loss of the terminal, count as Ctrl-C."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
+            signal.signal(number, signal.default_int_handler)
+
+
+class _Runner:
+    def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Standings], None]) -> None:
+        self.sweep, self.asked, self.watch = sweep, asked, watch
+        before = standings(sweep)
+        self.missing = [name for name in asked if before[name].status != "done"]
+        self.standings = {name: before[name] for name in asked}
+        self.standings |= {name: Standing("unfinished", before[name].step) for name in self.missing}
+        self.failures = {name: cause for name, cause in sweep.news().failures.items() if name not in self.standings}
+
+    def run(self) -> None:
+        if not self.missing:
+            return
+        with ExitStack() as stack:
+            try:
+                pool = stack.enter_context(self._pool())
+                threads = stack.enter_context(_threads(pool))
+                for _, checked in self._completed(pool, threads, self._check, self._builds()):
+                    checked.result()
+            except RlvizError as error:
+                raise RefusedError(str(error)) from error
+            self.sweep.tell(News(failures=self.failures))
+            self.watch(self.sweep, self.standings)
+            for name, trained in self._completed(pool, threads, self._train, self.missing, self._publish):
+                self.standings[name] = trained.result()
+
+    def _pool(self) -> AbstractContextManager[Pool]:
+        plan, place = self.sweep.plan, self.sweep.place
+        threads = max((plan.base.settings | self.sweep.trials[name].values)["threads"] for name in self.missing)
+        if place.ray is None:
+            slots = min(place.jobs or max(1, cores() // threads), len(self.missing))
+            return local_pool(slots, self.sweep.output_path)
+        connection.prepare(place.ray)
+        from rlviz.sweep.cluster import ray_pool
+
+        return ray_pool(place.ray, plan.base, place.device)
+
+    def _completed(
+        self,
+        pool: Pool,
+        threads: ThreadPoolExecutor,
+        do: Callable[[Pool, Work], Any],
+        works: list[Work],
+        tick: Callable[[Pool], None] = lambda pool: None,
+    ) -> Iterator[tuple[Work, Future]]:
+        """Each piece of work as it ends. No more is handed out than the pool can take."""
+        waiting, out = iter(works), dict[Future, Work]()
+        while True:
+            if self.sweep.stop_path.exists():
+                raise KeyboardInterrupt
+            out |= {threads.submit(do, pool, work): work for work in islice(waiting, pool.slots - len(out))}
+            tick(pool)
+            if not out:
+                return
+            for future in wait(out, TICK, FIRST_COMPLETED).done:
+                yield out.pop(future), future
+
+    def _builds(self) -> list[list[str]]:
+        """The missing trials, grouped by all that can keep an agent from being built."""
+        declared = agent_kind(self.sweep.plan.base.agent).settings.declarations()
+        keys = [key for key in self.sweep.keys if key in ("frozen", "batch_size") or not declared[key].about.live]
+        groups: dict[str, list[str]] = {}
+        for name in self.missing:
+            groups.setdefault(json.dumps([self.sweep.trials[name].values[key] for key in keys]), []).append(name)
+        return list(groups.values())
+
+    def _check(self, pool: Pool, alike: list[str]) -> None:
+        """It takes two seeds to show a mistake. What one seed alone does is that trial's failure, as a death is."""
+        for name in dict.fromkeys([alike[0], alike[-1]]):
+            try:
+                with suppress(WorkerDiedError):
+                    pool.check(self._order(name))
+                return
+            except RlvizError as error:
+                cause = str(error)
+        values = ", ".join(f"{key}={json.dumps(value)}" for key, value in self.sweep.trials[name].values.items())
+        raise RlvizError(f"{cause} (Found in the trial with {values}.)" if values else cause)
+
+    def _train(self, pool: Pool, name: str) -> Standing:
+        order = self._order(name)
+        try:
+            pool.train(order)
+            state = order.folder.state() if order.folder.path.exists() else None
+        except RlvizError as error:
+            self.failures[name] = str(error).replace(f"The run {name!r} failed", "It failed", 1)
+            return Standing("failed", 0, self.failures[name])
+        done = state is not None and is_done(self.sweep.trials[name], state)
+        return Standing("done" if done else "unfinished", state.step if state else 0)
+
+    def _order(self, name: str) -> Order:
+        sweep, trial = self.sweep, self.sweep.trials[name]
+        return Order(str(sweep.root), name, sweep.plan.recipe(trial), trial.steps, sweep.place.device)
+
+    def _publish(self, pool: Pool) -> None:
+        running = {
+            name: max(step, self.standings[name].step)
+            for name, step in pool.running().items()
+            if self.standings[name].status == "unfinished"
+        }
+        self.sweep.tell(News(running, self.failures.copy()))
+        self.watch(self.sweep, self.standings | {name: Standing("running", step) for name, step in running.items()})
+
+
+@contextmanager
+def _threads(pool: Pool) -> Iterator[ThreadPoolExecutor]:
+    """However the block ends, the trials stop in good order. A second Ctrl-C does not wait for that."""
+    threads = ThreadPoolExecutor(pool.slots)
+    try:
+        yield threads
+    finally:
+        try:
+            pool.stop()
+            deadline = time.monotonic() + GRACE
+            while pool.running() and time.monotonic() < deadline:
+                time.sleep(0.05)
+        finally:
+            pool.kill()
+            threads.shutdown()
