@@ -42,9 +42,10 @@ def basis(comparison: Comparison) -> str:
     span = f"{comparison.axis} {start} to {stop}"
     if len(comparison.groups) == 1:
         return f"The scores cover {span}."
+    small = " A small difference can go undetected." * bool(_with(comparison.groups, "no detectable difference"))
     return (
-        f"By a rank test on each seed's area under the curve, over {span}. Of groups that are alike, at most "
-        f"{FALSE_VERDICTS:.0%} of comparisons name a difference. Finding none does not show that there is none."
+        f"By a rank test on each seed's area under the curve, over {span}. "
+        f"If all groups are alike, the chance of a false verdict is at most {FALSE_VERDICTS:.0%}.{small}"
     )
 
 

@@ -10,7 +10,7 @@ from rlviz.comparing.record import AXES, Record
 from rlviz.errors import RlvizError, unknown
 from rlviz.spec.signals import Signal
 
-__all__ = ["AXES", "Reader", "Record", "compare_records", "signals_of"]
+__all__ = ["AXES", "Reader", "Record", "compare_records", "default_signal", "signals_of"]
 
 
 def compare_records(

@@ -71,13 +71,14 @@ def chart(
     view: str = "",
     token: str = "",
     empty: str = "Nothing recorded yet.",
+    download: str = "",
     on_click: Callable[[Click], None] | None = None,
     on_select: Callable[[Region | None], None] | None = None,
 ) -> None:
     """Draw a figure in a card. Its zoom lasts until the run or `view` changes; with no traces, it says `empty`.
 
     The callbacks run before the rerun, as a widget's do. With `on_select`, dragging draws a lasso, and a double
-    click gives None.
+    click gives None. With `download`, buttons save the figure under that name, as SVG, PNG or HTML.
     """
 
     def event(name: str) -> dict[str, Any]:
@@ -97,6 +98,7 @@ def chart(
         "view": f"{st.session_state.get('run')}/{view}",
         "token": token,
         "empty": empty,
+        "download": download,
         "clicks": bool(on_click),
         "selects": bool(on_select),
         "plotly": PLOTLY_URL,

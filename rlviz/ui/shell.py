@@ -21,6 +21,7 @@ PAGES = {
     "pages/replay.py": ("Replay", "replay"),
     "pages/policy.py": ("Policy", "alt_route"),
     "pages/network.py": ("Network", "account_tree"),
+    "pages/compare.py": ("Compare", "stacked_line_chart"),
 }
 
 

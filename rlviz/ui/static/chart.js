@@ -9,11 +9,15 @@ function loadPlotly(url) {
   }));
 }
 
-function template(element) {
+// A saved figure is for a white page, whatever the dashboard's theme.
+const PAPER = ["#1d2433", "#dfe3eb", "#ffffff", "Helvetica, Arial, sans-serif"];
+
+function theme(element) {
   const style = getComputedStyle(element);
-  const [color, grid, paper, family] = ["text-color", "border-color", "background-color", "font"].map((name) =>
-    style.getPropertyValue(`--st-${name}`).trim(),
-  );
+  return ["text-color", "border-color", "background-color", "font"].map((name) => style.getPropertyValue(`--st-${name}`).trim());
+}
+
+function template([color, grid, paper, family]) {
   const axis = {
     gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, ticklabelstandoff: 4,
     tickfont: { color: "#8690a2", size: 11 }, title: { standoff: 6, font: { color: "#8690a2", size: 12 } },
@@ -33,11 +37,25 @@ function template(element) {
   };
 }
 
+// The page holds plotly.js itself, so it opens with no network.
+async function standalone(figure, plotlyUrl) {
+  const library = await (await fetch(plotlyUrl)).text();
+  const json = JSON.stringify({ ...figure, config: { responsive: true, displaylogo: false, showSendToCloud: false } });
+  const scripts = `<script>${library}</script><script>Plotly.newPlot("figure", ${json.replaceAll("<", "\\u003c")})</script>`;
+  const page = `<!doctype html><meta charset="utf-8"><title>rlviz</title><div id="figure" style="height: 95vh"></div>${scripts}`;
+  return new Blob([page], { type: "text/html" });
+}
+
 class Chart {
   constructor(key) {
     this.card = Object.assign(document.createElement("figure"), { className: "rl-card" });
     this.card.dataset.chart = key;
     this.card.innerHTML = '<h4></h4><div class="rl-plot"><div></div><span></span></div><figcaption></figcaption>';
+    this.buttons = Object.assign(document.createElement("div"), { className: "rl-downloads" });
+    for (const format of ["svg", "png", "html"]) {
+      const button = Object.assign(document.createElement("button"), { onclick: () => this.save(format) });
+      this.buttons.append(Object.assign(button, { textContent: format.toUpperCase(), title: "Download this figure" }));
+    }
     [this.plot, this.empty] = this.card.children[1].children;
     this.drawing = Promise.resolve();
     this.plot.addEventListener("pointerdown", (event) => this.press(event), true);
@@ -59,6 +77,8 @@ class Chart {
     frame.style.height = `${data.height}px`;
     frame.classList.toggle("rl-empty", !data.figure.data.length);
     this.empty.textContent = data.figure.data.length ? "" : data.empty;
+    if (!data.download || !data.figure.data.length) this.buttons.remove();
+    else if (!this.buttons.parentNode) this.card.append(this.buttons);
     if (this.card.parentNode !== parentElement) parentElement.append(this.card);
     this.draw();
   }
@@ -81,14 +101,14 @@ class Chart {
   async react({ figure, view, height, token, selects }) {
     const first = !this.plot.on;
     this.width = this.plot.clientWidth;
-    const wanted = JSON.stringify([figure, view, height, token, this.width, template(this.card)]);
+    const wanted = JSON.stringify([figure, view, height, token, this.width, template(theme(this.card))]);
     if (wanted === this.drawn) return;
     this.drawn = wanted;
     const [{ data, layout }] = JSON.parse(wanted); // A copy, since Plotly writes the user's zoom into what it is given.
     await Plotly.react(
       this.plot,
       data,
-      { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(this.card), uirevision: view, width: this.width, height },
+      { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(theme(this.card)), uirevision: view, width: this.width, height },
       {
         displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize",
         modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", "toImage"]],
@@ -103,6 +123,22 @@ class Chart {
       const { clientX, clientY } = this.hover;
       document.elementFromPoint(clientX, clientY)?.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY, bubbles: true }));
     }
+  }
+
+  // What is saved is what is on screen, with the user's zoom and hidden lines.
+  async save(format) {
+    await this.drawing;
+    const { title, download, plotly } = this.data;
+    const { width, height, ...shown } = structuredClone(this.plot.layout);
+    const text = Object.assign(document.createElement("span"), { textContent: title }).innerHTML;
+    const page = { template: template(PAPER), paper_bgcolor: "#ffffff", margin: { t: 70, r: 24 }, title: { text, x: 0.02, y: 0.97 } };
+    const figure = { data: this.plot.data, layout: { ...shown, ...page } };
+    if (format !== "html") {
+      return Plotly.downloadImage(figure, { format, filename: download, width: 800, height: 480, scale: format === "png" ? 3 : 1 });
+    }
+    const href = URL.createObjectURL(await standalone(figure, plotly));
+    Object.assign(document.createElement("a"), { href, download: `${download}.html` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
 
   press(down) {

@@ -1,0 +1,120 @@
+"""The comparison itself: its figure, its verdict, and the numbers behind both."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from rlviz.analysis import verdicts
+from rlviz.analysis.comparison import Comparison
+from rlviz.analysis.statistics import CONFIDENCE
+from rlviz.comparing import Reader, Record, compare_records, default_signal, tables
+from rlviz.errors import RlvizError
+from rlviz.figures.compare import comparison_figure, group_colour, scores_figure
+from rlviz.ui.chart import chart
+from rlviz.ui.compare.choice import Choice
+from rlviz.ui.download import csv_button
+from rlviz.ui.sidebar import RESTING_SECONDS
+from rlviz.ui.table import Column, table
+from rlviz.ui.text import errors_shown, notice
+
+REFRESH_SECONDS = 1.2
+ROW_HEIGHT, MOST_ROWS = 27, 14
+
+
+def read(choice: Choice) -> list[Record]:
+    """Each tab has a reader of its own, which holds the points of its chosen runs and goes when the tab does."""
+    return st.session_state.setdefault("comparison reader", Reader()).read(choice.paths)
+
+
+def points_button(choice: Choice, measure: dict[str, Any]) -> None:
+    def points() -> pd.DataFrame:
+        return tables.points(compare_records(read(choice), **measure))
+
+    with st.container(width=70):
+        csv_button(points, "comparison.csv", "Every recorded point of every run, and each group's line and band")
+
+
+def results(choice: Choice, measure: dict[str, Any], records: Sequence[Record]) -> None:
+    """It redraws while any run trains. The whole page runs again when its pickers would offer something else."""
+    drawn = _phase(records)
+
+    @st.fragment(run_every=RESTING_SECONDS)
+    def watch() -> None:
+        if not all(path.exists() for path, record in zip(choice.paths, records, strict=True) if record.state):
+            st.rerun()
+        with suppress(RlvizError):  # The other fragment shows it.
+            if _phase(read(choice)) != drawn:
+                st.rerun()
+
+    @st.fragment(run_every=REFRESH_SECONDS if _training(records) else None)
+    def draw() -> None:
+        with errors_shown():
+            _show(compare_records(read(choice), **measure), view=repr((choice.names, measure)))
+
+    draw()
+    watch()
+
+
+def _training(records: Sequence[Record]) -> bool:
+    return any(record.state and record.state.live for record in records)
+
+
+def _phase(records: Sequence[Record]) -> object:
+    progress = _training(records) or [(record.status, record.state and record.state.step) for record in records]
+    return progress, default_signal(records), [record.setup.traits for record in records]
+
+
+def _show(comparison: Comparison, view: str) -> None:
+    signal = comparison.signal
+    banded = any(len(group.seeds) > 1 for group in comparison.groups)
+    legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
+    chart(
+        comparison_figure(comparison),
+        key="comparison",
+        title=signal.title,
+        help=signal.help + legend * banded,
+        height=300,
+        view=f"{view}/{signal.name}",
+        empty=f"None of these runs has recorded {signal.name} against {comparison.axis} so far.",
+        download="comparison",
+    )
+    with st.container(key="verdict", gap=None):
+        notice(verdicts.verdict(comparison))
+        st.text(verdicts.basis(comparison))
+    with st.container():  # A slot of its own, so that a warning does not remount what follows.
+        if cautions := verdicts.cautions(comparison):
+            notice("\n".join(cautions), "warning")
+    columns = [Column(heading.name, cells, heading.help) for heading, cells in tables.score_columns(comparison).items()]
+    columns[0] = columns[0]._replace(dots=[group_colour(index) for index in range(len(comparison.groups))])
+    _table(columns, "compare-scores", view)
+    scores, settings = st.columns(2)
+    with scores:
+        chart(
+            scores_figure(comparison),
+            key="areas",
+            title="Area under the curve",
+            help="The scores that the verdict rests on: a dot for each seed, and a bar at their interquartile mean.",
+            height=90 + 34 * min(len(comparison.groups), MOST_ROWS),
+            view=view,
+            download="areas",
+        )
+    with settings:
+        _differences(comparison, view)
+
+
+def _differences(comparison: Comparison, view: str) -> None:
+    if not (differences := tables.differences(comparison)):
+        notice("These runs differ in no setting.")
+        return
+    cells = zip(*differences.values(), strict=True)
+    columns = [Column(label, list(column)) for label, column in zip(comparison.grouping.groups, cells, strict=True)]
+    _table([Column("what differs", list(differences)), *columns], "compare-differences", view)
+
+
+def _table(columns: Sequence[Column], key: str, view: str) -> None:
+    rows = len(columns[0].cells)
+    height = 36 + ROW_HEIGHT * min(rows, MOST_ROWS)
+    table([-1] * rows, columns, key=key, view=view, height=height, on_pick=lambda row: None)
