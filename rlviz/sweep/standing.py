@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from rlviz.errors import RlvizError
 from rlviz.store.folder import RunState
-from rlviz.store.runs import list_runs
+from rlviz.store.runs import current_state
 from rlviz.sweep.plan import Plan, Trial
 from rlviz.sweep.record import News, Sweep
 
@@ -17,17 +18,7 @@ class Standing(NamedTuple):
 def standings(sweep: Sweep) -> dict[str, Standing]:
     """By the name of the trial's run."""
     news = sweep.news() if sweep.live else News(failures=sweep.news().failures)
-    states, unreadable = list_runs(sweep.root)
-    found = {}
-    for name, trial in sweep.trials.items():
-        state = states.get(name)
-        if name in news.running:
-            found[name] = Standing("running", news.running[name])
-        elif name in unreadable or (state and not is_run_of(sweep.plan, trial, state)):
-            found[name] = Standing("failed", 0, unreadable.get(name, "Another run has taken its name."))
-        else:
-            found[name] = _standing(trial, state, news.failures.get(name, ""))
-    return found
+    return {name: _standing(sweep, name, news) for name in sweep.trials}
 
 
 def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
@@ -46,11 +37,18 @@ def is_done(trial: Trial, state: RunState) -> bool:
     return state.step >= trial.steps and (state.status == "finished" or state.target > trial.steps)
 
 
-def _standing(trial: Trial, state: RunState | None, failure: str) -> Standing:
-    if state is None:
-        return Standing("failed" if failure else "unfinished", 0, failure)
-    if is_done(trial, state):
-        return Standing("done", state.step)
-    if state.live:
-        return Standing("running", state.step)
-    return Standing("failed" if failure else "unfinished", state.step, failure)
+def _standing(sweep: Sweep, name: str, news: News) -> Standing:
+    if name in news.running:
+        return Standing("running", news.running[name])
+    trial, step, failure = sweep.trials[name], 0, news.failures.get(name, "")
+    if (sweep.root / name).exists():
+        try:
+            state = current_state(sweep.root / name)
+        except (RlvizError, OSError, ValueError) as error:
+            return Standing("failed", 0, str(error))
+        if not is_run_of(sweep.plan, trial, state):
+            return Standing("failed", 0, "Another run has taken its name.")
+        if state.live or is_done(trial, state):
+            return Standing("done" if is_done(trial, state) else "running", state.step)
+        step = state.step
+    return Standing("failed" if failure else "unfinished", step, failure)

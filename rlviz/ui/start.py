@@ -1,6 +1,6 @@
 """The start screen: one button for a first run, and a form for any other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -26,7 +26,7 @@ MAZE = "rlviz/Maze-v0"
 TOUR_SPEED = 300
 """Steps per second for the first run, which would otherwise be over before its user had found a slider."""
 SHORT_NAMES = {"nec": "NEC", "dqn": "DQN", "pg": "Policy gradient"}
-_launches = ThreadPoolExecutor(thread_name_prefix="launch")
+launches = ThreadPoolExecutor(thread_name_prefix="launch")
 
 
 def start_screen(*, can_go_back: bool) -> None:
@@ -64,9 +64,8 @@ def _start_tour() -> RunFolder:
     return folder
 
 
-def _form() -> None:
-    st.subheader("Or choose your own")
-    offered = st.session_state.get(NEW_RUN, "nec")
+def choose_task(offered: str, env: str = "CartPole-v1") -> tuple[str, str, str]:
+    """Fields for an agent, an environment and a preset."""
     agent = st.segmented_control(
         "Agent",
         list(AGENTS),
@@ -81,12 +80,19 @@ def _form() -> None:
     env = left.selectbox(
         "Environment",
         KNOWN,
-        KNOWN.index("CartPole-v1"),
+        KNOWN.index(env),
         accept_new_options=True,
         help="Pick one, or type any Gymnasium id, `module:Id` or `path/to/file.py:ClassOrFactory`.",
     )
     presets = list(kind.presets)
     preset = right.selectbox("Preset", presets, presets.index(kind.preset_for(env)), key=f"preset/{agent}/{env}")
+    return agent, env, preset
+
+
+def _form() -> None:
+    st.subheader("Or choose your own")
+    agent, env, preset = choose_task(st.session_state.get(NEW_RUN, "nec"))
+    kind = AGENTS[agent]
     left, middle, right = st.columns(3)
     steps = left.number_input("Steps", 1, MOST_STEPS, kind.preset(preset).steps, 1_000, key=f"steps/{agent}/{preset}")
     seed = middle.number_input("Seed", 0, 2**53 - 1)
@@ -97,7 +103,7 @@ def _form() -> None:
     )
     name = right.text_input("Name", placeholder="automatic")
     with st.expander("Settings"):
-        entered = _setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
+        entered = setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
 
     def recipe(**more: Any) -> Recipe:
         declared = kind.settings.declarations()
@@ -110,12 +116,13 @@ def _form() -> None:
     _launch_button("Launch this run", lambda: start(recipe(**layers)))
 
 
-def _setting_fields(kind: AgentKind, preset: str, key: str) -> dict[str, Any]:
-    """A field for each setting but `layers`, the agent's own first."""
+def setting_fields(kind: AgentKind, preset: str, key: str, without: Iterable[str] = ()) -> dict[str, Any]:
+    """A field for each setting but `layers` and those left out, the agent's own first."""
     values = kind.settings.parse(kind.preset(preset).settings).model_dump()
     declared = kind.settings.declarations()
     names = sorted(
-        declared.keys() - {"layers"}, key=lambda name: (name in Settings.model_fields, list(declared).index(name))
+        declared.keys() - {"layers", *without},
+        key=lambda name: (name in Settings.model_fields, list(declared).index(name)),
     )
     with st.container(key="grid-settings"):
         return {name: field(declared[name], values[name], key=f"{key}/{name}") for name in names}
@@ -125,7 +132,7 @@ def _launch_button(label: str, start: Callable[[], RunFolder], **style: Any) -> 
     """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
     if st.button(label, width="stretch", **style) and "launch" not in st.session_state:
         require_control()
-        st.session_state["launch"] = _launches.submit(start)
+        st.session_state["launch"] = launches.submit(start)
 
 
 def _await_launch() -> None:
