@@ -16,7 +16,10 @@ _LONGEST_WITNESS = 1000
 
 
 class Step(NamedTuple):
-    """`next_*` are the true successors: at an episode's end its final state, not the next one's first."""
+    """`next_*` are the true successors: at an episode's end its final state, not the next one's first.
+
+    Its arrays are for reading: steps share them.
+    """
 
     rewards: np.ndarray
     terminated: np.ndarray
@@ -39,20 +42,18 @@ class EnvBatch:
                 self._players.append(_Player(env, seed, index))
             self._closing = stack.pop_all()
         self.spaces = self._players[0].env.spaces
+        self._nobody = np.zeros(count, bool)
         self._gather()
 
     def step(self, actions: np.ndarray) -> Step:
-        outcomes = [player.step(int(action)) for player, action in zip(self._players, actions, strict=True)]
-        rewards, terminated, truncated = zip(*outcomes, strict=True)
+        rewards, ended = np.empty(len(self._players)), False
+        for index, player in enumerate(self._players):
+            rewards[index] = player.step(actions.item(index))
+            ended |= player.ended
         self._gather()
-        step = Step(np.array(rewards), np.array(terminated), np.array(truncated), self.observations, self.masks, [])
-        for player in self._players:
-            if player.ended:
-                step.finished.append((player.total, len(player.actions)))
-                player.move_on()
-        if step.finished:
-            self._gather()
-        return step
+        if ended:
+            return self._end_episodes(rewards)
+        return Step(rewards, self._nobody, self._nobody, self.observations, self.masks, [])
 
     def state(self) -> Tree:
         return {"episodes": [player.state() for player in self._players]}
@@ -69,9 +70,24 @@ class EnvBatch:
     def close(self) -> None:
         self._closing.close()
 
+    def _end_episodes(self, rewards: np.ndarray) -> Step:
+        terminated, truncated = self._nobody.copy(), self._nobody.copy()
+        step = Step(rewards, terminated, truncated, self.observations, self.masks, [])
+        for index, player in enumerate(self._players):
+            if player.ended:
+                (terminated if player.terminated else truncated)[index] = True
+                step.finished.append((player.total, len(player.actions)))
+                player.move_on()
+        self._gather()
+        return step
+
     def _gather(self) -> None:
-        self.observations = np.array([player.observation for player in self._players])
-        self.masks = np.array([player.mask for player in self._players])
+        if len(self._players) == 1:  # Its arrays are fresh, so views of them will do.
+            (player,) = self._players
+            self.observations, self.masks = player.observation[None], player.mask[None]
+        else:
+            self.observations = np.array([player.observation for player in self._players])
+            self.masks = np.array([player.mask for player in self._players])
 
 
 def episode_seed(seed: int, index: int, episode: int) -> int:
@@ -95,13 +111,13 @@ class _Player:
         self._witness = self._record() if len(self.actions) <= _LONGEST_WITNESS else None
         self._begin(self.episode + 1)
 
-    def step(self, action: int) -> tuple[float, bool, bool]:
-        self.observation, self.mask, reward, terminated, truncated = self.env.step(action)
+    def step(self, action: int) -> float:
+        self.observation, self.mask, reward, self.terminated, truncated = self.env.step(action)
         self.actions.append(action)
         self.total += reward
-        self.ended = terminated or truncated
+        self.ended = self.terminated or truncated
         self._checksum = self._checksum_after(self._checksum)
-        return reward, terminated, truncated
+        return reward
 
     def state(self) -> Tree:
         return {"current": self._record(), "previous": self._witness}
@@ -125,7 +141,7 @@ class _Player:
 
     def _checksum_after(self, earlier: int) -> int:
         """Covers the whole episode, since the same last observation does not prove the same hidden state."""
-        return zlib.crc32(self.observation.tobytes() + self.mask.tobytes(), earlier)
+        return zlib.crc32(self.mask, zlib.crc32(self.observation, earlier))
 
     def _record(self) -> Tree:
         return {

@@ -54,14 +54,17 @@ class Environment:
     def reset(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         observation, info = self._raw_reset(seed)
         self._steps = 0
-        return self.spaces.encode(observation), self._mask(info, final=False)
+        return self.spaces.encode(observation), self._mask(info, False)
 
     def step(self, index: int) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
         """Observation, mask, reward, terminated, truncated. An episode that terminates is not truncated."""
-        observation, reward, terminated, truncated, info = self._raw_step(self.spaces.decode_action(index))
+        action = self._plain_actions.get(index)
+        if action is None:
+            action = self.spaces.decode_action(index)
+        observation, reward, terminated, truncated, info = self._raw_step(action)
         self._steps += 1
         truncated = (truncated or self._steps >= self._cut) and not terminated
-        mask = self._mask(info, final=terminated or truncated)
+        mask = self._mask(info, terminated or truncated) if info or self._mask_method else self._all_allowed.copy()
         return self.spaces.encode(observation), mask, reward, terminated, truncated
 
     def render(self) -> np.ndarray | None:
@@ -79,7 +82,8 @@ class Environment:
         """Takes one step to see what the spaces do not say: the API, the masks and the scale of pixels."""
         env = self._env
         self._steps = 0
-        self._mask_method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        self._mask_method = method if callable(method) else None
         time_limit = _settle_time_limit(env, max_episode_steps)
         self._cut = time_limit or ENDLESS_CUT
         choices = choices_of(env.action_space, action_bins)
@@ -99,6 +103,8 @@ class Environment:
         masked = mask is not None or later_info.get("action_mask") is not None
         self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=notes)
         self._all_allowed = spaces.encode_mask(None)
+        # An array is made anew for each step, since the environment may keep or change it.
+        self._plain_actions = dict(enumerate(choices.values[0])) if choices.shape is None else {}
 
     def _raw_reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
         try:
@@ -123,18 +129,22 @@ class Environment:
             terminated, truncated = bool(terminated), bool(truncated)
         except (TypeError, ValueError, RuntimeError) as error:
             raise RlvizError(f"step() returned {reprlib.repr(result)}. {OLD_API}") from error
-        return observation, _scalar(reward), terminated, truncated, info if isinstance(info, Mapping) else {}
+        if type(reward) is not float or not math.isfinite(reward):
+            reward = _scalar(reward)
+        if type(info) is not dict and not isinstance(info, Mapping):  # The second test alone is slow.
+            info = {}
+        return observation, reward, terminated, truncated, info
 
     def _raw_mask(self, info: Mapping[str, Any]) -> Any:
         mask = info.get("action_mask")
-        if mask is not None or not callable(self._mask_method):
+        if mask is not None or self._mask_method is None:
             return mask
         try:
             return self._mask_method()
         except Exception as error:
             raise _failure("action_masks", error) from error
 
-    def _mask(self, info: Mapping[str, Any], *, final: bool) -> np.ndarray:
+    def _mask(self, info: Mapping[str, Any], final: bool) -> np.ndarray:
         mask = self._raw_mask(info)
         # Nobody acts on a final state, but a target still takes a maximum over its actions.
         if mask is None or (final and not self.spaces.choices.allowed(mask).any()):

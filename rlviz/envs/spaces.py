@@ -14,6 +14,9 @@ from rlviz.envs.actions import Choices
 from rlviz.envs.fields import Field, Path, channels_last, label, nest, numbers, part
 from rlviz.errors import RlvizError
 
+_SHORT = 32
+"""Up to this many numbers, Python sums a vector sooner than NumPy looks through it."""
+
 
 @dataclass(frozen=True)
 class Spaces:
@@ -62,6 +65,8 @@ class Spaces:
 
     def encode(self, observation: Any) -> np.ndarray:
         """A fresh, checked array from an observation as the environment gives it."""
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._ready_vector:
+            return self._checked_vector(observation.copy())
         for path, length in self.tuples:
             if operator.length_hint(given := part(observation, path), -1) != length:
                 raise RlvizError(f"Expected {label(path)} of {length} parts, but got {reprlib.repr(given)}.")
@@ -141,13 +146,18 @@ class Spaces:
             raise RlvizError(f"The stored description of the environment is damaged: {error!r}.") from error
 
     @cached_property
+    def _ready_vector(self) -> tuple[tuple[int, ...], np.dtype] | None:
+        """The shape and type of an observation that is its own encoding, as most are."""
+        return (self.shape, self.dtype) if self.fields == (Field((), self.shape),) and not self.is_image else None
+
+    @cached_property
     def _categories(self) -> list[tuple[int, range]]:
         return [(feature, level) for feature, level in enumerate(self.levels) if level is not None]
 
     def _checked_vector(self, vector: np.ndarray) -> np.ndarray:
-        finite = np.isfinite(vector)
-        if np.count_nonzero(finite) < vector.size:  # Several times quicker than all() on short vectors.
-            feature = finite.argmin()
+        # A float64 sum of float32 numbers cannot overflow, so it is finite exactly if they all are.
+        if not (math.isfinite(sum(vector.tolist())) if len(vector) <= _SHORT else np.isfinite(vector).all()):
+            feature = np.isfinite(vector).argmin()
             raise RlvizError(
                 f"The observation holds NaN or infinity: {self.feature_names[feature]} is {vector[feature]}."
             )
