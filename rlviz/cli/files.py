@@ -6,19 +6,28 @@ from typing import Annotated, Literal
 import typer
 
 from rlviz.cli.options import Name, RunPath, Runs, console
-from rlviz.export import export_onnx
+from rlviz.export import export_curves, export_onnx
 from rlviz.importing import import_path
 from rlviz.store.runs import find_run
 
 
 def export(
     run: RunPath,
-    format: Annotated[Literal["onnx"], typer.Option(help="onnx is the greedy policy, with its preprocessing.")],
-    out: Annotated[Path, typer.Option(metavar="PATH", help="A file that does not exist yet.")],
+    format: Annotated[
+        Literal["csv", "tensorboard", "monitor", "onnx"],
+        typer.Option(help="monitor is Stable-Baselines3's table of episodes, and onnx is the greedy policy."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="A new file, or for tensorboard a folder.")],
 ) -> None:
-    """Write a run's last checkpoint in a form that other programs read."""
-    step = export_onnx(find_run(run), out)
-    console.print(f"Wrote the policy at step {step:,} to {out}.")
+    """Write a run's curves or its policy in a form that other programs read."""
+    folder = find_run(run)
+    if format == "onnx":
+        console.print(f"Wrote the policy at step {export_onnx(folder, out):,} to {out}.")
+        return
+    written = export_curves(folder, format, out)
+    console.print(f"Wrote the {'episodes' if format == 'monitor' else 'episodes and signals'} to {written}.")
+    if format == "monitor" and not out.name.endswith("monitor.csv"):
+        console.print("Stable-Baselines3 finds only files whose names end in monitor.csv.")
 
 
 def import_logs(

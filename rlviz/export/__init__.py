@@ -1,41 +1,57 @@
-"""A run's policy in a form that other programs read."""
+"""A run's curves and its policy, in forms that other programs read."""
 
 import uuid
-from importlib.util import find_spec
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
-from rlviz.errors import RlvizError
+from rlviz.errors import RlvizError, require_extra
 from rlviz.store.folder import RunFolder
 from rlviz.training.stored import StoredAgent
 
 
 def export_onnx(folder: RunFolder, path: Path) -> int:
     """Write the greedy policy of the run's last checkpoint to a new file. Returns that checkpoint's step."""
-    if find_spec("onnx") is None:
-        raise RlvizError('Exporting to ONNX needs the onnx extra. Install it with: pip install ".[onnx]"')
+    folder.own_state()
+    require_extra("onnx", "Exporting to ONNX")
     from rlviz.export.policy import policy_model
 
+    agent = cache(StoredAgent(folder).current)  # Loaded once the path is known to be free, and only once.
+    _write_new(path, lambda: policy_model(agent()).SerializeToString())
+    return agent().context.step
+
+
+def export_curves(folder: RunFolder, format: str, path: Path) -> Path:
+    """Write the run's log to a new file, and return its path. For TensorBoard, `path` is the folder around it."""
+    from rlviz.export import curves
+
+    if format == "tensorboard":
+        # TensorBoard would show another file's events and ours as one run.
+        for other in path.glob("*tfevents*"):
+            _refuse_existing(other)
+        path = path / f"events.out.tfevents.{folder.state().created:.0f}.rlviz"
+    content = {"csv": curves.table_file, "monitor": curves.monitor_file, "tensorboard": curves.event_file}[format]
+    _write_new(path, lambda: content(folder))
+    return path
+
+
+def _write_new(path: Path, content: Callable[[], bytes]) -> None:
+    """The file appears whole or not at all."""
     try:
         _refuse_existing(path)
-        agent = StoredAgent(folder).current()
-        _write_new(path, policy_model(agent).SerializeToString())
+        written = content()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(written)
+            _refuse_existing(path)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
         raise RlvizError(f"Cannot export to {path}: {error.strerror}.") from error
-    return agent.context.step
-
-
-def _write_new(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        _refuse_existing(path)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _refuse_existing(path: Path) -> None:
     if path.exists() or path.is_symlink():
-        raise RlvizError(f"{path} already exists. Give --out the name of a new file, or remove that one first.")
+        raise RlvizError(f"{path} already exists. Give --out a new name, or remove that file first.")

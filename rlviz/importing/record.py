@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.spec.imported import KIND, OWN_PREFIX, SB3_TAGS
+from rlviz.spec.imported import TAGS
 
-_NAMES = {tag: name for name, tag in SB3_TAGS.items()} | {OWN_PREFIX + name: name for name in KIND.signals}
-_OURS = frozenset(KIND.signals)
+_NAMES = {tag: name for name, tag in TAGS.items()}
 
 
 class Episodes(NamedTuple):
@@ -39,4 +38,4 @@ class Record:
 
 def signal_name(tag: str) -> str:
     """Our name for a tag that means the same. Any other stays as it is, unless it would pass for one of ours."""
-    return _NAMES.get(tag.lower()) or (f"other/{tag}" if tag in _OURS else tag)
+    return _NAMES.get(tag) or (f"other/{tag}" if tag in TAGS else tag)

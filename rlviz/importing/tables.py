@@ -7,18 +7,17 @@ import numpy as np
 from rlviz.errors import RlvizError
 from rlviz.importing.record import Episodes, Record, Series, signal_name
 from rlviz.importing.sheet import Sheet, read_sheet
-from rlviz.spec.imported import STEP_COLUMN
+from rlviz.spec.imported import EXPORTED_COLUMNS, STEP_COLUMN
 
 TIMESTEPS, ELAPSED = "time/total_timesteps", "time/time_elapsed"
 MONITOR = ("r", "l", "t")
-EXPORTED = ("run", "step", "name", "value", "length", "seconds")
 # A spreadsheet splits the monitor's JSON line into cells and doubles its quotes, so it is searched and not parsed.
 _ENV_ID = re.compile(r'env_id"*\s*:\s*"+([^"\n]{1,200})"', re.IGNORECASE)
 _STARTED = re.compile(r't_start"*\s*:\s*(\d+(?:[.,]\d+)?)', re.IGNORECASE)
 
 
 def read_table(source: str, content: bytes) -> Record:
-    readers = {MONITOR: _monitor, (TIMESTEPS,): _progress, EXPORTED: _exported}
+    readers = {MONITOR: _monitor, (TIMESTEPS,): _progress, EXPORTED_COLUMNS: _exported}
     sheet = read_sheet(source, content, list(readers))
     if sheet is None:
         raise RlvizError(

@@ -20,9 +20,8 @@ SB3_TAGS = {
     "steps_per_second": "time/fps",
 }
 """Stable-Baselines3's tag for each signal that means the same there. Its return is a mean of the last 100 episodes."""
-OWN_PREFIX = "rlviz/"
-"""Starts the tag of any other signal of ours."""
-EPISODE_TAGS = (f"{OWN_PREFIX}episode_return", f"{OWN_PREFIX}episode_length")
+EPISODE_TAGS = ("rlviz/episode_return", "rlviz/episode_length")
+EXPORTED_COLUMNS = ("run", "step", "name", "value", "length", "seconds")
 STEP_COLUMN = "rlviz_step"
 """In our monitor files. With several environments, an episode's step is not the sum of the lengths so far."""
 
@@ -36,6 +35,8 @@ MEAN_RETURN = Signal(
 _SIGNALS = {signal.name: signal for kind in AGENTS.values() for signal in kind.own_signals}
 _SIGNALS["loss"] = replace(_SIGNALS["loss"], unit="loss", help="What the optimiser minimises.", log=False)
 KIND = AgentKind("Imported", Settings, tuple(_SIGNALS.values()), {})
+TAGS = {name: f"rlviz/{name}" for name in KIND.signals} | SB3_TAGS
+"""The tag of each of our signals in an event file."""
 
 
 def signals_among(names: Collection[str], has_episodes: bool) -> dict[str, Signal]:
