@@ -1,7 +1,7 @@
 """The Python interface: `train`, `open_run` and the `Run` that they return."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,17 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rlviz.envs import Spaces
+from rlviz.envs import Spaces, held
 from rlviz.errors import RlvizError
+from rlviz.figures.catalogue import named_figure
+from rlviz.figures.source import Source
+from rlviz.figures.summary import summary_html
 from rlviz.spec import agent_kind
 from rlviz.spec.recipe import make_recipe, whole
 from rlviz.store import forks, mailbox, tables
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
 from rlviz.training.environments import make_environment
+from rlviz.training.progress import notebook_progress
 from rlviz.training.stored import StoredAgent
 
 if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
     from rlviz.agents import base
 
 MEMORY_COLUMNS = ["id", "action", "value", "age", "idle", "hits", "episode"]
@@ -29,7 +35,7 @@ NEIGHBOUR_COLUMNS = ["action", "id", "distance", "weight", "value"]
 
 def train(
     agent: str,
-    env: str,
+    env: str | Callable[..., Any],
     steps: int | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
@@ -41,12 +47,14 @@ def train(
 ) -> "Run":
     """Train a new run in this process. The dashboard can watch and steer it meanwhile.
 
-    Without `steps`, it trains for as long as its preset suggests.
+    `env` is a name, or an environment's class or factory. Without `steps`, it trains as long as its preset suggests.
     """
-    recipe = make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
-    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
-    folder, trainer = lifecycle.create(recipe, Path(runs).expanduser(), name, steps, device)
-    lifecycle.work(folder, trainer=trainer)
+    with held.named(env) as source:
+        recipe = make_recipe(agent, source, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
+        steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
+        folder, trainer = lifecycle.create(recipe, Path(runs).expanduser(), name, steps, device)
+        with notebook_progress(folder) as progress:
+            lifecycle.work(folder, trainer=trainer, progress=progress)
     return Run(folder.path)
 
 
@@ -82,6 +90,11 @@ class Run:
         state = self._folder.state()
         task = " on ".join(filter(None, [state.recipe.agent, state.recipe.env]))
         return f"<Run {self._folder.name!r}: {task}, {state.status} at step {state.step:,}>"
+
+    def _repr_html_(self) -> str:
+        run = Source(self._folder, self._ask)
+        results = {"recent return": self._folder.log.recent_return(), "greedy return": run.curve("eval_return").last}
+        return summary_html(self._folder.name, run.state, run.curve("return"), len(run.episodes), results)
 
     @property
     def path(self) -> Path:
@@ -139,12 +152,14 @@ class Run:
     def resume(self, steps: int | None = None) -> "Run":
         """Train until `steps` in total, by default the last target. A paused run goes on in its own worker."""
         pausing = any(command.name == "pause" for command in self._folder.log.commands())
-        if self.status == "paused" or (pausing and self._folder.state().live):
-            self._folder.log.send({"continue": None if steps is None else whole("steps", steps, low=self.step)})
-            while self._folder.state().live:
-                time.sleep(0.05)
-        else:
-            lifecycle.work(self._folder, steps)
+        with notebook_progress(self._folder) as progress:
+            if self.status == "paused" or (pausing and self._folder.state().live):
+                self._folder.log.send({"continue": None if steps is None else whole("steps", steps, low=self.step)})
+                while self._folder.state().live:
+                    time.sleep(0.05)
+                    progress(self.step)
+            else:
+                lifecycle.work(self._folder, steps, progress=progress)
         return self
 
     def fork(self, name: str, at: int | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
@@ -199,6 +214,15 @@ class Run:
         """A row for each transition in DQN's replay. `priority` is raw, before α."""
         self._need("replay", "dqn")
         return tables.by_id(self._ask("snapshot")["table"], REPLAY_COLUMNS)
+
+    def figure(self, name: str) -> "go.Figure":
+        """One of the dashboard's charts: a signal's, such as "return", or a page's, such as "memory/map".
+
+        An unknown name lists those that this run has.
+        """
+        from rlviz.figures.standalone import plotly_figure
+
+        return plotly_figure(*named_figure(Source(self._folder, self._ask), name))
 
     def _need(self, method: str, *agents: str) -> None:
         agent = self._folder.own_state().recipe.agent

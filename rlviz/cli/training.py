@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Name, Preset, RunPath, Runs, Sets, Steps, console
 from rlviz.spec import agent_kind
@@ -17,6 +16,7 @@ from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
+from rlviz.training.progress import ProgressBar
 from rlviz.training.students import create_student
 
 if TYPE_CHECKING:
@@ -85,21 +85,13 @@ def imitate(
 
 def _work(folder: RunFolder, steps: int | None, device: str | None = None, trainer: "Trainer | None" = None) -> None:
     """Train in the foreground, behind a progress bar."""
-    before = folder.state()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    bar = Progress(*columns, console=console)
-    task = bar.add_task(folder.name, total=steps or before.target, completed=before.step)
-
-    def progress(step: int) -> None:
-        bar.start()
-        bar.update(task, completed=step)
-
+    before, bar = folder.state(), ProgressBar(folder, console)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        lifecycle.work(folder, steps, device, trainer=trainer, own_process=True, progress=progress)
+        lifecycle.work(folder, steps, device, trainer=trainer, own_process=True, progress=bar.update)
     finally:
-        if bar.live.is_started:
-            bar.stop()
+        bar.close()
+        if bar.shown:
             state = folder.state()
             for note in state.notes[0 if trainer else len(before.notes) :]:
                 console.print(note)

@@ -5,7 +5,6 @@ import inspect
 import os
 import sys
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import cache, partial
@@ -17,9 +16,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlviz.envs import atari
+from rlviz.envs.held import Factory, factory_of, is_held
 from rlviz.errors import RlvizError, unknown
-
-Factory = Callable[..., Any]
 
 OLD_API = (
     "This is the old Gym API. Subclass gymnasium.Env, with reset(*, seed=None, options=None) returning "
@@ -55,6 +53,8 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _factory(name: str) -> Factory:
+    if is_held(name):
+        return factory_of(name)
     source, target = _split(name)
     if not source:
         return _registered(target)

@@ -1,12 +1,12 @@
 """NEC's memory in numbers: its distributions, its fill, its turnover, its health and one decision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.analysis.entries import ages_over_time, counted, sample_scale
+from rlviz.analysis.entries import ages_over_time, became_full, counted, sample_scale
 from rlviz.analysis.histograms import bin_edges
 from rlviz.figures.base import Figure, axis, escape, figure, packed, short
 from rlviz.figures.curves import Mark, line, markers, stacked_figure
@@ -76,6 +76,11 @@ def ages_figure(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
 def with_cursor(over_time: Figure, step: int) -> Figure:
     cursor = {"type": "line", "x0": step, "x1": step, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": RED}}
     return over_time | {"layout": over_time["layout"] | {"shapes": [*over_time["layout"]["shapes"], cursor]}}
+
+
+def full_marks(curve: Callable[[str], Curve]) -> list[Mark]:
+    step = became_full(curve("fullest"), curve("eviction_share"))
+    return [] if step is None else [(step, "memory full")]
 
 
 def health_figure(

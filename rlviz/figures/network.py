@@ -1,16 +1,21 @@
 """The Network page's figures: histograms over time, dormant units, clipping and where the time goes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
 from rlviz.figures.base import Figure
-from rlviz.figures.curves import Mark, line, over_steps
+from rlviz.figures.curves import Mark, line, lines_figure, over_steps
 from rlviz.figures.palette import BLUE, ORANGE, RED, SERIES, faded
 from rlviz.figures.plots import heat
+from rlviz.spec.signals import TIME_PARTS
 from rlviz.tree import Tree
 
+Timeline = Mapping[int, Tree]
+"""The network's part of each snapshot, by step, oldest first."""
+
+SPREAD_UNITS = {"weights": "value", "gradients": "gradient", "activations": "output"}
 ROWS = 41
 TAIL = 0.002
 """The share at each end of a histogram that may lie off the chart, so that one outlier does not flatten the rest."""
@@ -62,6 +67,27 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
     figure["layout"]["xaxis"] |= {"ticks": ""}
     figure["layout"]["yaxis"] |= {"ticks": "", "exponentformat": "e", "nticks": 7}
     return figure
+
+
+def subject_figure(networks: Timeline, kind: str, subject: str | None, marks: Sequence[Mark]) -> Figure:
+    """A tensor's weights or gradients, or a module's activations."""
+    series = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
+    return spread_figure(series, SPREAD_UNITS[kind], marks)
+
+
+def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
+    curves = {}
+    for name in networks[max(networks)]["dormant"]:
+        steps = [step for step, network in networks.items() if name in network["dormant"]]
+        curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
+    figure = lines_figure(curves, "share of units", marks)
+    figure["layout"]["showlegend"] = True
+    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
+    return figure
+
+
+def time_figure(curve: Callable[[str], Curve], marks: Sequence[Mark]) -> Figure:
+    return shares_figure({part: curve(f"time_{part}") for part in TIME_PARTS}, "share of time", marks)
 
 
 def mark_limit(figure: Figure, limit: float) -> None:

@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from rlviz.analysis.values import returns_to_go
 from rlviz.figures.base import Figure, Trace, escape, figure, packed
 from rlviz.figures.curves import line
 from rlviz.figures.palette import DIVERGING, GREY, ORANGE, SEQUENTIAL, SERIES, action_colour, faded
 from rlviz.figures.plots import heat
+from rlviz.tree import Tree
 
+IN_BATCH, IN_EPISODE = "step of the last batch", "step of the episode"
+ADVANTAGE_UNITS = {"none": "return", "standardized": "standardised return", "value": "(return − value) / spread"}
+MOST_DIVIDERS = 32
 DECADES = 6
 """The most that the reach's colours span."""
 FAVOURITES = len(SERIES) - 1
@@ -55,6 +60,31 @@ def advantages_figure(
         "hovertemplate": "%{text}: %{y:.3~g}<extra></extra>",
     }
     return _along([trace], x, y, len(actions), rules, bargap=0.15 if len(actions) < 100 else 0)
+
+
+def batch_figures(names: Sequence[str], batch: Tree, baseline: str) -> tuple[Figure, Figure]:
+    """The probabilities and the advantages of the last update. Imitation has no advantages."""
+    probabilities = advantages = figure([], "", "")
+    if batch:
+        ends = np.flatnonzero(np.diff(batch["tracks"])) + 0.5
+        dividers = ends.tolist() if len(ends) <= MOST_DIVIDERS else []
+        probabilities = probabilities_figure(names, batch["probabilities"], IN_BATCH, dividers)
+        if "advantages" in batch:
+            unit = ADVANTAGE_UNITS[baseline]
+            advantages = advantages_figure(names, batch["actions"], batch["advantages"], IN_BATCH, unit, dividers)
+    return probabilities, advantages
+
+
+def film_returns(film: Tree, gamma: float) -> np.ndarray:
+    """Where a time limit or the film's end cuts the episode, the last value stands in for the rest."""
+    values = film["reasons"].get("value")
+    return returns_to_go(film["rewards"], 0.0 if _shows_its_end(film) or values is None else values[-1], gamma)
+
+
+def reach_question(film: Tree) -> Tree:
+    """What the agent needs in order to measure its gradients along a filmed episode."""
+    columns = {name: film[name] for name in ("observations", "masks", "actions", "rewards")}
+    return columns | {"terminated": _shows_its_end(film)}
 
 
 def values_figure(returns: np.ndarray, values: np.ndarray | None, x: str, rules: Iterable[float]) -> Figure:
@@ -110,6 +140,10 @@ def lag_figure(maps: Mapping[str, np.ndarray], y: str) -> Figure:
         # Modes often agree exactly, so each line is thinner than the one beneath it.
         traces.append(line(mode, lags, means[lags], SERIES[index], 4 - 1.25 * index))
     return figure(traces, "lag: t − k", y, log_y=True, hovermode="x unified")
+
+
+def _shows_its_end(film: Tree) -> bool:
+    return film["terminated"] and len(film["actions"]) == film["length"]
 
 
 def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[float], **layout: Any) -> Figure:

@@ -62,7 +62,7 @@ def create(
     with staged(root) as folder:
         folder.log.create(facts)
         save_checkpoint(folder, trainer, seconds=0.0)
-        task = recipe.env.replace(":", "/").rpartition("/")[2].lower()
+        task = recipe.env.replace(":", "/").rpartition("/")[2].partition("#")[0].lower()
         return publish(folder, name, f"{recipe.agent}-{task.rpartition('-v')[0] or task}"), trainer
 
 

@@ -1,26 +1,19 @@
 """The Network page's charts: what the watched modules hold and give, the updates, and where the time goes."""
 
-from collections.abc import Mapping
-
 import streamlit as st
 
-from rlviz.analysis.downsampling import Curve
-from rlviz.figures.curves import lines_figure, signal_figure
-from rlviz.figures.network import mark_limit, shares_figure, spread_figure
+from rlviz.figures.curves import signal_figure
+from rlviz.figures.network import Timeline, dormant_figure, mark_limit, subject_figure, time_figure
 from rlviz.spec.signals import TIME_PARTS
-from rlviz.tree import Tree
 from rlviz.ui.chart import chart
 from rlviz.ui.controls import live_field
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
-Timeline = Mapping[int, Tree]
-"""The network's part of each snapshot, by step, oldest first."""
-
 SPREADS = {
-    "weights": ("value", "Each column is a histogram. Lines mark its median and its middle 90%."),
-    "gradients": ("gradient", "From single updates, after clipping. A frozen module has zeros."),
-    "activations": ("output", "The module's outputs for observations that the agent has met."),
+    "weights": "Each column is a histogram. Lines mark its median and its middle 90%.",
+    "gradients": "From single updates, after clipping. A frozen module has zeros.",
+    "activations": "The module's outputs for observations that the agent has met.",
 }
 UNWATCHED = "No module matches watch_modules. Try * for all of them."
 
@@ -42,23 +35,16 @@ def histograms(run: RunView, networks: Timeline) -> None:
     name = which.selectbox("Module", modules, first, key="module", bind="query-params") if modules else None
     own = list(modules[name]["shapes"]) if name else []
     tensor = f"{name}.{part.selectbox('Tensor', own)}" if own else None
-    for column, (kind, (unit, about)) in zip(st.columns(3), SPREADS.items(), strict=True):
+    for column, (kind, about) in zip(st.columns(3), SPREADS.items(), strict=True):
         subject = name if kind == "activations" else tensor
-        series = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
         empty = "Waiting for the first update." if own or kind == "activations" else "This module has no parameters."
-        figure, empty = spread_figure(series, unit, run.marks), empty if name else UNWATCHED
+        figure, empty = subject_figure(networks, kind, subject, run.marks), empty if name else UNWATCHED
         with column:
             chart(figure, key=kind, title=kind.capitalize(), help=about, height=210, view=subject or "", empty=empty)
 
 
 def dormant_units(run: RunView, networks: Timeline) -> None:
-    latest, curves = networks[max(networks)], {}
-    for name in latest["dormant"]:
-        steps = [step for step, network in networks.items() if name in network["dormant"]]
-        curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
-    signal, figure = run.signals["dormant_share"], lines_figure(curves, "share of units", run.marks)
-    figure["layout"]["showlegend"] = True
-    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
+    latest, signal, figure = networks[max(networks)], run.signals["dormant_share"], dormant_figure(networks, run.marks)
     empty = "Nothing yet from a watched activation or recurrent layer."
     height = min(max(190, 34 * len(latest["modules"]) + 13), 420)  # Level with the tree of modules beside it.
     chart(figure, key="dormant", title=signal.title, help=signal.help, height=height, empty=empty)
@@ -83,7 +69,6 @@ def clipping(run: RunView) -> None:
 
 
 def time_shares(run: RunView) -> None:
-    curves = {part: run.curve(f"time_{part}") for part in TIME_PARTS}
     about = f"Moving averages, with pauses left out. Recording is {TIME_PARTS['recording']}."
-    figure = shares_figure(curves, "share of time", run.marks)
+    figure = time_figure(run.curve, run.marks)
     chart(figure, key="time", title="Where the time goes", help=about, height=210)

@@ -1,23 +1,24 @@
 """The Policy page's views of learning: the last batch, and a greedy episode step by step."""
 
-import numpy as np
 import streamlit as st
 
-from rlviz.analysis.values import returns_to_go
-from rlviz.figures.base import figure, short
+from rlviz.figures.base import short
 from rlviz.figures.plots import action_bars
-from rlviz.figures.policy import advantages_figure, hidden_figure, probabilities_figure, values_figure
+from rlviz.figures.policy import (
+    IN_EPISODE,
+    advantages_figure,
+    batch_figures,
+    film_returns,
+    hidden_figure,
+    probabilities_figure,
+    values_figure,
+)
 from rlviz.tree import Tree
 from rlviz.ui.chart import chart, signal_chart
 from rlviz.ui.episode import scrub_episode, show_frame
 from rlviz.ui.live import latest_snapshot, live
 from rlviz.ui.text import facts
-from rlviz.ui.trees import Episode
 from rlviz.ui.view import RunView
-
-IN_BATCH, IN_EPISODE = "step of the last batch", "step of the episode"
-ADVANTAGE_UNITS = {"none": "return", "standardized": "standardised return", "value": "(return − value) / spread"}
-MOST_DIVIDERS = 32
 
 
 @live
@@ -34,15 +35,8 @@ def learning(run: RunView) -> None:
 
 
 def _last_batch(run: RunView, snapshot: Tree) -> None:
-    batch, names = snapshot["batch"], run.spaces.action_names
-    probabilities = advantages = figure([], "", "")
-    if batch:
-        ends = np.flatnonzero(np.diff(batch["tracks"])) + 0.5
-        dividers = ends.tolist() if len(ends) <= MOST_DIVIDERS else []
-        probabilities = probabilities_figure(names, batch["probabilities"], IN_BATCH, dividers)
-        if "advantages" in batch:
-            unit = ADVANTAGE_UNITS[run.state.settings["baseline"]]
-            advantages = advantages_figure(names, batch["actions"], batch["advantages"], IN_BATCH, unit, dividers)
+    batch = snapshot["batch"]
+    probabilities, advantages = batch_figures(run.spaces.action_names, batch, run.state.settings["baseline"])
     waiting = "Waiting for the first update."
     left, right = st.columns(2)
     with left:
@@ -60,7 +54,7 @@ def episode(run: RunView) -> None:
         return
     film, t = scrubbed
     names, actions, reasons = run.spaces.action_names, film.tree["actions"], film.tree["reasons"]
-    values, returns = reasons.get("value"), _returns(film, run.state.settings["gamma"])
+    values, returns = reasons.get("value"), film_returns(film.tree, run.state.settings["gamma"])
     advantages = returns if values is None else returns - values
     now, whole = st.columns([1, 2])
     with now:
@@ -91,13 +85,6 @@ def episode(run: RunView) -> None:
         chart(judged, key="episode-advantages", title="Advantage", height=130, view=film.token)
         hidden = hidden_figure(reasons["hidden"], IN_EPISODE, [t])
         chart(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280, view=film.token)
-
-
-def _returns(film: Episode, gamma: float) -> np.ndarray:
-    """Where a time limit or the film's end cuts the episode, the last value stands in for the rest."""
-    ended = film.tree["terminated"] and film.steps == film.tree["length"]
-    values = film.tree["reasons"].get("value")
-    return returns_to_go(film.tree["rewards"], 0.0 if ended or values is None else values[-1], gamma)
 
 
 def _about_hidden(run: RunView) -> str:

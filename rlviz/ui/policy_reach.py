@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from rlviz.figures.policy import lag_figure, reach_decades, reach_figure, relative_reach
+from rlviz.figures.policy import lag_figure, reach_decades, reach_figure, reach_question, relative_reach
 from rlviz.tree import Tree
 from rlviz.ui.chart import chart
 from rlviz.ui.controls import live_field
@@ -43,10 +43,8 @@ def _measured(run: RunView, film: Episode) -> Tree:
     """The agent's answer, asked once for each filmed episode and each change to the run."""
     version = (run.name, film.token, len(run.changes))
     if st.session_state.get("reach/of") != version:
-        columns = {name: film.tree[name] for name in ("observations", "masks", "actions", "rewards")}
-        terminated = film.tree["terminated"] and film.steps == film.tree["length"]
         with st.spinner("Measuring gradients…"):
-            answer = run.ask("reach", terminated=terminated, **columns)
+            answer = run.ask("reach", **reach_question(film.tree))
         st.session_state.update({"reach/answer": answer, "reach/of": version})
     return st.session_state["reach/answer"]
 

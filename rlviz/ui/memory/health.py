@@ -1,8 +1,6 @@
 """The memory's vital signs, on one axis of steps with the return."""
 
-from rlviz.analysis.entries import became_full
-from rlviz.figures.curves import Mark
-from rlviz.figures.memory import HEALTH, TURNOVER, health_figure, turnover_figure
+from rlviz.figures.memory import HEALTH, TURNOVER, full_marks, health_figure, turnover_figure
 from rlviz.ui.chart import chart
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.view import RunView
@@ -11,7 +9,7 @@ STRIP_PIXELS = 100
 
 
 def health(run: RunView) -> None:
-    full = full_marks(run)
+    full = full_marks(run.curve)
     curves = {name: run.curve(name) for name in (*HEALTH, *TURNOVER)}
     chart(
         health_figure(run.signals, curves, run.marks, full),
@@ -27,8 +25,3 @@ def health(run: RunView) -> None:
             title="Turnover per action",
             help="Every write so far. An action that is chosen often fills first, and then evicts.",
         )
-
-
-def full_marks(run: RunView) -> list[Mark]:
-    step = became_full(run.curve("fullest"), run.curve("eviction_share"))
-    return [] if step is None else [(step, "memory full")]

@@ -10,11 +10,10 @@ from rlviz.analysis.planes import Extent, Plane, steady_extent
 from rlviz.envs import Spaces
 from rlviz.figures.base import Figure
 from rlviz.figures.curves import Mark
-from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
+from rlviz.figures.memory import ages_figure, distributions_figure, full_marks, with_cursor
 from rlviz.figures.memory_map import MemoryMap
 from rlviz.ui.chart import Click, chart
 from rlviz.ui.memory import maps
-from rlviz.ui.memory.health import full_marks
 from rlviz.ui.text import notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
@@ -50,7 +49,7 @@ def history(run: RunView) -> None:
         chart(shown.figure(), key="past-map", title=title, help=about, height=330, view=str(plane), empty=maps.EMPTY)
     with right:
         about = "Entries that stay climb along a diagonal, and eviction wears it away. Click to go to a step."
-        ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run))), then.step)
+        ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run.curve))), then.step)
         title = "Age over time" + (", estimated" if any(map(_estimate, snapshots)) else "")
         chart(ages, key="ages", title=title, help=about, height=330, empty="The memory is empty.", on_click=go_to)
     about = f"The entries as they were at step {then.step:,}.{_estimate(then)}"

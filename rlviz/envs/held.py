@@ -1,0 +1,180 @@
+"""Environments that exist only in a running program, such as a class from a notebook's cell.
+
+Nothing of such an environment is stored but its name, `__main__:Corridor#1a2b3c4d5e6f`, which ends in a digest of
+its code and of the variables that the code reads. So a run is only ever given the environment that it was trained on.
+"""
+
+import dis
+import hashlib
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlviz.errors import RlvizError
+
+Factory = Callable[..., Any]
+
+_NAME = re.compile(r"__main__:(\w+)#([0-9a-f]{12})")
+_PLAIN = (str, bytes, int, float, complex, range, type(None), np.generic, np.dtype, Enum, PurePath, gym.Space)
+"""Whatever its `repr` describes in full."""
+
+
+@dataclass
+class _Held:
+    factory: Factory
+    expected: dict[str, str]
+    """A digest of each part that must stay as it is."""
+
+
+_held: dict[str, _Held] = {}
+
+
+def is_held(name: str) -> bool:
+    """Whether only this process can make the environment."""
+    return bool(_NAME.fullmatch(name))
+
+
+@contextmanager
+def named(env: Any) -> Iterator[str]:
+    """A name for an environment's class or factory. What changes inside the block is taken for its own state."""
+    if isinstance(env, gym.Env):
+        raise RlvizError("Give the environment's class, or a function that makes one: a run needs more than one copy.")
+    if not callable(env):
+        yield env
+    elif _is_importable(env) and "." not in env.__qualname__:
+        yield f"{env.__module__}:{env.__qualname__}"
+    else:
+        before, title = _parts(env), getattr(env, "__name__", "")
+        name = f"__main__:{title if title.isidentifier() else 'factory'}#{_digest(before)}"
+        held = _held[name] = _Held(env, {})
+        try:
+            yield name
+        finally:
+            after = _parts(env)
+            held.expected = {label: digest for label, digest in before.items() if after.get(label) == digest}
+
+
+def factory_of(name: str) -> Factory:
+    """The object that was given that name, or else the program's own of the same name and digest."""
+    title, digest = _NAME.findall(name)[0]
+    changed: list[str] = []
+    if held := _held.get(name):
+        now = _parts(held.factory)
+        changed = [label for label, expected in held.expected.items() if now.get(label) != expected]
+        if not changed:
+            return held.factory
+    present = getattr(sys.modules["__main__"], title, None)
+    if callable(present) and _digest(_parts(present)) == digest:
+        return present
+    if changed:
+        raise RlvizError(
+            f"The environment {title} uses {', '.join(changed[:3])}, which changed after this run was trained. "
+            "Define that again as it was, or train a new run."
+        )
+    raise RlvizError(
+        f"The environment {title} was defined in a notebook or a script, and this process has "
+        f"{'another by that name' if callable(present) else 'no such definition'}. Go on in a notebook or script that "
+        "defines it just as it was. For runs that work anywhere, put it in a file and train on 'file.py:Name'."
+    )
+
+
+def _parts(factory: Factory) -> dict[str, str]:
+    """A digest for the factory, and for each variable and class attribute that it leads to."""
+    texts = defaultdict(list)
+    for label, text in _described(getattr(factory, "__name__", "factory"), factory, {}):
+        texts[label].append(text)
+    return {label: _digest(parts) for label, parts in texts.items()}
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def _described(label: str, value: Any, seen: dict[int, object]) -> Iterator[tuple[str, object]]:
+    if isinstance(value, _PLAIN):
+        yield label, repr(value)
+    elif isinstance(value, ModuleType) or _is_importable(value):
+        yield label, (getattr(value, "__module__", ""), value.__name__)
+    elif id(value) not in seen:
+        if not isinstance(value, tuple | frozenset):  # Whether equal constants are one object is up to the compiler.
+            seen[id(value)] = value
+        yield label, type(value).__name__
+        for inner, part in _contents(label, value):
+            yield from _described(inner, part, seen)
+
+
+def _contents(label: str, value: Any) -> list[tuple[str, Any]]:
+    """What a value is made of. Variables and class attributes get labels of their own."""
+    parts: list[Any]
+    match value:
+        case type():
+            own = {name: one for name, one in vars(value).items() if name[:2] != "__" or isinstance(one, FunctionType)}
+            own.pop("_abc_impl", None)
+            return [(label, value.__bases__), *((f"{value.__name__}.{name}", one) for name, one in own.items())]
+        case FunctionType():
+            return [(label, (value.__code__, value.__defaults__, value.__kwdefaults__)), *_variables(value)]
+        case CodeType():
+            parts = [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+        case MethodType():
+            parts = [value.__func__, value.__self__]
+        case staticmethod() | classmethod():
+            parts = [value.__func__]
+        case property():
+            parts = [value.fget, value.fset]
+        case cached_property():
+            parts = [value.func]
+        case partial():
+            parts = [value.func, value.args, value.keywords]
+        case Mapping():
+            parts = list(value.items())
+        case set() | frozenset():
+            parts = sorted(value, key=repr)
+        case list() | tuple():
+            parts = list(value)
+        case np.ndarray():
+            parts = [value.shape, value.dtype, value.tolist() if value.dtype.hasobject else _checksum(value)]
+        case _ if hasattr(value, "to_numpy"):  # A pandas table.
+            parts = [value.to_numpy()]
+        case _ if hasattr(value, "__dict__") and not _is_importable(type(value)):
+            parts = [type(value), vars(value)]
+        case _:
+            parts = [id(value)]  # There is no telling what it holds, so only this very object will do.
+    return [(label, part) for part in parts]
+
+
+def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            yield name, cell.cell_contents
+    codes = [function.__code__]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        for step in dis.get_instructions(code):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+                yield step.argval, function.__globals__[step.argval]
+
+
+def _checksum(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()
+
+
+def _is_importable(value: Any) -> bool:
+    """Whether it is a class or a function that another process would find under its own name."""
+    module, path = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    if not isinstance(path, str) or module == "__main__" or module not in sys.modules:
+        return False
+    found: Any = sys.modules[module]
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found is value

@@ -1,0 +1,151 @@
+"""The dashboard's figures by name, for `Run.figure`. The names are public.
+
+A signal's figure has the signal's name. Any other is PAGE/FIGURE, so that no later signal can take its name.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from rlviz.analysis.planes import Plane
+from rlviz.errors import RlvizError, unknown
+from rlviz.figures import memory, network, policy, replay
+from rlviz.figures.base import Figure, escape, short
+from rlviz.figures.learning import learning_figure, mark_best
+from rlviz.figures.memory_map import MemoryMap
+from rlviz.figures.source import Source
+from rlviz.tree import Tree
+
+Entry = tuple[str, Callable[[Source], Figure]]
+"""A title, and how the figure is drawn."""
+
+
+def named_figure(run: Source, name: str) -> tuple[str, Figure]:
+    """A figure's title and the figure."""
+    entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
+    if not run.state.imported:
+        entries |= BY_AGENT[run.state.recipe.agent] | NETWORK
+    if run.state.settings.get("recurrent", "none") != "none":
+        entries |= RECURRENT
+    if not isinstance(name, str) or name not in entries:
+        fault = f"The run has not recorded {name!r}." if str(name) in run.state.kind.signals else None
+        nearest = str(unknown("figure", name, entries)).partition(" Choose from")[0]
+        raise RlvizError(f"{fault or nearest} This run's figures are: {', '.join(entries)}.")
+    title, draw = entries[name]
+    return title, draw(run)
+
+
+def _signal(name: str, run: Source) -> Figure:
+    smooth = name == "return" and len(run.episodes) > 0
+    drawn = learning_figure(run.signals[name], {run.folder.name: run.curve(name)}, run.marks, smooth=smooth)
+    if name in ("return", "eval_return") and not run.state.imported and run.folder.spaces.best_return is not None:
+        mark_best(drawn, run.folder.spaces.best_return)
+    return drawn
+
+
+def _every_row(run: Source) -> np.ndarray:
+    return np.arange(run.snapshot["rows"])
+
+
+def _map(run: Source) -> Figure:
+    plane = Plane("grid" if "grid" in run.snapshot else "keys")
+    return MemoryMap(run.snapshot, run.folder.spaces, plane, _every_row(run), "value").figure()
+
+
+def _health(run: Source) -> Figure:
+    curves = {name: run.curve(name) for name in (*memory.HEALTH, *memory.TURNOVER)}
+    drawn = memory.health_figure(run.state.kind.signals, curves, run.marks, memory.full_marks(run.curve))
+    drawn["layout"] |= {"height": 160 + 100 * len(memory.HEALTH), "margin": {"t": 130}}
+    return drawn
+
+
+def _filled(run: Source) -> Tree:
+    if not run.snapshot["rows"]:
+        raise RlvizError("The replay is empty. A transition enters once its n-step return is known.")
+    return run.snapshot
+
+
+def _shares(run: Source) -> Figure:
+    return replay.shares_figure({f"α {short(run.snapshot['alpha'])}": _filled(run)["table"]["probability"]})
+
+
+def _batch(run: Source) -> tuple[Figure, Figure]:
+    return policy.batch_figures(_actions(run), run.snapshot["batch"], run.state.settings["baseline"])
+
+
+def _episode_probabilities(run: Source) -> Figure:
+    return policy.probabilities_figure(_actions(run), run.film["reasons"]["probabilities"], policy.IN_EPISODE, [])
+
+
+def _episode_values(run: Source) -> Figure:
+    returns = policy.film_returns(run.film, run.state.settings["gamma"])
+    return policy.values_figure(returns, run.film["reasons"].get("value"), policy.IN_EPISODE, [])
+
+
+def _reach(run: Source) -> Figure:
+    return policy.lag_figure(run.ask("reach", **policy.reach_question(run.film))["maps"], "mean norm")
+
+
+def _networks(run: Source) -> network.Timeline:
+    return {snapshot["step"]: snapshot["network"] for snapshot in run.timeline}
+
+
+def _spread(kind: str, run: Source) -> Figure:
+    """Of the tensor or the module that the page opens with: the first that is watched and has parameters."""
+    latest = run.snapshot["network"]
+    tensor = next(iter(latest["weights"]), "")
+    subject = tensor.rpartition(".")[0] if kind == "activations" else tensor
+    drawn = network.subject_figure(_networks(run), kind, subject, run.marks)
+    drawn["layout"]["title"] = {"subtitle": {"text": escape(subject)}}
+    return drawn
+
+
+def _actions(run: Source) -> tuple[str, ...]:
+    return run.folder.spaces.action_names
+
+
+MEMORY: dict[str, Entry] = {
+    "memory/map": ("The memory", _map),
+    "memory/distributions": ("The entries", lambda run: memory.distributions_figure(run.snapshot, _every_row(run))),
+    "memory/fill": ("Fill per action", lambda run: memory.fill_figure(run.snapshot, _actions(run))),
+    "memory/ages": (
+        "Age over time",
+        lambda run: memory.ages_figure(run.timeline, [*run.marks, *memory.full_marks(run.curve)]),
+    ),
+    "memory/health": ("The memory's health", _health),
+    "memory/turnover": (
+        "Turnover per action",
+        lambda run: memory.turnover_figure(run.snapshot, _actions(run), run.state.kind.signals),
+    ),
+}
+REPLAY: dict[str, Entry] = {
+    "replay/priorities": ("Priorities", lambda run: replay.priorities_figure(_filled(run))),
+    "replay/ages": ("Priority against age", lambda run: replay.ages_figure(_filled(run))),
+    "replay/td_errors": ("TD errors", lambda run: replay.td_errors_figure(_filled(run))),
+    "replay/weights": ("Importance weights", lambda run: replay.weights_figure(_filled(run))),
+    "replay/samples": ("Times drawn", lambda run: replay.samples_figure(_filled(run))),
+    "replay/staleness": ("Stored priority against a fresh TD error", lambda run: replay.staleness_figure(_filled(run))),
+    "replay/positions": (
+        "Priority by buffer position",
+        lambda run: replay.positions_figure([*run.timeline[:-1], _filled(run)], run.marks),
+    ),
+    "replay/shares": ("Where the draws go", _shares),
+}
+POLICY: dict[str, Entry] = {
+    "policy/batch_probabilities": ("Action probabilities", lambda run: _batch(run)[0]),
+    "policy/batch_advantages": ("Advantages", lambda run: _batch(run)[1]),
+    "policy/episode_probabilities": ("Action probabilities", _episode_probabilities),
+    "policy/episode_values": ("Return and value", _episode_values),
+    "policy/episode_hidden": (
+        "Hidden state",
+        lambda run: policy.hidden_figure(run.film["reasons"]["hidden"], policy.IN_EPISODE, []),
+    ),
+}
+RECURRENT: dict[str, Entry] = {"policy/reach": ("Gradient reach by lag", _reach)}
+NETWORK: dict[str, Entry] = {
+    **{f"network/{kind}": (kind.capitalize(), partial(_spread, kind)) for kind in network.SPREAD_UNITS},
+    "network/dormant": ("Dormant units", lambda run: network.dormant_figure(_networks(run), run.marks)),
+    "network/time": ("Where the time goes", lambda run: network.time_figure(run.curve, run.marks)),
+}
+BY_AGENT = {"nec": MEMORY, "dqn": REPLAY, "pg": POLICY}

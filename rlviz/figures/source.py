@@ -1,0 +1,77 @@
+"""A run's folder, read once for one figure. Each part is read when a figure first asks for it."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from rlviz.analysis.downsampling import Curve
+from rlviz.errors import RlvizError
+from rlviz.figures.curves import change_marks
+from rlviz.spec.imported import signals_among
+from rlviz.spec.signals import Signal
+from rlviz.store import tables
+from rlviz.store.folder import WATCHED_FOR, RunFolder
+from rlviz.store.treefile import read_tree
+from rlviz.tree import Tree
+
+
+class Source:
+    def __init__(self, folder: RunFolder, ask: Callable[..., Any]) -> None:
+        self.folder, self.state, self.ask = folder, folder.state(), ask
+        self.marks = change_marks(folder.log.changes())
+        self.episodes = tables.episodes(folder)
+        self._points = {
+            str(name): (rows["step"], rows["value"]) for name, rows in tables.metrics(folder).groupby("name")
+        }
+        if len(self.episodes) or not self.state.imported:
+            self._points["return"] = self.episodes["step"], self.episodes["return"]
+
+    @cached_property
+    def signals(self) -> dict[str, Signal]:
+        """Those that the run has recorded."""
+        if self.state.imported:
+            return signals_among(self._points, len(self.episodes) > 0)
+        return {name: signal for name, signal in self.state.kind.signals.items() if name in self._points}
+
+    def curve(self, name: str) -> Curve:
+        return Curve().extended(*self._points.get(name, ([], [])))
+
+    @cached_property
+    def snapshot(self) -> Tree:
+        if not self.state.live and not self.folder.snapshot_path.exists():
+            self.ask("publish")
+        if self.state.live and self.state.settings["record"] != "full":
+            raise RlvizError('This run has record = "episodes", so its insides can be drawn only once it has stopped.')
+        self.folder.watch()  # A live run publishes only for onlookers.
+        latest, deadline = None, time.monotonic() + WATCHED_FOR
+        while time.monotonic() < deadline:
+            with suppress(FileNotFoundError):
+                latest = read_tree(self.folder.snapshot_path)
+            if not self.state.live or (latest and latest["step"] >= self.state.step):
+                break
+            time.sleep(0.1)
+        if latest is None:
+            raise RlvizError(f"The run {self.folder.name!r} is busy, and has published no snapshot yet. Try again.")
+        return latest
+
+    @cached_property
+    def timeline(self) -> list[Tree]:
+        """The history's snapshots, oldest first, and then the latest."""
+        earlier = {}
+        for file in self.folder.history.files():
+            with suppress(FileNotFoundError):  # A live run thins its history.
+                if file.step < self.snapshot["step"]:
+                    earlier[file.step] = read_tree(file.path)
+        return [*earlier.values(), self.snapshot]
+
+    @cached_property
+    def film(self) -> Tree:
+        try:
+            return read_tree(self.folder.episode_path)
+        except FileNotFoundError:
+            raise RlvizError(
+                f"The run {self.folder.name!r} has filmed no greedy episode yet. "
+                'That takes record = "full" and an eval_every above 0.'
+            ) from None
