@@ -17,7 +17,7 @@ from rlviz.spec.recipe import Recipe
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name, publish, staged
 
-LARGEST_MEGABYTES = 50
+LARGEST_MEGABYTES = 25
 """For all the files of one run. `.streamlit/config.toml` repeats it."""
 _LOG_FILE = re.compile(r".*monitor\.csv|progress\.csv|.*tfevents.*", re.IGNORECASE)
 _RANKED_MONITOR = re.compile(r"\d+\.monitor\.csv", re.IGNORECASE)
