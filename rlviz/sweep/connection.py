@@ -53,7 +53,7 @@ def _connect(address: str, runtime_env: dict[str, Any]) -> None:
 
     try:
         if address == "local":
-            os.environ.update(child_variables())
+            os.environ.update(child_variables(), RAY_enable_worker_prestart="0")  # They would lack the job's folder.
             # With the dashboard and usage reports both off, Ray still starts an API server whose one act is to probe
             # the clouds' metadata addresses. No option leaves it out.
             with mock.patch("ray._private.node.Node.start_api_server"):

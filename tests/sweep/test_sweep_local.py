@@ -1,0 +1,77 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import rlviz
+from rlviz.sweep import Place, list_sweeps, local, make_plan, standings
+from rlviz.sweep.runner import run_sweep
+from tests.runs.run_kit import assert_same_run, until
+from tests.sweep.sweep_kit import alive, ended
+
+NAMES = {(rate, seed): f"pg-drift-sweep1-learning_rate={rate}-seed{seed}" for seed in (0, 1) for rate in (0.01, 0.1)}
+
+
+def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
+    (desk.path / "hold").touch()
+    with desk.sweep("--seeds=1", "--steps=200", "--jobs=1") as process:
+        desk.holder()
+        (worker,) = workers = process.children(recursive=True)
+        threads = worker.num_threads()
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        until(lambda: worker.num_threads() < threads)  # The thread that listens has passed the stop on.
+        desk.release()
+        output, status = ended(process)
+    assert (status, alive(workers)) == (130, [])
+    assert "stopped: 0 of 2 trials done. The same command finishes what is missing." in output
+    stopped = rlviz.open_run(desk.runs / NAMES[0.01, 0])
+    assert stopped.status == "stopped"
+    assert 150 <= stopped.step < 200
+    earlier = stopped.episodes()
+
+    # Too few steps are left of the first trial for it to be held up, so the second is, and then one breaks.
+    for order in ("hold", "break"):
+        (desk.path / order).touch()
+    visitors = desk.visitors()
+    with desk.sweep("--seeds=2", "--steps=260", "--jobs=1") as process:
+        victim = desk.holder()
+        assert victim in process.children()
+        (sweep,) = list_sweeps(desk.runs)
+        until(lambda: [one.status for one in standings(sweep).values()][:2] == ["done", "running"])
+        victim.kill()
+        output, status = ended(process)
+    assert status == 1
+    assert len(desk.visitors().keys() - visitors) == 2, "one worker for all, and one in place of the dead"
+    assert "3 of 4 trials done, 1 failed." in output
+    (broken,) = [name for name, one in standings(sweep).items() if one.status == "failed"]
+    assert f"Failed: {broken}. It failed at step" in output
+    assert "the wheel came off" in output
+    assert "the wheel came off" in standings(sweep)[broken].cause
+
+    with desk.sweep("--seeds=2", "--steps=260") as process:
+        output, status = ended(process)
+    assert status == 0
+    assert "training 1 of 4 trials" in output
+    assert output.endswith(f"rlviz compare {desk.runs}/pg-drift-sweep1-* --by learning_rate\n")
+    assert sorted(path.name for path in desk.runs.iterdir()) == sorted([".sweeps", *NAMES.values()])
+    assert stopped.episodes().head(len(earlier)).equals(earlier), "it went on, and did not start again"
+    for (rate, seed), name in NAMES.items():
+        assert_same_run(rlviz.open_run(desk.runs / name), desk.train(rate, seed, 260))
+
+
+def test_a_value_that_cannot_be_built_is_refused_before_any_trial_starts(tmp_path):
+    plan = make_plan("pg", "rlviz/Chain-v0", {"frozen": [[], ["nose"]]}, 2, steps=10)
+    with pytest.raises(rlviz.RlvizError, match=r'Unknown module .nose.*frozen=\["nose"\]'):
+        run_sweep(tmp_path, plan, place=Place(jobs=1))
+    assert [path.name for path in tmp_path.iterdir()] == [".sweeps"]
+    assert list_sweeps(tmp_path) == []
+
+
+def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, monkeypatch):
+    doomed = [sys.executable, "-S", "-c", "import os; input(); os.kill(os.getpid(), 9)"]
+    monkeypatch.setattr(local, "start_python", lambda _, **pipes: subprocess.Popen(doomed, text=True, **pipes))
+    outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))
+    assert [one.status for one in outcome.standings.values()] == ["failed"] * 3
+    assert all("died 3 times. The last time, it got signal 9" in one.cause for one in outcome.standings.values())
