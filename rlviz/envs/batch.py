@@ -33,10 +33,11 @@ class Step(NamedTuple):
 class EnvBatch:
     """`observations` and `masks` are what the next actions must answer. They are replaced, never changed."""
 
-    def __init__(self, make: Callable[[], Environment], count: int, seed: int) -> None:
+    def __init__(self, make: Callable[[], Environment], count: int, seed: int, first: int = 0) -> None:
+        """`first` is the number of its first environment, where it is a share of a larger batch."""
         with ExitStack() as stack:
             self._players = []
-            for index in range(count):
+            for index in range(first, first + count):
                 env = make()
                 stack.callback(env.close)
                 self._players.append(_Player(env, seed, index))
@@ -60,10 +61,8 @@ class EnvBatch:
 
     def load(self, state: Tree) -> list[int]:
         """Replays each episode. Returns the environments that went elsewhere, and so began a new one."""
-        if (count := len(state["episodes"])) != len(self._players):
-            raise RlvizError(f"The checkpoint holds {count} environments, but the run has {len(self._players)}.")
-        pairs = zip(self._players, state["episodes"], strict=True)
-        inexact = [index for index, (player, saved) in enumerate(pairs) if not player.replay(saved)]
+        pairs = zip(self._players, episodes_in(state, len(self._players)), strict=True)
+        inexact = [player.index for player, saved in pairs if not player.replay(saved)]
         self._gather()
         return inexact
 
@@ -90,6 +89,12 @@ class EnvBatch:
             self.masks = np.array([player.mask for player in self._players])
 
 
+def episodes_in(state: Tree, count: int) -> list[Tree]:
+    if len(episodes := state["episodes"]) != count:
+        raise RlvizError(f"The checkpoint holds {len(episodes)} environments, but the run has {count}.")
+    return episodes
+
+
 def episode_seed(seed: int, index: int, episode: int) -> int:
     """From 2**30 up, clear of the small seeds of evaluation, and below 2**31, which C libraries accept."""
     digest = hashlib.blake2b(f"{seed} {index} {episode}".encode(), digest_size=4).digest()
@@ -102,7 +107,7 @@ class _Player:
     _checksum: int
 
     def __init__(self, env: Environment, seed: int, index: int) -> None:
-        self.env, self._seed, self._index = env, seed, index
+        self.env, self._seed, self.index = env, seed, index
         self._witness: Tree | None = None
         self._begin(0)
 
@@ -136,12 +141,12 @@ class _Player:
         self.actions: list[int] = []
         self.total = 0.0
         self.ended = False
-        self.observation, self.mask = self.env.reset(episode_seed(self._seed, self._index, episode))
+        self.observation, self.mask = self.env.reset(episode_seed(self._seed, self.index, episode))
         self._checksum = self._checksum_after(0)
 
     def _checksum_after(self, earlier: int) -> int:
         """Covers the whole episode, since the same last observation does not prove the same hidden state."""
-        return zlib.crc32(self.mask, zlib.crc32(self.observation, earlier))
+        return zlib.crc32(self.observation.tobytes() + self.mask.tobytes(), earlier)
 
     def _record(self) -> Tree:
         return {

@@ -98,6 +98,9 @@ class Settings(BaseModel):
         int | Auto, About("Cut episodes at this length; auto keeps the environment's limit.", 1, MOST_STEPS)
     ] = "auto"
     num_envs: Annotated[int, About("Copies of the environment that step together.", 1, 256)] = 1
+    env_processes: Annotated[
+        int | Auto, About("Processes that step those copies, the run's own included; auto takes what pays.", 1, 256)
+    ] = "auto"
     action_bins: Annotated[int, About("Choices that each dimension of a continuous action is cut into.", 2, 1024)] = 5
     eval_every: Annotated[int, About("Steps between greedy evaluations; 0 is off.", 0, MOST_STEPS, live=True)] = 2_000
     eval_episodes: Annotated[int, About("Episodes in each greedy evaluation.", 1, 1_000, live=True)] = 3

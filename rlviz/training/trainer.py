@@ -6,12 +6,12 @@ import numpy as np
 
 from rlviz.agents import make_agent
 from rlviz.agents.base import Agent
-from rlviz.envs import EnvBatch, Spaces
+from rlviz.envs import Spaces
 from rlviz.spec import agent_kind
 from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
 from rlviz.training.devices import choose_device
-from rlviz.training.environments import make_environment
+from rlviz.training.environments import make_batch
 from rlviz.training.footprint import check_fits
 from rlviz.tree import Tree
 
@@ -27,7 +27,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, device: str = "cpu") -> None:
         settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
         self.recipe = recipe
-        self.envs = EnvBatch(lambda: make_environment(recipe), settings.num_envs, recipe.seed)
+        self.envs = make_batch(recipe, settings)
         device = choose_device(device, self.envs.spaces)
         check_fits(settings, self.envs.spaces, device)
         self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
