@@ -6,33 +6,36 @@ from rlviz.sweep import list_sweeps
 from rlviz.ui.compare import choice, results
 from rlviz.ui.server import runs_root
 from rlviz.ui.shell import choose_view, visit
+from rlviz.ui.sweep import sweep_form, sweep_progress
 from rlviz.ui.text import notice
 from rlviz.ui.upload import upload_form
 
 listing, run = visit()
+toolbar = st.container(horizontal=True, horizontal_alignment="distribute")
+with toolbar:
+    view = choose_view(["Compare", "Import"])
+if view == "Import":
+    upload_form()
+    st.stop()
+
+with toolbar:
+    sweep_form()
+sweep_progress()
 sweeps = {sweep.name: sweep for sweep in list_sweeps(runs_root())}
+if not listing.runs and not sweeps:
+    notice("There is nothing to compare yet. Start a sweep or a run, or import another program's logs.")
+    st.stop()
 
-
-def compare() -> None:
-    if not listing.runs and not sweeps:
-        notice("There is nothing to compare yet. Start a sweep or a run, or import another program's logs.")
-        return
-    which = st.container(horizontal=True)
-    how = st.container(horizontal=True, vertical_alignment="bottom")
-    with which:
-        chosen = choice.pick_runs(listing, sweeps, run.name if run else None)
-    with st.container():
-        for complaint in chosen.complaints:
-            notice(complaint, "warning")
-    if not (records := results.read(chosen)):
-        return
+which, how = (st.container(horizontal=True, vertical_alignment="bottom") for _ in range(2))
+with which:
+    chosen = choice.pick_runs(listing, sweeps, run.name if run else None)
+with st.container():
+    for complaint in chosen.complaints:
+        notice(complaint, "warning")
+if records := results.read(chosen):
     with which:
         by = choice.pick_grouping(records)
     with how:
         measure = choice.pick_measure(records, by)
         results.points_button(chosen, measure)
     results.results(chosen, measure, records)
-
-
-VIEWS = {"Compare": compare, "Import": upload_form}
-VIEWS[choose_view(VIEWS)]()

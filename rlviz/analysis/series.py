@@ -10,6 +10,8 @@ import numpy as np
 
 POINTS = 200
 """A line with more recorded points than this is drawn as the means of this many stretches."""
+LARGEST = 1e100
+"""A value past this counts as infinite, so that no area can overflow."""
 
 
 class Span(NamedTuple):
@@ -27,7 +29,7 @@ class Series:
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray) -> "Series":
         """From recorded points. Those at one place are averaged, and those that are not finite are left out."""
-        finite = np.isfinite(x) & np.isfinite(y)
+        finite = is_finite(x) & is_finite(y)
         places, place = np.unique(x[finite], return_inverse=True)
         return cls(places, np.bincount(place, y[finite]) / np.bincount(place))
 
@@ -55,6 +57,10 @@ class Series:
     @cached_property
     def _areas(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(np.diff(self.x) * (self.y[:-1] + self.y[1:]) / 2)])
+
+
+def is_finite(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) <= LARGEST
 
 
 def common_span(series: Sequence[Series]) -> Span | None:

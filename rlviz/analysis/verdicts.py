@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from rlviz.analysis.comparison import BROKEN, ENDED, RETURNS, Comparison, Entrant, Group
 from rlviz.analysis.groups import differing, gathered, is_of_task
+from rlviz.analysis.series import is_finite
 from rlviz.analysis.statistics import FALSE_VERDICTS
 
 ENOUGH_SEEDS = 5
@@ -84,7 +83,7 @@ def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
         yield f"{run.name} {'failed' if run.status == 'failed' else 'was interrupted'}. {fate} {run.error}".strip()
     if empty := [run for run in comparison.runs if run.status in ENDED and not len(run.series)]:
         yield f"Not counted, with no points of {comparison.signal.name} against {comparison.axis}: {_names(empty)}."
-    if gapped := [run for run in comparison.runs if not np.isfinite(run.y).all()]:
+    if gapped := [run for run in comparison.runs if not is_finite(run.y).all()]:
         yield f"Points that are not finite numbers are left out of {_names(gapped)}."
     if lagging := [run for run in comparison.runs if run.lagging]:
         yield f"A logged running mean stands in for single episodes, and lags behind them, in {_names(lagging)}."

@@ -49,7 +49,8 @@ def default_signal(records: Sequence[Record]) -> str:
     def will_have(record: Record) -> bool:
         return record.status not in ENDED and bool(record.recipe.settings.get("eval_every"))
 
-    every = all(one.count("eval_return") or will_have(one) or one.status in BROKEN for one in records)
+    with_returns = [one for one in records if one.count("return") and one.status not in BROKEN]
+    every = all(one.count("eval_return") or will_have(one) for one in with_returns)
     # A young run's single evaluation makes no line yet.
     drawable = any(one.count("eval_return") > will_have(one) for one in records)
     usual = "eval_return" if every and drawable else "return"

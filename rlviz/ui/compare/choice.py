@@ -21,8 +21,6 @@ MOST_UNASKED = 40
 @dataclass(frozen=True)
 class Choice:
     names: list[str]
-    sweeps: list[str]
-    """Those whose runs are among the names."""
     complaints: list[str]
 
     @property
@@ -32,19 +30,20 @@ class Choice:
 
 def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> Choice:
     """The runs of the picked sweeps, and the picked runs. With neither, the sidebar's run and those beside it."""
-    usual, description = _usual(listing, sweeps, current)
-    unasked = not _asked("sweep") and not _asked("runs")
-    own, other = ("sweep", "runs") if usual.sweeps else ("runs", "sweep")
-    hints = {own: description if unasked else "None", other: "None"}
-    picked = _multiselect("Sweeps", "sweep", sweeps, hints["sweep"])
-    runs = _multiselect("Runs", "runs", listing.runs, hints["runs"])
-    if not picked and not runs:
-        return usual
-    complaints = [str(unknown("sweep", name, sweeps)) for name in picked if name not in sweeps]
-    complaints += [str(unknown("run", name, listing.runs)) for name in runs if name not in listing.runs]
-    picked = [name for name in picked if name in sweeps]
-    names = [*(run for name in picked for run in sweeps[name].runs), *(name for name in runs if name in listing.runs)]
-    return _readable(Choice(names, picked, complaints), listing)
+    names, hints = ([], {}) if _asked("sweep") or _asked("runs") else _usual(listing, sweeps, current)
+    complaints = []
+    for name in _multiselect("Sweeps", "sweep", sweeps, hints.get("sweep", "None")):
+        if name in sweeps:
+            names += sweeps[name].runs
+        else:
+            complaints.append(str(unknown("sweep", name, sweeps)))
+    for name in _multiselect("Runs", "runs", listing.runs, hints.get("runs", "None")):
+        if name in listing.runs or name in listing.unreadable:
+            names.append(name)
+        else:
+            complaints.append(str(unknown("run", name, listing.runs)))
+    complaints += [listing.unreadable[name] for name in names if name in listing.unreadable]
+    return Choice([name for name in names if name not in listing.unreadable], complaints)
 
 
 def pick_grouping(records: list[Record]) -> list[str]:
@@ -65,23 +64,18 @@ def pick_measure(records: list[Record], by: list[str]) -> dict[str, Any]:
     return {"by": by, "signal": signal, "axis": axis, "baseline": baseline, "threshold": threshold}
 
 
-def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> tuple[Choice, str]:
+def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> tuple[list[str], dict[str, str]]:
+    """The runs' names, and what the picker that they stand in for says of them."""
     for sweep in sweeps.values():
         if current is None or current in sweep.trials:
-            return _readable(Choice(sweep.runs, [sweep.name], []), listing), sweep.name
+            return sweep.runs, {"sweep": sweep.name}
     if current is None:
-        return Choice([], [], []), "None"
+        return [], {}
     env = listing.runs[current].recipe.env
     beside = [name for name, state in listing.runs.items() if state.recipe.env == env and name != current]
     count = "All" if len(beside) < MOST_UNASKED else f"{MOST_UNASKED} of {len(beside) + 1:,}"
     task = env.rpartition("/")[2] or "an unknown environment"
-    return Choice([current, *beside][:MOST_UNASKED], [], []), f"{count} on {task}"
-
-
-def _readable(choice: Choice, listing: Listing) -> Choice:
-    reasons = [listing.unreadable[name] for name in choice.names if name in listing.unreadable]
-    names = [name for name in choice.names if name not in listing.unreadable]
-    return Choice(names, choice.sweeps, [*choice.complaints, *reasons])
+    return [current, *beside][:MOST_UNASKED], {"runs": f"{count} on {task}"}
 
 
 def _asked(key: str) -> list[str]:

@@ -76,7 +76,7 @@ def _show(comparison: Comparison, view: str) -> None:
         key="comparison",
         title=signal.title,
         help=signal.help + legend * banded,
-        height=300,
+        height=290,
         view=f"{view}/{signal.name}",
         empty=f"None of these runs has recorded {signal.name} against {comparison.axis} so far.",
         download="comparison",
@@ -84,7 +84,7 @@ def _show(comparison: Comparison, view: str) -> None:
     with st.container(key="verdict", gap=None):
         notice(verdicts.verdict(comparison))
         st.text(verdicts.basis(comparison))
-    with st.container():  # A slot of its own, so that a warning does not remount what follows.
+    with st.container(key="cautions"):  # A slot of its own, so that a warning does not remount what follows.
         if cautions := verdicts.cautions(comparison):
             notice("\n".join(cautions), "warning")
     columns = [Column(heading.name, cells, heading.help) for heading, cells in tables.score_columns(comparison).items()]

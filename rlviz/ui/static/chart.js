@@ -98,7 +98,7 @@ class Chart {
     }).catch(console.error);
   }
 
-  async react({ figure, view, height, token, selects }) {
+  async react({ figure, view, height, token, selects, download }) {
     const first = !this.plot.on;
     this.width = this.plot.clientWidth;
     const wanted = JSON.stringify([figure, view, height, token, this.width, template(theme(this.card))]);
@@ -111,7 +111,7 @@ class Chart {
       { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(theme(this.card)), uirevision: view, width: this.width, height },
       {
         displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize",
-        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", "toImage"]],
+        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : ["toImage"])]],
       },
     );
     this.token = this.card.dataset.token = token;

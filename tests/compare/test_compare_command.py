@@ -1,0 +1,57 @@
+import sys
+
+import numpy as np
+import pytest
+from compare_kit import strict_json, write_group, write_run
+
+from rlviz import cli
+
+
+@pytest.fixture
+def compare(monkeypatch, capsys):
+    def call(folders, *options):
+        monkeypatch.setattr(sys, "argv", ["rlviz", "compare", *(str(one.path) for one in folders), *options])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return call
+
+
+def test_the_verdict_in_words_and_as_json(tmp_path, compare):
+    runs = [*write_group(tmp_path, "[b]on", 2, alpha=0.6), *write_group(tmp_path, "off", 1, alpha=0)]
+    code, said = compare(runs, "--by", "alpha")
+    assert code == 0
+    assert "Prioritization helps: alpha=0.6 does better than alpha=0." in said
+    assert "[b]on does better than off" in compare(runs, "--by", "name")[1]
+    result = strict_json(compare(runs, "--json", "--threshold", "1.5")[1])
+    off, on = result["groups"]
+    assert (result["baseline"], result["span"], result["differing"]) == ("alpha=0.6", [100, 500], ["alpha"])
+    assert (off["outcome"], off["probability_of_improvement"], off["p"]) == ("lower", 0, pytest.approx(2 / 252))
+    assert (off["steps_to_threshold"], off["seeds_at_threshold"], on["steps_to_threshold"]) == (None, 0, 400)
+    assert on["area"]["low"] < on["area"]["value"] == pytest.approx(1.01)
+
+
+@pytest.mark.parametrize("values", [[], [np.nan, np.inf], [1e308, -1e308, 1e308], [3]])
+@pytest.mark.parametrize("options", [[], ["--signal", "loss", "--threshold", "0"]])
+def test_odd_runs_still_give_strict_json(tmp_path, compare, values, options):
+    runs = [write_run(tmp_path / str(seed), "same", values, seed=seed) for seed in range(2)]
+    runs.append(write_run(tmp_path, "failed", [], status="failed", alpha=0))
+    result = strict_json(compare(runs, "--json", *options)[1])
+    assert {run["name"] for group in result["groups"] for run in group["runs"]} == {"same", "same (2)", "failed"}
+    assert "Warning: failed failed." in compare(runs, *options)[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--by", "alhpa"], "Did you mean 'alpha'?"),
+        (["--signal", "los"], "Did you mean 'loss'?"),
+        (["--threshold", "nan"], "must be a finite number"),
+        (["nowhere"], "Unknown run 'nowhere'"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, compare, options, cause):
+    code, said = compare([write_run(tmp_path, "run", [0, 1])], *options)
+    assert code == 2
+    assert cause in said

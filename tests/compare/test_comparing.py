@@ -1,0 +1,238 @@
+import shutil
+
+import numpy as np
+import pytest
+from compare_kit import compared, extend_run, write_group, write_run
+
+import rlviz
+from rlviz import RlvizError
+from rlviz.analysis.verdicts import cautions, verdict
+from rlviz.comparing import Reader, compare_records, default_signal, tables
+from rlviz.comparing.reader import MOST_RUNS
+from rlviz.comparing.setups import stem
+from rlviz.importing import import_files
+from rlviz.store import forks
+from rlviz.store.folder import RunFolder
+from rlviz.sweep.plan import make_plan
+from rlviz.sweep.record import News, Place, Sweep
+
+
+def labels(comparison):
+    return [group.label for group in comparison.groups]
+
+
+def warned(comparison):
+    return "\n".join(cautions(comparison))
+
+
+def test_a_worked_comparison(tmp_path):
+    for seed, values in enumerate([[0, 0, 0], [0, 0, 10], [0, 10, 10], [10, 10, 10]]):
+        write_run(tmp_path, f"plain-{seed}", values, seed=seed, alpha=0)
+    write_run(tmp_path, "other-0", [0, 0, 4], alpha=0.6)
+    write_run(tmp_path, "other-1", [0, 10, 10], seed=1, alpha=0.6)
+    found = compared(tmp_path)
+    plain, other = found.groups
+    assert (labels(found), found.span, found.threshold) == (["alpha=0", "alpha=0.6"], (100, 300), 9)
+    assert plain.scores.line.value.tolist() == [0, 5, 10]
+    assert plain.scores.areas.tolist() == [0, 2.5, 7.5, 10]
+    assert plain.scores.finals.tolist() == [0, 9, 10, 10]  # The mean from step 280 to 300.
+    assert (plain.scores.area.value, plain.scores.final.value) == (5, 9.5)
+    # The seed that never arrives counts as the latest. Left out, it would make the median 200.
+    assert (plain.scores.arrival, plain.scores.reached) == (250, 3)
+    assert (other.scores.arrival, other.scores.reached) == (None, 1)
+    assert other.contrast.improvement == (1 + 2.5) / 8
+    assert verdict(found) == "There are too few seeds for a verdict on alpha=0.6 against alpha=0."
+    assert "Fewer than 5 seeds, so luck can pass for an effect: alpha=0 has 4 and alpha=0.6 has 2" in warned(found)
+
+
+def test_only_returns_on_one_task_are_better_or_worse(tmp_path):
+    write_group(tmp_path, "plain", 2, alpha=0)
+    write_group(tmp_path, "other", 1, alpha=0.6)
+    assert verdict(compared(tmp_path)) == "Prioritization hurts: alpha=0 does better than alpha=0.6."
+    assert verdict(compared(tmp_path, baseline="alpha=0.6")) == verdict(compared(tmp_path))
+    assert verdict(compared(tmp_path, signal="loss")) == "Loss is higher with alpha=0 than with alpha=0.6."
+    assert cautions(compared(tmp_path)) == []
+    write_group(tmp_path, "short", 3, alpha=0, env_kwargs={"length": 5})
+    found = compared(tmp_path, baseline="plain-0")
+    assert "is higher with env.length=5, alpha=0 than with env.length=default, alpha=0." in verdict(found)
+    assert "not all on one task" in warned(found)
+
+
+def test_equal_settings_are_one_group_until_they_are_parted_by_name(tmp_path):
+    write_group(tmp_path, "even", 1, range(0, 10, 2))
+    write_group(tmp_path, "odd", 1, range(1, 10, 2))
+    assert verdict(compared(tmp_path)).startswith("One group")
+    assert verdict(compared(tmp_path, by=["name"])) == "There is no detectable difference between even and odd."
+
+
+def test_rounding_does_not_tell_equal_curves_apart(tmp_path):
+    for seed in range(5):
+        write_run(tmp_path, f"often-{seed}", [0.85] * 7, seed=seed)
+        sparse = write_run(tmp_path, f"seldom-{seed}", [0.85] * 7, seed=seed, signals=[])
+        sparse.log.update({}, metrics=[(step, "eval_return", 0.85) for step in (100, 133, 167, 571, 700)])
+    assert compared(tmp_path, by=["name"]).groups[1].contrast.p == 1
+
+
+def test_pooled_and_confounded_settings_are_named(tmp_path):
+    for seed, (alpha, gamma, n_step) in enumerate([(0, 0.9, 1), (0, 0.8, 1), (1, 0.9, 3), (1, 0.8, 3)]):
+        write_run(tmp_path, f"run-{seed}", [0, 1], seed=seed, alpha=alpha, gamma=gamma, n_step=n_step)
+    assert len(compared(tmp_path).groups) == 4
+    found = compared(tmp_path, by=["alpha"])
+    assert "pooled in alpha=0 and alpha=1 differ in more than the seed: in gamma." in warned(found)
+    assert "The groups also differ in n_step." in warned(found)
+    assert tables.differences(found) == {"gamma": ["0.8 or 0.9"] * 2, "n_step": ["1", "3"], "alpha": ["0", "1"]}
+    with pytest.raises(RlvizError, match="Did you mean 'alpha'"):
+        compared(tmp_path, by=["alhpa"])
+
+
+def test_labels_are_short_exact_and_in_the_order_of_their_values(tmp_path):
+    for rate in (0.001, 1e-5, 0.0010001, 2, 10):
+        write_run(tmp_path / "rates", f"{rate}", [0], learning_rate=rate)
+    rates = [label.removeprefix("learning_rate=") for label in labels(compared(tmp_path / "rates"))]
+    assert rates == ["1e-05", "0.001", "0.0010001", "2", "10"]
+    for agent, more in [("nec", {}), ("pg", {}), ("dqn", {"alpha": 0}), ("dqn", {"alpha": 1})]:
+        write_run(tmp_path / "agents", f"{agent}{more}", [0], agent=agent, **more)
+    assert labels(compared(tmp_path / "agents")) == ["dqn, alpha=0", "dqn, alpha=1", "nec", "pg"]
+
+
+def test_a_live_change_is_a_difference(tmp_path):
+    write_run(tmp_path, "a", [0, 1], seed=0, alpha=0)
+    write_run(tmp_path, "b", [0, 1], seed=1, alpha=1, changes=[(0, "alpha", 1.0, 0.0)])
+    write_run(tmp_path, "c", [0, 1], seed=2, alpha=0, changes=[(150, "alpha", 0.0, 0.5)])
+    found = compared(tmp_path, by=["alpha"])
+    assert {one.label: len(one.seeds) for one in found.groups} == {"alpha=0": 2, "alpha=0 → 0.5 at step 150": 1}
+    for seed, ids in enumerate([[1, 2], [1, 3]]):
+        write_run(tmp_path / ".nec", f"{seed}", [0], seed=seed, agent="nec", changes=[(50, "forget", None, ids)])
+    assert len(compared(tmp_path / ".nec").groups) == 2
+
+
+def test_forks_and_reproductions_are_one_seed(tmp_path):
+    parent = rlviz.train("dqn", "rlviz/Chain-v0", steps=50, device="cpu", runs=tmp_path, name="parent")
+    parent.fork("fork")
+    forks.reproduction(RunFolder(parent.path), "again")
+    rlviz.open_run(tmp_path / "again").resume(50)
+    found = compared(tmp_path)
+    assert [[len(seed) for seed in group.seeds] for group in found.groups] == [[3]]
+    assert "averaged into one: again + fork + parent" in warned(found)
+    assert "not independent seeds: again and fork" in warned(found)
+
+
+def test_reruns_of_one_seed_earn_no_verdict(tmp_path):
+    for copy in range(6):
+        write_run(tmp_path, f"low-{copy}", [copy, copy], alpha=0)
+        write_run(tmp_path, f"high-{copy}", [9, 9], alpha=1)
+    found = compared(tmp_path)
+    assert "too few seeds" in verdict(found)
+    assert found.groups[0].scores.areas.tolist() == [2.5]
+
+
+def test_a_longer_run_gains_nothing_from_its_length(tmp_path):
+    write_run(tmp_path, "long", [1, 1, 1, 50, 50], alpha=0)
+    write_run(tmp_path, "short", [1, 1, 1], alpha=1, status="stopped")
+    found = compared(tmp_path, threshold=10)
+    assert [(one.scores.area.value, one.scores.final.value, one.scores.reached) for one in found.groups] == [
+        (1, 1, 0)
+    ] * 2
+    assert found.groups[0].scores.line.x[-1] == 500
+    assert "common span, up to 300 steps. The shortest is short." in warned(found)
+
+
+def test_runs_that_share_no_span_get_no_scores(tmp_path):
+    write_run(tmp_path, "early", [1], alpha=0)
+    write_run(tmp_path, "late", [np.nan, np.inf, 1], alpha=1)
+    found = compared(tmp_path)
+    assert verdict(found) == "No verdict: the runs share no steps of this signal."
+    assert "not finite numbers are left out of late" in warned(found)
+
+
+def test_failed_and_young_runs_are_named_and_do_not_shorten_the_span(tmp_path):
+    write_group(tmp_path, "whole", 1)
+    write_run(tmp_path, "broke", [0, 0], seed=7, status="failed", error="The loss is NaN.")
+    write_run(tmp_path, "killed", [0] * 6, seed=8, status="running")
+    young = write_run(tmp_path, "young", [0], seed=9, status="running")
+    with young.claimed():
+        found = compared(tmp_path)
+    assert (found.span, len(found.groups[0].seeds)) == ((100, 500), 6)
+    assert "broke failed. It is not counted, which may flatter its group. The loss is NaN." in warned(found)
+    assert "killed was interrupted. It counts" in warned(found)
+    assert "1 of 8 runs" in warned(found)
+
+
+def test_a_sweep_s_trials_without_a_folder_are_accounted_for(tmp_path):
+    sweep = Sweep(tmp_path, "grid", make_plan("dqn", "rlviz/Chain-v0", {"alpha": [0, 1]}, 2), Place(), 0)
+    sweep.path.mkdir(parents=True)
+    sweep.save()
+    sweep.tell(News(failures={sweep.runs[1]: "No memory."}))
+    write_run(tmp_path, sweep.runs[0], [0, 1], alpha=0)
+    records = Reader().read([tmp_path / name for name in sweep.runs])
+    found = compare_records(records)
+    assert labels(found) == ["alpha=0", "alpha=1"]
+    assert verdict(found).startswith("So far: ")
+    assert f"{sweep.runs[1]} failed. It is not counted, which may flatter its group. No memory." in warned(found)
+    assert labels(compare_records(records, by=["sweep"])) == ["grid"]
+    assert set(tables.points(found)["run"].dropna()) == set(sweep.runs)
+
+
+@pytest.mark.parametrize(("axis", "x"), [("steps", [100, 200, 300]), ("episodes", [1, 2, 3]), ("seconds", [2, 4, 6])])
+@pytest.mark.parametrize("signal", ["return", "loss"])
+def test_any_signal_goes_against_any_axis(tmp_path, signal, axis, x):
+    write_run(tmp_path, "run", [5, 6, 7])
+    line = compared(tmp_path, signal=signal, axis=axis).groups[0].scores.line
+    assert (line.x.tolist(), line.value.tolist()) == (x, [5, 6, 7])
+
+
+def test_the_default_signal_is_the_greedy_evaluation_where_every_run_has_or_will_have_it(tmp_path):
+    def default(*names):
+        return default_signal(Reader().read([tmp_path / name for name in names]))
+
+    write_run(tmp_path, "evaluated", [0, 1])
+    write_run(tmp_path, "unevaluated", [0, 1], signals=[], eval_every=0)
+    write_run(tmp_path, "young", [], status="queued")
+    assert default("evaluated") == default("evaluated", "young") == "eval_return"
+    assert default("evaluated", "unevaluated") == default("young") == "return"
+
+
+def test_imported_runs_are_seeds_by_name_unless_they_are_copies(tmp_path):
+    for name, total in [("ppo-1", 1), ("ppo-2", 2), ("ppo-3", 2), ("a2c-1", 5)]:
+        monitor = f'#{{"t_start": 0, "env_id": "rlviz/Chain-v0"}}\nr,l,t\n0,100,1\n{total},100,2\n'
+        import_files({"monitor.csv": monitor.encode()}, tmp_path, name)
+    import_files({"progress.csv": b"time/total_timesteps,rollout/ep_rew_mean\n100,1\n200,2\n"}, tmp_path, "mean")
+    write_run(tmp_path, "ours", [0, 1])
+    found = compared(tmp_path)
+    assert found.signal.name == "return"
+    seeds = {group.label: len(group.seeds) for group in found.groups}
+    assert seeds == {"a2c (imported)": 1, "dqn": 1, "mean (imported)": 1, "ppo (imported)": 2}
+    assert "lags behind them, in mean." in warned(found)
+    assert "no points of return against episodes: mean." in warned(compared(tmp_path, axis="episodes"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [("ppo_12", "ppo"), ("ppo3", "ppo"), ("a-alpha=0.6-seed10", "a-alpha=0.6"), ("alpha=0.65",) * 2, ("17", "17")],
+)
+def test_a_name_loses_only_its_last_number(name, kept):
+    assert stem(name) == kept
+
+
+def test_a_reader_follows_a_run_that_grows_or_is_replaced(tmp_path):
+    def values():
+        return reader.read([folder.path, folder.path])[0].entrant("loss", "steps").y.tolist()
+
+    reader, folder = Reader(), write_run(tmp_path, "run", [1, 2])
+    assert values() == [1, 2]
+    extend_run(folder, [3])
+    assert values() == [1, 2, 3]
+    shutil.rmtree(folder.path)
+    write_run(tmp_path, "run", [4, 5, 6, 7]).log.update({"epoch": "second"})
+    assert values() == [4, 5, 6, 7]
+    with pytest.raises(RlvizError, match="at most 1,000"):
+        reader.read([tmp_path / str(number) for number in range(MOST_RUNS + 1)])
+
+
+def test_the_points_are_all_there_and_names_are_not_formulas(tmp_path):
+    values = np.random.default_rng(0).normal(size=300)
+    write_run(tmp_path, "=1+1", values)
+    table = tables.points(compared(tmp_path, by=["run"]))
+    assert set(table["group"]) == set(table["run"].dropna()) == {"'=1+1"}
+    assert table[table["kind"] == "recorded"]["value"].tolist() == values.tolist()
+    assert table[table["kind"] == "interquartile mean"][["steps", "value", "low", "high"]].notna().all(axis=None)

@@ -1,0 +1,56 @@
+"""Run folders with chosen curves, written as a worker would write them but with no training."""
+
+import json
+import time
+from dataclasses import asdict
+
+import numpy as np
+
+from rlviz.comparing import Reader, compare_records
+from rlviz.spec.recipe import make_recipe
+from rlviz.store.folder import RunFolder
+from rlviz.store.log import Change
+
+
+def write_run(root, name, values, *, seed=0, agent="dqn", env="rlviz/Chain-v0", env_kwargs=None, **more):
+    """Each value is an episode of 100 steps and 2 seconds, with an evaluation and a loss of that value at its end.
+
+    Other keywords are `status`, `error`, `changes`, `signals`, or settings.
+    """
+    facts = {"status": more.pop("status", "finished"), "error": more.pop("error", "")}
+    changes, signals = more.pop("changes", []), more.pop("signals", ["eval_return", "loss"])
+    recipe = make_recipe(agent, env, seed=seed, settings=more, env_kwargs=env_kwargs)
+    folder = RunFolder(root / name)
+    folder.path.mkdir(parents=True)
+    facts |= {"recipe": asdict(recipe), "settings": recipe.settings, "created": time.time(), "epoch": "first"}
+    folder.log.create(facts | {"spaces": {}, "modules": [], "device": "cpu", "target": 100 * len(values)})
+    extend_run(folder, values, signals)
+    for change in changes:
+        folder.log.settle(None, Change(*change))
+    return folder
+
+
+def extend_run(folder, values, signals=("eval_return", "loss")):
+    done = len(folder.log.episodes())
+    episodes = [(n, 100 * (n + 1), float(value), 100, 2.0 * (n + 1)) for n, value in enumerate(values, done)]
+    metrics = [(step, name, value) for _, step, value, _, _ in episodes for name in signals]
+    done += len(values)
+    folder.log.update({"step": 100 * done, "seconds": 2.0 * done}, episodes, metrics)
+
+
+def write_group(root, name, level, seeds=range(5), **more):
+    """Runs that rise from 0 to about `level`, each a little higher than that of the seed before."""
+    return [
+        write_run(root, f"{name}-{seed}", np.linspace(0, level + seed / 100, 5), seed=seed, **more) for seed in seeds
+    ]
+
+
+def compared(root, **options):
+    return compare_records(Reader().read(sorted(root.glob("[!.]*"))), **options)
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON.")
+
+    return json.loads(text, parse_constant=refuse)
