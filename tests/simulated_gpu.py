@@ -25,9 +25,13 @@ COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 def tensors(tree):
     """The dense tensors in nested lists and tuples. A sparse tensor counts as its values and its indices."""
-    if isinstance(tree, Tensor):
-        return [tree._values(), tree._indices()] if tree.is_sparse else [tree]
-    return [tensor for branch in tree for tensor in tensors(branch)] if isinstance(tree, list | tuple) else []
+    found = []
+    for one in tree if isinstance(tree, (list, tuple)) else [tree]:
+        if isinstance(one, Tensor):
+            found += (one._values(), one._indices()) if one.is_sparse else (one,)
+        elif isinstance(one, (list, tuple)):
+            found += tensors(one)
+    return found
 
 
 def on_gpu(tree):
@@ -125,13 +129,23 @@ class Kernels(TorchDispatchMode):
         super().__init__()
         self.gpu = gpu
 
+    # The base class's bookkeeping for torch.compile would cost more than the rest of an operator.
+    _should_skip_dynamo = classmethod(lambda cls: False)
+
+    def __enter__(self):
+        torch._C._push_on_torch_dispatch_stack(self)
+
+    def __exit__(self, *error):
+        torch._C._pop_torch_dispatch_stack(None)
+
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         name, composite, writes, waits = traits(op)
         if composite:  # Inference mode hands these over whole.
             with self:
                 return op._op_dk(COMPOSITE, *args, **kwargs)
         inputs = tensors([*args, *kwargs.values()])
-        host = [one for one in inputs if not hasattr(one.untyped_storage(), "on_gpu")]
+        storages = [one.untyped_storage() for one in inputs]
+        host = [one for one, storage in zip(inputs, storages, strict=True) if not hasattr(storage, "on_gpu")]
         if host and len(host) == len(inputs):
             return op(*args, **kwargs)
         written = tensors([args[at] if at < len(args) else kwargs.get(key) for at, key in writes])
@@ -143,7 +157,7 @@ class Kernels(TorchDispatchMode):
             refuse_mixing(op, [one for one in host if one.dim() or any(one is other for other in written)])
         elif (waits and "output_size" not in kwargs) or (name.startswith(("masked_fill", "index_fill")) and inputs[2:]):
             self.gpu.wait(op)
-        return self.launch(op, args, kwargs, inputs, written)
+        return self.launch(op, args, kwargs, storages, written)
 
     def check_indexing(self, op, indices, value=None):
         indices = tensors(indices)
@@ -160,12 +174,12 @@ class Kernels(TorchDispatchMode):
         if on_gpu(masks):
             self.gpu.wait(op)
 
-    def launch(self, op, args, kwargs, inputs, written):
+    def launch(self, op, args, kwargs, storages, written):
         graph = self.gpu.graph
         if graph:
             graph.overwritten += [(one.data, one.data.clone()) for one in written]
         result = op(*args, **kwargs)
-        fresh = {one.untyped_storage() for one in tensors(result)} - {one.untyped_storage() for one in inputs}
+        fresh = {one.untyped_storage() for one in tensors(result)}.difference(storages)
         for storage in fresh:
             storage.on_gpu = True
         if graph and (fresh or written):

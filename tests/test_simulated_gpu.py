@@ -156,6 +156,23 @@ def test_a_replay_keeps_to_the_memory_that_it_captured(gpu):
     assert output.item() == 2
 
 
+@pytest.mark.parametrize("modes", [(torch.inference_mode, torch.enable_grad), (torch.no_grad, torch.inference_mode)])
+def test_a_replay_ignores_autograd_s_mode(gpu, modes):
+    weight = nn.Parameter(torch.ones(1, device=gpu.device))
+    with modes[0]():
+        replay, output = gpu.capture(lambda: (weight.mul_(2) + 1).square_())
+    with modes[1]():
+        replay()
+    assert (weight.item(), output.item()) == (2, 9)
+
+
+def test_a_refused_capture_changes_nothing(gpu):
+    x = torch.ones(1, device=gpu.device)
+    with pytest.raises(RuntimeError, match="waits for the device"):
+        gpu.capture(lambda: (torch._foreach_add_([x], 1), x.item()))
+    assert x.item() == 1
+
+
 class Everything(nn.Module):
     def __init__(self):
         super().__init__()
