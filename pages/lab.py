@@ -4,6 +4,7 @@ import streamlit as st
 
 from rlviz.ui import learning, steering
 from rlviz.ui.dialogs import show_dialog
+from rlviz.ui.doctor import doctor
 from rlviz.ui.imported import imported_lab
 from rlviz.ui.live import live
 from rlviz.ui.player import player
@@ -24,6 +25,7 @@ def lab(run: RunView, *siblings: RunView) -> None:
         learning.return_chart(run, siblings)
     with film:
         player(run, height=290)
+    doctor(run)
     with st.container():
         steering.notes(run)
     learning.signal_charts(run, siblings)

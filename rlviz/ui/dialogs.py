@@ -1,10 +1,13 @@
-"""Forking, renaming and deleting a run."""
+"""Forking a run, starting it over with a change, renaming it and deleting it."""
 
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
+from rlviz.analysis.diagnosis import Trial
 from rlviz.errors import RlvizError
+from rlviz.figures.base import short
 from rlviz.figures.curves import describe
 from rlviz.spec.settings import MOST_STEPS
 from rlviz.store import forks
@@ -17,17 +20,19 @@ from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView
 
 
-def open_dialog(name: str, step: int | None = None) -> None:
+def open_dialog(name: str, step: int | None = None, trial: Trial | None = None) -> None:
     """A dialog belongs to the whole page. Opened inside a live fragment, it would close at the next refresh."""
-    st.session_state[DIALOG] = name, step
+    st.session_state[DIALOG] = name, step, trial
     st.session_state.pop("fork/checkpoints", None)
     st.rerun()
 
 
 def show_dialog(run: RunView) -> None:
-    name, step = st.session_state.get(DIALOG, (None, None))
+    name, step, trial = st.session_state.get(DIALOG, (None, None, None))
     if name == "fork":
-        _fork(run, step)
+        _fork(run, step, trial)
+    elif name == "variant":
+        _variant(run, trial)
     elif name == "rename":
         _rename(run)
     elif name == "delete":
@@ -47,7 +52,7 @@ def _leave_for(name: str | None) -> None:
 
 
 @st.dialog("Rewind and fork", width="medium", on_dismiss=close_forms)
-def _fork(run: RunView, picked: int | None) -> None:
+def _fork(run: RunView, picked: int | None, trial: Trial | None) -> None:
     st.caption(
         "Two runs go on from one checkpoint: a fork with your changes, and a control that repeats this run. "
         "Both start with the same weights, memory and random numbers."
@@ -65,11 +70,13 @@ def _fork(run: RunView, picked: int | None) -> None:
     total = right.number_input("Train both to step", at + 1, MOST_STEPS, ahead, 1_000)
     declared, before = run.state.kind.settings.declarations(), settings_at(run, at)
     changeable = [name for name, one in declared.items() if one.about.live]
-    chosen = st.multiselect(
-        "Settings to change", changeable, [name for name in changeable if declared[name].about.slider]
-    )
+    offered = [trial.setting] if trial else [name for name in changeable if declared[name].about.slider]
+    chosen = st.multiselect("Settings to change", changeable, offered)
+    filled = before | ({trial.setting: trial.value} if trial else {})
     with st.container(key="grid-fork"):
-        entered = {name: field(declared[name], before[name], key=f"fork/{name}/{before[name]}") for name in chosen}
+        entered = {name: field(declared[name], filled[name], key=f"fork/{name}/{filled[name]}") for name in chosen}
+    if trial:
+        notice(f"The control starts with {trial.setting} at {short(before[trial.setting])}. {trial.expect}")
     if later := [f"step {change.step:,}, {describe(change)}" for change in run.changes if change.step >= at]:
         notice("\n".join(["The control makes this run's later changes again, and the fork does not:", *later[-5:]]))
     name = st.text_input("The fork's name", placeholder="automatic").strip()
@@ -88,6 +95,27 @@ def _start_pair(run: RunView, name: str | None, at: int, values: dict[str, Any],
     for folder in (fork, control):
         launch.resume_run(folder, total)
     return fork.name
+
+
+@st.dialog("Start over with one change", on_dismiss=close_forms)
+def _variant(run: RunView, trial: Trial) -> None:
+    state, declared = run.state, run.state.kind.settings.declarations()[trial.setting]
+    st.caption(
+        f"`{trial.setting}` cannot change once a run has started. The new run has this one's environment, seed and "
+        "first settings, so this run is its control."
+    )
+    entered = field(declared, trial.value, key=f"variant/{trial.setting}/{trial.value}")
+    notice(f"This run has {trial.setting} at {short(state.settings[trial.setting])}. {trial.expect}")
+    if run.changes:
+        notice("The new run does not make this run's later changes.", "warning")
+    name = st.text_input("The new run's name", placeholder="automatic").strip()
+    if st.button("Start the new run", type="primary", width="stretch"):
+        with errors_shown(), st.spinner("Starting a worker…"):
+            require_control()
+            settings = state.kind.settings.parse(state.recipe.settings | {trial.setting: typed(declared, entered)})
+            recipe = replace(state.recipe, settings=settings.model_dump())
+            device = "cpu" if state.device == "cpu" else "auto"
+            _leave_for(launch.start_run(recipe, run.folder.path.parent, name or None, state.target, device).name)
 
 
 @st.dialog("Rename this run", on_dismiss=close_forms)

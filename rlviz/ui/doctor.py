@@ -1,0 +1,117 @@
+"""The run doctor's card on the Lab page. Its height is fixed, so that a finding moves nothing when it appears."""
+
+from collections.abc import Sequence
+from html import escape
+
+import streamlit as st
+
+from rlviz.analysis.diagnosis import Diagnosis, Evidence, Fault, Finding, diagnose
+from rlviz.figures.base import short
+from rlviz.ui.dialogs import open_dialog
+from rlviz.ui.server import read_only
+from rlviz.ui.view import RunView
+
+HEIGHT = 136
+LAB, HEALTH = ("lab", ""), ("memory", "Health")
+SHARED_CHARTS = {"return": LAB, "grad_norm": ("network", "")}
+CHARTS = {
+    "nec": SHARED_CHARTS | {"q": LAB, "key_drift": HEALTH, "key_spread": HEALTH, "eviction_idle": HEALTH},
+    "dqn": SHARED_CHARTS | {"q": ("replay", "Learning"), "effective_sample_size": ("replay", "Effect")},
+    "pg": SHARED_CHARTS | {"entropy": ("policy", "Learning")},
+}
+"""The page and the view that chart a signal."""
+
+
+def doctor(run: RunView) -> None:
+    diagnosis = diagnose(evidence_of(run))
+    with st.container(key="doctor", height=HEIGHT, gap="xsmall"):
+        bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="doctor-bar")
+        bar.html('<div class="rl-heading"><h4>Doctor</h4></div>', width="content")
+        if not diagnosis.findings:
+            bar.html(f'<p class="rl-all-clear">{_verdict(diagnosis)}</p>')
+            st.html(f'<p class="rl-checked">{escape(_checked(diagnosis))}</p>')
+            return
+        with bar:
+            finding = _choose(run, diagnosis.findings)
+            _chart_link(run, finding.fault)
+            _offer_trial(run, finding)
+        st.html(_explanation(finding))
+
+
+def evidence_of(run: RunView) -> Evidence:
+    state, spaces = run.state, run.spaces
+    return Evidence(
+        agent=state.recipe.agent,
+        step=state.step,
+        settings=run.settings,
+        curve=run.curve,
+        actions=spaces.actions,
+        time_limit=spaces.time_limit,
+        best_return=spaces.best_return,
+        error=state.error,
+    )
+
+
+def _verdict(diagnosis: Diagnosis) -> str:
+    if diagnosis.too_early and len(diagnosis.too_early) >= len(diagnosis.clear):
+        return "Too early to say."
+    return "Nothing found." if diagnosis.clear else "Nothing to go on."
+
+
+def _checked(diagnosis: Diagnosis) -> str:
+    parts = {
+        "No sign of {}.": diagnosis.clear,
+        "The run is too young to check for {}.": diagnosis.too_early,
+        'It records episodes alone (record = "episodes"), so there is no checking for {}.': diagnosis.unrecorded,
+    }
+    return " ".join(sentence.format(_listed(faults)) for sentence, faults in parts.items() if faults)
+
+
+def _listed(faults: Sequence[Fault]) -> str:
+    *others, last = (fault.name for fault in faults)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
+    named = {finding.fault.label: finding for finding in findings}
+    labels = list(named)
+    chosen = st.pills(
+        "Findings",
+        labels,
+        default=labels[0],
+        required=True,
+        key=f"finding/{run.name}",
+        label_visibility="collapsed",
+        width="stretch",
+        wrap=False,
+    )
+    return named.get(chosen, findings[0])
+
+
+def _chart_link(run: RunView, fault: Fault) -> None:
+    page, view = CHARTS[run.state.recipe.agent][fault.signal]
+    st.page_link(
+        f"pages/{page}.py",
+        label=f"Chart: {run.signals[fault.signal].title}",
+        icon=":material/show_chart:",
+        query_params={"run": run.name} | ({"view": view} if view else {}),
+    )
+
+
+def _offer_trial(run: RunView, finding: Finding) -> None:
+    trial, since = finding.symptom.trial, finding.symptom.since
+    forks = run.state.kind.settings.declarations()[trial.setting].about.live
+    label, icon = ("Test in a fork", "call_split") if forks else ("Test in a new run", "add")
+    if read_only() or not st.button(label, icon=f":material/{icon}:", key="doctor-trial"):
+        return
+    steps = run.checkpoints()
+    before = max((step for step in steps if step < since), default=min(steps, default=None))
+    open_dialog("fork" if forks else "variant", before, trial)
+
+
+def _explanation(finding: Finding) -> str:
+    fault, (seen, _, trial) = finding
+    return (
+        f'<p class="rl-finding" role="status">{escape(seen)} This is consistent with <b>{escape(fault.name)}</b>. '
+        f"To test that, set <code>{trial.setting}</code> to {escape(short(trial.value))}. {escape(trial.expect)}</p>"
+    )
