@@ -49,9 +49,9 @@ def train(
 
     `env` is a name, or an environment's class or factory. Without `steps`, it trains as long as its preset suggests.
     """
-    with held.named(env) as source:
-        recipe = make_recipe(agent, source, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
-        steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
+    recipe = make_recipe(agent, held.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
+    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
+    with held.in_use(recipe.env):
         folder, trainer = lifecycle.create(recipe, Path(runs).expanduser(), name, steps, device)
         with notebook_progress(folder) as progress:
             lifecycle.work(folder, trainer=trainer, progress=progress)
@@ -159,7 +159,8 @@ class Run:
                     time.sleep(0.05)
                     progress(self.step)
             else:
-                lifecycle.work(self._folder, steps, progress=progress)
+                with held.in_use(self._recipe.env):
+                    lifecycle.work(self._folder, steps, progress=progress)
         return self
 
     def fork(self, name: str, at: int | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
@@ -184,7 +185,7 @@ class Run:
     def evaluate(self, episodes: int = 10, seed: int = 0) -> np.ndarray:
         """The returns of greedy episodes on a fresh environment, as of the last checkpoint."""
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        with closing(make_environment(self._folder.own_state().recipe)) as env:
+        with held.in_use(self._recipe.env), closing(make_environment(self._folder.own_state().recipe)) as env:
             return self._stored.evaluate(env, episodes, seed)
 
     def weights(self) -> dict[str, np.ndarray]:

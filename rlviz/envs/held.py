@@ -35,6 +35,11 @@ class _Held:
     factory: Factory
     expected: dict[str, str]
     """A digest of each part that must stay as it is."""
+    users: int = 0
+
+    def changed(self) -> list[str]:
+        now = _parts(self.factory)
+        return [label for label, digest in self.expected.items() if now.get(label) != digest]
 
 
 _held: dict[str, _Held] = {}
@@ -45,38 +50,54 @@ def is_held(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-@contextmanager
-def named(env: Any) -> Iterator[str]:
-    """A name for an environment's class or factory. What changes inside the block is taken for its own state."""
+def name_of(env: Any) -> Any:
+    """A name for an environment's class or factory. Anything else is taken for a name already."""
     if isinstance(env, gym.Env):
         raise RlvizError("Give the environment's class, or a function that makes one: a run needs more than one copy.")
     if not callable(env):
-        yield env
-    elif _is_importable(env) and "." not in env.__qualname__:
-        yield f"{env.__module__}:{env.__qualname__}"
-    else:
-        before, title = _parts(env), getattr(env, "__name__", "")
-        name = f"__main__:{title if title.isidentifier() else 'factory'}#{_digest(before)}"
-        held = _held[name] = _Held(env, {})
-        try:
-            yield name
-        finally:
-            after = _parts(env)
-            held.expected = {label: digest for label, digest in before.items() if after.get(label) == digest}
+        return env
+    if _is_importable(env) and "." not in env.__qualname__:
+        return f"{env.__module__}:{env.__qualname__}"
+    parts, title = _parts(env), getattr(env, "__name__", "")
+    for name, held in _held.items():
+        if held.factory is env and not held.changed():
+            return name
+    name = f"__main__:{title if title.isidentifier() else 'factory'}#{_digest(parts)}"
+    _held[name] = _Held(env, parts)
+    return name
+
+
+@contextmanager
+def in_use(name: str) -> Iterator[None]:
+    """What changes inside the block, such as a counter, is the environment's own state and may change again."""
+    if not is_held(name):
+        yield
+        return
+    held = _found(name)
+    held.users += 1
+    try:
+        yield
+    finally:
+        held.users -= 1
+        for label in held.changed():
+            del held.expected[label]
 
 
 def factory_of(name: str) -> Factory:
+    return _found(name).factory
+
+
+def _found(name: str) -> _Held:
     """The object that was given that name, or else the program's own of the same name and digest."""
     title, digest = _NAME.findall(name)[0]
-    changed: list[str] = []
-    if held := _held.get(name):
-        now = _parts(held.factory)
-        changed = [label for label, expected in held.expected.items() if now.get(label) != expected]
-        if not changed:
-            return held.factory
+    held = _held.get(name)
+    changed = held.changed() if held and not held.users else []
+    if held and not changed:
+        return held
     present = getattr(sys.modules["__main__"], title, None)
-    if callable(present) and _digest(_parts(present)) == digest:
-        return present
+    if callable(present) and _digest(parts := _parts(present)) == digest:
+        _held[name] = _Held(present, parts)
+        return _held[name]
     if changed:
         raise RlvizError(
             f"The environment {title} uses {', '.join(changed[:3])}, which changed after this run was trained. "
