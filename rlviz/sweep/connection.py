@@ -65,7 +65,8 @@ def _connect(address: str, runtime_env: dict[str, Any]) -> None:
             ours = {"py_modules": [str(Path(__file__).parents[1])], "excludes": ["__pycache__"]}
             ray.init(address, runtime_env=runtime_env | ours, **QUIET)
     except Exception as error:  # Ray raises plain Exceptions too.
-        raise RlvizError(f"Cannot use Ray at {address}: {error}") from error
+        hint = " Ray gives up on a very busy machine, so try again." if "timed out during" in str(error) else ""
+        raise RlvizError(f"Cannot use Ray at {address}: {error}{hint}") from error
 
 
 def _reachable_host(address: str) -> str:

@@ -67,9 +67,11 @@ class Desk:
         self.file.with_name("physics_of_drift.py").write_text("def pushed(x, action): return 0.9 * x + action - 0.5")
         self.file.with_name("length.txt").write_text("20")
 
-    def holder(self):
+    def holder(self, sweep):
         """The process that is being held up, once there is one."""
-        return psutil.Process(int(until(lambda: list(self.path.glob("hold-*")), 240)[0].name.removeprefix("hold-")))
+        until(lambda: list(self.path.glob("hold-*")) or sweep.poll() is not None, 240)
+        assert sweep.poll() is None, sweep.stdout.read()
+        return psutil.Process(int(next(self.path.glob("hold-*")).name.removeprefix("hold-")))
 
     def release(self):
         for path in self.path.glob("hold-*"):

@@ -16,8 +16,8 @@ NAMES = {(rate, seed): f"pg-drift-sweep1-learning_rate={rate}-seed{seed}" for se
 
 def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     (desk.path / "hold").touch()
-    with desk.sweep("--seeds=1", "--steps=200", "--jobs=1") as process:
-        desk.holder()
+    with desk.sweep("--seeds=1", "--steps=250", "--jobs=1") as process:
+        desk.holder(process)
         (worker,) = workers = process.children(recursive=True)
         threads = worker.num_threads()
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
@@ -28,7 +28,7 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     assert "stopped: 0 of 2 trials done. The same command finishes what is missing." in output
     stopped = rlviz.open_run(desk.runs / NAMES[0.01, 0])
     assert stopped.status == "stopped"
-    assert 150 <= stopped.step < 200
+    assert 150 <= stopped.step < 250
     earlier = stopped.episodes()
 
     # Too few steps are left of the first trial for it to be held up, so the second is, and then one breaks.
@@ -36,7 +36,7 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
         (desk.path / order).touch()
     visitors = desk.visitors()
     with desk.sweep("--seeds=2", "--steps=260", "--jobs=1") as process:
-        victim = desk.holder()
+        victim = desk.holder(process)
         assert victim in process.children()
         (sweep,) = list_sweeps(desk.runs)
         until(lambda: [one.status for one in standings(sweep).values()][:2] == ["done", "running"])

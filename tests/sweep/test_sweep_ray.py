@@ -29,7 +29,7 @@ def test_ray_gives_the_results_of_this_machine_even_when_a_worker_is_killed(desk
     for order in ("hold", "break"):
         (desk.path / order).touch()
     with desk.sweep("--seeds=2", "--steps=260", "--name=far", "--ray=local") as process:
-        victim, started = desk.holder(), process.children(recursive=True)
+        victim, started = desk.holder(process), process.children(recursive=True)
         assert victim in started
         assert {"127.0.0.1"} <= hosts_of([process, *started]) <= {"127.0.0.1", "::1"}
         assert victim.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
