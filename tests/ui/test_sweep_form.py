@@ -1,0 +1,80 @@
+import pytest
+
+from rlviz.sweep import Place, list_sweeps, make_plan, standings
+from rlviz.sweep.claim import claimed
+from rlviz.sweep.record import News
+from tests.runs.run_kit import until
+
+
+def statuses(runs):
+    (sweep,) = list_sweeps(runs)
+    return sweep.live, [one.status for one in standings(sweep).values()]
+
+
+def stored_sweep(runs, name, steps=50, cause=""):
+    """One of two trials that nothing runs."""
+    plan = make_plan("pg", "rlviz/Chain-v0", {"gamma": [0.5, 0.9]}, 1, steps=steps, settings={"eval_every": 0})
+    with claimed(runs, plan, name, Place(jobs=1)) as sweep:
+        sweep.tell(News(failures={sweep.runs[1]: cause} if cause else {}))
+        return sweep
+
+
+def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, markup):
+    app = visit("compare")
+    app.button(key="sweep/new").click().run()
+    assert app.button(key="sweep/start").label == "Start 20 trials"
+    app.text_input(key="sweep/values/dqn/alpha").set_value("0, 7").run()
+    assert "alpha must be a number" in markup(app)
+    assert "sweep/start" not in [button.key for button in app.button]
+
+    app.text_input(key="sweep/values/dqn/alpha").set_value("0, 0.5")
+    app.number_input(key="sweep/seeds").set_value(1)
+    app.number_input(key="sweep/jobs").set_value(1)
+    app.number_input(key="sweep/steps/dqn/chain").set_value(100_000)
+    app.text_area(key="sweep/arguments").set_value("length = 4")
+    app.text_input(key="sweep/setting/dqn/chain/gamma").set_value("0.5")
+    app.text_input(key="sweep/name").set_value("*mine*").run()
+    app.button(key="sweep/start").click().run()
+    (sweep,) = list_sweeps(runs)
+    try:
+        assert not app.exception
+        assert sweep.runs == ["*mine*-alpha=0-seed0", "*mine*-alpha=0.5-seed0"]
+        assert (sweep.plan.base.env_kwargs, sweep.plan.base.settings["gamma"]) == ({"length": 4}, 0.5)
+        assert app.multiselect(key="sweep").value == ["*mine*"]
+        until(lambda: standings(sweep)[sweep.runs[0]].step)
+        assert "` *mine* ` is running" in [one.value for one in app.run().markdown]
+        assert "<dt>Running</dt><dd>1</dd>" in markup(app)
+        app.button(key="sweep/stop/*mine*").click().run()
+        until(lambda: statuses(runs) == (False, ["unfinished", "unfinished"]))
+    finally:
+        sweep.stop_path.touch()
+    assert "<dt>Unfinished</dt><dd>2</dd>" in markup(app.run())
+
+
+def test_a_failure_shows_with_its_cause_until_the_sweep_is_finished(visit, runs, markup):
+    stored_sweep(runs, "left", cause="<b>the wheel</b> came off")
+    app = visit("compare")
+    assert "left-gamma=0.9-seed0: &lt;b&gt;the wheel&lt;/b&gt; came off" in markup(app)
+    app.button(key="sweep/play_arrow/left").click().run()
+    until(lambda: statuses(runs) == (False, ["done", "done"]))
+    assert "came off" not in markup(app.run())
+    assert not app.exception
+
+
+def test_a_sweep_can_be_forgotten(visit, runs):
+    stored_sweep(runs, "left")
+    app = visit("compare").button(key="sweep/close/left").click().run()
+    assert not app.exception
+    assert list_sweeps(runs) == []
+
+
+@pytest.mark.parametrize("button", ["sweep/new", "sweep/play_arrow/left", "sweep/close/left"])
+def test_a_read_only_dashboard_changes_no_sweep(visit, runs, monkeypatch, button):
+    sweep = stored_sweep(runs, "left")
+    app = visit("compare")
+    app.button(key=button).click()  # From a tab that was drawn before, or a browser that ignores `disabled`.
+    monkeypatch.setattr("rlviz.ui.server.is_loopback", lambda host: False)
+    assert app.run().button(key=button).disabled
+    assert "sweep/start" not in [one.key for one in app.button]
+    assert "sweep/launch/left" not in app.session_state
+    assert list_sweeps(runs) == [sweep]
