@@ -91,6 +91,11 @@ class Evidence:
         return float(np.nanmin(values)), float(np.nanmax(values))
 
     @property
+    def largest_return(self) -> float:
+        """In size: the scale of the task's rewards. It is 0 before the first episode has ended."""
+        return float(np.nanmax(np.abs(self.curve("return").values), initial=0))
+
+    @property
     def episode_length(self) -> float:
         """The mean over the later half of the run."""
         ends = self.readings("return")

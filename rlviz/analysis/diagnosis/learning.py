@@ -18,9 +18,11 @@ ENOUGH_PROGRESS = 0.5
 """Of the way from the first returns to the best. Past it, a policy has earned the right to be sure."""
 STRETCHES = 10
 """Returns are compared as means over so many parts of the run, since single episodes are noisy."""
-EXPLODED_NORM = 1_000
 EXPLODED_RATIO = 100
-"""Both must hold: the first reward can raise a tiny norm a thousandfold, and large rewards keep it large."""
+"""Over the norm in the run's calmest tenth."""
+EXPLODED_NORM = 1_000
+EXPLODED_RETURNS = 20
+"""The ratio is not enough: a first reward raises a tiny norm, and an error's gradient grows with the returns."""
 REMEMBERED_STEPS = 10_000
 """An explosion wrecks the weights and may then die down, so it is named for this long, or for half the run."""
 PATIENCE_STEPS = 5_000
@@ -32,8 +34,7 @@ NOT_FINITE = re.compile(r"loss became (nan|-?inf)")
 def values_inflate(run: Evidence) -> Symptom | None:
     """Q lies well above the most that the rewards seen so far could add up to."""
     q, (worst, best) = run.readings("q"), run.extremes("return")
-    largest = max(best, -worst)
-    proven = _replay_ceiling(run)
+    largest, proven = run.largest_return, _replay_ceiling(run)
     ceiling = largest * _episodes_in_sight(run) if proven is None else proven
     # Without a reward there is no scale, and a fresh network's noise would count.
     if not (spell := q.spell(q.values > OVER_CEILING * ceiling + OVER_ZERO * largest)) or not largest:
@@ -111,7 +112,7 @@ def gradients_explode(run: Evidence) -> Symptom | None:
     norms = run.readings("grad_norm")
     usual = float(np.quantile(norms.values, 0.1))
     lately = norms.steps >= min(run.step / 2, run.step - REMEMBERED_STEPS)
-    huge = norms.values > max(EXPLODED_NORM, EXPLODED_RATIO * usual)
+    huge = norms.values > max(EXPLODED_RATIO * usual, EXPLODED_NORM, EXPLODED_RETURNS * run.largest_return)
     if not (huge & lately).any():
         if len(norms) < RECENT_READINGS:
             raise TooEarlyError
