@@ -52,8 +52,8 @@ def import_files(files: Mapping[str, bytes], root: Path, name: str | None = None
 
 
 def check_size(sizes: Iterable[int]) -> None:
-    if (total := sum(sizes)) > LARGEST_MEGABYTES * 2**20:
-        raise RlvizError(f"That is {total / 2**20:,.1f} MB, and the limit for an import is {LARGEST_MEGABYTES} MB.")
+    if (total := sum(sizes)) > LARGEST_MEGABYTES * 1e6:
+        raise RlvizError(f"That is {total / 1e6:,.1f} MB, and the limit for an import is {LARGEST_MEGABYTES} MB.")
 
 
 def _logs_in(folder: Path) -> list[Path]:
@@ -93,7 +93,7 @@ def _read(files: Mapping[str, bytes]) -> Record:
         episodes,
         signals,
         env=monitors[0].env if monitors else "",
-        seconds=max([*(one.seconds for one in parts), *(episodes.seconds[-1:] if episodes else [])]),
+        seconds=max([0, *(one.seconds for one in parts), *(episodes.seconds[-1:] if episodes else [])]),
         notes=[*notes, *(note for one in parts for note in one.notes)],
     )
 

@@ -15,6 +15,7 @@ from rlviz.errors import RlvizError
 from rlviz.spec.settings import MOST_STEPS
 
 LINES_ABOVE_HEADER = 50
+MOST_COLUMNS = 1_000
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 and 1,234, where the mark may as well set off thousands."""
@@ -118,7 +119,7 @@ def read_sheet(source: str, content: bytes, headers: Sequence[Collection[str]]) 
                     return _filled(Sheet(source, "".join(above), delimiter, header, [], [], False), stream, len(above))
             above.append(line)
     except csv.Error as error:
-        raise RlvizError(f"{source} is not a CSV file: {error}.") from None
+        raise RlvizError(f"{source} cannot be read as CSV: {error}. Look for a quote that is not closed.") from None
     return None
 
 
@@ -126,9 +127,12 @@ def _filled(sheet: Sheet, stream: StringIO, lines_above: int) -> Sheet:
     header = sheet.header
     while not header[-1]:
         header.pop()
+    if len(header) > MOST_COLUMNS:
+        raise RlvizError(f"{sheet.source} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}.")
     if twice := [column for column, count in Counter(header).items() if column and count > 1]:
         raise RlvizError(f"{sheet.source} has two columns named {twice[0]!r}. Remove one.")
-    reader = csv.reader(stream, delimiter=sheet.delimiter, skipinitialspace=True)
+    # Without `strict`, a stray quote would take all the later rows for one half-written cell.
+    reader = csv.reader(stream, delimiter=sheet.delimiter, skipinitialspace=True, strict=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         sheet.open_ended = any(cells) and len(cells) <= len(header)

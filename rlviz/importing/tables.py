@@ -1,6 +1,7 @@
 """The CSV files: Stable-Baselines3's monitor.csv and progress.csv, and the table that `rlviz export` writes."""
 
 import re
+from collections import defaultdict
 
 import numpy as np
 
@@ -88,7 +89,10 @@ def _exported(sheet: Sheet) -> Record:
     sheet.require_order("step", steps)
     lengths, seconds = sheet.counts("length", gaps=True), sheet.numbers("seconds", gaps=True)
     ended = ~np.isnan(lengths)
+    sheet.require(~ended | np.isfinite(values + seconds), "an episode needs its value and its seconds.")
     episodes = Episodes(steps[ended], values[ended], lengths[ended], seconds[ended]) if ended.any() else None
-    rows = {name: (names == name) & ~ended for name in dict.fromkeys(names[~ended])}
+    rows = defaultdict(list)
+    for row in np.flatnonzero(~ended):
+        rows[names[row]].append(row)
     signals = {name: Series(steps[own], values[own]) for name, own in rows.items()}
     return Record(sheet.source, episodes, signals, notes=sheet.notes)

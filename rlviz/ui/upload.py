@@ -31,7 +31,7 @@ def upload_form() -> None:
             require_control()
             files = {upload.name: upload.getvalue() for upload in uploads}
             if not files:
-                raise RlvizError("Choose a file first.")
+                raise RlvizError(f"Choose a file first, of up to {LARGEST_MEGABYTES} MB.")
             if len(files) < len(uploads):
                 raise RlvizError("Two of the files have the same name, so they are of two runs. Import one at a time.")
             folder = import_files(files, runs_root(), name or None)
