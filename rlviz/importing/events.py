@@ -26,7 +26,8 @@ _TAIL = struct.Struct("<I")
 
 def read_events(files: Mapping[str, bytes]) -> Record:
     """One run from its event files. It has several if it was continued, and their names then sort by time."""
-    record, points = Record(", ".join(sorted(files))), defaultdict(list)
+    record = Record(", ".join(sorted(files)))
+    points: dict[str, list[tuple[int, float, float]]] = defaultdict(list)
     for source in sorted(files):
         for tag, step, value, seconds in _scalars(source, files[source], record):
             if not (points[tag][-1][0] if points[tag] else 0) <= step <= MOST_STEPS:
