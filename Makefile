@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check
+.PHONY: run test check gpu
 
 run: .venv/.requirements
 	$(BIN)/python -m rlviz $(ARGS)
@@ -14,6 +14,10 @@ check: .venv/.requirements-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: .venv/.requirements-dev
+	$(BIN)/pytest -m cuda --numprocesses 4
+	$(BIN)/python -m benchmarks.speed.gpu $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

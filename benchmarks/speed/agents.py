@@ -1,0 +1,140 @@
+"""Whole runs, with their folders and recording, beside Stable-Baselines3, a bare loop and themselves."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from math import inf
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import gymnasium as gym
+import numpy as np
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from torch import nn
+
+import rlviz
+from benchmarks.speed.timing import Row, in_turn, timed, whole_run
+
+ENV = "CartPole-v1"
+NO_EVALUATION = {"eval_every": 0}
+SEEDS = range(100, 105)
+GOAL, CHECK_EVERY, CHECK_EPISODES, MOST_STEPS = 475, 1_000, 10, 50_000
+ZOO = {
+    "learning_rate": 2.3e-3,
+    "batch_size": 64,
+    "buffer_size": 100_000,
+    "learning_starts": 1_000,
+    "target_update_interval": 10,
+    "train_freq": 256,
+    "gradient_steps": 128,
+    "exploration_fraction": 0.16,
+    "exploration_final_eps": 0.04,
+    "policy_kwargs": {"net_arch": [256, 256]},
+}
+"""rl-baselines3-zoo's DQN for CartPole-v1, which trains for 50,000 steps."""
+
+
+def dqn(steps: int = 20_000) -> Iterator[Row]:
+    plain = {
+        "double": False,
+        "dueling": False,
+        "n_step": 1,
+        "target_every": 1_000,
+        "warmup": 100,
+        "epsilon_steps": 2_000,
+    }
+
+    def theirs() -> None:
+        peer = sb3.DQN("MlpPolicy", ENV, 1e-3, 100_000, 100, target_update_interval=1_000, seed=100, device="cpu")
+        peer.learn(steps)
+
+    ours = partial(whole_run, "dqn", ENV, steps, plain | NO_EVALUATION, preset="default")
+    times = in_turn(ours, partial(timed, theirs), rounds=3)
+    yield Row("A DQN step beside Stable-Baselines3", *(one / steps for one in times), 2.5)
+
+
+def pg(steps: int = 50_000) -> Iterator[Row]:
+    @torch.inference_mode()
+    def bare() -> None:
+        env = gym.make(ENV)
+        network = nn.Sequential(nn.Linear(4, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2))
+        observation, _ = env.reset(seed=0)
+        for _ in range(steps):
+            observation, _, terminated, truncated, _ = env.step(int(network(torch.from_numpy(observation)).argmax()))
+            if terminated or truncated:
+                observation, _ = env.reset()
+
+    times = in_turn(partial(whole_run, "pg", ENV, steps, NO_EVALUATION), partial(timed, bare), rounds=3)
+    yield Row("A policy-gradient step beside a bare loop", *(one / steps for one in times), 0.5)
+
+
+def recording() -> Iterator[Row]:
+    """Each agent's CartPole preset from start to end, evaluations and films included."""
+    for agent in "nec", "dqn", "pg":
+        runs = (partial(whole_run, agent, ENV, None, {"record": record}) for record in ("full", "episodes"))
+        yield Row(f"{agent} with all recording beside record=episodes", *in_turn(*runs, rounds=3), 0.9)
+
+
+def memory_size(steps: int = 5_000) -> Iterator[Row]:
+    """NEC's defaults with a full memory, over five rounds of consolidation."""
+
+    def step_seconds(run: rlviz.Run) -> float:
+        return timed(lambda: run.resume(run.step + steps)) / steps
+
+    with TemporaryDirectory() as runs:
+        full = [_filled(entries, runs) for entries in (100_000, 10_000)]
+        times = in_turn(*(partial(step_seconds, run) for run in full), rounds=3)
+    yield Row("A NEC step with 100,000 entries beside 10,000", *times, 0.5)
+
+
+def _filled(entries: int, runs: str) -> rlviz.Run:
+    """A run that learned the task, and then filled its memory without learning, which is quicker."""
+    settings = NO_EVALUATION | {"memory_capacity": entries // 2}
+    run = rlviz.train("nec", ENV, 10_000, seed=100, settings=settings, device="cpu", runs=runs)
+    defaults = {name: run.settings[name] for name in ("train_every", "consolidate_every", "checkpoint_every")}
+    run.set(train_every=10**9, consolidate_every=0, checkpoint_every=0)
+    while len(run.memory()) < entries:
+        run.resume(run.step + entries // 10)
+    run.set(**defaults)
+    return run
+
+
+def learning_time() -> Iterator[Row]:
+    """Until 10 greedy episodes average 475, checked every 1,000 steps. The checks' own time is left out."""
+    times = [(_nec_to_goal(seed), _zoo_to_goal(seed)) for seed in SEEDS]
+    print("Seconds to 475 by seed, NEC and the zoo's DQN:", np.round(times, 1).tolist())
+    yield Row("NEC to 475 beside Stable-Baselines3's DQN", *map(median, zip(*times, strict=True)), 10)
+
+
+def _nec_to_goal(seed: int) -> float:
+    """The checks find the step. A second, unbroken run to that step is timed."""
+    with TemporaryDirectory() as runs:
+        checks = {"eval_every": CHECK_EVERY, "eval_episodes": CHECK_EPISODES}
+        metrics = rlviz.train("nec", ENV, seed=seed, settings=checks, device="cpu", runs=runs).metrics()
+    reached = metrics[(metrics["name"] == "eval_return") & (metrics["value"] >= GOAL)]["step"]
+    return whole_run("nec", ENV, int(reached.min()), NO_EVALUATION, seed=seed) if len(reached) else inf
+
+
+def _zoo_to_goal(seed: int) -> float:
+    """A seed that never gets there counts with its whole budget's time, which is in its favour."""
+    check = _StopAtGoal()
+    return (
+        timed(lambda: sb3.DQN("MlpPolicy", ENV, seed=seed, device="cpu", **ZOO).learn(MOST_STEPS, check)) - check.spent
+    )
+
+
+class _StopAtGoal(BaseCallback):
+    spent = 0.0
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps % CHECK_EVERY:
+            return True
+        started, env = time.process_time(), Monitor(gym.make(ENV))
+        env.reset(seed=0)
+        score, _ = evaluate_policy(self.model, env, CHECK_EPISODES)
+        self.spent += time.process_time() - started
+        return score < GOAL
