@@ -3,6 +3,9 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from simulated_gpu import simulated_gpu
+
+from rlviz.nn import graphs
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 torch.set_num_threads(1)
@@ -19,6 +22,24 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA GPU")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request):
-    return request.param
+CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Makes "cuda" a simulated GPU, and gives its counts of waits and uploads."""
+    with simulated_gpu() as gpu:
+        monkeypatch.setattr(graphs, "capture", lambda work, device: gpu.capture(work))
+        yield gpu
+
+
+def device_name(request):
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+    return "cpu" if request.param == "cpu" else "cuda"
+
+
+device = pytest.fixture(device_name, name="device", params=["cpu", "simulated", CUDA])
+gpu = pytest.fixture(device_name, name="gpu", params=["simulated", CUDA])
+# For tests that train for too long to simulate.
+real_device = pytest.fixture(device_name, name="real_device", params=["cpu", CUDA])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rlviz.envs import Spaces, Step
+from rlviz.nn.arrays import Array, as_tensor, library_of, placed
 from rlviz.nn.learner import Learner
 from rlviz.nn.meter import Meter
 from rlviz.tree import Tree
@@ -38,17 +39,19 @@ class Context:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on the run's device. On the CPU it shares the array's memory."""
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+        return as_tensor(placed(array, self.device))
 
     def state(self) -> Tree:
-        sums = {name: list(entry) for name, entry in self.meter.sums.items()}
+        sums = self.meter.sums()
         return {"step": self.step, "episode": self.episode, "rng": self.rng.bit_generator.state, "sums": sums}
 
     def load(self, state: Tree) -> None:
         self.step = self.previous_step = state["step"]
         self.episode = state["episode"]
         self.rng.bit_generator.state = state["rng"]
-        self.meter.sums = {name: list(entry) for name, entry in state["sums"].items()}
+        self.meter.clear()
+        for name, (total, count) in state["sums"].items():
+            self.meter.add(name, total, count)
 
 
 class Decision(NamedTuple):
@@ -95,9 +98,9 @@ class Agent(Protocol):
     def load(self, state: Tree) -> None: ...
 
 
-def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
+def best_allowed(scores: Array, masks: Array) -> Array:
     """The allowed action with the highest score along the last axis. Ties take the lowest."""
-    return np.where(masks, scores, -np.inf).argmax(-1)
+    return library_of(scores).where(masks, scores, -np.inf).argmax(-1)
 
 
 def explore(greedy: np.ndarray, masks: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:

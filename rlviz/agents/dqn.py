@@ -1,6 +1,7 @@
 """DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -9,8 +10,11 @@ from torch.nn import functional
 from rlviz.agents.base import Context, Decision, best_allowed, explore
 from rlviz.agents.nstep import NStepWindow
 from rlviz.envs import Step
+from rlviz.memory.device_replay import DeviceReplay
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
+from rlviz.nn.arrays import Array, as_array, as_tensor, library_of, on_host
+from rlviz.nn.graphs import Graphed
 from rlviz.nn.layers import switched_on
 from rlviz.nn.learner import Learner, load_weights, weights_of
 from rlviz.nn.qnetwork import QNetwork
@@ -28,10 +32,11 @@ class DQN:
         self.learner = Learner(self.network, settings, context.device, context.meter)
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
-        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
-        self.replay = PrioritizedReplay(
-            settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization
-        )
+        self._noisy_layers = self.network.noisy_layers + self.target.noisy_layers
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
+        replay = PrioritizedReplay(settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization)
+        self.replay: Any = replay if context.device.type == "cpu" else DeviceReplay(replay, context.device)
+        self._learn = Graphed(self._learn_from, context.device)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle of each environment's observation, which spares storing it a second time."""
@@ -43,11 +48,12 @@ class DQN:
         self.learner.configure(settings)
         self.replay.configure(settings.alpha, settings.prioritization)
         self.settings = settings
+        self._learn.forget()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context = self.context
         with switched_on(self.network.noisy_layers):
-            q = self.network.values(observations)
+            q = on_host(self.network.values(observations))
         greedy = best_allowed(q, masks)
         epsilon = self.settings.epsilon_at(context.step)
         actions = explore(greedy, masks, epsilon, context.rng)
@@ -108,44 +114,50 @@ class DQN:
         context, settings = self.context, self.settings
         beta = settings.beta_at(context.step)
         slots, weights = self.replay.sample(settings.batch_size, beta, context.rng)
-        batch = self.replay.rows.take(slots)
-        with switched_on(self.network.noisy_layers + self.target.noisy_layers):
+        errors = self._learn(slots, weights, key=self.store.upload())
+        self.replay.update(slots, errors, weights)
+        context.meter.add("beta", beta)
+
+    def _learn_from(self, slots: Array, weights: Array) -> Array:
+        """One step on the weighted loss of those transitions. Returns their TD errors."""
+        batch = self.replay.take(slots)
+        with switched_on(self._noisy_layers):
             targets = self.targets(batch)
         with self.learner.training():
             predictions = self.predictions(batch)
-        losses = TD_LOSSES[settings.td_loss](predictions, context.tensor(targets), reduction="none")
-        self.learner.step(losses @ context.tensor(weights / len(slots)))
-        errors = targets - predictions.numpy(force=True)
-        self.replay.update(slots, errors, weights)
-        context.meter.add("td_error", np.abs(errors).sum(), len(slots))
-        context.meter.add("importance_weight", weights.sum(), len(slots))
-        context.meter.add("beta", beta)
+        losses = TD_LOSSES[self.settings.td_loss](predictions, as_tensor(targets), reduction="none")
+        self.learner.step(losses @ as_tensor(weights / len(slots)))
+        errors = targets - as_array(predictions)
+        self.context.meter.add("td_error", abs(errors).sum(), len(slots))
+        self.context.meter.add("importance_weight", weights.sum(), len(slots))
+        return errors
 
-    def predictions(self, batch: np.ndarray) -> Tensor:
+    def predictions(self, batch: Array) -> Tensor:
         """Q(s, a) for rows of the replay."""
-        q = self.network(self.context.tensor(self.store[batch["observation"]]))
-        return q.gather(1, self.context.tensor(batch["action"][:, None])).squeeze(1)
+        q = self.network(as_tensor(self.store[batch["observation"]]))
+        return q.gather(1, as_tensor(batch["action"][:, None])).squeeze(1)
 
-    def targets(self, batch: np.ndarray) -> np.ndarray:
+    def targets(self, batch: Array) -> Array:
         """Each row's rewards, plus the target network's discounted value of the best allowed next action."""
         successors = self.store[batch["next_observation"]]
         values = self.target.values(successors)
         scores = self.network.values(successors) if self.settings.double else values
         best = best_allowed(scores, batch["next_mask"])
-        return batch["rewards"] + batch["discount"] * values[np.arange(len(batch)), best]
+        each = library_of(best).arange(len(best), device=best.device)
+        return batch["rewards"] + batch["discount"] * values[each, best]
 
     def _standardize(self) -> None:
         """Blend the observations stored since the last time into the network's statistics."""
         ring = self.replay.ring
         if self.network.features.standardize:
-            fresh = np.arange(max(self._standardized, self.replay.evicted), ring.added) % ring.capacity
+            fresh = np.arange(max(self._standardized, ring.added - len(ring)), ring.added) % ring.capacity
             self.network.features.blend(self.store[ring.rows["observation"][fresh]])
         self._standardized = ring.added
 
     def _held_handles(self) -> np.ndarray:
         waiting = [item[0] for window in self._windows for item in window.items]
         waiting += [handle for handle in self._current if handle is not None]
-        rows = self.replay.rows
+        rows = self.replay.ring.rows
         return np.concatenate([rows["observation"], rows["next_observation"], np.array(waiting, np.int64)])
 
     def abandon(self, env: int) -> None:
@@ -183,5 +195,5 @@ class GreedyPolicy:
         """It remembers nothing between decisions."""
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        q = self._network.values(observation[None])[0]
+        q = on_host(self._network.values(observation[None]))[0]
         return Decision(int(best_allowed(q, mask)), {"q": q})

@@ -10,6 +10,7 @@ from rlviz.agents.base import Context
 from rlviz.memory.entries import Entries, Written, kernel_weights
 from rlviz.memory.observations import ObservationStore, fingerprint
 from rlviz.memory.outcomes import Outcomes
+from rlviz.nn.arrays import Array, on_host
 from rlviz.nn.encoder import KeyNetwork
 from rlviz.nn.learner import load_weights, weights_of
 from rlviz.spec.nec import NECSettings
@@ -42,7 +43,7 @@ class Recall(NamedTuple):
     values: np.ndarray
     own: np.ndarray
     """[batch, actions]: the row that holds this very state, or −1."""
-    keys: np.ndarray
+    keys: Array
 
 
 class EpisodicMemory:
@@ -52,7 +53,7 @@ class EpisodicMemory:
         self.network = KeyNetwork(spaces, settings, context.rng)
         self.dnd = Entries(spaces.actions, self.network.encoder.key_size, settings.memory_capacity, context.device)
         self.ledger = self.dnd.ledger
-        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
         self.outcomes = Outcomes(spaces.actions)
         self.origin = np.zeros(
             len(self.ledger.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
@@ -68,7 +69,7 @@ class EpisodicMemory:
         own = self.ledger.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         if settings.exact_recall and (stored := own >= 0).any():
-            gaps = keys[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
+            gaps = on_host(keys)[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
             rows[stored], distances[stored] = -1, np.inf
             rows[stored, 0], distances[stored, 0] = own[stored], (gaps * gaps).sum(1)
             prior = prior * ~stored[..., None]
@@ -101,7 +102,7 @@ class EpisodicMemory:
 
     def reencode(self) -> None:
         """Give each entry that kept its observation the key that the encoder gives it today."""
-        self.dnd.reindex()  # First, so that no time goes into keeping up an index that is about to be replaced.
+        self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
             self.dnd.set_keys(rows, self.network.keys(self.observations(rows)))
 

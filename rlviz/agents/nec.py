@@ -1,17 +1,18 @@
 """Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017. Each departure from it is a named setting."""
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch.nn import functional
 
 from rlviz.agents.base import Context, Decision, best_allowed, explore
 from rlviz.agents.consolidation import consolidate
 from rlviz.agents.episodic import EpisodicMemory, Experience, Recall
 from rlviz.agents.nstep import NStepWindow, Ripe
 from rlviz.envs import Step
-from rlviz.memory.entries import read
+from rlviz.memory.entries import filled, read
 from rlviz.memory.ledger import WRITES
 from rlviz.memory.ring import Ring
+from rlviz.nn.arrays import Array, as_tensor, on_host, placed
+from rlviz.nn.graphs import Graphed
 from rlviz.nn.learner import Learner
 from rlviz.spec.nec import NECSettings
 from rlviz.tree import Tree
@@ -27,12 +28,14 @@ class NEC:
         self.memory = EpisodicMemory(settings, context)
         self.learner = Learner(self.memory.network, settings, context.device, context.meter)
         self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
+        self._learn = Graphed(self._learn_from, context.device)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._acted: list[tuple[int, int, int, int]] = []
 
     def configure(self, settings: NECSettings) -> None:
         self.learner.configure(settings)
         self.settings = self.memory.settings = settings
+        self._learn.forget()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context, settings = self.context, self.settings
@@ -93,43 +96,50 @@ class NEC:
                 self.context.meter.add(f"{one}_share", kind == one)
 
     def _update(self) -> None:
-        """Lower the squared error of Q, by the encoder and by the neighbours' own keys and values."""
-        context, settings, dnd = self.context, self.settings, self.memory.dnd
-        batch = self.replay.rows[context.rng.integers(len(self.replay), size=settings.batch_size)]
+        """Draw a batch and find its neighbours, as acting would. Then learn."""
+        context, settings, memory = self.context, self.settings, self.memory
+        batch = self.replay.take(context.rng.integers(len(self.replay), size=settings.batch_size))
+        layout, handles = memory.store.upload(), batch["observation"]
+        queries = memory.network.keys(memory.store[placed(handles, context.device)])
+        if settings.learn_from == "replay":
+            rows, targets, kept = self._neighbours(queries, batch, settings.neighbours), batch["target"], None
+        else:
+            rows, targets = self._other_neighbours(queries, batch)
+            origins = memory.origin.take(rows)
+            kept = origins["kept"] & (rows >= 0)
+            handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
+        self._learn(handles, targets, filled(rows), rows < 0, kept, key=layout)
+        if settings.memory_learning_rate:
+            memory.dnd.moved(filled(rows))
+
+    def _learn_from(self, handles: Array, targets: Array, rows: Array, missing: Array, kept: Array | None) -> None:
+        """Lower the squared error of Q, by the encoder and by the neighbours' own keys and values.
+
+        With `kept`, the neighbours' handles follow the batch's, and those with an observation get today's keys.
+        """
+        settings, memory = self.settings, self.memory
         with self.learner.training():
-            queries = self.memory.network(context.tensor(self.memory.store[batch["observation"]]))
-            if settings.learn_from == "replay":
-                rows, targets = self._neighbours(queries, batch, settings.neighbours), batch["target"]
-            else:
-                rows, targets = self._other_neighbours(queries, batch)
-            keys, values, missing = dnd.gather(rows)
-            if settings.learn_from == "entries":
-                keys = self._reencoded(keys, rows)
-        q, _, _ = read(queries, keys, values, missing, settings.kernel_delta, settings.prior_weight)
-        loss = (q[:, 0] - context.tensor(targets)).square().mean()
-        if gradients := self.learner.step(loss, [dnd.keys, dnd.values] if settings.memory_learning_rate else []):
-            dnd.descend(gradients[0], gradients[1], settings.memory_learning_rate)
+            queries = memory.network(as_tensor(memory.store[handles]))
+        stored = keys, values = memory.dnd.gather(rows)
+        if kept is not None:
+            queries, today = queries.split([len(rows), len(queries) - len(rows)])
+            keys = keys + (today.view_as(keys) - keys.detach()) * as_tensor(kept)[..., None]
+        q, _, _ = read(queries, keys, values, as_tensor(missing), settings.kernel_delta, settings.prior_weight)
+        loss = functional.mse_loss(q[:, 0], as_tensor(targets))
+        if gradients := self.learner.step(loss, stored if settings.memory_learning_rate else ()):
+            memory.dnd.descend(rows, gradients[0], gradients[1], settings.memory_learning_rate)
 
-    def _neighbours(self, queries: Tensor, batch: np.ndarray, k: int) -> np.ndarray:
+    def _neighbours(self, queries: Array, batch: np.ndarray, k: int) -> np.ndarray:
         with self.context.meter.timing("search"):
-            return self.memory.dnd.nearest(queries.numpy(force=True), k, batch["action"])[0]
+            return self.memory.dnd.nearest(queries, k, batch["action"])[0]
 
-    def _other_neighbours(self, queries: Tensor, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _other_neighbours(self, queries: Array, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
         stored = self.memory.ledger.ids[batch["row"]] == batch["id"]
         rows = self._neighbours(queries, batch, self.settings.neighbours + 1)
         own = (rows == batch["row"][:, None, None]) & stored[:, None, None]
         others = np.take_along_axis(rows, own.argsort(kind="stable"), -1)[..., :-1]
         return others, np.where(stored, self.memory.dnd.values_at(batch["row"]), batch["target"])
-
-    def _reencoded(self, keys: Tensor, rows: np.ndarray) -> Tensor:
-        """Today's keys for the neighbours that kept their observations. Gradients reach the stored keys too."""
-        kept = (rows >= 0) & self.memory.origin["kept"][rows]
-        if not kept.any():
-            return keys
-        fresh = self.memory.network(self.context.tensor(self.memory.observations(rows[kept])))
-        where = self.context.tensor(kept)
-        return keys + torch.zeros_like(keys).masked_scatter(where[..., None], fresh - keys.detach()[where])
 
     def _statistics_due(self) -> bool:
         """Until consolidation does it, the observation statistics are taken anew each time the run doubles."""
@@ -198,7 +208,7 @@ class RecallPolicy:
         rows = recall.rows[0]
         reasons = {
             "q": recall.q[0],
-            "key": recall.keys[0],
+            "key": on_host(recall.keys)[0],
             "ids": np.where(rows >= 0, self._memory.ledger.ids[rows], -1),
             "distances": recall.distances[0],
             "weights": recall.weights[0],

@@ -9,6 +9,7 @@ from rlviz.agents.imitation import Imitation
 from rlviz.agents.reinforce import advantages_of, discounted_returns, divergence, entropy, loss_terms
 from rlviz.agents.rollout import Batch, Track
 from rlviz.envs import Step
+from rlviz.nn.arrays import as_tensor, on_host
 from rlviz.nn.learner import Learner, to_numpy
 from rlviz.nn.policy import PolicyNetwork, log_probabilities
 from rlviz.nn.recurrent import read
@@ -50,7 +51,8 @@ class PolicyGradient:
             self._begin_batch()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        logits, _, self.states = self.network.play(observations, self.states)
+        logits, _, states = self.network.play(observations, self.states)
+        logits, self.states = on_host(logits), as_tensor(states)
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
         labels = self.imitation.labels(observations, masks) if self.imitation else actions
@@ -104,10 +106,10 @@ class PolicyGradient:
         network.features.blend(batch.acted_on)
 
         meter, columns = self.context.meter, {"returns": returns, "advantages": advantages}
-        meter.add("policy_loss", terms.policy_loss.mean().item())
+        meter.add("policy_loss", terms.policy_loss.detach().mean())
         if settings.baseline == "value":
             columns["values"] = values = values[: len(batch)]
-            meter.add("value_loss", terms.value_loss.mean().item())
+            meter.add("value_loss", terms.value_loss.detach().mean())
             meter.add("value", values.mean())
             # One short batch may hardly vary, so the errors are held against the recent returns' variance.
             if returns.std():
@@ -142,10 +144,10 @@ class PolicyGradient:
         meter, masks = self.context.meter, self.context.tensor(batch.masks)
         played = log_probabilities(self.context.tensor(batch.logits), masks)
         meter.add("batch_steps", len(batch))
-        meter.add("entropy", entropy(played).mean().item())
+        meter.add("entropy", entropy(played).mean())
         if self.settings.record == "full":
             updated = log_probabilities(self.network.logits(self.read(batch)[: len(batch)]), masks)
-            meter.add("kl", divergence(played, updated).mean().item())
+            meter.add("kl", divergence(played, updated).mean())
         columns = columns | {
             "observations": batch.acted_on,
             "probabilities": to_numpy(played.exp()),
@@ -186,8 +188,8 @@ class PolicyGradient:
     def _begin_episode(self, env: int) -> None:
         self.playing[env] = self.new_track()
         self.playing[env].held_out = self.imitation.begin_episode(env) if self.imitation else False
-        with torch.inference_mode():
-            self.states[env] = 0
+        if self.network.recurrent is not None:
+            self.states[env].zero_()
 
     def new_track(self) -> Track:
         return Track(np.zeros(self.states.shape[-1], np.float32))
@@ -233,9 +235,10 @@ class GreedyPolicy:
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         network = self.agent.network
         logits, hidden, self.state = network.play(observation[None], self.state)
+        logits = on_host(logits)
         action = int(best_allowed(logits[0], mask))
         odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
-        reasons = {"probabilities": odds / odds.sum(), "hidden": hidden[0, :SHOWN_UNITS].copy()}
+        reasons = {"probabilities": odds / odds.sum(), "hidden": on_host(hidden[0, :SHOWN_UNITS]).copy()}
         if self.agent.settings.baseline == "value":
-            reasons["value"] = network.value.returns(self.agent.context.tensor(hidden)).reshape(())
+            reasons["value"] = network.value.returns(as_tensor(hidden)).reshape(())
         return Decision(action, reasons)

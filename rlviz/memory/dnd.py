@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.errors import RlvizError
-from rlviz.memory.entries import Entries, read
+from rlviz.memory.entries import Entries, filled, read
 from rlviz.memory.ledger import NO_TAG
 from rlviz.memory.observations import fingerprint
+from rlviz.nn.arrays import as_array, as_tensor, placed
 from rlviz.spec.recipe import whole
 
 
@@ -81,22 +82,24 @@ class DND(nn.Module):
             raise RlvizError(
                 f"{len(keys)} keys need as many values and tags, not {list(targets.shape)} and {len(marks)}."
             )
-        if not targets.isfinite().all():
-            raise RlvizError("The values hold NaN or infinity.")
+        _require_finite(keys, "keys")
+        _require_finite(targets, "values")
         self._entries.ledger.now += 1
-        written = self._current().write(
-            [action] * len(keys), keys.numpy(force=True), targets.tolist(), marks, self.write_rate
-        )
+        written = self._current().write([action] * len(keys), as_array(keys), targets.tolist(), marks, self.write_rate)
         return torch.tensor([one.id for one in written], dtype=torch.long, device=self.keys.device)
 
     def lookup(self, queries: Tensor) -> Hit:
         """Read every action's Q for queries [batch, key_size]. It is differentiable, and changes nothing."""
-        queries = self._checked(queries, "queries")
-        entries = self._current()
-        rows, _ = entries.nearest(queries.numpy(force=True), self.neighbours)
-        q, weights, distances = read(queries, *entries.gather(rows), self.delta)
-        ids = np.where(rows < 0, -1, entries.ledger.ids[rows])
-        return Hit(q, torch.from_numpy(ids).to(q.device), weights, distances, torch.from_numpy(rows).to(q.device))
+        entries, queries = self._current(), self._checked(queries, "queries")
+        rows, _ = entries.nearest(queries, self.neighbours)
+        missing = rows < 0
+        if missing.any():  # A query that is not finite has no neighbours, so no other needs this wait for a GPU.
+            _require_finite(queries, "queries")
+        found = filled(rows), missing, np.where(missing, -1, entries.ledger.ids[rows]), rows
+        index, absent, ids, every_row = (as_tensor(placed(one, queries.device)) for one in found)
+        keys, values = (torch.embedding(table, index, sparse=True) for table in (entries.keys, entries.values))
+        q, weights, distances = read(queries, keys, values.squeeze(-1), absent, self.delta)
+        return Hit(q, ids, weights, distances, every_row)
 
     def touch(self, hit: Hit) -> None:
         """Count a lookup's neighbours as used. Those that have since been evicted are passed over."""
@@ -106,19 +109,24 @@ class DND(nn.Module):
 
     def _current(self) -> Entries:
         """The entries, indexed anew if the keys were changed from outside, as by an optimiser or by `to`."""
-        stamp = self.keys.data_ptr(), self.values.data_ptr(), self.keys._version
+        entries = self._entries
+        keys = entries.keys
+        stamp = keys.data_ptr(), entries.values.data_ptr(), keys._version
         if stamp != self._indexed:
-            self._entries.reindex()
+            entries.reindex()
             self._indexed = stamp
-        return self._entries
+        return entries
 
     def _checked(self, keys: Tensor, name: str) -> Tensor:
         keys = torch.as_tensor(keys).to(self.keys)
         if keys.ndim != 2 or keys.shape[1] != self.key_size:
             raise RlvizError(f"The {name} must have the shape [n, {self.key_size}], not {list(keys.shape)}.")
-        if not keys.isfinite().all():
-            raise RlvizError(f"The {name} hold NaN or infinity.")
         return keys
+
+
+def _require_finite(numbers: Tensor, name: str) -> None:
+    if not numbers.isfinite().all():
+        raise RlvizError(f"The {name} hold NaN or infinity.")
 
 
 def _as_tag(tag: Any) -> int:

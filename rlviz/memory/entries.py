@@ -1,18 +1,16 @@
 """The rows of a differentiable neural dictionary (Pritzel et al. 2017), and the kernel that reads them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rlviz.errors import RlvizError
 from rlviz.memory.ledger import Ledger
 from rlviz.memory.search import make_search
-
-Array = TypeVar("Array", Tensor, np.ndarray)
+from rlviz.nn.arrays import Array, as_array, as_tensor, library_of, on_host, placed
 
 
 class Written(NamedTuple):
@@ -23,9 +21,14 @@ class Written(NamedTuple):
 
 def kernel_weights(distances: Array, delta: float, prior: Any = 0.0) -> Array:
     """wᵢ ∝ 1 / (dᵢ + δ) along the last axis. The weight that they leave short of 1 is the prior's."""
-    kernel: Any = 1 / (distances + delta)
+    kernel = 1 / (distances + delta)
     total = kernel.sum(-1)[..., None] + prior
     return kernel / (total + (total == 0))
+
+
+def filled(rows: np.ndarray) -> np.ndarray:
+    """Neighbours' rows with a stand-in for each missing one, to which `read` gives no weight."""
+    return np.where(rows < 0, rows.max(initial=0), rows)
 
 
 def read(
@@ -52,62 +55,70 @@ class Entries(nn.Module):
 
     @torch.inference_mode(False)  # An index that is first asked for in that mode is changed outside it.
     def reindex(self) -> None:
-        """Start from a new index: quicker after many keys have moved, and needed after any change from outside."""
-        keys, values, shape = self.keys.detach(), self.values.detach()[:, 0], (self.actions, self.capacity)
-        self._search = make_search(keys.view(*shape, -1), self.ledger.ids.reshape(shape))
-        self._keys, self._values = _Column(keys), _Column(values)
+        """Start from a new index, which any change from outside needs."""
+        shape, self._device = (self.actions, self.capacity), self.keys.device
+        self._search = make_search(self.keys.detach().view(*shape, -1), self.ledger.ids.reshape(shape))
+        # Through `data`, so that a write between a lookup and its backward pass does not count as spoiling it.
+        self._keys, self._values = as_array(self.keys.data), as_array(self.values.data)[:, 0]
 
-    def nearest(self, queries: np.ndarray, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def expect_moves(self) -> None:
+        """Stop keeping the index up, since building it anew is quicker once most keys have moved."""
+        self._search.reset()
+
+    def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows and squared distances, as `Search.nearest` gives them."""
-        rows, distances = self._search.nearest(self._keys.tensor(queries), k, actions)
-        return rows.cpu().numpy(), distances.cpu().numpy()
+        return self._search.nearest(queries, k, actions)
 
-    def gather(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """Keys and values, differentiably, and which neighbours are missing. Those get a stand-in of no weight."""
-        index = self._keys.tensor(np.where(rows < 0, rows.max(initial=0), rows))
-        values = functional.embedding(index, self.values, sparse=True).squeeze(-1)
-        return functional.embedding(index, self.keys, sparse=True), values, self._keys.tensor(rows < 0)
+    def gather(self, rows: Array) -> tuple[Tensor, Tensor]:
+        """Copies of the keys and values in rows that are on the device, to be differentiated for `descend`."""
+        return as_tensor(self._keys[rows]).requires_grad_(), as_tensor(self._values[rows]).requires_grad_()
 
     def keys_at(self, rows: np.ndarray) -> np.ndarray:
-        return self._keys[rows]
+        return on_host(self._keys[placed(rows, self._device)])
 
     def values_at(self, rows: np.ndarray) -> np.ndarray:
-        return self._values[rows]
+        return on_host(self._values[placed(rows, self._device)])
 
-    def set_keys(self, rows: np.ndarray, keys: np.ndarray) -> None:
-        self._keys[rows] = keys
-        self._search.changed(rows)
+    def set_keys(self, rows: np.ndarray, keys: Array) -> None:
+        self._keys[placed(rows, self._device)] = placed(keys, self._device)
+        self.moved(rows)
 
     def set_values(self, rows: np.ndarray, values: np.ndarray) -> None:
-        self._values[rows] = values.astype(np.float32)
+        self._values[placed(rows, self._device)] = placed(values.astype(np.float32), self._device)
 
     def write(
-        self, actions: Sequence[int], keys: np.ndarray, targets: Sequence[float], tags: Sequence[int], rate: float
+        self, actions: Sequence[int], keys: Array, targets: Sequence[float], tags: Sequence[int], rate: float
     ) -> list[Written]:
         """A tag that its action holds moves that value by `rate` and refreshes the key. Any other is a new entry."""
-        ledger, written = self.ledger, []
-        for action, tag in zip(actions, tags, strict=True):
+        ledger, device, written = self.ledger, self._device, []
+        # One row can be written twice in a batch. Its last key stays, and its value ends as kept × old + added.
+        ends: dict[int, tuple[int, float, float]] = {}
+        for position, (action, tag, target) in enumerate(zip(actions, tags, targets, strict=True)):
             row, kind = ledger.place(action, tag)
             written.append(Written(row, ledger.ids.item(row), kind))
-        # One row can be written twice in a batch, so its values are folded in order and its last key stays.
-        last = {one.row: position for position, one in enumerate(written)}
-        rows = np.array(list(last), np.int64)
-        values = dict(zip(last, self._values[rows].tolist(), strict=True))
-        for (row, _, kind), target in zip(written, targets, strict=True):
-            values[row] = values[row] + rate * (target - values[row]) if kind == "rewrite" else target
-        self._values[rows] = np.array(list(values.values()), np.float32)
-        self.set_keys(rows, keys if len(last) == len(keys) else keys[list(last.values())])
+            _, kept, added = ends.get(row, (position, 1.0, 0.0))
+            share = rate if kind == "rewrite" else 1.0
+            ends[row] = position, (1 - share) * kept, (1 - share) * added + share * target
+        if not ends:
+            return written
+        rows, table = np.array(list(ends)), np.array(list(ends.values()))
+        at, (_, keeps, adds), xp = placed(rows, device), placed(table, device).T, library_of(self._values)
+        self._values[at] = xp.asarray(keeps * xp.where(keeps > 0, self._values[at], 0) + adds, dtype=xp.float32)
+        self.set_keys(rows, keys if len(ends) == len(keys) else keys[placed(table[:, 0].astype(int), device)])
         return written
 
-    def descend(self, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:
-        """Plain SGD on the rows of two sparse gradients, so its cost does not grow with the capacity."""
-        for parameter, gradient in [(self.keys, key_gradient), (self.values, value_gradient)]:
-            parameter.detach().add_(gradient, alpha=-rate)
-        self._search.changed(key_gradient._indices()[0].cpu().numpy())
+    def descend(self, rows: Array, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:
+        """Plain SGD on what `gather` gave, so its cost does not grow with the capacity. Call `moved` afterwards."""
+        index = as_tensor(rows).flatten()
+        for table, gradient in (self._keys, key_gradient), (self._values, value_gradient):
+            as_tensor(table).index_add_(0, index, gradient.flatten(0, rows.ndim - 1), alpha=-rate)
+
+    def moved(self, rows: np.ndarray) -> None:
+        self._search.changed(rows.ravel())
 
     def remove(self, rows: np.ndarray) -> None:
         self.ledger.remove(rows)
-        self.reindex()
+        self._search.reset()
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """A state dict holds the filled rows alone, with their bookkeeping."""
@@ -123,24 +134,4 @@ class Entries(nn.Module):
         for name, parameter in self.named_parameters():
             parameter.detach()[state["rows"]] = state.pop(name).to(parameter)
         self.ledger.load({name: column.numpy(force=True) for name, column in state.items()})
-        self.reindex()
-
-
-class _Column:
-    """A tensor that is read and written by row from the host. On the CPU, a NumPy view spares PyTorch's dispatch."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor, self._view = tensor.data, tensor.numpy() if tensor.is_cpu else None
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self._tensor[self.tensor(rows)].cpu().numpy() if self._view is None else self._view[rows]
-
-    def __setitem__(self, rows: np.ndarray, data: np.ndarray) -> None:
-        if self._view is None:
-            self._tensor[self.tensor(rows)] = self.tensor(data)
-        else:
-            self._view[rows] = data
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """An array on this column's device."""
-        return torch.from_numpy(array) if self._view is not None else torch.tensor(array, device=self._tensor.device)
+        self._search.reset()

@@ -1,10 +1,13 @@
 """One store of observations for a whole agent. Transitions and entries hold handles into it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from hashlib import blake2b
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from rlviz.nn.arrays import CPU, Array, as_tensor, placed
 from rlviz.tree import Tree
 
 GROWTH = 1.25
@@ -20,20 +23,25 @@ class ObservationStore:
     """Keeps each distinct observation once, and each frame of a stack once. It grows on demand.
 
     Nothing is freed one by one. The owner calls `tidy` between steps and names the handles that it still holds.
+    A GPU keeps a copy, which `upload` brings up to date.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, frames: int = 1) -> None:
-        self._frames = _Rows(shape[1:], dtype) if frames > 1 else None
-        self._rows = _Rows(shape[:1], np.dtype(np.int64)) if frames > 1 else _Rows(shape, dtype)
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, frames: int = 1, device: torch.device = CPU) -> None:
+        self._frames = _Rows(shape[1:], dtype, device) if frames > 1 else None
+        self._rows = _Rows(shape[:1], np.dtype(np.int64), device) if frames > 1 else _Rows(shape, dtype, device)
         self._tidy_at = SMALLEST
 
     def __len__(self) -> int:
         return len(self._rows.index)
 
-    def __getitem__(self, handles: np.ndarray) -> np.ndarray:
-        """A copy of the observations behind an array of handles."""
-        rows = self._rows.data.take(handles, axis=0)
-        return rows if self._frames is None else self._frames.data.take(rows, axis=0)
+    def __getitem__(self, handles: Array) -> Array:
+        """A copy of the observations behind an array of handles, wherever those are."""
+        rows = self._rows.take(handles)
+        return rows if self._frames is None else self._frames.take(rows)
+
+    def upload(self) -> Hashable:
+        """Send a GPU what it lacks. Returns where its copy lies, which a graph that reads it depends on."""
+        return tuple(rows.mirror.follow(rows.data) for rows in (self._rows, self._frames) if rows and rows.mirror)
 
     def add(self, observation: np.ndarray) -> int:
         if self._frames is not None:
@@ -64,11 +72,15 @@ class ObservationStore:
 class _Rows:
     """Equal-shaped arrays, found by their content. A new one takes the lowest free row."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, device: torch.device) -> None:
+        self.mirror = None if device.type == "cpu" else _Mirror(device)
         self.data = np.zeros((0, *shape), dtype)
         self.prints = np.zeros(0, np.int64)
         """Each row's fingerprint, or 0 for a free row."""
         self._reindex()
+
+    def take(self, rows: Array) -> Array:
+        return self.mirror.data[rows] if self.mirror and isinstance(rows, Tensor) else self.data.take(rows, axis=0)
 
     def add(self, array: np.ndarray) -> int:
         mark = fingerprint(array)
@@ -78,6 +90,8 @@ class _Rows:
                 self._grow()
             row = self.index[mark] = self._free.pop()
             self.data[row], self.prints[row] = array, mark
+            if self.mirror:
+                self.mirror.stale.add(row)
         return row
 
     def keep(self, rows: np.ndarray) -> None:
@@ -95,6 +109,8 @@ class _Rows:
         self.data = np.zeros((size, *self.data.shape[1:]), self.data.dtype)
         self.prints = np.zeros(size, np.int64)
         self.data[state["rows"]], self.prints[state["rows"]] = state["data"], state["prints"]
+        if self.mirror:
+            self.mirror.stale = set(state["rows"].tolist())
         self._reindex()
 
     def _grow(self) -> None:
@@ -109,3 +125,24 @@ class _Rows:
         used = np.flatnonzero(self.prints)
         self.index: dict[int, int] = dict(zip(self.prints[used].tolist(), used.tolist(), strict=True))
         self._free = np.flatnonzero(self.prints == 0)[::-1].tolist()
+
+
+class _Mirror:
+    """A growing array's copy on a GPU. Only the rows that are named as stale are sent."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.data = torch.empty(0, device=device)
+        self.stale: set[int] = set()
+
+    def follow(self, array: np.ndarray) -> int:
+        """Returns the copy's length, which changes whenever it moves."""
+        device, old = self.data.device, self.data
+        if len(old) < len(array):
+            shape = int(GROWTH * len(array)), *array.shape[1:]
+            self.data = torch.zeros(shape, dtype=as_tensor(array[:1].copy()).dtype, device=device)
+            if len(old):
+                self.data[: len(old)] = old
+        if self.stale:
+            rows, self.stale = np.fromiter(self.stale, np.int64), set()
+            self.data.index_copy_(0, placed(rows, device), placed(array[rows], device))
+        return len(self.data)

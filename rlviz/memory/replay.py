@@ -1,11 +1,12 @@
 """Prioritized experience replay (Schaul et al. 2016)."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rlviz.memory.ring import Ring
 from rlviz.memory.sumtree import SumTree
+from rlviz.nn.arrays import Array, library_of
 from rlviz.tree import Tree
 
 FLOOR = 1e-5
@@ -28,6 +29,21 @@ class Transition(NamedTuple):
     next_observation: int
     next_mask: np.ndarray
     step: int
+
+
+def priorities_of(errors: Array, weights: Array, prioritization: str, sorted_errors: Array) -> Array:
+    xp = library_of(errors)
+    if prioritization == "rank":
+        larger = len(sorted_errors) - xp.searchsorted(sorted_errors, abs(errors), side="right")
+        return 1 / xp.asarray(1 + larger, dtype=xp.float64)
+    sizes = xp.asarray(abs(errors), dtype=xp.float64)
+    return (weights * sizes**2 if prioritization == "weighted_loss" else sizes) + FLOOR
+
+
+def importance_weights(masses: Array, beta: float | Array) -> Array:
+    """(N·P)^−β over the batch's largest, in which N and the total mass cancel."""
+    xp = library_of(masses)
+    return xp.asarray((masses.min() / masses) ** beta, dtype=xp.float32)
 
 
 class PrioritizedReplay:
@@ -59,7 +75,7 @@ class PrioritizedReplay:
         """The largest priority so far, which each new transition gets."""
         self.evicted_unseen = 0
         self._tree = SumTree(capacity)
-        self._sorted_errors = np.zeros(0, np.float32)
+        self.sorted_errors = np.zeros(0, np.float32)
         self._since_sort = 0
 
     def __len__(self) -> int:
@@ -78,28 +94,37 @@ class PrioritizedReplay:
 
     def add(self, transition: Transition) -> None:
         ring = self.ring
-        if ring.added >= ring.capacity and not self.rows["samples"][ring.added % ring.capacity]:
+        if ring.added >= ring.capacity and not ring.columns["samples"][ring.added % ring.capacity]:
             self.evicted_unseen += 1
         slot = ring.append(*transition, self.largest, np.nan, np.nan, 0)
-        self._tree.assign(np.array([slot]), np.array([self.largest]), self.alpha)
+        self._tree.assign_one(slot, self.largest, self.alpha)
 
     def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A slot from each of `count` equal slices of the mass, and the importance weights of those slots."""
         slots = self._tree.draw(rng.random(count))
-        masses = self._tree.masses[slots]
-        # In (N·P)^−β over the batch's largest, N and the total mass cancel.
-        return slots, ((masses.min() / masses) ** beta).astype(np.float32)
+        return slots, importance_weights(self._tree.masses.take(slots), beta)
+
+    def take(self, slots: np.ndarray) -> np.ndarray:
+        return self.ring.take(slots)
 
     def update(self, slots: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> None:
         """Count a draw of these slots, and set their priorities from the TD errors that it found."""
-        rows = self.rows
-        rows["error"][slots], rows["weight"][slots] = errors, weights
-        np.add.at(rows["samples"], slots, 1)
-        self._assign(slots, self._priorities(errors, weights))
-        if self.prioritization == "rank":
-            self._since_sort += len(slots)
-            if self._since_sort >= SORT_AFTER * len(self):
-                self._sort()
+        columns = self.ring.columns
+        columns["error"][slots], columns["weight"][slots] = errors, weights
+        np.add.at(columns["samples"], slots, 1)
+        self._assign(slots, priorities_of(errors, weights, self.prioritization, self.sorted_errors))
+        if self.sort_due_after(len(slots)):
+            self.sort()
+
+    def sort_due_after(self, draws: int) -> bool:
+        if self.prioritization != "rank":
+            return False
+        self._since_sort += draws
+        return self._since_sort >= SORT_AFTER * len(self)
+
+    def on_host(self) -> Self:
+        """The replay with every column up to date, to be looked at."""
+        return self
 
     def configure(self, alpha: float, prioritization: str) -> None:
         before = self.alpha, self.prioritization
@@ -107,39 +132,32 @@ class PrioritizedReplay:
         if prioritization != before[1]:
             self._reprioritize()
         elif alpha != before[0]:
-            self._rebuild()
-
-    def _priorities(self, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sizes = np.abs(errors)
-        if self.prioritization == "rank":
-            larger = len(self._sorted_errors) - self._sorted_errors.searchsorted(sizes, side="right")
-            return 1 / (1 + larger)
-        sizes = sizes.astype(np.float64)
-        return (weights * sizes**2 if self.prioritization == "weighted_loss" else sizes) + FLOOR
+            self.rebuild()
 
     def _assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:
-        self.rows["priority"][slots] = priorities
+        self.ring.columns["priority"][slots] = priorities
         self._tree.assign(slots, priorities, self.alpha)
         self.largest = float(priorities.max(initial=self.largest))
 
-    def _sort(self) -> None:
+    def sort(self) -> None:
         """Rank every transition. One that was never drawn ranks above all that were."""
         sizes = np.where(self.rows["samples"] > 0, np.abs(self.rows["error"]), np.inf)
         order = sizes.argsort(kind="stable")
-        self._sorted_errors, self._since_sort = sizes[order], 0
+        self.sorted_errors, self._since_sort = sizes[order], 0
         self.rows["priority"][order] = 1 / np.arange(len(self), 0, -1)
-        self._rebuild()
+        self.rebuild()
 
     def _reprioritize(self) -> None:
         self.largest = 1.0
         if self.prioritization == "rank":
-            self._sort()
+            self.sort()
             return
         drawn = self.rows["samples"] > 0
-        self._assign(np.flatnonzero(drawn), self._priorities(self.rows["error"][drawn], self.rows["weight"][drawn]))
+        errors, weights = self.rows["error"][drawn], self.rows["weight"][drawn]
+        self._assign(np.flatnonzero(drawn), priorities_of(errors, weights, self.prioritization, self.sorted_errors))
         self._assign(np.flatnonzero(~drawn), np.full(np.count_nonzero(~drawn), self.largest))
 
-    def _rebuild(self) -> None:
+    def rebuild(self) -> None:
         self._tree.assign(np.arange(len(self)), self.rows["priority"].copy(), self.alpha)
 
     def state(self) -> Tree:
@@ -147,13 +165,13 @@ class PrioritizedReplay:
             "ring": self.ring.state(),
             "largest": self.largest,
             "evicted_unseen": self.evicted_unseen,
-            "sorted_errors": self._sorted_errors.copy(),
+            "sorted_errors": self.sorted_errors.copy(),
             "since_sort": self._since_sort,
         }
 
     def load(self, state: Tree) -> None:
         self.ring.load(state["ring"])
         self.largest, self.evicted_unseen = state["largest"], state["evicted_unseen"]
-        self._sorted_errors, self._since_sort = state["sorted_errors"].copy(), state["since_sort"]
+        self.sorted_errors, self._since_sort = state["sorted_errors"].copy(), state["since_sort"]
         self._tree = SumTree(self.ring.capacity)
-        self._rebuild()
+        self.rebuild()

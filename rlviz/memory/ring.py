@@ -14,6 +14,10 @@ class Ring:
         self.added = 0
         # Zeroed pages take no memory until they are written.
         self._rows = np.zeros(capacity, np.dtype(list(columns.items()), align=True))
+        self.columns = {name: self._rows[name] for name in columns}
+        """A view of each column, empty slots included."""
+        self.bytes = self._rows.view(np.uint8).reshape(capacity, -1)
+        """A view of each slot's bytes."""
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -27,6 +31,9 @@ class Ring:
     def ids(self) -> np.ndarray:
         slots = np.arange(len(self))
         return slots + (self.added - 1 - slots) // self.capacity * self.capacity
+
+    def take(self, slots: np.ndarray) -> np.ndarray:
+        return self._rows.take(slots)
 
     def append(self, *row: object) -> int:
         """Add a row, given in the columns' order, over the oldest if the ring is full. Returns its slot."""

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 # Neither kernel allocates, so reference counting is off, which makes them quicker to compile.
+# Both take a whole batch through one level at a time, so that its cache misses overlap.
 kernel = njit(cache=True, _nrt=False, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
@@ -18,6 +19,7 @@ class SumTree:
         self._nodes = np.zeros(2 << (capacity - 1).bit_length())
         self.masses = self._nodes[len(self._nodes) // 2 :][:capacity]
         """A view of each slot's mass. Write through `assign` only."""
+        self._one_slot, self._one_priority = np.zeros(1, np.int64), np.zeros(1)
 
     @property
     def total(self) -> float:
@@ -27,33 +29,44 @@ class SumTree:
         """Give each slot the mass priority ** exponent. The slots are not checked."""
         _assign(self._nodes, slots, priorities, float(exponent))
 
+    def assign_one(self, slot: int, priority: float, exponent: float) -> None:
+        self._one_slot[0], self._one_priority[0] = slot, priority
+        _assign(self._nodes, self._one_slot, self._one_priority, float(exponent))
+
     def draw(self, offsets: np.ndarray) -> np.ndarray:
         """Cut the mass into one equal slice for each offset in [0, 1], and find the slot that far into each."""
         slots = np.empty(len(offsets), np.int64)
-        _draw(self._nodes, offsets, slots)
+        _draw(self._nodes, offsets.copy(), slots)
         return slots
 
 
 @kernel
 def _assign(nodes: np.ndarray, slots: np.ndarray, priorities: np.ndarray, exponent: float) -> None:
+    leaves, level = len(nodes) // 2, 1
     for i in range(len(slots)):
-        node = len(nodes) // 2 + slots[i]
-        nodes[node] = priorities[i] ** exponent
-        while node > 1:
-            node >>= 1
+        nodes[leaves + slots[i]] = priorities[i] ** exponent
+    while leaves >> level > len(slots):
+        for slot in slots:
+            node = (leaves + slot) >> level
             nodes[node] = nodes[2 * node] + nodes[2 * node + 1]
+        level += 1
+    for node in range((2 * leaves >> level) - 1, 0, -1):  # From here up, there are fewer nodes than slots.
+        nodes[node] = nodes[2 * node] + nodes[2 * node + 1]
 
 
 @kernel
-def _draw(nodes: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
-    leaves = len(nodes) // 2
-    for i in range(len(offsets)):
-        mass = (i + offsets[i]) / len(offsets) * nodes[1]
-        node = 1
-        while node < leaves:
-            node *= 2
+def _draw(nodes: np.ndarray, masses: np.ndarray, slots: np.ndarray) -> None:
+    """`masses` come as offsets, and are used up on the way down."""
+    leaves, width = len(nodes) // 2, 1
+    for i in range(len(slots)):
+        masses[i], slots[i] = (i + masses[i]) / len(slots) * nodes[1], 1
+    while width < leaves:
+        for i in range(len(slots)):
+            left = 2 * slots[i]
             # Rounding can leave more mass than a subtree holds. It must never lead into an empty one.
-            if mass >= nodes[node] and nodes[node + 1] > 0:
-                mass -= nodes[node]
-                node += 1
-        slots[i] = node - leaves
+            right = (masses[i] >= nodes[left]) & (nodes[left + 1] > 0)
+            masses[i] -= nodes[left] * right
+            slots[i] = left + right
+        width *= 2
+    for i in range(len(slots)):
+        slots[i] -= leaves

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
+from rlviz.nn.inference import quickest
 from rlviz.nn.layers import Body, linear
-from rlviz.nn.views import SMALL, Forward, viewed
+from rlviz.nn.views import Forward, viewed
 from rlviz.spec.layers import Shape, default_layers
 from rlviz.spec.nec import NECSettings
 
@@ -41,23 +42,17 @@ class KeyNetwork(nn.Module):
         super().__init__()
         self.features = Features(spaces, standardize=settings.standardize)
         self.encoder = Encoder(self.features.shape, settings, rng)
-        self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.encoder(self.features(observations))
 
-    def keys(self, observations: np.ndarray) -> np.ndarray:
-        """`forward` without gradients, by the quickest way."""
-        if len(observations) <= self._largest_view_batch and self._view is not None:
-            return self._view(observations)
-        with torch.inference_mode():
-            return self(torch.tensor(observations, device=self.encoder.head.weight.device)).cpu().numpy()
-
     @cached_property
+    def keys(self) -> Forward:
+        """`forward` without gradients, from an array to one on the network's device."""
+        return quickest(self, self._view)
+
     def _view(self) -> Forward | None:
         encoder = self.encoder
-        if not encoder.head.weight.is_cpu:
-            return None
         features, branch = viewed(self.features), viewed(nn.Sequential(encoder.body, encoder.head))
         direct = None if encoder.linear is None else viewed(encoder.linear)
         if features is None or branch is None:

@@ -19,6 +19,7 @@ class Features(nn.Module):
 
     mean: Tensor
     scale: Tensor
+    columns: Tensor
     source: Tensor
     level: Tensor
     moments: Tensor
@@ -30,6 +31,7 @@ class Features(nn.Module):
         self.standardize = standardize and bool(self.numeric)
         one_hot = [(index, level) for index, levels in enumerate(spaces.levels) for level in levels or ()]
         self.shape = input_shape(spaces.shape, spaces.levels)
+        self.register_buffer("columns", torch.tensor(self.numeric, dtype=torch.long), persistent=False)
         self.register_buffer("source", torch.tensor([i for i, _ in one_hot], dtype=torch.long), persistent=False)
         self.register_buffer("level", torch.tensor([float(level) for _, level in one_hot]), persistent=False)
         self.register_buffer("mean", torch.zeros(len(self.numeric)))
@@ -42,7 +44,7 @@ class Features(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         if self.pixel_scale is not None:
             return observations * self.pixel_scale
-        numbers = observations[..., self.numeric] if self.has_categories else observations
+        numbers = observations.index_select(-1, self.columns) if self.has_categories else observations
         if self.standardize:
             numbers = ((numbers - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
         if not self.has_categories:

@@ -9,26 +9,34 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from rlviz.nn.arrays import as_array
 
-def clip(flat: Tensor, parts: Sequence[Tensor], method: str, limit: float, norm: float) -> bool:
+
+def clip(flat: Tensor, parts: Sequence[Tensor], method: str, limit: float, norm: float | Tensor) -> bool | Tensor:
     """Clip `flat` in place, and say whether anything was cut. `parts` are views of it, and `norm` its norm."""
-    if method == "none" or norm <= limit:
+    if method == "none" or (isinstance(norm, float) and norm <= limit):
         return False
     if method == "global_norm":
-        flat.mul_(limit / norm)
-        return True
+        flat.mul_(limit / norm if isinstance(norm, float) else (limit / norm).clamp_(max=1))
+        return norm > limit
     if method == "value":
-        cut = bool(flat.abs().max() > limit)
+        cut = flat.abs().max() > limit
         flat.clamp_(-limit, limit)
         return cut
     factors = (limit / torch.stack([part.norm() for part in parts])).clamp(max=1)
     for part, factor in zip(parts, factors, strict=True):
         part.mul_(factor)
-    return bool(factors.min() < 1)
+    return factors.min() < 1
 
 
-def descent(rule: str, gradient: Tensor, moments: Tensor, count: int, out: Tensor) -> None:
-    """Write the `count`-th step for a learning rate of 1 to `out`, and move the two running moments."""
+def adam_corrections(count: int) -> tuple[float, float]:
+    """The ε and the factor of the `count`-th step, with the moments' start at zero corrected for."""
+    correction = (1 - 0.999**count) ** 0.5
+    return 1e-8 * correction, correction / (1 - 0.9**count)
+
+
+def descent(rule: str, gradient: Tensor, moments: Sequence[Tensor], corrections: Tensor, out: Tensor) -> None:
+    """Write the step for a learning rate of 1 to `out`, and move the two running moments."""
     mean, square = moments
     if rule == "sgd":
         out.copy_(gradient)
@@ -38,8 +46,8 @@ def descent(rule: str, gradient: Tensor, moments: Tensor, count: int, out: Tenso
     else:
         mean.lerp_(gradient, 0.1)
         square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-        correction = (1 - 0.999**count) ** 0.5
-        torch.div(mean, _root(square).add_(1e-8 * correction), out=out).mul_(correction / (1 - 0.9**count))
+        epsilon, factor = as_array(corrections)
+        torch.div(mean, _root(square).add_(epsilon), out=out).mul_(factor)
 
 
 def _root(square: Tensor) -> Tensor:

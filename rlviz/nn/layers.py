@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlviz.nn.graphs import fed
 from rlviz.spec import layers as spec
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -35,14 +36,13 @@ class NoisyLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return super().forward(x)
-        noise = self.rng.standard_normal(self.in_features + self.out_features, dtype=np.float32)
-        noise_in, noise_out = (
-            torch.from_numpy(np.sign(noise) * np.sqrt(np.abs(noise)))
-            .to(x.device)
-            .split([self.in_features, self.out_features])
-        )
+        noise_in, noise_out = fed(self._noise, x.device).split([self.in_features, self.out_features])
         weight = self.weight + self.weight_sigma * torch.outer(noise_out, noise_in)
         return functional.linear(x, weight, self.bias + self.bias_sigma * noise_out)
+
+    def _noise(self) -> np.ndarray:
+        noise = self.rng.standard_normal(self.in_features + self.out_features, dtype=np.float32)
+        return np.sign(noise) * np.sqrt(np.abs(noise))
 
 
 class Dropout(nn.Module):
@@ -53,8 +53,8 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        kept = self.rng.random(tuple(x.shape), dtype=np.float32) >= self.rate
-        return x * torch.from_numpy(kept).to(x.device) / (1 - self.rate)
+        shape = tuple(x.shape)
+        return x * fed(lambda: self.rng.random(shape, dtype=np.float32) >= self.rate, x.device) / (1 - self.rate)
 
 
 class BatchNorm(nn.BatchNorm1d):

@@ -1,8 +1,9 @@
 """A network together with what it takes to train it: clipping, an optimiser and frozen modules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +11,25 @@ from torch import Tensor, nn
 
 from rlviz.errors import RlvizError, unknown
 from rlviz.nn.features import Features
-from rlviz.nn.gradients import clip, descent
+from rlviz.nn.gradients import adam_corrections, clip, descent
+from rlviz.nn.graphs import fed
 from rlviz.nn.layers import BatchNorm, Dropout, NoisyLinear, switched_on
 from rlviz.nn.meter import Meter
 from rlviz.spec.settings import Settings
 from rlviz.tree import Tree
+
+DIVERGED = (
+    "The loss became {}. Try a lower learning_rate, or clip the gradients.",
+    "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards.",
+)
+
+
+class _Learning(NamedTuple):
+    """The parameters that are not frozen, and their parts of the flat gradient and of the flat step."""
+
+    weights: list[Tensor]
+    gradients: list[Tensor]
+    descents: list[Tensor]
 
 
 class Learner:
@@ -25,6 +40,8 @@ class Learner:
         size = sum(parameter.numel() for parameter in self.parameters.values())
         self._gradient, self._descent = torch.zeros(size, device=device), torch.zeros(size, device=device)
         self._moments = torch.zeros(2, size, device=device)
+        self._each_moment = self._moments.unbind()
+        self._totals = torch.zeros(len(DIVERGED), dtype=torch.float64, device=device)
         self.gradients = self._views(self._gradient)
         """Each parameter's gradient in the last update, after clipping."""
         self._descents = self._views(self._descent)
@@ -40,7 +57,9 @@ class Learner:
         frozen = tuple(f"{name}." for name in settings.frozen)
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(not name.startswith(frozen))
-        self._learning = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
+        names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
+        each: list[Mapping[str, Tensor]] = [self.parameters, self.gradients, self._descents]
+        self._learning = _Learning(*([tensors[name] for name in names] for tensors in each))
         for name, module in modules.items():
             if isinstance(module, Features):
                 module.frozen = name in settings.frozen
@@ -58,44 +77,56 @@ class Learner:
 
     def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
         """One update that lowers `loss`. Returns its gradients for `others`, which the caller applies."""
-        value = loss.item()
-        if not math.isfinite(value):
-            raise RlvizError(f"The loss became {value}. Try a lower learning_rate, or clip the gradients.")
-        self.meter.add("loss", value)
-        learning = [self.parameters[name] for name in self._learning]
-        if not (loss.requires_grad and (learning or others)):  # All that the loss depends on is frozen.
+        self.meter.add("loss", self._checked(0, loss.detach()))
+        learning = self._learning
+        if not (loss.requires_grad and (learning.weights or others)):  # All that the loss depends on is frozen.
             self._gradient.zero_()
             return ()
-        gradients = torch.autograd.grad(loss, [*learning, *others], allow_unused=True)
-        with torch.no_grad():
-            self._gradient.zero_()
-            for name, gradient in zip(self._learning, gradients, strict=False):
-                if gradient is not None:
-                    self.gradients[name].copy_(gradient)
-            self._descend()
-        return gradients[len(learning) :]
+        gradients = torch.autograd.grad(loss, [*learning.weights, *others], materialize_grads=True)
+        self._gradient.zero_()
+        if learning.weights:
+            torch._foreach_copy_(learning.gradients, gradients[: len(learning.weights)])
+        self._descend()
+        return gradients[len(learning.weights) :]
+
+    def check(self) -> None:
+        """Raise if an update on a GPU has diverged. It is not asked there at each one, which would mean waiting."""
+        if not self._totals.is_cpu:
+            for cause, total in zip(DIVERGED, self._totals.tolist(), strict=True):
+                _require_finite(total, cause)
+
+    def _checked(self, index: int, number: Tensor) -> float | Tensor:
+        """The loss or its gradient's norm: checked at once on the CPU, and elsewhere left for `check`."""
+        if number.is_cpu:
+            return _require_finite(number.item(), DIVERGED[index])
+        self._totals[index].add_(number)
+        return number
 
     def _descend(self) -> None:
-        settings = self.settings
-        norm = self._gradient.norm().item()
-        if not math.isfinite(norm):
-            raise RlvizError(f"The gradient of the loss became {norm}. Try a lower learning_rate, or smaller rewards.")
-        clipped = clip(self._gradient, list(self.gradients.values()), settings.clip_method, settings.clip_value, norm)
+        settings, learning = self.settings, self._learning
+        norm = self._checked(1, torch.linalg.vector_norm(self._gradient))
+        clipped = clip(self._gradient, learning.gradients, settings.clip_method, settings.clip_value, norm)
         self.meter.add("grad_norm", norm)
-        self.meter.add("clipped_share", clipped)
-        self.updates += 1
-        descent(settings.optimizer, self._gradient, self._moments, self.updates, out=self._descent)
-        if self.updates % 100 == 0:
-            # A dead unit's moments decay into denormal numbers, which are many times slower to multiply.
+        self.meter.add("clipped_share", clipped if isinstance(norm, float) else norm.new_zeros(()) + clipped)
+        corrections = fed(self._count_update, self._gradient.device)
+        descent(settings.optimizer, self._gradient, self._each_moment, corrections, out=self._descent)
+        if self.updates % 100 == 0 and self._moments.is_cpu:
+            # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
             self._moments[self._moments.abs() < 1e-30] = 0
-        for name in self._learning:
-            self.parameters[name].sub_(self._descents[name], alpha=settings.learning_rate)
+        if learning.weights:
+            with torch.no_grad():
+                torch._foreach_sub_(learning.weights, learning.descents, alpha=settings.learning_rate)
+
+    def _count_update(self) -> np.ndarray:
+        self.updates += 1
+        return np.array(adam_corrections(self.updates))
 
     def _views(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([parameter.numel() for parameter in self.parameters.values()])
         return {name: part.view_as(p) for (name, p), part in zip(self.parameters.items(), parts, strict=True)}
 
     def state(self) -> Tree:
+        self.check()
         return {
             "weights": weights_of(self.network),
             "moments": to_numpy(self._moments),
@@ -108,6 +139,12 @@ class Learner:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._gradient.copy_(torch.from_numpy(state["gradient"]))
         self.updates = state["updates"]
+
+
+def _require_finite(number: float, cause: str) -> float:
+    if not math.isfinite(number):
+        raise RlvizError(cause.format(number))
+    return number
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:

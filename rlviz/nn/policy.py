@@ -1,5 +1,6 @@
 """The policy-gradient agent's network: a body, perhaps a recurrent layer, a policy head and a value head."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +10,12 @@ from torch.nn import functional
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
+from rlviz.nn.arrays import Array
 from rlviz.nn.features import Features
+from rlviz.nn.inference import quickest
 from rlviz.nn.layers import Body, draw_uniform, linear
 from rlviz.nn.recurrent import recurrent_layer
-from rlviz.nn.views import SMALL, Forward, viewed
+from rlviz.nn.views import viewed
 from rlviz.spec.layers import default_layers
 from rlviz.spec.pg import PGSettings
 
@@ -71,12 +74,12 @@ class PolicyNetwork(nn.Module):
         # A policy that starts out nearly uniform tries everything.
         draw_uniform([self.head.weight, self.head.bias], 0.01, rng)
         self.value = ValueHead(width)
-        self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
         self.configure(settings)
 
     def configure(self, settings: PGSettings) -> None:
         self.sliding = self.recurrent is not None and settings.gradients == "last_step"
         self.lanes = settings.window if self.sliding else 1
+        vars(self).pop("play", None)  # Its graphs took the old way through `remember`.
 
     def blank(self, count: int) -> Tensor:
         """The state in which `count` episodes start: zeros of [count, lanes, size]."""
@@ -88,23 +91,22 @@ class PolicyNetwork(nn.Module):
         hidden, state = self.remember(self.embed(observations), state)
         return self.logits(hidden), hidden, state
 
-    def play(self, observations: np.ndarray, state: Tensor) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """`forward` on arrays and without gradients, by the quickest way."""
-        if self._views and len(observations) <= self._largest_view_batch:
-            embed, head = self._views
+    @cached_property
+    def play(self) -> Callable[[Array, Array], tuple[Array, Array, Array]]:
+        """`forward` without gradients, from arrays to ones on the network's device."""
+        return quickest(self, self._view)
+
+    def _view(self) -> Callable[[Array, Array], tuple[Array, Array, Array]] | None:
+        embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
+        if self.recurrent is not None or embed is None or head is None:
+            return None
+
+        def forward(observations: np.ndarray, state: Array) -> tuple[Array, Array, Array]:
             hidden = embed(observations)
             logits = head(hidden)
             return np.concatenate([np.zeros_like(logits), logits], 1) if self.sigmoid else logits, hidden, state
-        with torch.inference_mode():
-            logits, hidden, state = self(torch.from_numpy(observations).to(state.device), state)
-        return logits.cpu().numpy(), hidden.cpu().numpy(), state
 
-    @cached_property
-    def _views(self) -> tuple[Forward, Forward] | None:
-        if self.recurrent is not None or not self.head.weight.is_cpu:
-            return None
-        embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
-        return (embed, head) if embed and head else None
+        return forward
 
     def embed(self, observations: Tensor) -> Tensor:
         return self.body(self.features(observations))

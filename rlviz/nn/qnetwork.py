@@ -3,13 +3,13 @@
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
+from rlviz.nn.inference import quickest
 from rlviz.nn.layers import Body, NoisyLinear, linear
-from rlviz.nn.views import SMALL, Forward, viewed
+from rlviz.nn.views import Forward, viewed
 from rlviz.spec.dqn import DQNSettings
 from rlviz.spec.layers import default_layers
 
@@ -26,24 +26,18 @@ class QNetwork(nn.Module):
         self.value = linear(self.body.width, 1, rng, noisy=noisy) if settings.dueling else None
         (self.value or self.head).bias.detach().add_(settings.initial_q)
         self.noisy_layers = [module for module in self.modules() if isinstance(module, NoisyLinear)]
-        self._largest_view_batch = SMALL // max(parameter.numel() for parameter in self.parameters())
 
     def forward(self, observations: Tensor) -> Tensor:
         hidden = self.body(self.features(observations))
         scores = self.head(hidden)
         return scores if self.value is None else scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
 
-    def values(self, observations: np.ndarray) -> np.ndarray:
-        """`forward` without gradients, by the quickest way."""
-        if len(observations) <= self._largest_view_batch and self._view is not None:
-            return self._view(observations)
-        with torch.inference_mode():
-            return self(torch.tensor(observations, device=self.head.weight.device)).cpu().numpy()
-
     @cached_property
+    def values(self) -> Forward:
+        """`forward` without gradients, from an array to one on the network's device."""
+        return quickest(self, self._view)
+
     def _view(self) -> Forward | None:
-        if not self.head.weight.is_cpu:
-            return None
         hidden, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
         value = None if self.value is None else viewed(self.value)
         if hidden is None or head is None:

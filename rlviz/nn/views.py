@@ -9,12 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from torch import nn
 
+from rlviz.nn.arrays import Array
 from rlviz.nn.features import LIMIT, Features
 
-Forward = Callable[[np.ndarray], np.ndarray]
-
-SMALL = 2**18
-"""Multiplications in one layer's product. Past this, NumPy's BLAS would start threads of its own."""
+Forward = Callable[[Array], Array]
 
 
 def viewed(module: nn.Module) -> Forward | None:
@@ -48,11 +46,7 @@ def _chained(parts: list[Forward | None]) -> Forward | None:
 
 def _features(features: Features) -> Forward:
     mean, scale, source, level = (t.numpy() for t in (features.mean, features.scale, features.source, features.level))
-    numeric, standardize, has_categories = (
-        np.array(features.numeric, int),
-        features.standardize,
-        features.has_categories,
-    )
+    numeric, standardize, has_categories = features.columns.numpy(), features.standardize, features.has_categories
     low, high = np.array(-LIMIT, np.float32), np.array(LIMIT, np.float32)
 
     def forward(x: np.ndarray) -> np.ndarray:

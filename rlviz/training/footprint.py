@@ -26,15 +26,19 @@ GATES = 4
 class Part(NamedTuple):
     size: float
     remedy: str
-    on_device: bool = False
+    on_gpu: float = 0
+    """What it takes there in a run on a GPU. The host still needs `size`, if only for a checkpoint."""
 
 
 def check_fits(settings: Settings, spaces: Spaces, device: str) -> None:
     parts = estimate(settings, spaces)
-    on_gpu = [part for part in parts if part.on_device and device == "cuda"]
-    _check([part for part in parts if part not in on_gpu], psutil.virtual_memory().total, "this machine")
-    if on_gpu:
-        _check(on_gpu, torch.cuda.mem_get_info()[1], "the GPU")
+    _check(parts, psutil.virtual_memory().total, "this machine")
+    if device == "cuda":
+        _check([Part(part.on_gpu, part.remedy) for part in parts], torch.cuda.mem_get_info()[1], "the GPU")
+
+
+def _computed(size: float, remedy: str) -> Part:
+    return Part(size, remedy, on_gpu=size)
 
 
 def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
@@ -53,21 +57,23 @@ def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
             size, wide = settings.recurrent_size, "hidden, layers or recurrent_size"
             weights += GATES * size * (width + size)
             activations += (width + GATES * size) * (settings.window if settings.gradients == "last_step" else 1)
-        batch = Part(steps * (2 * FLOAT * activations + spaces.nbytes), "steps_per_update or window", on_device=True)
-        return [Part(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide, on_device=True), batch]
+        batch = _computed(steps * (2 * FLOAT * activations + spaces.nbytes), "steps_per_update or window")
+        return [_computed(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide), batch]
     assert isinstance(settings, ValueSettings)
-    network = Part(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide, on_device=True)
+    network = _computed(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide)
     return [network, *_experience(settings, spaces, prod(shape), activations)]
 
 
 def _experience(settings: ValueSettings, spaces: Spaces, inputs: int, activations: int) -> list[Part]:
     """The replay, NEC's memory, the observations behind both, and a batch of them."""
     batch, observations, remedy = settings.batch_size, settings.replay_capacity, "replay_capacity"
-    parts = [Part(CHECKPOINT_COPY * settings.replay_capacity * (ROW_BYTES + spaces.actions), remedy)]
+    transitions = settings.replay_capacity * (ROW_BYTES + spaces.actions)
+    parts = [Part(CHECKPOINT_COPY * transitions, remedy, on_gpu=transitions)]
     if isinstance(settings, NECSettings):
         entries = spaces.actions * settings.memory_capacity
         key_bytes = FLOAT * settings.key_size_for(inputs)
-        parts.append(Part(CHECKPOINT_COPY * entries * key_bytes, "memory_capacity or key_size", on_device=True))
+        # The second copy is a checkpoint's on the host, and the search's on a GPU.
+        parts.append(_computed(2 * entries * key_bytes, "memory_capacity or key_size"))
         parts.append(Part(CHECKPOINT_COPY * entries * ROW_BYTES, "memory_capacity"))
         if settings.learn_from == "entries":
             batch *= settings.neighbours + 1
@@ -75,9 +81,10 @@ def _experience(settings: ValueSettings, spaces: Spaces, inputs: int, activation
             observations, remedy = kept, "observation_budget"
     if spaces.levels and all(spaces.levels):
         observations = min(observations, prod(len(levels or ()) for levels in spaces.levels))
-    parts.append(Part(CHECKPOINT_COPY * GROWTH * observations * (spaces.nbytes / spaces.frames + ROW_BYTES), remedy))
+    stored = GROWTH * observations * (spaces.nbytes / spaces.frames + ROW_BYTES)
+    parts.append(Part(CHECKPOINT_COPY * stored, remedy, on_gpu=(1 + GROWTH) * stored))  # Both copies, while it grows.
     # Each layer's output is kept for the backward pass, and gets a gradient.
-    return [*parts, Part(2 * FLOAT * batch * activations, "batch_size", on_device=True)]
+    return [*parts, _computed(2 * FLOAT * batch * activations, "batch_size")]
 
 
 def _check(parts: list[Part], available: int, where: str) -> None:

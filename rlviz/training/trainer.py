@@ -1,5 +1,6 @@
 """An agent and its environments, stepped together. No clock and no files."""
 
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +28,12 @@ class Trainer:
     def __init__(self, recipe: Recipe, device: str = "cpu") -> None:
         settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
         self.recipe = recipe
-        self.envs = make_batch(recipe, settings)
-        device = choose_device(device, self.envs.spaces)
-        check_fits(settings, self.envs.spaces, device)
-        self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
+        with ExitStack() as on_failure:
+            self.envs = on_failure.enter_context(closing(make_batch(recipe, settings)))
+            device = choose_device(device, self.envs.spaces)
+            check_fits(settings, self.envs.spaces, device)
+            self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
+            on_failure.pop_all()
         self.context = self.agent.context
 
     @property
@@ -55,6 +58,7 @@ class Trainer:
                 for total, length in outcome.finished:
                     episodes.append(Episode(context.episode, context.step, total, length))
                     context.episode += 1
+        agent.learner.check()
         return episodes
 
     def change(self, name: str, value: Any) -> None:

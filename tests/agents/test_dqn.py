@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from rlviz.agents.reports.dqn import DQNReport
+from rlviz.nn.arrays import on_host
 from rlviz.nn.learner import weights_of
 from rlviz.spec.dqn import DQN
 from rlviz.spec.recipe import make_recipe
@@ -84,18 +85,18 @@ def answer_always(network, values):
     network.head.bias.copy_(torch.tensor(values))
 
 
-def test_the_defaults_learn_from_features_of_very_different_scales(device):
+def test_the_defaults_learn_from_features_of_very_different_scales(real_device):
     def accuracy(**settings):
         states = np.float32(np.random.default_rng(0).normal([0, 5e4], [1e-3, 1e4], (200, 2)))
-        actions = trained(Scales, 700, device=device, **settings).network.values(states).argmax(1)
+        actions = on_host(trained(Scales, 700, device=real_device, **settings).network.values(states)).argmax(1)
         return np.mean(actions == (states[:, 0] > 0))
 
     assert accuracy() > 0.9
     assert accuracy(standardize=False) < 0.65
 
 
-def test_the_defaults_learn_a_delayed_reward_from_pictures(device):
-    agent, env = trained(Corridor, 1_200, device=device), Corridor()
+def test_the_defaults_learn_a_delayed_reward_from_pictures(real_device):
+    agent, env = trained(Corridor, 1_200, device=real_device), Corridor()
     observation, _ = env.reset()
     for _ in range(4):
         action = agent.policy().decide(agent.context.spaces.encode(observation), ALL).action
@@ -222,7 +223,7 @@ def test_numpy_views_agree_with_pytorch_as_the_weights_move(env, settings):
     observations = DQNReport(agent).observations()[:16] * (30 if env == "CartPole-v1" else 1)
     for network in (agent.network, agent.target):
         expected = network(torch.from_numpy(observations)).detach().numpy()
-        assert network._view(observations).dtype == np.float32
+        assert network._view()(observations).dtype == np.float32
         np.testing.assert_allclose(network.values(observations), expected, rtol=1e-4, atol=1e-5)
 
 
@@ -262,16 +263,6 @@ def test_an_abandoned_episode_is_not_joined_to_the_next():
     resumed.advance(9)
     agent, rows = resumed.agent, resumed.agent.replay.rows
     assert set((agent.store[rows["next_observation"]] - agent.store[rows["observation"]])[:, 0]) == {1, 2, 3}
-
-
-@pytest.mark.cuda
-def test_a_state_moves_between_devices():
-    on_gpu, on_cpu = (trainer_for("CartPole-v1", device=device, warmup=20, noisy=True) for device in ("cuda", "cpu"))
-    for source, destination in [(on_gpu, on_cpu), (on_cpu, on_gpu)]:
-        source.advance(60)
-        destination.load(source.state())
-        fresh = [DQNReport(trainer.agent).snapshot()["fresh"]["error"] for trainer in (source, destination)]
-        np.testing.assert_allclose(*fresh, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", DQN.presets)

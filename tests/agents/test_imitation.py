@@ -32,8 +32,8 @@ def score(run):
     return np.mean([play(run, seed)["rewards"].sum() for seed in range(10)])
 
 
-def test_the_student_copies_its_teacher_and_then_turns_to_reward(device):
-    student = student_of(contrarian(), "Guess", device, imitate_steps=30, entropy_bonus=0.2)
+def test_the_student_copies_its_teacher_and_then_turns_to_reward(real_device):
+    student = student_of(contrarian(), "Guess", real_device, imitate_steps=30, entropy_bonus=0.2)
     student.advance(30)
     assert score(student) == 0
     assert student.state()["agent"]["imitation"] is None
@@ -60,7 +60,7 @@ def test_a_held_out_episode_stays_so_through_batches_that_cut_it(recurrent):
     student = student_of(trainer("Masked"), "Masked", steps_per_update=2, **recurrent)
     student.advance(24)
     assert student.agent.learner.updates == 10
-    assert student.context.meter.sums["held_out_loss"][1] == 4
+    assert student.context.meter.sums()["held_out_loss"][1] == 4
 
 
 def test_the_loss_is_plain_cross_entropy_over_the_allowed_actions():

@@ -40,8 +40,8 @@ def store(memory, observation, action, value, reward=0.0, successor=None, mask=(
     return memory.write([step], [value])[0]
 
 
-def test_it_walks_the_shortest_path_through_the_maze(device):
-    assert score(nec("rlviz/Maze-v0", 3_000, device), episodes=1) == pytest.approx(0.8)
+def test_it_walks_the_shortest_path_through_the_maze(real_device):
+    assert score(nec("rlviz/Maze-v0", 3_000, real_device), episodes=1) == pytest.approx(0.8)
 
 
 def test_the_defaults_learn_a_task_with_features_of_very_different_scales():
@@ -154,8 +154,9 @@ def test_an_update_reaches_the_encoder_and_the_neighbours_rows_alone(device, set
     keys, values, head = (
         (tensor != old).any(1).nonzero().flatten().tolist() for tensor, old in zip(tensors, before, strict=True)
     )
-    assert keys == values
-    assert len(keys) == 3
+    assert len(values) == 3
+    assert len(keys) >= 2  # A key that equals the query has no gradient.
+    assert set(keys) <= set(values)
     assert head
     np.testing.assert_equal(agent.memory.ledger.state(), ledger)
 

@@ -91,8 +91,8 @@ def test_actions_are_drawn_with_the_policy_s_probabilities():
 @pytest.mark.parametrize(
     "settings", [{}, {"baseline": "none"}, {"baseline": "standardized", "head": "sigmoid"}, {"num_envs": 4}]
 )
-def test_it_learns_a_task_that_it_has_never_met(settings, device):
-    run = trainer("Guess", device, **settings)
+def test_it_learns_a_task_that_it_has_never_met(settings, real_device):
+    run = trainer("Guess", real_device, **settings)
     run.advance(400)
     assert np.mean([play(run, seed)["rewards"].sum() for seed in range(20)]) >= 0.95
 

@@ -99,9 +99,8 @@ class Memory:
         expected = self.naive(queries, k)
         every, one = self.search.nearest(queries, k), self.search.nearest(queries, k, actions)
         for right, found, chosen in zip(expected, every, one, strict=True):
-            assert found.device == chosen.device == self.keys.device
-            np.testing.assert_array_equal(found.cpu(), right, strict=True)
-            np.testing.assert_array_equal(chosen.cpu(), right[np.arange(len(queries)), actions, None], strict=True)
+            np.testing.assert_array_equal(found, right, strict=True)
+            np.testing.assert_array_equal(chosen, right[np.arange(len(queries)), actions, None], strict=True)
 
 
 changes = st.tuples(
@@ -183,7 +182,7 @@ def test_answers_do_not_depend_on_history_or_batch(engine, shape, monkeypatch):
     fresh = type(memory.search)(memory.keys, memory.ids)
     parts = [fresh.nearest(part, 16) for part in queries.split([1, 2, 97, 200])]
     for whole, pieces in zip(worn, zip(*parts, strict=True), strict=True):
-        assert torch.equal(whole, torch.cat(pieces))
+        np.testing.assert_array_equal(whole, np.concatenate(pieces))
 
 
 @engines

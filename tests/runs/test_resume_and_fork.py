@@ -42,11 +42,10 @@ def test_an_environment_that_does_not_replay_starts_anew_and_says_so(tmp_path, a
     assert "resume at step 60 was inexact" in RunFolder(run.path).state().notes[-1]
 
 
-@pytest.mark.cuda
 @pytest.mark.parametrize("agent", AGENTS)
-def test_a_checkpoint_moves_between_gpu_and_cpu(tmp_path, agent):
-    folder = RunFolder(train(tmp_path, agent, 150, device="cuda").path)
-    for steps, device in [(300, "cpu"), (450, "cuda")]:
+def test_a_checkpoint_moves_between_gpu_and_cpu(tmp_path, agent, gpu):
+    folder = RunFolder(train(tmp_path, agent, 150, device=gpu).path)
+    for steps, device in [(300, "cpu"), (450, gpu)]:
         work(folder, steps, device)
         assert (folder.state().step, folder.state().device) == (steps, device)
 

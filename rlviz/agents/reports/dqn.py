@@ -9,6 +9,8 @@ from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
 from rlviz.analysis.values import value_ceiling
 from rlviz.errors import RlvizError
+from rlviz.memory.replay import Transition
+from rlviz.nn.arrays import as_array, on_host, placed
 from rlviz.tree import Tree
 
 PROFILE_BINS = 100
@@ -22,7 +24,7 @@ class DQNReport:
         self._agent = agent
 
     def gauges(self) -> dict[str, float]:
-        replay, layers = self._agent.replay, self._agent.network.noisy_layers
+        replay, layers = self._agent.replay.on_host(), self._agent.network.noisy_layers
         gauges = {"transitions": float(len(replay))}
         if layers:
             sigmas = torch.cat([layer.weight_sigma.detach().flatten() for layer in layers])
@@ -44,7 +46,7 @@ class DQNReport:
         return gauges
 
     def snapshot(self) -> Tree:
-        replay, table = self._agent.replay, self._table()
+        replay, table = self._agent.replay.on_host(), self._table()
         return {
             "table": table,
             "alpha": replay.alpha,
@@ -57,7 +59,7 @@ class DQNReport:
 
     def transition(self, id: int) -> Tree:
         """One row of the table with its observations, laid out as a gallery of one."""
-        replay = self._agent.replay
+        replay = self._agent.replay.on_host()
         if not replay.evicted <= id < replay.ring.added:
             raise RlvizError(f"Transition {id} is not in the replay. It may have been overwritten.")
         return self._exhibits(self._table(), np.array([id % replay.ring.capacity]))
@@ -70,7 +72,7 @@ class DQNReport:
 
     def _table(self) -> Tree:
         """A row for each transition, by slot. The TD error and the weight are those of its last draw."""
-        replay = self._agent.replay
+        replay = self._agent.replay.on_host()
         rows = replay.rows
         return {
             "id": replay.ring.ids,
@@ -88,14 +90,16 @@ class DQNReport:
         }
 
     def _uniform_sample(self) -> np.ndarray:
-        context, rows = self._agent.context, self._agent.replay.rows
+        context, rows = self._agent.context, self._agent.replay.on_host().rows
         return rows[sample_rows(len(rows), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)]
 
     @torch.no_grad()
     def _fresh_errors(self) -> Tree:
         """Stored priorities beside the TD errors that the networks give now, without noise."""
         agent, batch = self._agent, self._uniform_sample()
-        errors = agent.targets(batch) - agent.predictions(batch).numpy(force=True)
+        agent.store.upload()
+        columns = {name: placed(batch[name], agent.context.device) for name in Transition._fields}
+        errors = on_host(agent.targets(columns) - as_array(agent.predictions(columns)))
         return {"priority": batch["priority"].copy(), "error": errors, "drawn": batch["samples"] > 0}
 
     def _gallery(self, table: Tree) -> Tree:
@@ -103,7 +107,7 @@ class DQNReport:
 
         Those never drawn are left out: each holds the largest priority only because it is new.
         """
-        rows = self._agent.replay.rows
+        rows = self._agent.replay.on_host().rows
         slots = np.flatnonzero(rows["samples"])
         if len(slots) > GALLERY_CANDIDATES:
             slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
@@ -115,7 +119,7 @@ class DQNReport:
         return self._exhibits(table, np.array(list(distinct.values()), np.int64))
 
     def _exhibits(self, table: Tree, slots: np.ndarray) -> Tree:
-        rows = self._agent.replay.rows
+        rows = self._agent.replay.on_host().rows
         return {
             **{name: column[slots] for name, column in table.items()},
             "before": self._newest_frames(rows["observation"][slots]),

@@ -8,6 +8,7 @@ from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.explanation import neighbour_table
 from rlviz.errors import RlvizError
 from rlviz.memory.ledger import WRITES
+from rlviz.nn.arrays import on_host
 from rlviz.tree import Tree
 
 SAMPLE = 128
@@ -111,7 +112,7 @@ class NECReport:
         if not len(rows):
             return {}
         observations = self._memory.observations(rows)
-        today = self._memory.network.keys(observations)
+        today = on_host(self._memory.network.keys(observations))
         # The rows come in random order, so each makes a random pair with the next.
         differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
         gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rlviz.memory.search.batched import BatchedSearch
 from rlviz.memory.search.cpu import CpuSearch
+from rlviz.nn.arrays import Array
 
 __all__ = ["Search", "make_search"]
 
@@ -24,7 +25,7 @@ class Search(Protocol):
     def reset(self) -> None:
         """Anything may have changed."""
 
-    def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
+    def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows and squared distances, each [batch, actions, k], sorted by distance and then by id.
 
         With `actions`, each query searches its one action and the shape is [batch, 1, k]. A missing

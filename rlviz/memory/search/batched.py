@@ -1,107 +1,144 @@
-"""The search on a GPU: every action at once, in plain torch operations.
+"""The search on a GPU: every action in one batched matrix product, replayed as a CUDA graph.
 
-A matrix product gives a lower bound on each distance, and the keys with the lowest bounds are measured
-exactly. The answer stands if every other bound is beyond the k-th distance. Otherwise the query is asked
-again with a longer shortlist, which tight clusters far from the origin and many equal keys need.
+The product gives a lower bound on each distance, and the keys with the lowest bounds are measured exactly.
+The answer stands if every other bound is beyond the k-th distance. Otherwise the query is asked again with
+a longer shortlist, which many equal keys need, and so do several tight clusters far apart.
 """
 
 import numpy as np
 import torch
 from torch import Tensor, inf
 
-from rlviz.memory.search.products import UNDERFLOW, find_extents, product_error
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error
+from rlviz.nn.arrays import Array, as_tensor, on_host, placed
+from rlviz.nn.graphs import Graphed
 
 GROUP = 32  # bounds that compete as one, by their minimum, in the first round of selection
 BUDGET = 1 << 27  # elements in the largest temporary tensor, unless one query alone needs more
 HUGE = 1e37  # squared norms past this could overflow the product, and get no bound
+GROWTH = 1.25  # of the slots that are searched; each growth means new graphs
+QUEUE_STEP = 8  # queues are padded to a multiple of this, so that a few graphs serve all
+SAMPLE = 1024  # keys that the centre is taken from
 
 
 class BatchedSearch:
-    """A `Search` on any device, with no index: it keeps only each key's id and norm."""
+    """A `Search` on any device. It keeps each key's id, and its terms: the key less the centre, and its square.
+
+    Rounding grows with the distance from the centre, and a young encoder's keys lie close together far from 0.
+    """
 
     def __init__(self, keys: Tensor, ids: np.ndarray) -> None:
-        self._keys, self._host_ids = keys, ids
-        self._ids = torch.empty(ids.shape, dtype=torch.int64, device=keys.device)
-        self._norms = keys.new_empty(ids.shape)  # squared; inf in empty slots
-        self._first_rows = torch.arange(len(ids), device=keys.device)[:, None, None] * ids.shape[1]
+        self._keys, self._host_ids, self._device = keys, ids, keys.device
+        self._centre = keys.new_zeros(keys.shape[-1])
+        self._width = (keys.shape[-1] // 4 + 1) * 4  # in whole 16 bytes, which fast products need
+        self._attempt, self._follow = Graphed(self._attempt_with, keys.device), Graphed(self._follow_rows, keys.device)
+        self._allocate(0)
         self.reset()
 
     def reset(self) -> None:
-        self._extent = 0  # the slots below it are searched, and mirrored in _ids and _norms
-        self._extend(int(find_extents(self._host_ids).max()))
+        self._changes_left = 0  # at 0 the next query takes all terms anew
 
     def changed(self, rows: np.ndarray) -> None:
-        self._extend(int((rows % self._ids.shape[1]).max(initial=-1)) + 1)
-        at, ids = self._send(np.stack([rows, self._host_ids.take(rows)]))
-        self._ids.view(-1)[at] = ids
-        self._norms.view(-1)[at] = _norms(self._keys.flatten(0, 1)[at], ids)
+        self._changes_left -= len(rows)
+        if (rows % self._keys.shape[1] >= self._extent).any():
+            self.reset()
+        if self._changes_left > 0 and len(rows):
+            self._follow(np.stack([*np.divmod(rows, self._keys.shape[1]), self._host_ids.take(rows)]))
 
-    def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        queries, count = queries.detach(), len(self._keys)
+    def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        if self._changes_left <= 0:
+            self._build()
+        queries, count = self._send(queries), len(self._keys)
         if actions is None:
-            rows, distances = self._search(queries.expand(count, -1, -1), k, 2 * k + 8)
-            return rows.transpose(0, 1).contiguous(), distances.transpose(0, 1).contiguous()
-        # Each action gets a queue of its own queries. The first query pads the shorter queues.
-        batch = np.arange(len(actions))
-        turns = (actions[:, None] == np.arange(count)).cumsum(axis=0)[batch, actions] - 1
-        queues = np.zeros((count, turns.max(initial=-1) + 1), np.int64)
-        queues[actions, turns] = batch
-        rows, distances = self._search(queries[self._send(queues)], k, 2 * k + 8)
-        at = self._send(actions * queues.shape[1] + turns)
-        return rows.flatten(0, 1)[at, None], distances.flatten(0, 1)[at, None]
+            found = self._search(queries.expand(count, -1, -1), k, 2 * k + 8).swapaxes(0, 1)
+        else:
+            # Each action gets a queue of its own queries. The first query pads the shorter queues.
+            batch = np.arange(len(actions))
+            turns = (actions[:, None] == np.arange(count)).cumsum(axis=0)[batch, actions] - 1
+            queues = np.zeros((count, (turns.max(initial=-1) // QUEUE_STEP + 1) * QUEUE_STEP), np.int64)
+            queues[actions, turns] = batch
+            found = self._search(queries[self._send(queues)], k, 2 * k + 8)[actions, turns, None]
+        return found[..., :k].astype(np.int64, order="C"), found[..., k:-1].astype(np.float32, order="C")
 
-    def _send(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._keys.device, non_blocking=True)
+    def _send(self, array: Array) -> Tensor:
+        return as_tensor(placed(array, self._device))
 
-    def _extend(self, extent: int) -> None:
-        extent = min(extent + -extent % GROUP, self._ids.shape[1])
-        if extent > self._extent:
-            new = np.s_[:, self._extent : extent]
-            self._ids[new] = torch.from_numpy(self._host_ids[new])
-            self._norms[new] = _norms(self._keys[new], self._ids[new])
-            self._extent = extent
+    @torch.inference_mode(False)  # Tensors that are first made in that mode are changed outside it.
+    def _allocate(self, extent: int) -> None:
+        self._extent = extent  # the slots below it are searched
+        self._ids = torch.empty(len(self._keys), extent, dtype=torch.int64, device=self._device)
+        self._terms = self._keys.new_zeros(len(self._keys), extent, self._width)
+        self._attempt.forget()
+        self._follow.forget()
 
-    def _search(self, queries: Tensor, k: int, shortlist: int) -> tuple[Tensor, Tensor]:
-        """Rows and distances [actions, batch, k] for queries [actions, batch, key_size]."""
+    def _build(self) -> None:
+        needed = int(find_extents(self._host_ids).max())
+        if needed > self._extent:
+            self._allocate(min((int(GROWTH * needed) // GROUP + 1) * GROUP, self._keys.shape[1]))
+        filled = np.flatnonzero(self._host_ids >= 0)
+        if len(filled):
+            sample = self._keys.flatten(0, 1)[self._send(filled[:: 1 + len(filled) // SAMPLE])]
+            self._centre.copy_(sample.nan_to_num().median(dim=0).values)
+        self._ids.copy_(self._send(self._host_ids[:, : self._extent]))
+        for terms, keys, ids in zip(self._terms, self._keys, self._ids, strict=True):
+            terms.copy_(self._terms_of(keys[: self._extent], ids))
+        self._changes_left = CHANGES_PER_KEY * (len(filled) + SAMPLE)
+
+    def _follow_rows(self, changes: Array) -> None:
+        actions, slots, ids = as_tensor(changes)
+        self._ids[actions, slots] = ids
+        self._terms[actions, slots] = self._terms_of(self._keys[actions, slots], ids)
+
+    def _terms_of(self, keys: Tensor, ids: Tensor) -> Tensor:
+        """An empty slot's bound comes out as inf, and that of a key too large for a bound as −inf."""
+        centred, norms, bounded = self._centred(keys)
+        return self._joined(centred, norms.where(bounded, -inf).masked_fill_(ids < 0, inf))
+
+    def _centred(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        centred = vectors - self._centre
+        norms = centred.square().sum(dim=-1)
+        bounded = norms < HUGE
+        return centred.masked_fill_(~bounded[..., None], 0), norms, bounded
+
+    def _joined(self, vectors: Tensor, last: Tensor) -> Tensor:
+        padding = 0, self._width - vectors.shape[-1] - 1
+        return torch.constant_pad_nd(torch.cat([vectors, last[..., None]], dim=-1), padding)
+
+    def _search(self, queries: Tensor, k: int, shortlist: int, *, graphed: bool = True) -> np.ndarray:
+        """For queries [actions, batch, key_size]: k rows, their k distances and a 1, side by side in float64."""
         (actions, batch, key_size), shortlist = queries.shape, min(shortlist, self._extent)
         if not batch or not shortlist:
-            return self._ids.new_full((actions, batch, k), -1), queries.new_full((actions, batch, k), inf)
+            return np.tile(np.repeat([-1, inf, 1], [k, k, 1]), (actions, batch, 1))
         step = max(1, BUDGET // (actions * max(self._extent, 4 * shortlist * key_size)))
         if batch > step:
-            parts = [self._search(part, k, shortlist) for part in queries.split(step, dim=1)]
-            return torch.cat([part[0] for part in parts], dim=1), torch.cat([part[1] for part in parts], dim=1)
-        slots, beyond = self._shortlist(queries, shortlist)
-        rows, distances = self._rank(queries, slots + self._first_rows, k)
-        if shortlist < self._extent:
-            sure = (distances[..., -1] < beyond) | (beyond == inf)
-            again = np.flatnonzero(~sure.cpu().numpy().all(axis=0))  # the one wait for the device
-            if len(again):
-                rows[:, again], distances[:, again] = self._search(queries[:, again], k, 8 * shortlist)
-        return rows, distances
+            return np.hstack([self._search(part, k, shortlist, graphed=False) for part in queries.split(step, dim=1)])
+        attempt = self._attempt if graphed else self._attempt.once
+        found = on_host(attempt(queries, k, shortlist, 1 - product_error(self._keys)))  # the one wait for the device
+        if shortlist < self._extent and len(again := np.flatnonzero(~found[..., -1].all(axis=0))):
+            found[:, again] = self._search(queries[:, self._send(again)], k, 8 * shortlist, graphed=False)
+        return found
 
-    def _shortlist(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The `count` slots with the lowest bounds, and a bound on the distances of the rest."""
-        keys, norms = self._keys[:, : self._extent], self._norms[:, None, : self._extent]
-        shrink, products = 1 - product_error(keys), torch.bmm(queries, keys.mT)
-        bounds = torch.add(shrink * norms, products, alpha=-2, out=products).nan_to_num_(inf, inf, -inf)
-        lowest, slots = _lowest(bounds, count)
-        own = queries.square().sum(dim=-1)
-        return slots, (lowest.amax(dim=-1) + shrink * own - UNDERFLOW).where(own < HUGE, -inf)
+    def _attempt_with(self, queries: Array, k: int, shortlist: int, shrink: float) -> Tensor:
+        """As `_search` gives it, but with a 0 for the 1 where a key outside the shortlist might be as near."""
+        centred, norms, bounded = self._centred(queries := as_tensor(queries))
+        bounds = torch.bmm(self._joined(-2 * centred, torch.full_like(norms, shrink)), self._terms.mT)
+        lowest, slots = _lowest(bounds, shortlist)
+        beyond = (lowest.amax(dim=-1) + shrink * norms - UNDERFLOW).where(bounded, -inf)
+        rows, distances = self._rank(queries, slots, k)
+        sure = (distances[..., -1] < beyond) | (beyond == inf)
+        return torch.cat([rows.double(), distances.double(), sure[..., None].double()], dim=-1)
 
-    def _rank(self, queries: Tensor, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """The k nearest of the given rows [actions, batch, count], by exact distance and then by id."""
-        ids, by_id = self._ids.take(rows).sort()
-        rows = rows.gather(-1, by_id)
+    def _rank(self, queries: Tensor, slots: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The k nearest of the given slots [actions, batch, count], by exact distance and then by id."""
+        actions = torch.arange(len(slots), device=self._device)[:, None, None]
+        ids, by_id = self._ids[actions, slots].sort()
+        rows = slots.gather(-1, by_id) + actions * self._keys.shape[1]
         differences = self._keys.flatten(0, 1)[rows] - queries.double()[:, :, None]
         distances = differences.square_().sum(dim=-1).float().nan_to_num_(inf, inf).masked_fill_(ids < 0, inf)
         distances, order = distances.sort(stable=True)
         rows = rows.gather(-1, order).masked_fill_(distances == inf, -1)
         fit = 0, k - rows.shape[-1]  # cuts or pads
         return torch.constant_pad_nd(rows, fit, -1), torch.constant_pad_nd(distances, fit, inf)
-
-
-def _norms(keys: Tensor, ids: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(keys, dim=-1).square_().clamp_(max=HUGE).masked_fill_(ids < 0, inf)
 
 
 def _lowest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -6,11 +6,11 @@ from torch import Tensor
 
 from rlviz.errors import RlvizError
 from rlviz.memory.search import kernels
-from rlviz.memory.search.products import UNDERFLOW, find_extents, product_error
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error
 from rlviz.memory.search.tree import leaf_order, plant, principal_axes
+from rlviz.nn.arrays import Array, on_host
 
 EVERY_ACTION = np.empty(0, np.int64)
-CHANGES_PER_KEY = 32  # before the index is built anew, since boxes only ever grow
 LARGE_BATCH = 8192  # from here on, it pays to answer nearby queries one after another
 QUERY_BLOCK, KEY_BLOCK = 128, 4096  # a block of products stays in the cache
 
@@ -42,8 +42,8 @@ class CpuSearch:
         elif not kernels.place(self._tree, self._keys, self._ids, rows):
             self._changes_left = 0
 
-    def nearest(self, queries: Tensor, k: int, actions: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        points = np.ascontiguousarray(queries.numpy(force=True), np.float32)
+    def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        points = np.ascontiguousarray(on_host(queries), np.float32)
         self._check(points, k, actions)
         if self._changes_left <= 0:
             self._build()
@@ -55,7 +55,7 @@ class CpuSearch:
             order = np.arange(len(points)) if len(points) < LARGE_BATCH else leaf_order(points, self._tree.axes)
             asked = EVERY_ACTION if actions is None else np.ascontiguousarray(actions, np.int64)
             kernels.search_tree(self._tree, self._keys, self._ids, points, order, asked, rows, distances)
-        return torch.from_numpy(rows), torch.from_numpy(distances)
+        return rows, distances
 
     def _check(self, queries: np.ndarray, k: int, actions: np.ndarray | None) -> None:
         """The kernels check no index, so a wrong request would read outside the arrays."""
@@ -92,6 +92,9 @@ class CpuSearch:
         rows, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf, np.float32)
         first, shrink = action * self._capacity, 1 - product_error(torch.from_numpy(queries))
         end, query_norms = first + self._extents[action], shrink * _norms(queries) - UNDERFLOW
+        if len(queries) == 1:  # One query is bound by memory, so the keys are read in one pass and nothing else is.
+            kernels.search_plainly(first, end, shrink, self._keys, self._ids, queries[0], rows[0], distances[0])
+            return rows, distances
         for start in range(first, end, KEY_BLOCK):
             block = slice(start, min(start + KEY_BLOCK, end))
             terms = _products(self._keys[block], queries), shrink * self._norms[block], query_norms
@@ -103,8 +106,5 @@ def _norms(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)
 
 
-@np.errstate(all="ignore")
 def _products(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    if len(queries) == 1:  # torch takes nearly twice as long over one column
-        return np.vecdot(keys, queries)[:, None]
     return (torch.from_numpy(keys) @ torch.from_numpy(queries).T).numpy()

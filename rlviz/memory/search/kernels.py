@@ -68,6 +68,14 @@ def _offer(row: int, distance: np.float32, ids: np.ndarray, rows: np.ndarray, di
 
 
 @rough
+def _rough_distance(key: np.ndarray, query: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(key)):
+        total += (key[i] - query[i]) * (key[i] - query[i])
+    return total
+
+
+@rough
 def _project(key: np.ndarray, centre: np.ndarray, axes: np.ndarray, point: np.ndarray) -> None:
     for axis in range(len(point)):
         total = 0.0
@@ -206,6 +214,24 @@ def search_products(
             for b in range(len(queries)):
                 if not key_norms[i] + query_norms[b] - 2.0 * products[i, b] > distances[b, last]:
                     _offer(row, _distance(keys[row], queries[b]), ids, rows[b], distances[b])
+
+
+@kernel
+def search_plainly(
+    first: int,
+    end: int,
+    shrink: float,
+    keys: np.ndarray,
+    ids: np.ndarray,
+    query: np.ndarray,
+    rows: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Offer each key from `first` to `end` that its distance in float32, less that sum's error, does not rule out."""
+    for row in range(first, end):
+        about = min(_rough_distance(keys[row], query), LARGEST)
+        if not shrink * about - 1e-36 > distances[-1] and ids[row] >= 0:
+            _offer(row, _distance(keys[row], query), ids, rows, distances)
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+CHANGES_PER_KEY = 32  # before an index is built anew, since its boxes only grow and its centre stays behind
 UNDERFLOW = 1e-36  # what float32 may lose outright, however small the terms
 
 
@@ -15,5 +16,5 @@ def find_extents(ids: np.ndarray) -> np.ndarray:
 def product_error(keys: Tensor) -> float:
     """A bound on the error of |q|² + |h|² − 2 q·h in float32, as a share of |q|² + |h|²."""
     backend = torch.backends.cuda if keys.is_cuda else torch.backends.mkldnn
-    rounded_inputs = {"tf32": 2.0**-9, "bf16": 2.0**-6}.get(backend.matmul.fp32_precision, 0.0)
+    rounded_inputs = {"tf32": 2.0**-8, "bf16": 2.0**-5}.get(backend.matmul.fp32_precision, 0.0)
     return rounded_inputs + (keys.shape[-1] + 16) * 2.0**-23

@@ -1,0 +1,40 @@
+"""Arrays where a run computes: NumPy's on the CPU, where they are the quickest, and tensors on a GPU.
+
+Indexing and arithmetic read the same on both, so one copy of an algorithm serves either.
+"""
+
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array: TypeAlias = Any
+"""A NumPy array on the CPU, or a tensor on any other device."""
+CPU = torch.device("cpu")
+
+
+def placed(array: Array, device: torch.device) -> Array:
+    """The array on that device. It waits for nothing, and on the CPU it copies nothing."""
+    if isinstance(array, Tensor):
+        return array.numpy(force=True) if device.type == "cpu" else array.detach().to(device)
+    return array if device.type == "cpu" else as_tensor(array).to(device, non_blocking=True)
+
+
+def as_tensor(array: Array) -> Tensor:
+    return array if isinstance(array, Tensor) else torch.from_numpy(np.ascontiguousarray(array))
+
+
+def as_array(tensor: Tensor) -> Array:
+    """The tensor's own memory, cut off from its gradient."""
+    return tensor.detach().numpy() if tensor.is_cpu else tensor.detach()
+
+
+def on_host(array: Array) -> np.ndarray:
+    """From a GPU, this waits for all the work before it."""
+    return array.numpy(force=True) if isinstance(array, Tensor) else array
+
+
+def library_of(array: Array) -> ModuleType:
+    return torch if isinstance(array, Tensor) else np
