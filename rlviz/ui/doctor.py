@@ -11,7 +11,7 @@ from rlviz.ui.dialogs import open_dialog
 from rlviz.ui.server import read_only
 from rlviz.ui.view import RunView
 
-HEIGHT = 136
+HEIGHT = 130
 LAB, HEALTH = ("lab", ""), ("memory", "Health")
 SHARED_CHARTS = {"return": LAB, "grad_norm": ("network", "")}
 CHARTS = {
@@ -33,6 +33,7 @@ def doctor(run: RunView) -> None:
             return
         with bar:
             finding = _choose(run, diagnosis.findings)
+            st.space("stretch")
             _chart_link(run, finding.fault)
             _offer_trial(run, finding)
         st.html(_explanation(finding))
@@ -54,22 +55,22 @@ def evidence_of(run: RunView) -> Evidence:
 
 def _verdict(diagnosis: Diagnosis) -> str:
     if diagnosis.too_early and len(diagnosis.too_early) >= len(diagnosis.clear):
-        return "Too early to say."
+        return "The run is too young to say."
     return "Nothing found." if diagnosis.clear else "Nothing to go on."
 
 
 def _checked(diagnosis: Diagnosis) -> str:
     parts = {
-        "No sign of {}.": diagnosis.clear,
-        "The run is too young to check for {}.": diagnosis.too_early,
-        'It records episodes alone (record = "episodes"), so there is no checking for {}.': diagnosis.unrecorded,
+        "Checked for {}.": diagnosis.clear,
+        "Too few readings so far to check for {}.": diagnosis.too_early,
+        'It records episodes alone (record = "episodes"), which leaves out {}.': diagnosis.unrecorded,
     }
     return " ".join(sentence.format(_listed(faults)) for sentence, faults in parts.items() if faults)
 
 
 def _listed(faults: Sequence[Fault]) -> str:
     *others, last = (fault.name for fault in faults)
-    return f"{', '.join(others)} or {last}" if others else last
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
@@ -82,7 +83,6 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
         required=True,
         key=f"finding/{run.name}",
         label_visibility="collapsed",
-        width="stretch",
         wrap=False,
     )
     return named.get(chosen, findings[0])

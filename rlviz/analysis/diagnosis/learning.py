@@ -33,15 +33,17 @@ NOT_FINITE = re.compile(r"loss became (nan|-?inf)")
 
 def values_inflate(run: Evidence) -> Symptom | None:
     """Q lies well above the most that the rewards seen so far could add up to."""
-    q, (worst, best) = run.readings("q"), run.extremes("return")
-    largest, proven = run.largest_return, _replay_ceiling(run)
+    q, largest, proven = run.readings("q"), run.largest_return, _replay_ceiling(run)
+    if not (proven or len(run.curve("return"))):
+        raise TooEarlyError
     ceiling = largest * _episodes_in_sight(run) if proven is None else proven
+    limit = OVER_CEILING * ceiling + OVER_ZERO * largest
     # Without a reward there is no scale, and a fresh network's noise would count.
-    if not (spell := q.spell(q.values > OVER_CEILING * ceiling + OVER_ZERO * largest)) or not largest:
+    if not (spell := q.spell(q.values > limit)) or not limit:
         return None
     seen = f"Q is about {about(spell.typical)} in the states that the agent meets, and "
     if proven is None:
-        seen += f"episodes have returned only {about(worst)} to {about(best)}."
+        seen += "episodes have returned only {} to {}.".format(*map(about, run.extremes("return")))
     else:
         seen += f"no chain of the replay's transitions is worth more than {about(proven)}."
     return Symptom(seen, spell.since, _deflating(run, ceiling))

@@ -60,11 +60,15 @@ def memory_evicts_what_it_needs(run: Evidence) -> Symptom | None:
         return None
     capacity = run.settings.memory_capacity
     seen = (
-        f"{evicting.typical:.0%} of writes evict an entry, and the next to go was in use {about(spell.typical)} steps "
-        f"before, where an episode takes {about(length)}. An action has room for {capacity:,}."
+        f"{evicting.typical:.0%} of writes evict an entry, and the next to go was in use {spell.typical:,.0f} steps "
+        f"before, where an episode takes {length:,.0f}. An action has room for {capacity:,}."
     )
     roomier = min(max(4 * capacity, run.default("memory_capacity")), 10**9)
-    return Symptom(seen, spell.since, Trial("memory_capacity", roomier, "With room to keep them, it should do better."))
+    return Symptom(
+        seen,
+        spell.since,
+        Trial("memory_capacity", roomier, "With room to keep its entries, the agent should do better."),
+    )
 
 
 def few_hold_the_priorities(run: Evidence) -> Symptom | None:

@@ -1,0 +1,198 @@
+"""Each rule on worked signals: a case that it names, and the nearest cases that it must leave alone."""
+
+import hypothesis
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from rlviz.analysis.diagnosis import FAULTS, Evidence, diagnose
+from rlviz.analysis.downsampling import Curve
+from rlviz.spec import AGENTS
+
+STEPS = 8_000
+
+
+def evidence(agent, signals, *, step=STEPS, given=(), **facts):
+    """Each signal's values lie evenly over the run."""
+    curves = {
+        name: Curve().extended(np.linspace(0, step, len(values) + 1)[1:], values) for name, values in signals.items()
+    }
+    parsed = AGENTS[agent].settings.parse(dict(given))
+    return Evidence(agent, step, parsed, lambda name: curves.get(name, Curve()), **{"actions": 2} | facts)
+
+
+def found(label, agent, signals, **more):
+    symptoms = {fault.label: symptom for fault, symptom in diagnose(evidence(agent, signals, **more)).findings}
+    return symptoms.get(label)
+
+
+def change(symptom):
+    return symptom.trial[:2]
+
+
+def test_drift_is_named_from_its_first_reading_though_each_round_resets_it():
+    signals = {"key_drift": [0.2, 0] * 4 + [3, 0] * 4, "self_recall": [0.25, 1] * 8}
+    symptom = found("Key drift", "nec", signals, given={"learning_rate": 0.01})
+    assert (symptom.since, change(symptom)) == (4_500, ("learning_rate", 0.0003))
+    assert "3 neighbourhood radii" in symptom.seen
+    assert "25%" in symptom.seen
+
+
+@pytest.mark.parametrize("drift", [[0.9] * 16, [0.1] * 15 + [50], [5] * 12 + [0.1] * 4], ids=["small", "blip", "over"])
+def test_drift_must_be_large_and_lasting(drift):
+    assert not found("Key drift", "nec", {"key_drift": drift, "self_recall": [1] * 16})
+
+
+@pytest.mark.parametrize(
+    ("spread", "given", "trial"),
+    [
+        ([2] * 8 + [0] * 8, {"learning_rate": 0.002}, ("learning_rate", 0.0002)),
+        ([0.004] * 16, {"linear_path": False}, ("linear_path", True)),
+        ([0.004] * 16, {}, ("kernel_delta", 1e-7)),
+        ([2] * 16, {"kernel_delta": 100}, ("kernel_delta", 1e-3)),
+    ],
+)
+def test_keys_collapse_within_the_kernel_s_width(spread, given, trial):
+    assert change(found("Collapsed keys", "nec", {"key_spread": spread}, given=given)) == trial
+
+
+def test_close_keys_under_a_narrower_kernel_have_not_collapsed():
+    assert not found("Collapsed keys", "nec", {"key_spread": [0.004] * 16}, given={"kernel_delta": 1e-7})
+
+
+@pytest.mark.parametrize(("idle", "share", "named"), [(250, 0.9, True), (350, 0.9, False), (250, 0, False)])
+def test_eviction_harms_when_its_victim_served_within_three_episodes(idle, share, named):
+    signals = {"return": np.arange(80), "eviction_share": [share] * 80, "eviction_idle": [idle] * 16}
+    symptom = found("Early eviction", "nec", signals, given={"memory_capacity": 50})
+    assert bool(symptom) == named
+    if named:
+        assert "90% of writes" in symptom.seen
+        assert "250 steps before, where an episode takes 100" in symptom.seen
+        assert change(symptom) == ("memory_capacity", 100_000)
+
+
+@pytest.mark.parametrize(("size", "named"), [(30, True), (100, False)])
+def test_priorities_are_held_against_the_replay_s_size(size, named):
+    signals = {"effective_sample_size": [size] * 16, "transitions": [1_000] * 16, "top_1_share": [0.5] * 16}
+    symptom = found("Narrow priorities", "dqn", signals, given={"alpha": 2})
+    assert bool(symptom) == named
+    if named:
+        assert "1,000 transitions are drawn as if there were 30" in symptom.seen
+        assert change(symptom) == ("alpha", 0.6)
+
+
+def replay(q, ceiling, returns):
+    return {"q": [q] * 80, "q_ceiling": [ceiling] * 16, "transitions": [1] * 16, "return": returns}
+
+
+def test_q_is_inflated_above_the_replay_s_ceiling_though_under_the_best_return():
+    symptom = found("Inflated values", "dqn", replay(300, 100, [20, 500]), given={"double": False})
+    assert ("300" in symptom.seen, "more than 100" in symptom.seen, change(symptom)) == (True, True, ("double", True))
+    assert not found("Inflated values", "dqn", replay(120, 100, [20, 50]))
+    assert found("Inflated values", "dqn", replay(300, 100, []))
+
+
+def test_where_every_step_costs_q_may_be_hopeful_but_not_well_above_zero():
+    assert not found("Inflated values", "dqn", replay(5, 0, [-200] * 40))
+    assert found("Inflated values", "dqn", replay(50, 0, [-200] * 40))
+    assert not found("Inflated values", "dqn", replay(0.05, 0, [0] * 40))
+
+
+def test_without_a_ceiling_q_is_held_against_the_returns_and_may_look_past_a_time_limit():
+    signals = {"q": [99] * 80, "return": [10] * 800}
+    assert not found("Inflated values", "nec", signals, time_limit=10)
+    assert change(found("Inflated values", "nec", signals, time_limit=10, given={"gamma": 1})) == ("gamma", 0.99)
+
+
+@pytest.mark.parametrize(
+    ("returns", "facts", "named"),
+    [
+        ([20] * 10 + [9] * 30, {}, True),
+        ([20] * 10 + [400] * 10 + [60] * 20, {}, True),
+        ([20] * 10 + [400] * 30, {}, False),
+        ([0] * 10 + [0.2] * 30, {"best_return": 1}, True),
+        ([1] * 40, {"best_return": 1}, False),
+        ([-900] * 10 + [-200] * 30, {"time_limit": 200}, True),
+        ([-900] * 10 + [-200] * 30, {"time_limit": 500}, False),
+        ([9] * 40, {"actions": 1}, False),
+        ([9] * 40, {"given": {"imitate_steps": STEPS}}, False),
+    ],
+    ids=["worse", "fell", "rose", "short", "solved", "stalls", "ends", "no choice", "student"],
+)
+def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, named):
+    signals = {"entropy": [0.69] * 20 + [0.01] * 60, "return": returns}
+    symptom = found("Early certainty", "pg", signals, **facts)
+    assert bool(symptom) == named
+    if named:
+        assert (symptom.since, change(symptom)) == (2_100, ("entropy_bonus", 0.1))
+        assert not found("Early certainty", "pg", signals | {"entropy": [0.4] * 80}, **facts)
+
+
+@pytest.mark.parametrize(
+    ("norms", "step", "since"),
+    [
+        ([5] * 40 + [1e5] * 40, STEPS, 4_100),
+        ([1e5] + [5] * 79, STEPS, 100),
+        ([1e5] + [5] * 79, 80_000, None),
+        ([1e-5] * 40 + [1] * 40, STEPS, None),
+        ([1e5] * 80, STEPS, None),
+    ],
+    ids=["grew", "died down", "long ago", "first reward", "large rewards"],
+)
+def test_an_explosion_is_huge_both_in_itself_and_beside_the_usual(norms, step, since):
+    symptom = found("Exploding gradients", "dqn", {"grad_norm": norms}, step=step)
+    assert (symptom and symptom.since) == since
+
+
+def test_a_loss_that_is_no_number_is_named_even_with_nothing_recorded():
+    plain = {"record": "episodes", "optimizer": "sgd", "clip_method": "none"}
+    symptom = found("Exploding gradients", "pg", {}, step=64, given=plain, error="The loss became nan. Try")
+    assert ("nan at step 64" in symptom.seen, change(symptom)) == (True, ("clip_method", "global_norm"))
+    assert not found("Exploding gradients", "pg", {}, error="The environment gave a reward of nan.")
+
+
+@pytest.mark.parametrize(
+    ("agent", "returns", "more", "trial"),
+    [
+        ("nec", [0] * 40, {}, ("epsilon", 0.8)),
+        ("pg", [-200] * 40, {}, ("entropy_bonus", 0.1)),
+        ("dqn", [-200] * 40, {}, ("initial_q", -100)),
+        ("dqn", [-200] * 40, {"given": {"initial_q": -100}}, ("epsilon", 0.8)),
+        ("dqn", [-5] * 1_600, {"given": {"max_episode_steps": 5}}, ("max_episode_steps", 50)),
+        ("dqn", [-200] * 39 + [-180], {}, None),
+        ("dqn", [500] * 16, {}, None),
+        ("dqn", [0] * 40, {"best_return": 0}, None),
+        ("dqn", [0] * 40, {"step": 4_000}, None),
+        ("dqn", [0] * 9, {}, None),
+    ],
+)
+def test_no_reward_means_that_every_episode_returned_the_same_and_no_gain(agent, returns, more, trial):
+    symptom = found("No reward", agent, {"return": returns}, **more)
+    assert (symptom and change(symptom)) == trial
+
+
+def test_one_reward_among_many_episodes_is_not_thinned_away():
+    returns = np.zeros(50_000)
+    returns[12_345] = 1
+    assert not found("No reward", "pg", {"return": returns}, step=100_000)
+
+
+def test_a_rule_without_its_signals_is_too_early_or_unrecorded_and_never_clear():
+    assert [len(part) for part in diagnose(evidence("nec", {}, step=0))] == [0, 0, 6, 0]
+    blind = diagnose(evidence("nec", {"return": [1, 2]}, given={"record": "episodes"}))
+    assert ([fault.label for fault in blind.clear], len(blind.unrecorded)) == (["No reward"], 5)
+
+
+@hypothesis.settings(derandomize=True, deadline=None, max_examples=40)
+@hypothesis.given(st.sampled_from(list(AGENTS)), st.sampled_from([0, 1, 0.99]), st.sampled_from([0, 10]), st.data())
+def test_any_signals_get_a_diagnosis_and_every_trial_is_a_valid_setting(agent, gamma, rate, data):
+    kind = AGENTS[agent]
+    levels = st.sampled_from([0, 1e-9, 0.5, 1, 1e6, 1e30, np.nan, np.inf])
+    signals = {name: [data.draw(levels)] * 8 + [data.draw(levels)] * 8 for name in kind.signals}
+    signals |= {"return": [data.draw(st.sampled_from([-200, 0, 1]))] * 16, "transitions": [1_000] * 16}
+    run = evidence(agent, signals, given={"gamma": gamma, "learning_rate": rate})
+    diagnosis = diagnose(run)
+    assert sum(map(len, diagnosis)) == sum(agent in fault.agents for fault in FAULTS)
+    for fault, symptom in diagnosis.findings:
+        assert fault.signal in kind.signals
+        kind.settings.parse({symptom.trial.setting: symptom.trial.value})

@@ -1,0 +1,102 @@
+"""The doctor on the Lab page, reading real runs."""
+
+from contextlib import suppress
+from functools import cache
+
+import pytest
+from streamlit import config
+
+import rlviz
+from rlviz.analysis.diagnosis import FAULTS
+from rlviz.spec import AGENTS
+from rlviz.store.folder import RunFolder
+from rlviz.training import launch
+from rlviz.ui.doctor import CHARTS
+
+DIVERGING = {"optimizer": "sgd", "learning_rate": 3.0, "clip_method": "none"}
+
+
+def named(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+def train(runs, agent, steps, env="CartPole-v1", **settings):
+    with suppress(rlviz.RlvizError):
+        rlviz.train(agent, env, steps, settings={"eval_every": 0} | settings, device="cpu", runs=runs, name="sick")
+    return rlviz.open_run(runs / "sick")
+
+
+def test_a_young_run_is_not_called_well(add_run, visit, markup):
+    add_run("nec")
+    text = markup(visit())
+    assert "too young to say" in text
+    assert "Too few readings so far to check for inflated values, collapsed keys" in text
+
+
+def test_with_nothing_found_it_says_what_it_checked(runs, visit, markup):
+    train(runs, "pg", 2_200)
+    said = "Checked for exploding gradients, a policy that went deterministic too early and no reward ever seen."
+    assert said in markup(visit())
+
+
+def test_it_says_what_a_run_of_episodes_alone_hides(runs, visit, markup):
+    train(runs, "pg", 100, record="episodes")
+    assert "episodes&quot;), which leaves out exploding gradients and a policy" in markup(visit())
+
+
+def test_a_failed_run_is_diagnosed_and_its_fork_gets_past_the_failure(runs, visit, markup, monkeypatch):
+    run = train(runs, "pg", 600, **DIVERGING)
+    assert run.status == "failed"
+    app = visit()
+    assert f"at step {run.step}" in markup(app)
+    assert "consistent with <b>exploding gradients</b>" in markup(app)
+
+    monkeypatch.setattr(launch, "resume_run", lambda folder, steps: None)
+    named(app.button, "Test in a fork").click().run()
+    named(app.button, "Run the fork and its control").click().run()
+    fork = rlviz.open_run(runs / "sick-fork-1").resume(600)
+    assert fork.changes().values.tolist() == [[0, "clip_method", "none", "global_norm"]]
+    with pytest.raises(rlviz.RlvizError, match=f"failed at step {run.step}"):
+        rlviz.open_run(runs / "sick-control-1").resume(600)
+
+
+def test_the_fork_starts_from_the_last_checkpoint_before_the_fault(runs, visit):
+    run = train(runs, "dqn", 1_000, checkpoint_every=500, hidden=[8], train_every=8)
+    run.set(prioritization="rank", alpha=2)
+    run.resume(2_000)
+    app = named(visit().button, "Test in a fork").click().run()
+    assert named(app.selectbox, "From the checkpoint").value == 1_000
+    assert named(app.multiselect, "Settings to change").value == ["alpha"]
+
+
+def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(runs, visit, markup, monkeypatch):
+    run = train(runs, "nec", 2_000, memory_capacity=10, train_every=1_000)
+    started = []
+    monkeypatch.setattr(launch, "start_run", lambda *asked: started.append(asked) or RunFolder(run.path))
+    app = named(visit().button, "Test in a new run").click().run()
+    named(app.text_input, "memory_capacity").set_value("0")
+    assert "memory_capacity must be" in markup(named(app.button, "Start the new run").click().run())
+    named(app.text_input, "memory_capacity").set_value("500")
+    named(app.button, "Start the new run").click().run()
+    ((recipe, root, _, steps, _),) = started
+    assert (recipe.settings, recipe.seed, root, steps) == (run.settings | {"memory_capacity": 500}, 0, runs, 2_000)
+
+    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
+    app = visit()
+    assert "a memory that evicts what it needs" in markup(app)
+    assert "Test in a new run" not in [button.label for button in app.button]
+
+
+@pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
+def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, charts, agent):
+    add_run(agent)
+
+    @cache
+    def titles(page, view):
+        drawn = charts(visit(page, **({"view": view} if view else {}))).values()
+        strips = [note["text"] for one in drawn for note in one["figure"]["layout"].get("annotations", [])]
+        return [one["title"] for one in drawn] + [strip.removeprefix("<b>") for strip in strips]
+
+    for fault in (fault for fault in FAULTS if agent in fault.agents):
+        wanted = AGENTS[agent].signals[fault.signal].title
+        assert any(title.startswith(wanted) for title in titles(*CHARTS[agent][fault.signal]))
