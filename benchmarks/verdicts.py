@@ -15,7 +15,7 @@ SCORES: dict[str, Draw] = {
     "two clumps": lambda rng, shape: 10 * (rng.random(shape) < 0.6) + rng.normal(size=shape),
     "tied (half at the best score)": lambda rng, shape: np.minimum(rng.normal(size=shape), 0),
     "tied (0 or 1)": lambda rng, shape: 1.0 * (rng.random(shape) < 0.5),
-    "the same seeds in each group": lambda rng, shape: rng.normal(size=shape) + rng.normal(size=shape[-1]),
+    "normal, correlated by seed": lambda rng, shape: rng.normal(size=shape) + rng.normal(size=shape[-1]),
 }
 DESIGNS = [(2, 5), (2, 7), (2, 10), (4, 5), (4, 10)]
 """Groups, and seeds in each."""

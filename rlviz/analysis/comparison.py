@@ -146,7 +146,7 @@ def compare(
         starts = [curve.y[0] for group in curves.values() for curve in group]
         falling = signal.name not in RETURNS and float(np.median(starts)) > threshold
         for label, group in curves.items():
-            arrivals = [first_reaching(curve, span, threshold, falling=falling) for curve in group]
+            arrivals = [first_reaching(curve, span.stop, threshold, falling=falling) for curve in group]
             scores[label] = replace(scores[label], arrivals=np.array(arrivals))
     contrasts = _contrasts(
         {label: scores[label].areas if label in scores else np.empty(0) for label in seeds}, baseline
@@ -206,7 +206,7 @@ def _threshold(lines: Sequence[Line], span: Span) -> float | None:
     if not len(values) or np.isclose(values.min(), values.max(), rtol=1e-9, atol=0):
         return None
     rise = float(np.ptp(values))
-    return round(float(values.min()) + THRESHOLD_SHARE * rise, 1 - math.floor(math.log10(rise) + 0.5))
+    return round(float(values.min()) + THRESHOLD_SHARE * rise, 1 - math.floor(math.log10(rise)))
 
 
 def _contrasts(areas: Mapping[str, np.ndarray], baseline: str) -> dict[str, statistics.Contrast]:

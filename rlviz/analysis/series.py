@@ -85,9 +85,9 @@ def aligned(series: Sequence[Series], span: Span) -> tuple[np.ndarray, np.ndarra
     return (edges[:-1] + edges[1:]) / 2, np.array([one.means(edges) for one in series])
 
 
-def first_reaching(series: Series, span: Span, level: float, *, falling: bool = False) -> float:
-    """The first of the series' points, as they are drawn, that is at a level or past it. Infinity if none is."""
-    x, (y,) = aligned([series], span)
+def first_reaching(series: Series, stop: float, level: float, *, falling: bool = False) -> float:
+    """The first point up to `stop`, thinned as for drawing, that is at a level or past it. Infinity if none is."""
+    x, (y,) = aligned([series], Span(series.span.start, stop))
     reached = np.isclose(y, level, rtol=1e-9, atol=0) | (y < level if falling else y > level)
     return float(x[reached.argmax()]) if reached.any() else math.inf
 

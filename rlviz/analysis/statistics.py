@@ -53,8 +53,9 @@ def rank_test(scores: np.ndarray, baseline: np.ndarray) -> float:
     if size * total > MOST_EXACT:
         p = stats.mannwhitneyu(scores, baseline, method="asymptotic").pvalue
         return float(np.nan_to_num(p, nan=1.0))  # It is NaN when every score is the same.
-    # Doubled, the mean ranks of ties are whole numbers.
-    ranks = (2 * stats.rankdata(np.concatenate(sorted([scores, baseline], key=len)))).astype(int)
+    pooled = np.concatenate(sorted([scores, baseline], key=len))
+    # Twice the mean rank among its ties, which is a whole number.
+    ranks = 1 + np.searchsorted(np.sort(pooled), pooled) + np.searchsorted(np.sort(pooled), pooled, side="right")
     ways = _ways_to_sum(tuple(np.sort(ranks).tolist()), size)
     expected = size * (total + 1)
     as_extreme = np.abs(np.arange(len(ways)) - expected) >= abs(ranks[:size].sum() - expected)

@@ -31,6 +31,8 @@ def verdict(comparison: Comparison) -> str:
         found.append(f"There is no detectable difference between {baseline.label} and {_labels(alike, 'or')}.")
     if untested := _with(groups, "too few seeds"):
         found.append(f"There are too few seeds for a verdict on {_labels(untested)} against {baseline.label}.")
+    if len(untested) == len(groups) - 1 and (leader := _leader(comparison)):
+        found.append(f"In these runs, {leader.label} is ahead.")
     return ("So far: " if _unfinished(comparison) else "") + " ".join(found)
 
 
@@ -39,8 +41,8 @@ def basis(comparison: Comparison) -> str:
         return ""
     start, stop = map(amount, comparison.span)
     span = f"{comparison.axis} {start} to {stop}"
-    if len(comparison.groups) == 1:
-        return f"The scores cover {span}."
+    if not _tested(comparison):
+        return f"The scores cover the runs' common span, {span}."
     small = " A small difference can go undetected." * bool(_with(comparison.groups, "no detectable difference"))
     return (
         f"By a rank test on each seed's area under the curve, over {span}. "
@@ -66,13 +68,24 @@ def _difference(comparison: Comparison, group: Group) -> str:
     pair = [group, comparison.baseline]
     high, low = pair if group.contrast and group.contrast.outcome == "higher" else pair[::-1]
     keys = differing([run.setup for run in (*high.runs, *low.runs)])
-    if comparison.signal.name not in RETURNS or any(map(is_of_task, keys)):
+    if not _more_is_better(comparison, keys):
         return f"{comparison.signal.title} is higher with {high.label} than with {low.label}."
     sentence = f"{high.label} does better than {low.label}."
     for one, effect in [(low, "helps"), (high, "hurts")]:
         if one.label in SWITCHED_OFF and keys == comparison.grouping.by:
             return f"{SWITCHED_OFF[one.label]} {effect}: {sentence}"
     return sentence
+
+
+def _leader(comparison: Comparison) -> Group | None:
+    areas = {group.label: group.scores.area.value for group in comparison.groups if group.scores}
+    best = [group for group in comparison.groups if areas.get(group.label) == max(areas.values())]
+    clear = len(best) == 1 and len(areas) == len(comparison.groups)
+    return best[0] if clear and _more_is_better(comparison, comparison.grouping.differing) else None
+
+
+def _more_is_better(comparison: Comparison, differences: Iterable[str]) -> bool:
+    return comparison.signal.name in RETURNS and not any(map(is_of_task, differences))
 
 
 def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
@@ -118,17 +131,19 @@ def _about_span(comparison: Comparison) -> Iterator[str]:
     counted = [run for group in comparison.groups for run in group.counted]
     if unfinished := _unfinished(comparison):
         waiting = len(set(unfinished) - set(counted))
-        later = f", and {waiting} of those will count on catching up" if waiting and counted else ""
-        yield (
-            f"{len(unfinished)} of {len(comparison.runs)} runs have yet to finish{later}. The scores cover the span "
-            "that the rest share. Wait for the end: stopping at a verdict that you like makes false ones likelier."
-        )
+        later = f", {waiting} of them not yet counted" if waiting else ""
+        advice = " Wait for the end: stopping at a verdict that you like makes false ones likelier."
+        yield f"Runs yet to finish: {len(unfinished)} of {len(comparison.runs)}{later}." + advice * _tested(comparison)
     elif comparison.span and len({run.length for run in counted}) > 1:
         shortest = min(counted, key=lambda run: run.length)
         yield (
             f"The runs differ in length, so they are compared over their common span, up to "
             f"{amount(comparison.span.stop)} {comparison.axis}. The shortest is {shortest.name}."
         )
+
+
+def _tested(comparison: Comparison) -> bool:
+    return any(group.contrast and group.contrast.p for group in comparison.groups)
 
 
 def _unfinished(comparison: Comparison) -> list[Entrant]:

@@ -38,8 +38,9 @@ class Record:
         log = RunFolder(path).log
         with log.kept_open():
             self._changes += log.changes(len(self._changes))
-            while episodes := log.episodes(len(self._episodes) - 1, ROWS_AT_ONCE):
+            while episodes := log.episodes(self._last_episode, ROWS_AT_ONCE):
                 self._episodes = np.vstack([self._episodes, np.array(episodes, float)[:, [1, 2, 4]]])
+                self._last_episode = episodes[-1][0]
             while metrics := log.metrics(self._last_metric, ROWS_AT_ONCE):
                 for rows in gathered(metrics, lambda row: row[2]):
                     name, points = rows[0][2], np.array([(step, value) for _, step, _, value in rows], float)
@@ -90,7 +91,7 @@ class Record:
         self._metrics: dict[str, np.ndarray] = {}
         """Rows of step and value."""
         self._changes: list[Change] = []
-        self._last_metric = -1
+        self._last_episode = self._last_metric = -1
         self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
 
     def _points(self, signal: str) -> np.ndarray:

@@ -111,14 +111,15 @@ def _end_to_end(runs: Sequence[Entrant]) -> Trace:
 def _guides(comparison: Comparison) -> dict[str, Any]:
     """A level line at the threshold, and a rule where the common span ends if some run goes on well past it."""
     shapes = []
-    style = {"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}, "layer": "below"}
+    style = {"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}}
     font = {"size": 10, "color": GREY}
     if (level := comparison.threshold) is not None and comparison.span:
         label = {"text": "threshold", "textposition": "start", "yanchor": "bottom", "font": font}
         shapes.append(style | {"xref": "paper", "x0": 0, "x1": 1, "y0": level, "y1": level, "label": label})
     span = comparison.span
-    if span and any(run.series.span.stop > 1.05 * span.stop for run in comparison.runs if len(run.series)):
-        label = {"text": "scored up to here", "textposition": "start", "textangle": 0, "xanchor": "right", "font": font}
-        label |= {"yanchor": "bottom"}
+    end = max((run.series.span.stop for run in comparison.runs if len(run.series)), default=0)
+    if span and end > 1.05 * span.stop:
+        side = {"xanchor": "left" if span.stop < 0.8 * end else "right", "yanchor": "bottom"}
+        label = {"text": "scored up to here", "textposition": "start", "textangle": 0, "font": font} | side
         shapes.append(style | {"yref": "paper", "y0": 0, "y1": 1, "x0": span.stop, "x1": span.stop, "label": label})
     return {"shapes": shapes}

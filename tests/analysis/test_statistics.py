@@ -106,6 +106,6 @@ def test_thinning_bounds_the_points_and_keeps_the_area(count, seed):
 
 def test_a_level_is_reached_only_within_the_span():
     series = Series(np.array([1, 2, 3, 4.0]), np.array([5, 2, 7, 9.0]))
-    assert first_reaching(series, Span(1, 4), 7) == 3
-    assert first_reaching(series, Span(1, 3), 8) == math.inf
-    assert first_reaching(series, Span(1, 4), 3, falling=True) == 2
+    assert first_reaching(series, 4, 7) == 3
+    assert first_reaching(series, 3, 8) == math.inf
+    assert first_reaching(series, 4, 3, falling=True) == 2

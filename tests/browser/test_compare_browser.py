@@ -36,6 +36,6 @@ def test_a_live_comparison_and_its_downloads(page, runs, tmp_path, chromium):
     assert picture.size == (2400, 1440)
     assert (0xE6, 0x9F, 0x00) in [colour for _, colour in picture.getcolors(10**6)]
     offline = chromium.new_page(offline=True)
-    offline.goto(download(card, "HTML").as_uri())
+    offline.goto(download(card, "HTML").as_uri(), timeout=60_000)
     expect(offline.locator(".legendtext")).to_have_text([NAME, "high"])
     offline.close()

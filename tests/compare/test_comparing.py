@@ -41,7 +41,7 @@ def test_a_worked_comparison(tmp_path):
     assert (plain.scores.arrival, plain.scores.reached) == (250, 3)
     assert (other.scores.arrival, other.scores.reached) == (None, 1)
     assert other.contrast.improvement == (1 + 2.5) / 8
-    assert verdict(found) == "There are too few seeds for a verdict on alpha=0.6 against alpha=0."
+    assert verdict(found).endswith("for a verdict on alpha=0.6 against alpha=0. In these runs, alpha=0 is ahead.")
     assert "Fewer than 5 seeds, so luck can pass for an effect: alpha=0 has 4 and alpha=0.6 has 2" in warned(found)
 
 
@@ -155,7 +155,7 @@ def test_failed_and_young_runs_are_named_and_do_not_shorten_the_span(tmp_path):
     assert (found.span, len(found.groups[0].seeds)) == ((100, 500), 6)
     assert "broke failed. It is not counted, which may flatter its group. The loss is NaN." in warned(found)
     assert "killed was interrupted. It counts" in warned(found)
-    assert "1 of 8 runs" in warned(found)
+    assert "Runs yet to finish: 1 of 8, 1 of them not yet counted." in warned(found)
 
 
 def test_a_sweep_s_trials_without_a_folder_are_accounted_for(tmp_path):
