@@ -133,7 +133,7 @@ def _label(run: Setup, keys: Sequence[str]) -> str:
             value = f"{value[: LONGEST_VALUE // 2]}…{value[1 - LONGEST_VALUE // 2 :]}"
         if value:
             parts.append(value if key in (AGENT, ENV, "run", "name", "sweep") else f"{key}={value}")
-    return ", ".join(parts) or f"no {' or '.join(keys)}"
+    return " · ".join(parts) or f"no {' or '.join(keys)}"
 
 
 def _natural(text: str) -> list[float | str]:

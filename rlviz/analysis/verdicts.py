@@ -166,5 +166,4 @@ def _listed(items: Iterable[str], last: str = "and") -> str:
     words = list(items)
     if len(words) > MOST_NAMED:
         words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
-    comma = "; " if any(", " in word for word in words) else ", "
-    return f"{comma.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]

@@ -54,7 +54,7 @@ def test_only_returns_on_one_task_are_better_or_worse(tmp_path):
     assert cautions(compared(tmp_path)) == []
     write_group(tmp_path, "short", 3, alpha=0, env_kwargs={"length": 5})
     found = compared(tmp_path, baseline="plain-0")
-    assert "is higher with env.length=5, alpha=0 than with env.length=default, alpha=0." in verdict(found)
+    assert "is higher with env.length=5 · alpha=0 than with env.length=default · alpha=0." in verdict(found)
     assert "not all on one task" in warned(found)
 
 
@@ -92,7 +92,7 @@ def test_labels_are_short_exact_and_in_the_order_of_their_values(tmp_path):
     assert rates == ["1e-05", "0.001", "0.0010001", "2", "10"]
     for agent, more in [("nec", {}), ("pg", {}), ("dqn", {"alpha": 0}), ("dqn", {"alpha": 1})]:
         write_run(tmp_path / "agents", f"{agent}{more}", [0], agent=agent, **more)
-    assert labels(compared(tmp_path / "agents")) == ["dqn, alpha=0", "dqn, alpha=1", "nec", "pg"]
+    assert labels(compared(tmp_path / "agents")) == ["dqn · alpha=0", "dqn · alpha=1", "nec", "pg"]
 
 
 def test_a_live_change_is_a_difference(tmp_path):
