@@ -29,6 +29,15 @@ class Record:
         self.state: RunState | None = None
         self._start_over()
 
+    def _start_over(self) -> None:
+        self._episodes = np.empty((0, 3))
+        """Rows of step, return and seconds."""
+        self._metrics: dict[str, np.ndarray] = {}
+        """Rows of step and value."""
+        self._changes: list[Change] = []
+        self._last_episode = self._last_metric = -1
+        self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
+
     def read(self, path: Path, state: RunState) -> None:
         """Catch up with the folder, whose state this is."""
         if state == self.state:
@@ -84,15 +93,6 @@ class Record:
             forked=bool(state and state.parent),
             lagging=signal == "return" and "return" in self._metrics,
         )
-
-    def _start_over(self) -> None:
-        self._episodes = np.empty((0, 3))
-        """Rows of step, return and seconds."""
-        self._metrics: dict[str, np.ndarray] = {}
-        """Rows of step and value."""
-        self._changes: list[Change] = []
-        self._last_episode = self._last_metric = -1
-        self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
 
     def _points(self, signal: str) -> np.ndarray:
         return self._metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))

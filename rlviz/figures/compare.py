@@ -49,7 +49,7 @@ def scores_figure(comparison: Comparison) -> Figure:
         colour, areas = group_colour(index), group.scores.areas
         rows = index + (np.linspace(-0.22, 0.22, len(areas) + 2)[1:-1])  # Spread out, so that ties show.
         names = [escape(" + ".join(run.name for run in seed)) for seed in group.seeds]
-        dots = {"mode": "markers", "text": names, "hovertemplate": "%{text}: %{x:.4~g}<extra></extra>"}
+        dots: Trace = {"mode": "markers", "text": names, "hovertemplate": "%{text}: %{x:.4~g}<extra></extra>"}
         marker = {"color": faded(colour, 0.7), "size": 8}
         traces.append(line(group.label, areas, rows, colour, uid=f"dots{index}", **dots) | {"marker": marker})
         middle = [group.scores.area.value] * 2
@@ -114,7 +114,7 @@ def _guides(comparison: Comparison) -> dict[str, Any]:
     style = {"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}}
     font = {"size": 10, "color": GREY}
     if (level := comparison.threshold) is not None and comparison.span:
-        label = {"text": "threshold", "textposition": "start", "yanchor": "bottom", "font": font}
+        label: dict[str, Any] = {"text": "threshold", "textposition": "start", "yanchor": "bottom", "font": font}
         shapes.append(style | {"xref": "paper", "x0": 0, "x1": 1, "y0": level, "y1": level, "label": label})
     span = comparison.span
     end = max((run.series.span.stop for run in comparison.runs if len(run.series)), default=0)
