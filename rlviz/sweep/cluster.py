@@ -40,12 +40,12 @@ class RayPool:
         # More than can run, so that no worker waits for a folder to travel and an autoscaler sees the demand.
         self.slots = min(2 * int(resources.get("CPU", 0)) + 2, MOST_SLOTS)
         self._most_cpus = max(1, *(node["Resources"].get("CPU", 0) for node in ray.nodes()))
-        self._board = ray.remote(num_cpus=0, max_restarts=-1)(tasks.Board).remote()
-        self._collecting = self._board.collect.remote(False)
+        self._stopping = self._killed = False
+        self._board: Any = ray.remote(num_cpus=0, max_restarts=-1)(tasks.Board).remote()
+        self._collecting = self._collect()
         self._check, self._train = (ray.remote(max_retries=ATTEMPTS - 1)(one) for one in (tasks.check, tasks.train))
         self._out: set[str] = set()
         self._heard: dict[str, int] = {}
-        self._stopping = self._killed = False
 
     def check(self, order: Order) -> None:
         if cause := self._result(self._check, order):
@@ -69,7 +69,7 @@ class RayPool:
         if ray.wait([self._collecting], timeout=0)[0]:
             with suppress(RayError):
                 self._heard |= ray.get(self._collecting)
-            self._collecting = self._board.collect.remote(self._stopping)
+            self._collecting = self._collect()
         return {name: self._heard[name] for name in self._out.copy() if name in self._heard}
 
     def stop(self) -> None:
@@ -77,6 +77,9 @@ class RayPool:
 
     def kill(self) -> None:
         self._stopping = self._killed = True
+
+    def _collect(self) -> Any:
+        return self._board.collect.remote(self._stopping)
 
     def _result(self, task: Any, order: Order, *arguments: Any) -> Any:
         """What a task returns, or None if it was called off."""

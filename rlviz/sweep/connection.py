@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from rlviz.errors import RlvizError
 from rlviz.training.launch import child_variables
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 def prepare(address: str) -> None:
@@ -37,8 +38,10 @@ def connected(address: str, files: Path) -> Iterator[None]:
     import ray
 
     earlier = set(psutil.Process().children(recursive=True))
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         _connect(address, {"working_dir": str(files)})
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack and exits.
         yield
     finally:
         started = set(psutil.Process().children(recursive=True)) - earlier

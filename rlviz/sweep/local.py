@@ -42,7 +42,7 @@ class LocalPool:
         self._stopping = False
         self._workers: set[Worker] = set()
         self._guard = threading.Lock()  # Over those two, so that no worker is hired after a stop.
-        self._idle: SimpleQueue[Worker | None] = SimpleQueue()
+        self._idle: SimpleQueue[Worker | None] = SimpleQueue()  # None is a vacancy.
         for _ in range(slots):
             self._idle.put(self._hire())
 
@@ -80,12 +80,15 @@ class LocalPool:
                 outcome = self._converse(worker, job, order)
             finally:
                 fit = outcome is not None and "CUDA" not in outcome  # An error of CUDA's stays with its process.
-                self._idle.put(worker if fit else self._dismiss(worker))
+                if not fit:
+                    self._dismiss(worker)
+                self._idle.put(worker if fit else None)
             if outcome:
                 raise RlvizError(outcome)
             if outcome is not None or self._stopping or _stopped_since(order, began):
                 return None
-        raise WorkerDiedError(_ending(worker))
+            ending = _ending(worker)
+        raise WorkerDiedError(ending)
 
     def _converse(self, worker: Worker, job: str, order: Order) -> str | None:
         """The cause of a failure, "" for a success, or None if the worker ended."""

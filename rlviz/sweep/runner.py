@@ -122,17 +122,19 @@ class _Runner:
             for future in wait(out, TICK, FIRST_COMPLETED).done:
                 yield out.pop(future), future
 
-    def _builds(self) -> list[list[str]]:
-        """The missing trials, grouped by all that can keep an agent from being built."""
+    def _builds(self) -> list[tuple[str, list[str]]]:
+        """The missing trials, grouped by those of their values that can keep an agent from being built."""
         declared = agent_kind(self.sweep.plan.base.agent).settings.declarations()
         keys = [key for key in self.sweep.keys if key in ("frozen", "batch_size") or not declared[key].about.live]
         groups: dict[str, list[str]] = {}
         for name in self.missing:
-            groups.setdefault(json.dumps([self.sweep.trials[name].values[key] for key in keys]), []).append(name)
-        return list(groups.values())
+            values = self.sweep.trials[name].values
+            groups.setdefault(", ".join(f"{key}={json.dumps(values[key])}" for key in keys), []).append(name)
+        return list(groups.items())
 
-    def _check(self, pool: Pool, alike: list[str]) -> None:
+    def _check(self, pool: Pool, build: tuple[str, list[str]]) -> None:
         """It takes two seeds to show a mistake. What one seed alone does is that trial's failure, as a death is."""
+        values, alike = build
         for name in dict.fromkeys([alike[0], alike[-1]]):
             try:
                 with suppress(WorkerDiedError):
@@ -140,8 +142,7 @@ class _Runner:
                 return
             except RlvizError as error:
                 cause = str(error)
-        values = ", ".join(f"{key}={json.dumps(value)}" for key, value in self.sweep.trials[name].values.items())
-        raise RlvizError(f"{cause} (Found in the trial with {values}.)" if values else cause)
+        raise RlvizError(f"{cause} (Found in the trials with {values}.)" if values else cause)
 
     def _train(self, pool: Pool, name: str) -> Standing:
         order = self._order(name)

@@ -74,8 +74,10 @@ def _form() -> None:
         grid = {key: parse_values(key, text) for key, text in texts.items()}
         settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
         env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
-        options = {"seed": seed, "steps": steps, "preset": preset, "settings": settings, "env_kwargs": env_kwargs}
-        _start_button(make_plan(agent, env, grid, seeds, **options), name or None, place)
+        plan = make_plan(
+            agent, env, grid, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
+        )
+        _start_button(plan, name or None, place)
 
 
 def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
@@ -144,14 +146,14 @@ def _card(sweep: Sweep, trials: dict[str, Standing]) -> None:
     steps = {name: trial.steps for name, trial in sweep.trials.items()}
     share = sum(min(one.step, steps[name]) for name, one in trials.items()) / sum(steps.values())
     phase = "has trials missing" if not live else "is stopping" if sweep.stop_path.exists() else "is running"
-    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-        st.markdown(f"{code(sweep.name)} {phase}", width="stretch")
-        with st.container(width="stretch"):
-            figures = {"Done": f"{counts['done']:,} of {len(trials):,}", "Running": f"{counts['running']:,}"}
-            figures |= {"Waiting" if live else "Unfinished": f"{counts['unfinished']:,}"}
-            stats(figures | {"Failed": f"{counts['failed']:,}"}, share)
-        with st.container(horizontal=True, horizontal_alignment="right", width="stretch"):
-            _buttons(sweep, live)
+    title, middle, buttons = st.columns([3, 4, 3], vertical_alignment="center")
+    title.markdown(f"{code(sweep.name)} {phase}")
+    with middle:
+        figures = {"Done": f"{counts['done']:,} of {len(trials):,}", "Running": f"{counts['running']:,}"}
+        figures |= {"Waiting" if live else "Unfinished": f"{counts['unfinished']:,}", "Failed": f"{counts['failed']:,}"}
+        stats(figures, share)
+    with buttons, st.container(horizontal=True, horizontal_alignment="right"):
+        _buttons(sweep, live)
     if counts["failed"]:
         with st.container(height=200 if counts["failed"] > 6 else "content", border=False):
             notice(_failures(trials), "error")

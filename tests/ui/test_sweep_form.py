@@ -1,5 +1,6 @@
 import pytest
 
+from rlviz import RlvizError
 from rlviz.sweep import Place, list_sweeps, make_plan, standings
 from rlviz.sweep.claim import claimed
 from rlviz.sweep.record import News
@@ -11,9 +12,9 @@ def statuses(runs):
     return sweep.live, [one.status for one in standings(sweep).values()]
 
 
-def stored_sweep(runs, name, steps=50, cause=""):
-    """One of two trials that nothing runs."""
-    plan = make_plan("pg", "rlviz/Chain-v0", {"gamma": [0.5, 0.9]}, 1, steps=steps, settings={"eval_every": 0})
+def stored_sweep(runs, name, cause=""):
+    """A sweep of two trials that nothing runs."""
+    plan = make_plan("pg", "rlviz/Chain-v0", {"gamma": [0.5, 0.9]}, 1)
     with claimed(runs, plan, name, Place(jobs=1)) as sweep:
         sweep.tell(News(failures={sweep.runs[1]: cause} if cause else {}))
         return sweep
@@ -51,14 +52,18 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
     assert "<dt>Unfinished</dt><dd>2</dd>" in markup(app.run())
 
 
-def test_a_failure_shows_with_its_cause_until_the_sweep_is_finished(visit, runs, markup):
-    stored_sweep(runs, "left", cause="<b>the wheel</b> came off")
+def test_a_failure_shows_with_its_cause_and_finishing_asks_for_the_same_sweep(visit, runs, markup, monkeypatch):
+    def refuse(*request):
+        asked.append(request)
+        raise RlvizError("There is no file gone.py.")
+
+    sweep, asked = stored_sweep(runs, "left", cause="<b>the wheel</b> came off"), []
+    monkeypatch.setattr("rlviz.ui.sweep.start_detached", refuse)
     app = visit("compare")
     assert "left-gamma=0.9-seed0: &lt;b&gt;the wheel&lt;/b&gt; came off" in markup(app)
     app.button(key="sweep/play_arrow/left").click().run()
-    until(lambda: statuses(runs) == (False, ["done", "done"]))
-    assert "came off" not in markup(app.run())
-    assert not app.exception
+    until(lambda: "There is no file gone.py." in markup(app.run()))
+    assert asked == [(runs, sweep.plan, "left", Place(jobs=1))]
 
 
 def test_a_sweep_can_be_forgotten(visit, runs):
