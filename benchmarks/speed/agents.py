@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from math import inf
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,9 @@ from torch import nn
 
 import rlviz
 from benchmarks.speed.timing import Row, in_turn, timed, whole_run
+from rlviz.spec import AGENTS, agent_kind
+from rlviz.spec.recipe import make_recipe
+from rlviz.training import lifecycle
 
 ENV = "CartPole-v1"
 NO_EVALUATION = {"eval_every": 0}
@@ -73,10 +77,22 @@ def pg(steps: int = 50_000) -> Iterator[Row]:
 
 
 def recording() -> Iterator[Row]:
-    """Each agent's CartPole preset from start to end, evaluations and films included."""
-    for agent in "nec", "dqn", "pg":
-        runs = (partial(whole_run, agent, ENV, None, {"record": record}) for record in ("full", "episodes"))
-        yield Row(f"{agent} with all recording beside record=episodes", *in_turn(*runs, rounds=3), 0.9)
+    """Each agent's CartPole preset, evaluations included. A run that records everything ends by filming an episode."""
+
+    def seconds(agent: str, record: str) -> tuple[float, float]:
+        """Until the last step, and in all."""
+        with TemporaryDirectory() as runs:
+            started, reached = time.process_time(), []
+            recipe = make_recipe(agent, ENV, seed=100, settings={"record": record})
+            steps = agent_kind(agent).preset(recipe.preset).steps
+            folder, trainer = lifecycle.create(recipe, Path(runs), None, steps, "cpu")
+            lifecycle.work(folder, trainer=trainer, progress=lambda step: reached.append((step, time.process_time())))
+            return next(when for step, when in reached if step == steps) - started, time.process_time() - started
+
+    for agent in AGENTS:
+        full, bare = np.median([[seconds(agent, record) for record in ("full", "episodes")] for _ in range(3)], axis=0)
+        yield Row(f"{agent} with all recording beside record=episodes", full[0], bare[0], 0.9)
+        yield Row("  with its last checkpoint and film", full[1], bare[1], None)
 
 
 def memory_size(steps: int = 5_000) -> Iterator[Row]:

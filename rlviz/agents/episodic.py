@@ -64,18 +64,29 @@ class EpisodicMemory:
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
         settings, keys = self.settings, self.network.keys(observations)
-        with self.context.meter.timing("search"):
-            rows, distances = self.dnd.nearest(keys, settings.neighbours)
         own = self.ledger.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
-        if settings.exact_recall and (stored := own >= 0).any():
-            gaps = on_host(keys)[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
-            rows[stored], distances[stored] = -1, np.inf
-            rows[stored, 0], distances[stored, 0] = own[stored], (gaps * gaps).sum(1)
-            prior = prior * ~stored[..., None]
+        with self.context.meter.timing("search"):
+            if settings.exact_recall and (stored := own >= 0).any():
+                rows, distances = self._own_or_nearest(on_host(keys), own)
+                prior = prior * ~stored[..., None]
+            else:
+                rows, distances = self.dnd.nearest(keys, settings.neighbours)
         weights = kernel_weights(distances.astype(np.float64), settings.kernel_delta, prior)
         values = self.dnd.values_at(rows) * (rows >= 0)
         return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys)
+
+    def _own_or_nearest(self, keys: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An action that holds the very state has that one neighbour, and is not searched."""
+        shape, stored = (*own.shape, self.settings.neighbours), own >= 0
+        rows, distances = np.full(shape, -1), np.full(shape, np.inf, np.float32)
+        gaps = keys[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
+        rows[stored, 0], distances[stored, 0] = own[stored], (gaps * gaps).sum(1)
+        if not stored.all():
+            asked = (~stored).nonzero()
+            found = self.dnd.nearest(keys[asked[0]], shape[-1], asked[1])
+            rows[asked], distances[asked] = (one[:, 0] for one in found)
+        return rows, distances
 
     def touch(self, recall: Recall) -> None:
         self.ledger.now = self.context.step

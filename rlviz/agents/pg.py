@@ -240,5 +240,5 @@ class GreedyPolicy:
         odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
         reasons = {"probabilities": odds / odds.sum(), "hidden": on_host(hidden[0, :SHOWN_UNITS]).copy()}
         if self.agent.settings.baseline == "value":
-            reasons["value"] = network.value.returns(as_tensor(hidden)).reshape(())
+            reasons["value"] = network.value.returns(hidden).reshape(())
         return Decision(action, reasons)

@@ -44,8 +44,7 @@ class Ledger:
 
     def find(self, tags: Sequence[int]) -> np.ndarray:
         """For each tag and each action, the row that holds it, or −1."""
-        found = [[rows.get(tag, -1) for rows in self._by_tag] for tag in tags]
-        return np.array(found, np.int64).reshape(len(tags), self.actions)
+        return np.array([[rows.get(tag, -1) for tag in tags] for rows in self._by_tag], np.int64).T
 
     def place(self, action: int, tag: int) -> tuple[int, str]:
         """The row that a write goes to, and which of the `WRITES` it is."""

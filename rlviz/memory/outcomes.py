@@ -58,8 +58,10 @@ class Outcomes:
         return {"merged": columns_of(self._merged), "fresh": columns_of(np.array(self._fresh, self._type))}
 
     def load(self, state: Tree) -> None:
-        self._merged = np.array(self._records(state["merged"]), self._type)
-        self._fresh = self._records(state["fresh"])
+        self._merged, self._fresh = self._table(state["merged"]), self._table(state["fresh"]).tolist()
 
-    def _records(self, columns: Tree) -> list[tuple]:
-        return list(zip(*(columns[name].tolist() for name in self._type.names or ()), strict=True))
+    def _table(self, columns: Tree) -> np.ndarray:
+        table = np.zeros(len(columns["id"]), self._type)
+        for name, column in columns.items():
+            table[name] = column
+        return table

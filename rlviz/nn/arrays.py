@@ -17,13 +17,13 @@ CPU = torch.device("cpu")
 
 def placed(array: Array, device: torch.device) -> Array:
     """The array on that device. It waits for nothing, and on the CPU it copies nothing."""
-    if isinstance(array, Tensor):
-        return array.numpy(force=True) if device.type == "cpu" else array.detach().to(device)
-    return array if device.type == "cpu" else as_tensor(array).to(device, non_blocking=True)
+    if device == CPU:
+        return on_host(array)
+    return as_tensor(array).detach().to(device, non_blocking=True)
 
 
 def as_tensor(array: Array) -> Tensor:
-    return array if isinstance(array, Tensor) else torch.from_numpy(np.ascontiguousarray(array))
+    return torch.from_numpy(np.ascontiguousarray(array)) if isinstance(array, np.ndarray) else array
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -33,8 +33,8 @@ def as_array(tensor: Tensor) -> Array:
 
 def on_host(array: Array) -> np.ndarray:
     """From a GPU, this waits for all the work before it."""
-    return array.numpy(force=True) if isinstance(array, Tensor) else array
+    return array if isinstance(array, np.ndarray) else array.numpy(force=True)
 
 
 def library_of(array: Array) -> ModuleType:
-    return torch if isinstance(array, Tensor) else np
+    return np if isinstance(array, np.ndarray) else torch

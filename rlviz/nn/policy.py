@@ -10,12 +10,12 @@ from torch.nn import functional
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
-from rlviz.nn.arrays import Array
+from rlviz.nn.arrays import Array, on_host
 from rlviz.nn.features import Features
 from rlviz.nn.inference import quickest
 from rlviz.nn.layers import Body, draw_uniform, linear
 from rlviz.nn.recurrent import recurrent_layer
-from rlviz.nn.views import viewed
+from rlviz.nn.views import Forward, linear_view, viewed
 from rlviz.spec.layers import default_layers
 from rlviz.spec.pg import PGSettings
 
@@ -48,11 +48,15 @@ class ValueHead(nn.Linear):
         variance = (1 - share) * variance + share * returns.var() + share * (1 - share) * shift**2
         self.moments.copy_(torch.tensor([count + 1, mean + share * shift, variance], dtype=torch.float64))
 
-    @torch.no_grad()
-    def returns(self, hidden: Tensor) -> np.ndarray:
+    def returns(self, hidden: Array) -> np.ndarray:
         """The value of each row, in the environment's units."""
         mean, spread = self.units()
-        return mean + spread * self(hidden).cpu().numpy()[:, 0].astype(np.float64)
+        outputs = self._view(hidden) if isinstance(hidden, np.ndarray) else on_host(self(hidden.detach()))
+        return mean + spread * outputs[:, 0].astype(np.float64)
+
+    @cached_property
+    def _view(self) -> Forward:
+        return linear_view(self)
 
 
 class PolicyNetwork(nn.Module):

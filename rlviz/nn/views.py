@@ -22,15 +22,19 @@ def viewed(module: nn.Module) -> Forward | None:
     if isinstance(module, Features):
         return _features(module) if module.pixel_scale is None else None
     if type(module) is nn.Linear:
-        weight = module.weight.detach().numpy().T
-        if module.bias is None:
-            return lambda x: x.dot(weight)
-        bias = module.bias.detach().numpy()
-        return lambda x: x.dot(weight) + bias
+        return linear_view(module)
     if isinstance(module, nn.ReLU):
         zero = np.zeros((), np.float32)
         return lambda x: np.maximum(x, zero)
     return None
+
+
+def linear_view(layer: nn.Linear) -> Forward:
+    weight = layer.weight.detach().numpy().T
+    if layer.bias is None:
+        return lambda x: x.dot(weight)
+    bias = layer.bias.detach().numpy()[None]  # In two dimensions, so that a batch of one takes NumPy's quick loop.
+    return lambda x: x.dot(weight) + bias
 
 
 def _chained(parts: list[Forward | None]) -> Forward | None:
@@ -46,6 +50,7 @@ def _chained(parts: list[Forward | None]) -> Forward | None:
 
 def _features(features: Features) -> Forward:
     mean, scale, source, level = (t.numpy() for t in (features.mean, features.scale, features.source, features.level))
+    mean, scale = mean[None], scale[None]
     numeric, standardize, has_categories = features.columns.numpy(), features.standardize, features.has_categories
     low, high = np.array(-LIMIT, np.float32), np.array(LIMIT, np.float32)
 

@@ -229,7 +229,7 @@ def search_plainly(
 ) -> None:
     """Offer each key from `first` to `end` that its distance in float32, less that sum's error, does not rule out."""
     for row in range(first, end):
-        about = min(_rough_distance(keys[row], query), LARGEST)
+        about = min(float(_rough_distance(keys[row], query)), LARGEST)
         if not shrink * about - 1e-36 > distances[-1] and ids[row] >= 0:
             _offer(row, _distance(keys[row], query), ids, rows, distances)
 
