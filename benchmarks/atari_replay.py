@@ -17,9 +17,8 @@ def main(game: str = typer.Argument("ALE/Pong-v5")) -> None:
     before = process.memory_info().rss
     for steps in STEPS, STEPS // 4:
         trainer.advance(steps)
-        print(
-            f"After {trainer.step:,} steps, the process has grown by {(process.memory_info().rss - before) / 1e6:.0f} MB"
-        )
+        grown = process.memory_info().rss - before
+        print(f"After {trainer.step:,} steps, the process has grown by {grown / 1e6:.0f} MB")
 
 
 typer.run(main)

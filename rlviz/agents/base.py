@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rlviz.envs import Spaces, Step
-from rlviz.nn.arrays import Array, as_tensor, library_of, placed
+from rlviz.nn.arrays import Array, library_of, tensor_on
 from rlviz.nn.learner import Learner
 from rlviz.nn.meter import Meter
 from rlviz.tree import Tree
@@ -39,7 +39,7 @@ class Context:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on the run's device. On the CPU it shares the array's memory."""
-        return as_tensor(placed(array, self.device))
+        return tensor_on(self.device, array)
 
     def state(self) -> Tree:
         sums = self.meter.sums()

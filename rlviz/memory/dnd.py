@@ -12,7 +12,7 @@ from rlviz.errors import RlvizError
 from rlviz.memory.entries import Entries, filled, read
 from rlviz.memory.ledger import NO_TAG
 from rlviz.memory.observations import fingerprint
-from rlviz.nn.arrays import as_array, as_tensor, placed
+from rlviz.nn.arrays import as_array, tensor_on
 from rlviz.spec.recipe import whole
 
 
@@ -92,14 +92,16 @@ class DND(nn.Module):
         """Read every action's Q for queries [batch, key_size]. It is differentiable, and changes nothing."""
         entries, queries = self._current(), self._checked(queries, "queries")
         rows, _ = entries.nearest(queries, self.neighbours)
-        missing = rows < 0
-        if missing.any():  # A query that is not finite has no neighbours, so no other needs this wait for a GPU.
-            _require_finite(queries, "queries")
-        found = filled(rows), missing, np.where(missing, -1, entries.ledger.ids[rows]), rows
-        index, absent, ids, every_row = (as_tensor(placed(one, queries.device)) for one in found)
+        ids, device = entries.ledger.ids[rows], queries.device
+        found = index = tensor_on(device, rows)
+        absent = None
+        if (missing := rows < 0).any():
+            _require_finite(queries, "queries")  # Such a query has no neighbours, so no other needs the check.
+            ids[missing] = -1
+            index, absent = tensor_on(device, filled(rows)), tensor_on(device, missing)
         keys, values = (torch.embedding(table, index, sparse=True) for table in (entries.keys, entries.values))
         q, weights, distances = read(queries, keys, values.squeeze(-1), absent, self.delta)
-        return Hit(q, ids, weights, distances, every_row)
+        return Hit(q, tensor_on(device, ids), weights, distances, found)
 
     def touch(self, hit: Hit) -> None:
         """Count a lookup's neighbours as used. Those that have since been evicted are passed over."""

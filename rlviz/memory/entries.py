@@ -21,8 +21,8 @@ class Written(NamedTuple):
 
 def kernel_weights(distances: Array, delta: float, prior: Any = 0.0) -> Array:
     """wᵢ ∝ 1 / (dᵢ + δ) along the last axis. The weight that they leave short of 1 is the prior's."""
-    kernel = 1 / (distances + delta)
-    total = kernel.sum(-1)[..., None] + prior
+    kernel = (distances + delta) ** -1
+    total = kernel.sum(-1, keepdims=True) + prior
     return kernel / (total + (total == 0))
 
 
@@ -32,11 +32,13 @@ def filled(rows: np.ndarray) -> np.ndarray:
 
 
 def read(
-    queries: Tensor, keys: Tensor, values: Tensor, missing: Tensor, delta: float, prior: float = 0.0
+    queries: Tensor, keys: Tensor, values: Tensor, missing: Tensor | None, delta: float, prior: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Q, weights and squared distances for queries [batch, width] and their neighbours [batch, actions, k]."""
     # By subtraction: a matrix product would cancel, and could give a distance below zero.
-    distances = (queries[:, None, None] - keys).square().sum(-1).masked_fill(missing, torch.inf)
+    distances = (queries[:, None, None] - keys).square().sum(-1)
+    if missing is not None:
+        distances = distances.masked_fill(missing, torch.inf)
     weights = kernel_weights(distances, delta, prior)
     return (weights * values).sum(-1), weights, distances
 

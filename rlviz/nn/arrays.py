@@ -22,6 +22,10 @@ def placed(array: Array, device: torch.device) -> Array:
     return as_tensor(array).detach().to(device, non_blocking=True)
 
 
+def tensor_on(device: torch.device, array: Array) -> Tensor:
+    return as_tensor(placed(array, device))
+
+
 def as_tensor(array: Array) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(array)) if isinstance(array, np.ndarray) else array
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import as_tensor, placed
+from rlviz.nn.arrays import as_tensor, placed, tensor_on
 
 REHEARSALS = 2
 """Plain calls before a recording, in which cuDNN and cuBLAS set themselves up."""
@@ -55,7 +55,7 @@ class Graphed:
 def fed(make: Callable[[], np.ndarray], device: torch.device) -> Tensor:
     """What `make` gives, on the device. Inside a graph, it is called again before each replay."""
     graph = _running.get()
-    return graph.feed(make) if graph else as_tensor(placed(make(), device))
+    return graph.feed(make) if graph else tensor_on(device, make())
 
 
 def capture(work: Callable[[], Any], device: torch.device) -> tuple[Callable[[], None], Any]:

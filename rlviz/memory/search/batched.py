@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, inf
 
 from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error
-from rlviz.nn.arrays import Array, as_tensor, on_host, placed
+from rlviz.nn.arrays import Array, as_tensor, on_host, tensor_on
 from rlviz.nn.graphs import Graphed
 
 GROUP = 32  # bounds that compete as one, by their minimum, in the first round of selection
@@ -61,7 +61,7 @@ class BatchedSearch:
         return found[..., :k].astype(np.int64, order="C"), found[..., k:-1].astype(np.float32, order="C")
 
     def _send(self, array: Array) -> Tensor:
-        return as_tensor(placed(array, self._device))
+        return tensor_on(self._device, array)
 
     @torch.inference_mode(False)  # Tensors that are first made in that mode are changed outside it.
     def _allocate(self, extent: int) -> None:

@@ -11,6 +11,7 @@ from numba import njit
 
 LEAF = 32  # keys in a leaf
 AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
+STREAMS = 4  # stretches of keys that a plain scan reads side by side
 FAR = 1e18  # clamping coordinates here keeps their squares finite, and can only lower a bound
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -68,11 +69,15 @@ def _offer(row: int, distance: np.float32, ids: np.ndarray, rows: np.ndarray, di
 
 
 @rough
-def _rough_distance(key: np.ndarray, query: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(key)):
-        total += (key[i] - query[i]) * (key[i] - query[i])
-    return total
+def _rough_distances(keys: np.ndarray, query: np.ndarray, out: np.ndarray) -> None:
+    """In float32. Memory delivers several stretches side by side faster than one."""
+    stretch = len(keys) // STREAMS + 1
+    for start in range(stretch):
+        for row in range(start, len(keys), stretch):
+            key, total = keys[row], np.float32(0)
+            for i in range(len(key)):
+                total += (key[i] - query[i]) * (key[i] - query[i])
+            out[row] = total if total < LARGEST else LARGEST
 
 
 @rough
@@ -218,19 +223,20 @@ def search_products(
 
 @kernel
 def search_plainly(
-    first: int,
-    end: int,
+    about: np.ndarray,
     shrink: float,
+    first_row: int,
     keys: np.ndarray,
     ids: np.ndarray,
     query: np.ndarray,
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Offer each key from `first` to `end` that its distance in float32, less that sum's error, does not rule out."""
-    for row in range(first, end):
-        about = min(float(_rough_distance(keys[row], query)), LARGEST)
-        if not shrink * about - 1e-36 > distances[-1] and ids[row] >= 0:
+    """Offer each key that its rough distance, less its error, does not rule out. `about` has room for those."""
+    _rough_distances(keys[first_row : first_row + len(about)], query, about)
+    for i in range(len(about)):
+        row = first_row + i
+        if shrink * about[i] - 1e-36 <= distances[-1] and ids[row] >= 0:
             _offer(row, _distance(keys[row], query), ids, rows, distances)
 
 
