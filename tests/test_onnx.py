@@ -234,7 +234,7 @@ def test_a_recurrent_policy_carries_its_state(train, recurrent, gradients, windo
     for episode in episodes:
         policy.reset()
         expected.append([policy.act(observation) for observation in episode])
-        states.append(policy._policy.state.flatten())
+        states.append(policy._policy.state.flatten().numpy())
     state, actions = np.zeros((10, session.get_inputs()[1].shape[1]), np.float32), []
     for step in episodes.swapaxes(0, 1):
         action, state = session.run(["action", "next_state"], {"observation": step, "state": state})

@@ -53,7 +53,7 @@ class DQN:
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context = self.context
         with switched_on(self.network.noisy_layers):
-            q = on_host(self.network.values(observations))
+            q = on_host(self.network.infer(observations))
         greedy = best_allowed(q, masks)
         epsilon = self.settings.epsilon_at(context.step)
         actions = explore(greedy, masks, epsilon, context.rng)
@@ -114,7 +114,7 @@ class DQN:
         context, settings = self.context, self.settings
         beta = settings.beta_at(context.step)
         slots, weights = self.replay.sample(settings.batch_size, beta, context.rng)
-        errors = self._learn(slots, weights, key=self.store.upload())
+        errors = self._learn(slots, weights, layout=self.store.upload())
         self.replay.update(slots, errors, weights)
         context.meter.add("beta", beta)
 
@@ -140,8 +140,8 @@ class DQN:
     def targets(self, batch: Array) -> Array:
         """Each row's rewards, plus the target network's discounted value of the best allowed next action."""
         successors = self.store[batch["next_observation"]]
-        values = self.target.values(successors)
-        scores = self.network.values(successors) if self.settings.double else values
+        values = self.target.infer(successors)
+        scores = self.network.infer(successors) if self.settings.double else values
         best = best_allowed(scores, batch["next_mask"])
         each = library_of(best).arange(len(best), device=best.device)
         return batch["rewards"] + batch["discount"] * values[each, best]
@@ -195,5 +195,5 @@ class GreedyPolicy:
         """It remembers nothing between decisions."""
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        q = on_host(self._network.values(observation[None]))[0]
+        q = on_host(self._network.infer(observation[None]))[0]
         return Decision(int(best_allowed(q, mask)), {"q": q})

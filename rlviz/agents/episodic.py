@@ -63,7 +63,7 @@ class EpisodicMemory:
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
-        settings, keys = self.settings, self.network.keys(observations)
+        settings, keys = self.settings, self.network.infer(observations)
         own = self.ledger.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         with self.context.meter.timing("search"):
@@ -98,7 +98,7 @@ class EpisodicMemory:
         tags = [fingerprint(observation) for observation in observations]
         self.ledger.now = self.context.step
         actions = [step.action for step in steps]
-        written = self.dnd.write(actions, self.network.keys(observations), targets, tags, self.settings.write_rate)
+        written = self.dnd.write(actions, self.network.infer(observations), targets, tags, self.settings.write_rate)
         for step, (row, id, kind) in zip(steps, written, strict=True):
             if kind != "rewrite":
                 self._kept -= int(self.origin["kept"][row])
@@ -115,7 +115,7 @@ class EpisodicMemory:
         """Give each entry that kept its observation the key that the encoder gives it today."""
         self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
-            self.dnd.set_keys(rows, self.network.keys(self.observations(rows)))
+            self.dnd.set_keys(rows, self.network.infer(self.observations(rows)))
 
     def forget(self, ids: np.ndarray) -> None:
         rows = self.ledger.rows()

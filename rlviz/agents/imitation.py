@@ -67,8 +67,8 @@ class Imitation:
         labels = self.context.tensor(batch.actions)
         log_policy = log_probabilities(logits, self.context.tensor(batch.masks))
         losses = torch.nn.functional.nll_loss(log_policy, labels, reduction="none")
-        self.context.meter.add(f"{phase}_loss", losses.sum().item(), len(batch))
-        self.context.meter.add(f"{phase}_accuracy", (log_policy.argmax(-1) == labels).sum().item(), len(batch))
+        self.context.meter.add(f"{phase}_loss", losses.detach().sum(), len(batch))
+        self.context.meter.add(f"{phase}_accuracy", (log_policy.argmax(-1) == labels).sum(), len(batch))
         return losses.mean()
 
     def state(self) -> Tree:

@@ -100,7 +100,7 @@ class NEC:
         context, settings, memory = self.context, self.settings, self.memory
         batch = self.replay.take(context.rng.integers(len(self.replay), size=settings.batch_size))
         layout, handles = memory.store.upload(), batch["observation"]
-        queries = memory.network.keys(memory.store[placed(handles, context.device)])
+        queries = memory.network.infer(memory.store[placed(handles, context.device)])
         if settings.learn_from == "replay":
             rows, targets, kept = self._neighbours(queries, batch, settings.neighbours), batch["target"], None
         else:
@@ -108,7 +108,7 @@ class NEC:
             origins = memory.origin.take(rows)
             kept = origins["kept"] & (rows >= 0)
             handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
-        self._learn(handles, targets, filled(rows), rows < 0, kept, key=layout)
+        self._learn(handles, targets, filled(rows), rows < 0, kept, layout=layout)
         if settings.memory_learning_rate:
             memory.dnd.moved(filled(rows))
 

@@ -51,7 +51,7 @@ class PolicyGradient:
             self._begin_batch()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        logits, _, states = self.network.play(observations, self.states)
+        logits, _, states = self.network.infer(observations, self.states)
         logits, self.states = on_host(logits), as_tensor(states)
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
@@ -234,8 +234,8 @@ class GreedyPolicy:
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         network = self.agent.network
-        logits, hidden, self.state = network.play(observation[None], self.state)
-        logits = on_host(logits)
+        logits, hidden, state = network.infer(observation[None], self.state)
+        logits, self.state = on_host(logits), as_tensor(state)
         action = int(best_allowed(logits[0], mask))
         odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
         reasons = {"probabilities": odds / odds.sum(), "hidden": on_host(hidden[0, :SHOWN_UNITS]).copy()}

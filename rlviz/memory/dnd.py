@@ -56,7 +56,8 @@ class DND(nn.Module):
             raise RlvizError("The device 'cuda' is not available: PyTorch finds no CUDA GPU.")
         self.delta, self.write_rate = delta, write_rate
         self._entries = Entries(self.actions, self.key_size, self.capacity, device)
-        self._indexed: tuple[int, int, int] | None = None
+        self._indexed = (0, 0), 0
+        """Where the keys and values lay at the last look, and the keys' count of changes."""
 
     @property
     def keys(self) -> nn.Parameter:
@@ -113,9 +114,9 @@ class DND(nn.Module):
         """The entries, indexed anew if the keys were changed from outside, as by an optimiser or by `to`."""
         entries = self._entries
         keys = entries.keys
-        stamp = keys.data_ptr(), entries.values.data_ptr(), keys._version
+        stamp = (keys.data_ptr(), entries.values.data_ptr()), keys._version
         if stamp != self._indexed:
-            entries.reindex()
+            (entries.expect_moves if stamp[0] == self._indexed[0] else entries.reindex)()
             self._indexed = stamp
         return entries
 

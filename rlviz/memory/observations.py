@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import CPU, Array, as_tensor, placed
+from rlviz.nn.arrays import CPU, Array, placed, tensor_on
 from rlviz.tree import Tree
 
 GROWTH = 1.25
@@ -73,8 +73,8 @@ class _Rows:
     """Equal-shaped arrays, found by their content. A new one takes the lowest free row."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, device: torch.device) -> None:
-        self.mirror = None if device.type == "cpu" else _Mirror(device)
         self.data = np.zeros((0, *shape), dtype)
+        self.mirror = None if device.type == "cpu" else _Mirror(tensor_on(device, self.data.copy()))
         self.prints = np.zeros(0, np.int64)
         """Each row's fingerprint, or 0 for a free row."""
         self._reindex()
@@ -130,18 +130,16 @@ class _Rows:
 class _Mirror:
     """A growing array's copy on a GPU. Only the rows that are named as stale are sent."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.data = torch.empty(0, device=device)
+    def __init__(self, empty: Tensor) -> None:
+        self.data = empty
         self.stale: set[int] = set()
 
     def follow(self, array: np.ndarray) -> int:
         """Returns the copy's length, which changes whenever it moves."""
         device, old = self.data.device, self.data
         if len(old) < len(array):
-            shape = int(GROWTH * len(array)), *array.shape[1:]
-            self.data = torch.zeros(shape, dtype=as_tensor(array[:1].copy()).dtype, device=device)
-            if len(old):
-                self.data[: len(old)] = old
+            self.data = old.new_zeros(int(GROWTH * len(array)), *array.shape[1:])
+            self.data[: len(old)] = old
         if self.stale:
             rows, self.stale = np.fromiter(self.stale, np.int64), set()
             self.data.index_copy_(0, placed(rows, device), placed(array[rows], device))

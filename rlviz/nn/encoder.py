@@ -1,6 +1,5 @@
 """NEC's network: an observation in, a key out."""
 
-from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
-from rlviz.nn.inference import quickest
+from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, linear
 from rlviz.nn.views import Forward, viewed
 from rlviz.spec.layers import Shape, default_layers
@@ -37,7 +36,7 @@ class Encoder(nn.Module):
         return keys if self.linear is None else keys + self.linear(features.flatten(1))
 
 
-class KeyNetwork(nn.Module):
+class KeyNetwork(Network):
     def __init__(self, spaces: Spaces, settings: NECSettings, rng: np.random.Generator) -> None:
         super().__init__()
         self.features = Features(spaces, standardize=settings.standardize)
@@ -46,12 +45,7 @@ class KeyNetwork(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         return self.encoder(self.features(observations))
 
-    @cached_property
-    def keys(self) -> Forward:
-        """`forward` without gradients, from an array to one on the network's device."""
-        return quickest(self, self._view)
-
-    def _view(self) -> Forward | None:
+    def view(self) -> Forward | None:
         encoder = self.encoder
         features, branch = viewed(self.features), viewed(nn.Sequential(encoder.body, encoder.head))
         direct = None if encoder.linear is None else viewed(encoder.linear)

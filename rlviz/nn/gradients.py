@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import as_array
+from rlviz.nn.arrays import Array
 
 
 def clip(flat: Tensor, parts: Sequence[Tensor], method: str, limit: float, norm: float | Tensor) -> bool | Tensor:
@@ -35,7 +35,7 @@ def adam_corrections(count: int) -> tuple[float, float]:
     return 1e-8 * correction, correction / (1 - 0.9**count)
 
 
-def descent(rule: str, gradient: Tensor, moments: Sequence[Tensor], corrections: Tensor, out: Tensor) -> None:
+def descent(rule: str, gradient: Tensor, moments: Sequence[Tensor], corrections: Array, out: Tensor) -> None:
     """Write the step for a learning rate of 1 to `out`, and move the two running moments."""
     mean, square = moments
     if rule == "sgd":
@@ -46,7 +46,7 @@ def descent(rule: str, gradient: Tensor, moments: Sequence[Tensor], corrections:
     else:
         mean.lerp_(gradient, 0.1)
         square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-        epsilon, factor = as_array(corrections)
+        epsilon, factor = corrections
         torch.div(mean, _root(square).add_(epsilon), out=out).mul_(factor)
 
 

@@ -7,37 +7,48 @@ device, and all that differs between its calls must be an argument, a tensor tha
 import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import as_tensor, placed, tensor_on
+from rlviz.nn.arrays import Array, as_tensor, placed
 
-REHEARSALS = 2
-"""Plain calls before a recording, in which cuDNN and cuBLAS set themselves up."""
 MOST_GRAPHS = 16
+"""For one function. Each holds its own scratch memory, so calls of further shapes run plainly."""
 
 _running: ContextVar["_Graph | None"] = ContextVar("running", default=None)
 
 
 class Graphed:
-    """Calls `work` with its arrays on the device. On a GPU, calls that are alike soon become replays.
+    """Calls `work` with its arrays on the device. On a GPU, the third of calls that are alike becomes a replay.
 
-    Calls are alike if their arrays' shapes, their other arguments and their `key` are equal.
+    Calls are alike if their arrays' shapes and their other arguments are equal. `layout` stands for tensors that
+    `work` reads and that may move: when it changes, all graphs are dropped.
     """
 
     def __init__(self, work: Callable[..., Any], device: torch.device) -> None:
         self._work, self._device, self._plain = work, device, device.type == "cpu"
-        self.forget()
+        self._layout: Hashable = None
+        self._seen: set[Hashable] = set()
+        self._graphs: dict[Hashable, _Graph] = {}
 
-    def __call__(self, *arguments: Any, key: Hashable = None) -> Any:
+    def __call__(self, *arguments: Any, layout: Hashable = None) -> Any:
         if self._plain or _running.get():
             return self._work(*arguments)
+        if layout != self._layout:
+            self._layout = layout
+            self.forget()
         likeness = tuple(tuple(one.shape) if _is_array(one) else one for one in arguments)
-        return self._graph_for(likeness, key).run(arguments)
+        if graph := self._graphs.get(likeness):
+            return graph.replay(arguments)
+        if likeness in self._seen and len(self._graphs) < MOST_GRAPHS:
+            graph = self._graphs[likeness] = _Graph(self._work, self._device, arguments)
+            return graph.call()
+        self._seen.add(likeness)
+        return self.once(*arguments)
 
     def once(self, *arguments: Any) -> Any:
         """A call that is too large or too rare to be worth a graph's memory."""
@@ -45,27 +56,30 @@ class Graphed:
 
     def forget(self) -> None:
         """Record anew, since something that `work` reads from Python has changed, such as a setting."""
-        self._graph_for = lru_cache(MOST_GRAPHS)(lambda likeness, key: _Graph(self._work, self._device))
+        self._graphs.clear()
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy has other tensors, so it needs graphs of its own."""
         return Graphed, (self._work, self._device)
 
 
-def fed(make: Callable[[], np.ndarray], device: torch.device) -> Tensor:
+def fed(make: Callable[[], np.ndarray], device: torch.device) -> Array:
     """What `make` gives, on the device. Inside a graph, it is called again before each replay."""
     graph = _running.get()
-    return graph.feed(make) if graph else tensor_on(device, make())
+    return graph.feed(make) if graph else placed(make(), device)
 
 
 def capture(work: Callable[[], Any], device: torch.device) -> tuple[Callable[[], None], Any]:
     """Record `work` without running it. Returns its replay, and the outputs that each replay overwrites."""
     graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
     gc.disable()  # Freeing an older graph in the middle would spoil this one.
+    # Graphs would share the cuBLAS workspace of the first, which is freed with it. This gives each its own.
+    torch._C._cuda_clearCublasWorkspaces()
     try:
         with torch.cuda.device(device), torch.cuda.graph(graph, None, _stream(device), "thread_local"):
             return graph.replay, work()
     finally:
+        torch._C._cuda_clearCublasWorkspaces()
         if collecting:
             gc.enable()
 
@@ -76,24 +90,19 @@ def _stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class _Graph:
-    """Its inputs are made in rehearsal, outside the graph's own memory, which a replay uses as scratch space."""
+    """One plain `call` comes first. It makes the inputs outside the graph's memory, which a replay writes all over."""
 
-    def __init__(self, work: Callable[..., Any], device: torch.device) -> None:
+    def __init__(self, work: Callable[..., Any], device: torch.device, arguments: tuple) -> None:
         self._work, self._device = work, device
-        self._rehearsals = 0
-        self._inputs: list[Any] = []
+        self._inputs = [self._input(one) if _is_array(one) else one for one in arguments]
         self._feeds: list[tuple[Tensor, Callable[[], np.ndarray]]] = []
         self._recording: Iterator[tuple[Tensor, Any]] | None = None
         self._replay: Callable[[], None] | None = None
 
-    def run(self, arguments: tuple) -> Any:
-        if self._rehearsals < REHEARSALS:
-            self._rehearsals += 1
-            self._inputs, self._feeds = [self._input(one) if _is_array(one) else one for one in arguments], []
-            return self._call()
+    def replay(self, arguments: tuple) -> Any:
         if self._replay is None:
             self._recording = iter(self._feeds)
-            self._replay, self._outputs = capture(self._call, self._device)
+            self._replay, self._outputs = capture(self.call, self._device)
         arrays = [pair for pair in zip(self._inputs, arguments, strict=True) if _is_array(pair[1])]
         for tensor, array in arrays + [(tensor, make()) for tensor, make in self._feeds]:
             tensor.copy_(as_tensor(array), non_blocking=True)
@@ -106,7 +115,7 @@ class _Graph:
         self._feeds.append((self._input(make()), make))
         return self._feeds[-1][0]
 
-    def _call(self) -> Any:
+    def call(self) -> Any:
         token = _running.set(self)
         try:
             return self._work(*self._inputs)

@@ -1,6 +1,7 @@
 """A network's forward pass where no gradient is needed, by the quickest way that its size and device allow."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,24 +15,37 @@ SMALL = 2**18
 LARGEST_GRAPHED_BATCH = 256
 
 
-def quickest(network: nn.Module, view: Callable[[], Callable[..., Any] | None]) -> Callable[..., Any]:
-    """`network.forward` on arrays. `view` builds the same from NumPy views, or gives None if it cannot."""
-    device, modules = next(network.parameters()).device, list(network.modules())
+class Network(nn.Module):
+    """An agent's whole network. It is moved to its device before its first `infer`."""
+
+    @cached_property
+    def infer(self) -> Callable[..., Any]:
+        """`forward` without gradients, from arrays to ones on the network's device."""
+        device = next(self.parameters()).device
+        return self._on_cpu() if device.type == "cpu" else self._on_gpu(device)
+
+    def view(self) -> Callable[..., Any] | None:
+        """`forward` through NumPy views of the weights, if its layers allow that."""
+        raise NotImplementedError
+
+    def _on_cpu(self) -> Callable[..., Any]:
+        small, largest = self.view() or self._plainly, SMALL // max(one.numel() for one in self.parameters())
+        return lambda *inputs: (small if len(inputs[0]) <= largest else self._plainly)(*inputs)
+
+    def _on_gpu(self, device: torch.device) -> Callable[..., Any]:
+        modules, still, noisy = list(self.modules()), Graphed(self._plainly, device), Graphed(self._plainly, device)
+
+        def infer(*inputs: Array) -> Any:
+            graphed = noisy if any(module.training for module in modules) else still
+            return (graphed if len(inputs[0]) <= LARGEST_GRAPHED_BATCH else graphed.once)(*inputs)
+
+        return infer
 
     @torch.no_grad()
-    def plain(*inputs: Array) -> Any:
-        outputs = network(*map(as_tensor, inputs))
+    def _plainly(self, *inputs: Array) -> Any:
+        outputs = self(*map(as_tensor, inputs))
         return tuple(map(as_array, outputs)) if isinstance(outputs, tuple) else as_array(outputs)
 
-    if device.type == "cpu":
-        small, largest = view() or plain, SMALL // max(parameter.numel() for parameter in network.parameters())
-        return lambda *inputs: (small if len(inputs[0]) <= largest else plain)(*inputs)
-
-    graphed = Graphed(plain, device)
-
-    def on_gpu(*inputs: Array) -> Any:
-        if len(inputs[0]) > LARGEST_GRAPHED_BATCH:
-            return graphed.once(*inputs)
-        return graphed(*inputs, key=any(module.training for module in modules))  # Noise comes and goes with that.
-
-    return on_gpu
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must not answer with the original's weights."""
+        return {name: value for name, value in super().__getstate__().items() if name != "infer"}

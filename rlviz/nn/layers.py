@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlviz.nn.arrays import as_tensor
 from rlviz.nn.graphs import fed
 from rlviz.spec import layers as spec
 
@@ -36,7 +37,7 @@ class NoisyLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return super().forward(x)
-        noise_in, noise_out = fed(self._noise, x.device).split([self.in_features, self.out_features])
+        noise_in, noise_out = as_tensor(fed(self._noise, x.device)).split([self.in_features, self.out_features])
         weight = self.weight + self.weight_sigma * torch.outer(noise_out, noise_in)
         return functional.linear(x, weight, self.bias + self.bias_sigma * noise_out)
 
@@ -54,7 +55,8 @@ class Dropout(nn.Module):
         if not self.training:
             return x
         shape = tuple(x.shape)
-        return x * fed(lambda: self.rng.random(shape, dtype=np.float32) >= self.rate, x.device) / (1 - self.rate)
+        kept = fed(lambda: self.rng.random(shape, dtype=np.float32) >= self.rate, x.device)
+        return x * as_tensor(kept) / (1 - self.rate)
 
 
 class BatchNorm(nn.BatchNorm1d):

@@ -28,6 +28,7 @@ class _Learning(NamedTuple):
     """The parameters that are not frozen, and their parts of the flat gradient and of the flat step."""
 
     weights: list[Tensor]
+    detached: list[Tensor]
     gradients: list[Tensor]
     descents: list[Tensor]
 
@@ -58,7 +59,8 @@ class Learner:
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(not name.startswith(frozen))
         names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
-        each: list[Mapping[str, Tensor]] = [self.parameters, self.gradients, self._descents]
+        detached = {name: parameter.detach() for name, parameter in self.parameters.items()}
+        each: list[Mapping[str, Tensor]] = [self.parameters, detached, self.gradients, self._descents]
         self._learning = _Learning(*([tensors[name] for name in names] for tensors in each))
         for name, module in modules.items():
             if isinstance(module, Features):
@@ -83,7 +85,8 @@ class Learner:
             self._gradient.zero_()
             return ()
         gradients = torch.autograd.grad(loss, [*learning.weights, *others], materialize_grads=True)
-        self._gradient.zero_()
+        if len(learning.weights) < len(self.parameters):
+            self._gradient.zero_()
         if learning.weights:
             torch._foreach_copy_(learning.gradients, gradients[: len(learning.weights)])
         self._descend()
@@ -114,8 +117,7 @@ class Learner:
             # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
             self._moments[self._moments.abs() < 1e-30] = 0
         if learning.weights:
-            with torch.no_grad():
-                torch._foreach_sub_(learning.weights, learning.descents, alpha=settings.learning_rate)
+            torch._foreach_sub_(learning.detached, learning.descents, alpha=settings.learning_rate)
 
     def _count_update(self) -> np.ndarray:
         self.updates += 1

@@ -1,7 +1,6 @@
 """The policy-gradient agent's network: a body, perhaps a recurrent layer, a policy head and a value head."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,10 +11,10 @@ from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.nn.arrays import Array, on_host
 from rlviz.nn.features import Features
-from rlviz.nn.inference import quickest
+from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, draw_uniform, linear
 from rlviz.nn.recurrent import recurrent_layer
-from rlviz.nn.views import Forward, linear_view, viewed
+from rlviz.nn.views import linear_view, viewed
 from rlviz.spec.layers import default_layers
 from rlviz.spec.pg import PGSettings
 
@@ -51,15 +50,11 @@ class ValueHead(nn.Linear):
     def returns(self, hidden: Array) -> np.ndarray:
         """The value of each row, in the environment's units."""
         mean, spread = self.units()
-        outputs = self._view(hidden) if isinstance(hidden, np.ndarray) else on_host(self(hidden.detach()))
+        outputs = linear_view(self)(hidden) if isinstance(hidden, np.ndarray) else on_host(self(hidden.detach()))
         return mean + spread * outputs[:, 0].astype(np.float64)
 
-    @cached_property
-    def _view(self) -> Forward:
-        return linear_view(self)
 
-
-class PolicyNetwork(nn.Module):
+class PolicyNetwork(Network):
     def __init__(self, settings: PGSettings, spaces: Spaces, rng: np.random.Generator) -> None:
         super().__init__()
         self.sigmoid = settings.head == "sigmoid"
@@ -83,7 +78,7 @@ class PolicyNetwork(nn.Module):
     def configure(self, settings: PGSettings) -> None:
         self.sliding = self.recurrent is not None and settings.gradients == "last_step"
         self.lanes = settings.window if self.sliding else 1
-        vars(self).pop("play", None)  # Its graphs took the old way through `remember`.
+        vars(self).pop("infer", None)  # Its graphs took the old way through `remember`.
 
     def blank(self, count: int) -> Tensor:
         """The state in which `count` episodes start: zeros of [count, lanes, size]."""
@@ -95,12 +90,7 @@ class PolicyNetwork(nn.Module):
         hidden, state = self.remember(self.embed(observations), state)
         return self.logits(hidden), hidden, state
 
-    @cached_property
-    def play(self) -> Callable[[Array, Array], tuple[Array, Array, Array]]:
-        """`forward` without gradients, from arrays to ones on the network's device."""
-        return quickest(self, self._view)
-
-    def _view(self) -> Callable[[Array, Array], tuple[Array, Array, Array]] | None:
+    def view(self) -> Callable[[Array, Array], tuple[Array, Array, Array]] | None:
         embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
         if self.recurrent is not None or embed is None or head is None:
             return None

@@ -1,20 +1,18 @@
 """The network that gives each action's value."""
 
-from functools import cached_property
-
 import numpy as np
 from torch import Tensor, nn
 
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
-from rlviz.nn.inference import quickest
+from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, NoisyLinear, linear
 from rlviz.nn.views import Forward, viewed
 from rlviz.spec.dqn import DQNSettings
 from rlviz.spec.layers import default_layers
 
 
-class QNetwork(nn.Module):
+class QNetwork(Network):
     """With `dueling`, the head gives advantages, which are centred and added to the state's value."""
 
     def __init__(self, spaces: Spaces, settings: DQNSettings, rng: np.random.Generator) -> None:
@@ -32,12 +30,7 @@ class QNetwork(nn.Module):
         scores = self.head(hidden)
         return scores if self.value is None else scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
 
-    @cached_property
-    def values(self) -> Forward:
-        """`forward` without gradients, from an array to one on the network's device."""
-        return quickest(self, self._view)
-
-    def _view(self) -> Forward | None:
+    def view(self) -> Forward | None:
         hidden, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
         value = None if self.value is None else viewed(self.value)
         if hidden is None or head is None:

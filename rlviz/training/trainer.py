@@ -1,5 +1,6 @@
 """An agent and its environments, stepped together. No clock and no files."""
 
+import gc
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -32,6 +33,8 @@ class Trainer:
             self.envs = on_failure.enter_context(closing(make_batch(recipe, settings)))
             device = choose_device(device, self.envs.spaces)
             check_fits(settings, self.envs.spaces, device)
+            if device == "cuda":
+                gc.collect()  # An earlier run's agent and its graphs refer to each other, and so hold the GPU's memory.
             self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
             on_failure.pop_all()
         self.context = self.agent.context

@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -88,7 +90,7 @@ def answer_always(network, values):
 def test_the_defaults_learn_from_features_of_very_different_scales(real_device):
     def accuracy(**settings):
         states = np.float32(np.random.default_rng(0).normal([0, 5e4], [1e-3, 1e4], (200, 2)))
-        actions = on_host(trained(Scales, 700, device=real_device, **settings).network.values(states)).argmax(1)
+        actions = on_host(trained(Scales, 700, device=real_device, **settings).network.infer(states)).argmax(1)
         return np.mean(actions == (states[:, 0] > 0))
 
     assert accuracy() > 0.9
@@ -173,7 +175,7 @@ def test_an_update_weights_each_loss_and_keeps_the_errors_as_priorities(td_loss,
 def test_values_start_near_initial_q(dueling):
     agent = trained("CartPole-v1", 0, initial_q=-40, dueling=dueling)
     for network in (agent.network, agent.target):
-        assert network.values(np.zeros((1, 4), np.float32))[0] == pytest.approx([-40, -40], abs=0.5)
+        assert network.infer(np.zeros((1, 4), np.float32))[0] == pytest.approx([-40, -40], abs=0.5)
 
 
 def test_rewards_are_clipped_only_on_request():
@@ -223,8 +225,15 @@ def test_numpy_views_agree_with_pytorch_as_the_weights_move(env, settings):
     observations = DQNReport(agent).observations()[:16] * (30 if env == "CartPole-v1" else 1)
     for network in (agent.network, agent.target):
         expected = network(torch.from_numpy(observations)).detach().numpy()
-        assert network._view()(observations).dtype == np.float32
-        np.testing.assert_allclose(network.values(observations), expected, rtol=1e-4, atol=1e-5)
+        assert network.view()(observations).dtype == np.float32
+        np.testing.assert_allclose(network.infer(observations), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_copy_of_a_network_answers_with_its_own_weights():
+    network = trained("CartPole-v1", 5, dueling=False).network
+    twin = copy.deepcopy(network)
+    answer_always(twin, [3.0, 4.0])
+    assert twin.infer(np.zeros((1, 4), np.float32)).tolist() == [[3, 4]]
 
 
 MODAL_LAYERS = [{"type": "dense", "units": 8}, {"type": "batch_norm"}, {"type": "activation"}, {"type": "dropout"}]

@@ -69,7 +69,7 @@ def test_the_quick_way_to_act_follows_the_network_through_updates(env, head):
     run = trainer(env, head=head, num_envs=3)
     run.advance(150)
     network, observations = run.agent.network, run.envs.observations
-    quick = network.play(observations, network.blank(3))
+    quick = network.infer(observations, network.blank(3))
     plain = network(torch.from_numpy(observations), network.blank(3))
     for found, expected in zip(quick[:2], plain[:2], strict=True):
         assert found == pytest.approx(expected.detach().numpy(), abs=1e-5)

@@ -6,11 +6,13 @@ import pytest
 import torch
 
 from rlviz.agents.reports import make_report
+from rlviz.agents.reports.network import NetworkReport
 from rlviz.errors import RlvizError
 from rlviz.nn import graphs
 from rlviz.nn.learner import weights_of
 from rlviz.spec.nec import PAPER
 from rlviz.spec.recipe import make_recipe
+from rlviz.training.inspector import take_snapshot
 from rlviz.training.trainer import Trainer
 
 NOISY = [{"type": "noisy", "units": 8}, {"type": "batch_norm"}, {"type": "activation"}, {"type": "dropout"}]
@@ -23,7 +25,11 @@ CASES = {
     "dqn noisy": ("CartPole-v1", VALUES | {"layers": NOISY, "num_envs": 2}, {"prioritization": "weighted_loss"}),
     "dqn pictures": (f"{__name__}:Static", VALUES | {"target_every": 25}, {"double": False, "frozen": ["head"]}),
     "nec": ("CartPole-v1", NEC | {"observation_budget": 30}, VALUE_CHANGES | {"neighbours": 2, "kernel_delta": 0.1}),
-    "nec paper": (f"{__name__}:Static", PAPER | NEC | {"key_size": 8, "consolidate_every": 0}, {"neighbours": 4}),
+    "nec paper": (
+        f"{__name__}:Static",
+        PAPER | NEC | {"key_size": 8, "consolidate_every": 0, "kernel_delta": 1.0},
+        {"neighbours": 4},
+    ),
     "pg": ("CartPole-v1", SMALL | {"recurrent": "lstm", "episodes_per_update": 1}, {"gradients": "last_step"}),
 }
 
@@ -45,6 +51,12 @@ class Static(gym.Env):
 
     def picture(self):
         return self.np_random.integers(256, size=(8, 8, 9), dtype=np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def full_precision():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def start(case, device, **more):
@@ -127,3 +139,20 @@ def test_a_graph_follows_its_arguments_its_feeds_and_nothing_else(gpu):
     graphed.forget()
     results.append(graphed(np.array([50])))
     assert [result.item() for result in results] == [0, 11, 22, 33, 44, 55, 106]
+
+
+def test_graphs_are_bounded_in_number_and_go_with_their_layout(gpu):
+    ran = []
+    graphed = graphs.Graphed(lambda x: ran.append(len(x)), torch.device(gpu))
+    sizes = list(range(1, graphs.MOST_GRAPHS + 2))
+    for size in sizes * 4:
+        graphed(np.zeros(size))
+    assert ran == sizes * 3 + sizes[-1:]
+    graphed(np.zeros(1), layout="moved")
+    assert (ran[-1], len(graphed._graphs)) == (1, 1)
+
+
+@pytest.mark.parametrize("case", ["dqn", "dqn pictures", "nec paper", "pg"])
+def test_a_snapshot_can_be_taken_before_the_first_step(case, gpu):
+    agent = start(case, gpu).agent
+    assert take_snapshot(report := make_report(agent), NetworkReport(agent, report), None)["step"] == 0

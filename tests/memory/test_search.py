@@ -215,3 +215,15 @@ def test_requests_that_would_read_outside_the_arrays_are_refused(shape, k, actio
 def test_rows_outside_the_memory_are_refused(row):
     with pytest.raises(RlvizError, match="outside"):
         Memory("cpu").search.changed(np.array([3, row]))
+
+
+@engines
+@pytest.mark.parametrize("shape", ["pair", "gaussian"])
+def test_stays_exact_under_autocast(engine, shape, monkeypatch):
+    monkeypatch.setitem(
+        SHAPES, "pair", lambda rng, count, size: 20 * rng.integers(2, size=(count, 1)) + rng.random((count, size))
+    )
+    memory = Memory(engine, shape, capacity=1024, size=64)
+    memory.append(1024, action=0)
+    with torch.autocast(memory.keys.device.type, torch.bfloat16):
+        memory.check(k=4, batch=16)

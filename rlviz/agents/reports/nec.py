@@ -112,7 +112,7 @@ class NECReport:
         if not len(rows):
             return {}
         observations = self._memory.observations(rows)
-        today = on_host(self._memory.network.keys(observations))
+        today = on_host(self._memory.network.infer(observations))
         # The rows come in random order, so each makes a random pair with the next.
         differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
         gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)

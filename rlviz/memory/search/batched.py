@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, inf
 
-from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error, products
 from rlviz.nn.arrays import Array, as_tensor, on_host, tensor_on
 from rlviz.nn.graphs import Graphed
 
@@ -121,7 +121,7 @@ class BatchedSearch:
     def _attempt_with(self, queries: Array, k: int, shortlist: int, shrink: float) -> Tensor:
         """As `_search` gives it, but with a 0 for the 1 where a key outside the shortlist might be as near."""
         centred, norms, bounded = self._centred(queries := as_tensor(queries))
-        bounds = torch.bmm(self._joined(-2 * centred, torch.full_like(norms, shrink)), self._terms.mT)
+        bounds = products(self._joined(-2 * centred, torch.full_like(norms, shrink)), self._terms)
         lowest, slots = _lowest(bounds, shortlist)
         beyond = (lowest.amax(dim=-1) + shrink * norms - UNDERFLOW).where(bounded, -inf)
         rows, distances = self._rank(queries, slots, k)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from rlviz.errors import RlvizError
 from rlviz.memory.search import kernels
-from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error, products
 from rlviz.memory.search.tree import leaf_order, plant, principal_axes
 from rlviz.nn.arrays import Array, on_host
 
@@ -108,4 +108,4 @@ def _norms(vectors: np.ndarray) -> np.ndarray:
 
 
 def _products(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    return (torch.from_numpy(keys) @ torch.from_numpy(queries).T).numpy()
+    return products(torch.from_numpy(keys), torch.from_numpy(queries)).numpy()

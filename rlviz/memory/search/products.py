@@ -13,6 +13,11 @@ def find_extents(ids: np.ndarray) -> np.ndarray:
     return np.array([np.flatnonzero(row >= 0).max(initial=-1) + 1 for row in ids])
 
 
+def products(left: Tensor, right: Tensor) -> Tensor:
+    """Of each row of `left` with each row of `right`. Autocast, which would round far more, leaves `out=` alone."""
+    return torch.matmul(left, right.mT, out=left.new_empty(*left.shape[:-1], right.shape[-2]))
+
+
 def product_error(keys: Tensor) -> float:
     """A bound on the error of |q|² + |h|² − 2 q·h in float32, as a share of |q|² + |h|²."""
     backend = torch.backends.cuda if keys.is_cuda else torch.backends.mkldnn

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from rlviz.memory.search.kernels import AXES, FAR, LEAF, Tree, place
+from rlviz.memory.search.products import products
 
 MAX_WIDTH = 32
 SAMPLE = 1024  # keys that the axes are estimated from
@@ -59,7 +60,7 @@ def plant(keys: np.ndarray, ids: np.ndarray, filled: list[np.ndarray], centre: n
 
 def leaf_order(keys: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """An order in which each node's run of places is split along its widest axis."""
-    projected = torch.from_numpy(keys) @ torch.from_numpy(axes[:AXES].T).float()
+    projected = products(torch.from_numpy(keys), torch.from_numpy(axes[:AXES]).float())
     points, order = projected.nan_to_num_().clamp_(-FAR, FAR).numpy(), np.arange(len(keys))
     for level in range((len(keys) // LEAF).bit_length(), 0, -1):
         size = LEAF << level
