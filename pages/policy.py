@@ -1,3 +1,5 @@
+"""What a policy-gradient agent does and learns from, and how far back its gradients reach."""
+
 from rlviz.ui import policy
 from rlviz.ui.policy_imitation import imitation_curves, is_student, offer_imitation
 from rlviz.ui.policy_reach import gradient_reach

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
+SILENT: Trace = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
+"""For a trace that neither the hover nor the legend should mention."""
 
 
 def figure(
@@ -25,6 +27,18 @@ def figure(
 
 def axis(title: str, *, log: bool = False) -> dict[str, Any]:
     return {"title": {"text": escape(title)}} | ({"type": "log", "tickformat": "~g", "nticks": 5} if log else {})
+
+
+def upright(x: float, colour: str, dash: str = "solid", width: float = 1) -> dict[str, Any]:
+    """A shape: a line across the plot's whole height."""
+    line = {"color": colour, "width": width, "dash": dash}
+    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
+def level(y: float, colour: str, dash: str = "dash") -> dict[str, Any]:
+    """A shape: a line across the plot's whole width."""
+    line = {"color": colour, "width": 1, "dash": dash}
+    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": line}
 
 
 def packed(values: ArrayLike, dtype: str = "f4") -> dict[str, str]:
@@ -51,6 +65,10 @@ def short(value: object) -> str:
     if isinstance(value, list):
         return f"{len(value):,} items" if len(value) > 6 else f"[{', '.join(map(short, value))}]"
     return str(value)
+
+
+def how_many(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def dimensions(shape: Iterable[int]) -> str:

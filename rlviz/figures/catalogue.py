@@ -10,7 +10,7 @@ import numpy as np
 
 from rlviz.analysis.planes import Plane
 from rlviz.errors import RlvizError, unknown
-from rlviz.figures import memory, network, policy, replay
+from rlviz.figures import memory, memory_health, network, policy, replay
 from rlviz.figures.base import Figure, escape, short
 from rlviz.figures.learning import learning_figure, mark_best
 from rlviz.figures.memory_map import MemoryMap
@@ -54,9 +54,8 @@ def _map(run: Source) -> Figure:
 
 
 def _health(run: Source) -> Figure:
-    curves = {name: run.curve(name) for name in (*memory.HEALTH, *memory.TURNOVER)}
-    drawn = memory.health_figure(run.state.kind.signals, curves, run.marks, memory.full_marks(run.curve))
-    drawn["layout"] |= {"height": 160 + 100 * len(memory.HEALTH), "margin": {"t": 130}}
+    drawn = memory_health.health_figure(run.state.kind.signals, run.curve, run.marks)
+    drawn["layout"] |= {"height": 160 + memory_health.STRIP_PIXELS * len(memory_health.STRIPS), "margin": {"t": 130}}
     return drawn
 
 
@@ -111,12 +110,12 @@ MEMORY: dict[str, Entry] = {
     "memory/fill": ("Fill per action", lambda run: memory.fill_figure(run.snapshot, _actions(run))),
     "memory/ages": (
         "Age over time",
-        lambda run: memory.ages_figure(run.timeline, [*run.marks, *memory.full_marks(run.curve)]),
+        lambda run: memory.ages_figure(run.timeline, [*run.marks, *memory_health.full_marks(run.curve)]),
     ),
     "memory/health": ("The memory's health", _health),
     "memory/turnover": (
         "Turnover per action",
-        lambda run: memory.turnover_figure(run.snapshot, _actions(run), run.state.kind.signals),
+        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.kind.signals),
     ),
 }
 REPLAY: dict[str, Entry] = {

@@ -7,18 +7,14 @@ import numpy as np
 
 from rlviz.analysis.comparison import Comparison, Entrant, Group
 from rlviz.analysis.series import aligned
-from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, level, packed, upright
 from rlviz.figures.curves import line
-from rlviz.figures.palette import GREY, SERIES, faded
+from rlviz.figures.palette import GREY, SERIES, faded, series_colour
 
 AXIS_TITLES = {"steps": "step", "episodes": "episode", "seconds": "training time (seconds)"}
 DASHES = ("solid", "dash", "dashdot", "longdash")
 """Groups past the last colour take the colours again."""
-QUIET: dict[str, Any] = {"showlegend": False, "hoverinfo": "skip", "hovertemplate": "", "mode": "lines"}
-
-
-def group_colour(index: int) -> str:
-    return SERIES[index % len(SERIES)]
+QUIET: dict[str, Any] = SILENT | {"mode": "lines"}
 
 
 def comparison_figure(comparison: Comparison) -> Figure:
@@ -46,7 +42,7 @@ def scores_figure(comparison: Comparison) -> Figure:
     for index, group in enumerate(comparison.groups):
         if not group.scores:
             continue
-        colour, areas = group_colour(index), group.scores.areas
+        colour, areas = series_colour(index), group.scores.areas
         rows = index + (np.linspace(-0.22, 0.22, len(areas) + 2)[1:-1])  # Spread out, so that ties show.
         names = [escape(" + ".join(run.name for run in seed)) for seed in group.seeds]
         dots: Trace = {"mode": "markers", "text": names, "hovertemplate": "%{text}: %{x:.4~g}<extra></extra>"}
@@ -70,7 +66,7 @@ def _middle(group: Group, index: int) -> list[Trace]:
     if not group.scores:
         return []
     x, value, _, _ = group.scores.line
-    trace = line(group.label, x, value, group_colour(index), 2.5, legendgroup=str(index), uid=f"middle{index}")
+    trace = line(group.label, x, value, series_colour(index), 2.5, legendgroup=str(index), uid=f"middle{index}")
     trace["line"]["dash"] = DASHES[index // len(SERIES) % len(DASHES)]
     return [trace]
 
@@ -79,7 +75,7 @@ def _band(group: Group, index: int) -> list[Trace]:
     if not group.scores or len(group.seeds) < 2:
         return []
     x, _, low, high = group.scores.line
-    colour = group_colour(index)
+    colour = series_colour(index)
     fill: dict[str, Any] = {"fill": "toself", "fillcolor": faded(colour, 0.2), "legendgroup": str(index)}
     return [
         line(group.label, np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour, 0, uid=f"band{index}", **fill, **QUIET)
@@ -94,7 +90,7 @@ def _single_runs(group: Group, index: int) -> list[Trace]:
     for runs, dash, opacity in [(counted if len(counted) > 1 else [], "solid", 0.25), (others, "dot", 0.6)]:
         if runs:
             trace = line(group.label, [], [], legendgroup=str(index), uid=f"{dash}{index}", **QUIET)
-            style = {"color": faded(group_colour(index), opacity), "width": 1, "dash": dash}
+            style = {"color": faded(series_colour(index), opacity), "width": 1, "dash": dash}
             traces.append(trace | _end_to_end(runs) | {"line": style, "showlegend": not counted})
     return traces
 
@@ -111,15 +107,14 @@ def _end_to_end(runs: Sequence[Entrant]) -> Trace:
 def _guides(comparison: Comparison) -> dict[str, Any]:
     """A level line at the threshold, and a rule where the common span ends if some run goes on well past it."""
     shapes = []
-    style = {"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}}
     font = {"size": 10, "color": GREY}
-    if (level := comparison.threshold) is not None and comparison.span:
+    if comparison.threshold is not None and comparison.span:
         label: dict[str, Any] = {"text": "threshold", "textposition": "start", "yanchor": "bottom", "font": font}
-        shapes.append(style | {"xref": "paper", "x0": 0, "x1": 1, "y0": level, "y1": level, "label": label})
+        shapes.append(level(comparison.threshold, GREY, "dot") | {"label": label})
     span = comparison.span
     end = max((run.series.span.stop for run in comparison.runs if len(run.series)), default=0)
     if span and end > 1.05 * span.stop:
         side = {"xanchor": "left" if span.stop < 0.8 * end else "right", "yanchor": "bottom"}
         label = {"text": "scored up to here", "textposition": "start", "textangle": 0, "font": font} | side
-        shapes.append(style | {"yref": "paper", "y0": 0, "y1": 1, "x0": span.stop, "x1": span.stop, "label": label})
+        shapes.append(upright(span.stop, GREY, "dot") | {"label": label})
     return {"shapes": shapes}

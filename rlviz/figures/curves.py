@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.figures.base import Figure, Trace, axis, escape, figure, packed, short
-from rlviz.figures.palette import BLUE, GREY, SERIES, faded
+from rlviz.figures.base import Figure, Trace, escape, figure, packed, short, upright
+from rlviz.figures.palette import BLUE, GREY, faded, series_colour
 from rlviz.spec.signals import Signal
 from rlviz.store.log import Change
 
@@ -29,13 +30,12 @@ def change_marks(changes: Iterable[Change]) -> list[Mark]:
 
 
 def line(name: str, steps: ArrayLike, values: ArrayLike, colour: str = BLUE, width: float = 2, **more: Any) -> Trace:
-    x = packed(steps, "f8")
     return {
         "type": "scatter",
         "name": escape(name),
-        "x": x,
+        "x": packed(steps, "f8"),
         "y": packed(values),
-        "mode": "lines+markers" if len(steps) < FEW_POINTS else "lines",  # type: ignore[arg-type]
+        "mode": "lines+markers" if np.size(steps) < FEW_POINTS else "lines",
         "line": {"color": colour, "width": width},
         "marker": {"color": colour, "size": 2 * width + 1},
         "hovertemplate": "%{y:.4~g}",
@@ -56,32 +56,14 @@ def signal_figure(signal: Signal, curve: Curve, marks: Sequence[Mark] = (), *, s
     return over_steps(traces if len(curve) else [], signal.unit, marks, log=signal.log)
 
 
-def lines_figure(curves: Mapping[str, Curve], y: str, marks: Sequence[Mark] = (), *, log: bool = False) -> Figure:
+def lines_figure(curves: Mapping[str, Curve], y: str, marks: Sequence[Mark]) -> Figure:
     """Several named curves on one pair of axes."""
     traces = [
-        line(name, curve.steps, curve.values, SERIES[index % len(SERIES)])
+        line(name, curve.steps, curve.values, series_colour(index))
         for index, (name, curve) in enumerate(curves.items())
         if len(curve)
     ]
-    return over_steps(traces, y, marks, log=log)
-
-
-def stacked_figure(rows: Sequence[tuple[Signal, Curve]], marks: Sequence[Mark] = ()) -> Figure:
-    """A strip for each signal, first on top, all on one axis of steps. About 110 pixels a strip is enough."""
-    stack = over_steps([], "", marks)
-    layout = stack["layout"] | {"hovermode": "x", "hoversubplots": "axis", "showlegend": False}
-    for index, (signal, curve) in enumerate(rows):
-        number = str(index + 1) if index else ""
-        bottom, top = 1 - (index + 1) / len(rows), 1 - (index + 0.24) / len(rows)
-        strip: dict[str, Any] = axis(signal.unit, log=signal.log) | {"domain": [max(0, bottom), top], "nticks": 4}
-        strip["title"]["font"] = {"size": 10}
-        layout[f"yaxis{number}"], layout["xaxis"]["anchor"] = strip, f"y{number}"
-        title = {"text": f"<b>{escape(signal.title)}</b>", "hovertext": escape(signal.help), "showarrow": False}
-        place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": top, "yanchor": "bottom"}
-        layout["annotations"].append(title | place)
-        hover = "%{y:.4~g}<extra></extra>"
-        stack["data"].append(line(signal.title, curve.steps, curve.values, yaxis=f"y{number}", hovertemplate=hover))
-    return stack | {"layout": layout}
+    return over_steps(traces, y, marks)
 
 
 def markers(marks: Sequence[Mark]) -> dict[str, Any]:
@@ -90,10 +72,9 @@ def markers(marks: Sequence[Mark]) -> dict[str, Any]:
     for step, text in marks:
         texts[step].append(escape(text))
     steps = sorted(texts)[-MOST_MARKS:]
-    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
     pin = {"text": "▼", "yref": "paper", "y": 1, "showarrow": False, "font": {"color": GREY, "size": 14}}
     return {
-        "shapes": [rule | {"x0": step, "x1": step} for step in steps],
+        "shapes": [upright(step, GREY, "dot") for step in steps],
         "annotations": [
             pin | {"x": step, "hovertext": "<br>".join([f"step {step:,}", *texts[step][-8:]])} for step in steps
         ],

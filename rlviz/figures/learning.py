@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.figures.base import Figure, packed
+from rlviz.figures.base import SILENT, Figure, level, packed
 from rlviz.figures.curves import Mark, line, over_steps, signal_figure
-from rlviz.figures.palette import BLUE, GREEN, SERIES, faded
+from rlviz.figures.palette import BLUE, GREEN, PAPER, faded, series_colour
 from rlviz.spec.signals import Signal
 
 
@@ -20,13 +20,13 @@ def learning_figure(
         return signal_figure(signal, next(iter(curves.values())), marks, smooth=smooth)
     raw, lines = [], []
     for rank, (name, curve) in reversed(list(enumerate(curves.items()))):
-        colour = SERIES[rank % len(SERIES)]
+        colour = series_colour(rank)
         shared: dict[str, Any] = {"legendgroup": str(rank), "legendrank": rank + 1, "uid": f"run{rank}"}
         if len(curve):
             points = curve.smoothed if smooth else (curve.steps, curve.values)
             lines.append(line(name, *points, colour, showlegend=smooth, **shared))
         if len(curve) and smooth:
-            quiet = shared | {"showlegend": False, "hoverinfo": "skip", "hovertemplate": "", "uid": f"raw{rank}"}
+            quiet = shared | SILENT | {"uid": f"raw{rank}"}
             raw.append(line(name, curve.steps, curve.values, faded(colour, 0.35), 1, **quiet))
     return over_steps([*raw, *lines], signal.unit, marks, log=signal.log)
 
@@ -34,8 +34,7 @@ def learning_figure(
 def mark_best(figure: Figure, best: float) -> None:
     """Add a level line at the best return that the task allows."""
     best = float(np.float32(best))  # As the curves are sent, or the axis would zoom in on the rounding.
-    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": best, "y1": best, "layer": "below"}
-    figure["layout"]["shapes"].append(rule | {"line": {"color": GREEN, "width": 1, "dash": "dash"}})
+    figure["layout"]["shapes"].append(level(best, GREEN) | {"layer": "below"})
     label = {"text": "best possible", "showarrow": False, "font": {"size": 10, "color": GREEN}}
     place = {"xref": "paper", "x": 0, "xanchor": "left", "y": best, "yanchor": "top"}
     figure["layout"]["annotations"].append(label | place)
@@ -49,7 +48,7 @@ def checkpoint_places(returns: Curve, steps: Sequence[int]) -> tuple[np.ndarray,
 
 
 def mark_checkpoints(figure: Figure, steps: np.ndarray, heights: np.ndarray) -> None:
-    marker = {"symbol": "diamond", "size": 9, "color": "#ffffff", "line": {"color": BLUE, "width": 1.5}}
+    marker = {"symbol": "diamond", "size": 9, "color": PAPER, "line": {"color": BLUE, "width": 1.5}}
     trace = {"type": "scatter", "mode": "markers", "name": "checkpoint", "uid": "checkpoints", "cliponaxis": False}
     places = {"x": packed(steps, "f8"), "y": packed(heights)}
     figure["data"].append(trace | places | {"marker": marker, "hovertemplate": "step %{x:,d}"})

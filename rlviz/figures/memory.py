@@ -1,39 +1,21 @@
-"""NEC's memory in numbers: its distributions, its fill, its turnover, its health and one decision."""
+"""NEC's memory in numbers: its distributions, its fill, its ages and one decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rlviz.analysis.downsampling import Curve
-from rlviz.analysis.entries import ages_over_time, became_full, counted, sample_scale
+from rlviz.analysis.entries import ages_over_time, counted, sample_scale
 from rlviz.analysis.histograms import bin_edges
-from rlviz.figures.base import Figure, axis, escape, figure, packed, short
-from rlviz.figures.curves import Mark, line, markers, stacked_figure
+from rlviz.figures.base import SILENT, Figure, axis, escape, figure, packed, short, upright
+from rlviz.figures.curves import Mark, markers
 from rlviz.figures.memory_map import COLOURS, NO_OUTLINE
-from rlviz.figures.palette import BLUE, GREEN, GREY, RED, action_colour, faded
-from rlviz.figures.plots import action_bars, bars, binned, heat
-from rlviz.spec.signals import Signal
+from rlviz.figures.palette import BLUE, GREY, RED, action_colour, faded
+from rlviz.figures.plots import action_bars, binned, heat
 from rlviz.tree import Tree
 
 DISTRIBUTIONS = ("value", "age", "idle", "hits")
 BINS = 24
-TURNOVER = {"append_share": BLUE, "rewrite_share": GREEN, "eviction_share": RED}
-HEALTH = (
-    "return",
-    "effective_neighbours",
-    "neighbour_distance",
-    "key_norm",
-    "key_spread",
-    "key_drift",
-    "self_recall",
-    "append_share",
-    "eviction_idle",
-    "never_hit",
-    "overestimation",
-    "action_gap",
-    "consolidation_shift",
-)
 
 
 def distributions_figure(snapshot: Tree, rows: np.ndarray) -> Figure:
@@ -46,7 +28,7 @@ def distributions_figure(snapshot: Tree, rows: np.ndarray) -> Figure:
         on, small = {"xaxis": f"x{number}", "yaxis": f"y{number}"}, {"nticks": 4, "tickfont": {"size": 10}}
         if 0 < share < 1:
             whole = binned("", edges, counted(table[name], edges) * share * scale, faded(GREY, 0.45))
-            traces.append(whole | on | {"hoverinfo": "skip", "hovertemplate": None})
+            traces.append(whole | on | SILENT)
         traces.append(binned(name, edges, np.rint(counted(table[name][rows], edges) * scale), faded(BLUE, 0.75)) | on)
         left = index / (len(DISTRIBUTIONS) - 0.25)
         across = {"domain": [left, min(1, left + 0.2)], "anchor": on["yaxis"], "tickangle": 0}
@@ -61,6 +43,7 @@ def fill_figure(snapshot: Tree, names: Sequence[str]) -> Figure:
     shares = [f"{100 * size / capacity:.3g}%" for size in sizes]
     fill["data"][0] |= {"text": shares, "textposition": "outside", "cliponaxis": False}
     fill["layout"]["margin"] = {"t": 20}
+    fill["layout"]["yaxis"]["rangemode"] = "nonnegative"
     return fill
 
 
@@ -74,49 +57,8 @@ def ages_figure(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
 
 
 def with_cursor(over_time: Figure, step: int) -> Figure:
-    cursor = {"type": "line", "x0": step, "x1": step, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": RED}}
+    cursor = upright(step, RED, width=2)
     return over_time | {"layout": over_time["layout"] | {"shapes": [*over_time["layout"]["shapes"], cursor]}}
-
-
-def full_marks(curve: Callable[[str], Curve]) -> list[Mark]:
-    step = became_full(curve("fullest"), curve("eviction_share"))
-    return [] if step is None else [(step, "memory full")]
-
-
-def health_figure(
-    signals: Mapping[str, Signal], curves: Mapping[str, Curve], marks: Sequence[Mark], milestones: Sequence[Mark]
-) -> Figure:
-    """A strip for each signal, under a line that says how to read it. The three kinds of write share a strip."""
-    stack = stacked_figure([(signals[name], curves[name]) for name in HEALTH], marks)
-    layout, strips = stack["layout"], dict(zip(HEALTH, stack["data"], strict=True))
-    for name, title in zip(HEALTH, layout["annotations"][-len(HEALTH) :], strict=True):
-        title["text"] += "  " + _tinted(signals[name].help, GREY)
-        if name == "append_share":
-            kinds = "  ".join(_tinted(f"— {signals[one].title}", colour) for one, colour in TURNOVER.items())
-            title["text"] = f"<b>Turnover</b>  {kinds}  {_tinted('What became of each write.', GREY)}"
-        del title["hovertext"]
-    for name, colour in list(TURNOVER.items())[1:]:
-        strip = {part: strips["append_share"][part] for part in ("yaxis", "hovertemplate")}
-        stack["data"].append(line(signals[name].title, curves[name].steps, curves[name].values, colour, **strip))
-    for step, text in milestones:
-        rule = {"type": "line", "x0": step, "x1": step, "yref": "paper", "y0": 0, "y1": 1}
-        layout["shapes"].append(rule | {"line": {"color": RED, "width": 1, "dash": "dash"}})
-        label = {"text": escape(text), "font": {"color": RED}, "showarrow": False, "xanchor": "left"}
-        layout["annotations"].append(label | {"x": step, "yref": "paper", "y": layout["yaxis"]["domain"][1]})
-    strips["consolidation_shift"]["mode"] = "lines+markers"
-    for name in ("self_recall", "append_share", "never_hit"):
-        layout[strips[name]["yaxis"].replace("y", "yaxis")]["range"] = [-0.05, 1.05]
-    layout["xaxis"] |= {"side": "top", "anchor": "free", "position": 1, "showspikes": True, "spikemode": "across"}
-    return stack
-
-
-def turnover_figure(snapshot: Tree, names: Sequence[str], signals: Mapping[str, Signal]) -> Figure:
-    """All writes so far, stacked by kind for each action."""
-    traces = []
-    for kind, counts in snapshot["turnover"].items():
-        signal = signals[f"{kind}_share"]
-        traces.append(bars(names, counts, "", "", TURNOVER[signal.name])["data"][0] | {"name": signal.title})
-    return figure(traces, "action", "writes", xaxis={"type": "category"}, barmode="stack", bargap=0.35, showlegend=True)
 
 
 def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, before: np.ndarray | None) -> Figure:
@@ -132,16 +74,14 @@ def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, before: n
         unedited = {"x": packed(before, "f8"), "marker": tick, "hovertemplate": f"unedited: {hover}"}
         traces.append({"type": "scatter", "mode": "markers"} | rows | unedited)
     down = {"type": "category", "autorange": "reversed", "showgrid": False, "fixedrange": True}
-    return figure(traces, "Q", "", xaxis={"fixedrange": True}, yaxis=down, showlegend=False, margin={"l": 10})
+    return figure(traces, "Q", "action", xaxis={"fixedrange": True}, yaxis=down, showlegend=False, margin={"l": 10})
 
 
 def pixels_figure(pixels: np.ndarray) -> Figure:
     """An RGB picture whose axes count pixels."""
     trace = {"type": "image", "z": pixels.tolist(), "hovertemplate": "%{x}, %{y}<extra></extra>"}
     # Plotly offers a lasso only where some trace has points to select.
-    corner = {"type": "scatter", "mode": "markers", "x": [0], "y": [0], "opacity": 0, "hoverinfo": "skip"}
-    return figure([trace, corner], "column", "row", showlegend=False, **NO_OUTLINE)
-
-
-def _tinted(text: str, colour: str) -> str:
-    return f'<span style="color:{colour}">{escape(text)}</span>'
+    corner = {"type": "scatter", "mode": "markers", "x": [0], "y": [0], "opacity": 0} | SILENT
+    rows, columns = pixels.shape[:2]
+    axes: dict[str, Any] = {"xaxis": {"range": [-0.5, columns - 0.5]}, "yaxis": {"range": [rows - 0.5, -0.5]}}
+    return figure([trace, corner], "column", "row", showlegend=False, **axes, **NO_OUTLINE)

@@ -10,17 +10,14 @@ import numpy as np
 from rlviz.analysis.planes import Extent, Plane, are_directions, cell_totals, density, headings, steady_extent
 from rlviz.analysis.sampling import steady_sample
 from rlviz.envs import Spaces
-from rlviz.figures.base import Figure, Trace, escape, figure, packed
-from rlviz.figures.palette import GREY, RED, SEQUENTIAL, action_colour, faded
+from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, packed
+from rlviz.figures.palette import GREY, INK, PAPER, RED, SEQUENTIAL, action_colour, faded
 from rlviz.figures.plots import colour_bar, heat, points
 from rlviz.tree import Tree
 
 COLOURS = {"value": "value", "action": "action", "age": "age (steps)", "idle": "idle (steps)", "hits": "hits"}
 MARKERS, FAINT_MARKERS = 600, 250
 ARROW_TIP = 0.19
-INK, PAPER = "#1d2433", "#ffffff"
-"""Marks that must show on any colour are one of these, outlined in the other."""
-SILENT = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
 # The server says what is selected. Plotly would keep a lasso of its own, and dim the markers outside it.
 UNDIMMED: dict[str, Any] = {"unselected": {"marker": {"opacity": 0.9}}}
 NO_OUTLINE: dict[str, Any] = {"selectionrevision": ""}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.figures.base import Figure
+from rlviz.figures.base import Figure, level
 from rlviz.figures.curves import Mark, line, lines_figure, over_steps
-from rlviz.figures.palette import BLUE, ORANGE, RED, SERIES, faded
+from rlviz.figures.palette import BLUE, ORANGE, RED, faded, series_colour
 from rlviz.figures.plots import heat
 from rlviz.spec.signals import TIME_PARTS
 from rlviz.tree import Tree
@@ -20,7 +20,7 @@ ROWS = 41
 TAIL = 0.002
 """The share at each end of a histogram that may lie off the chart, so that one outlier does not flatten the rest."""
 # Steep at first, so that thin tails show beside the spike that a ReLU leaves at zero.
-INK = [[at, faded(BLUE, opacity)] for at, opacity in [(0, 0), (0.01, 0.14), (0.1, 0.45), (0.4, 0.8), (1, 1)]]
+DENSITY = [[at, faded(BLUE, opacity)] for at, opacity in [(0, 0), (0.01, 0.14), (0.1, 0.45), (0.4, 0.8), (1, 1)]]
 
 
 class Spread:
@@ -57,11 +57,11 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
     edges, shares = common_bins(columns)
     sides = np.concatenate([[steps[0] - max(1, np.diff(steps, prepend=0)[:2].min())], steps])
     hover = "%{z:.1%} near %{y:.3~g}<extra></extra>"
-    traces = [heat(shares, sides, edges, colorscale=INK, zmin=0, showscale=False, hovertemplate=hover)]
+    traces = [heat(shares, sides, edges, colorscale=DENSITY, zmin=0, showscale=False, hovertemplate=hover)]
     levels = np.transpose([one.quantiles(0.05, 0.5, 0.95) for one in columns])
-    for name, level, width in zip(["5%", "median", "95%"], levels, [1, 1.5, 1], strict=True):
+    for name, values, width in zip(["5%", "median", "95%"], levels, [1, 1.5, 1], strict=True):
         hover = "%{y:.3~g} at step %{x:,d}"
-        traces.append(line(name, steps, level, ORANGE, width, mode="lines", hovertemplate=hover))
+        traces.append(line(name, steps, values, ORANGE, width, mode="lines", hovertemplate=hover))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"hovermode": "closest", "showlegend": False}
     figure["layout"]["xaxis"] |= {"ticks": ""}
@@ -86,26 +86,22 @@ def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
     return figure
 
 
-def time_figure(curve: Callable[[str], Curve], marks: Sequence[Mark]) -> Figure:
-    return shares_figure({part: curve(f"time_{part}") for part in TIME_PARTS}, "share of time", marks)
-
-
 def mark_limit(figure: Figure, limit: float) -> None:
     """Add the level that gradients are clipped to."""
-    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
-    figure["layout"]["shapes"].append(rule | {"line": {"color": RED, "width": 1, "dash": "dash"}})
+    figure["layout"]["shapes"].append(level(limit, RED))
 
 
-def shares_figure(curves: Mapping[str, Curve], unit: str, marks: Sequence[Mark] = ()) -> Figure:
-    """Parts of a whole, smoothed and stacked. A part that is always zero is left out; the rest keep their colours."""
+def time_figure(curve_of: Callable[[str], Curve], marks: Sequence[Mark]) -> Figure:
+    """The parts of the time, smoothed and stacked. One that is always zero is left out; the rest keep their colours."""
     traces = []
-    for index, (name, curve) in enumerate(curves.items()):
+    for index, name in enumerate(TIME_PARTS):
+        curve = curve_of(f"time_{name}")
         if np.any(curve.values):
-            colour, (steps, shares) = SERIES[index % len(SERIES)], curve.smoothed
+            colour, (steps, shares) = series_colour(index), curve.smoothed
             area = {"stackgroup": "all", "stackgaps": "interpolate", "groupnorm": "fraction"}
             style = {"fillcolor": faded(colour, 0.65), "hovertemplate": "%{y:.0%}"}
             traces.append(line(name, steps, shares, colour, 1, **area, **style))
-    figure = over_steps(traces, unit, marks)
+    figure = over_steps(traces, "share of time", marks)
     figure["layout"] |= {"legend": {"traceorder": "normal"}}
     figure["layout"]["yaxis"] |= {"range": [0, 1], "tickformat": ".0%"}
     return figure

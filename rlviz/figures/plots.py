@@ -1,6 +1,6 @@
 """Histograms, scatter plots, heat maps and bars. The traces go into `base.figure`, alone or together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,35 +8,17 @@ from numpy.typing import ArrayLike
 
 from rlviz.analysis.histograms import bin_edges
 from rlviz.figures.base import Figure, Trace, escape, figure, packed
-from rlviz.figures.palette import BLUE, SEQUENTIAL, SERIES, action_colour, faded
+from rlviz.figures.palette import BLUE, SEQUENTIAL, action_colour, faded
 
 
-def histogram(
-    values: np.ndarray | Mapping[str, np.ndarray],
-    x: str,
-    y: str = "count",
-    *,
-    bins: int = 40,
-    log_x: bool = False,
-    log_y: bool = False,
-) -> Figure:
-    """Counted here, so that only the bins travel. Named groups share their bins and lie over each other."""
-    groups = values if isinstance(values, Mapping) else {y: values}
-    everything = np.concatenate(list(groups.values()))
-    edges = bin_edges(everything, bins, log=log_x)
-    traces = [
-        binned(
-            name,
-            edges,
-            np.histogram(group, edges)[0],
-            faded(SERIES[index % len(SERIES)], 0.85 if len(groups) == 1 else 0.6),
-        )
-        for index, (name, group) in enumerate(groups.items())
-    ]
-    return figure(traces if len(everything) else [], x, y, log_x=log_x, log_y=log_y, barmode="overlay")
+def histogram(values: np.ndarray, x: str, y: str, *, log_x: bool = False, log_y: bool = False) -> Figure:
+    """Counted here, so that only the bins travel."""
+    edges = bin_edges(values, log=log_x)
+    counts = binned(y, edges, np.histogram(values, edges)[0], faded(BLUE, 0.85))
+    return figure([counts] if len(values) else [], x, y, log_x=log_x, log_y=log_y)
 
 
-def binned(name: str, edges: np.ndarray, counts: ArrayLike, colour: str = BLUE) -> Trace:
+def binned(name: str, edges: np.ndarray, counts: ArrayLike, colour: str) -> Trace:
     """Bars between given edges."""
     return {
         "type": "bar",
@@ -49,21 +31,16 @@ def binned(name: str, edges: np.ndarray, counts: ArrayLike, colour: str = BLUE) 
     }
 
 
-def points(
-    x: ArrayLike, y: ArrayLike, colour: str | np.ndarray = BLUE, *, name: str = "", size: float = 5, **more: Any
-) -> Trace:
-    """Markers, up to a few thousand. An array for `colour` gets a colour bar with `name` as its title."""
-    marker: dict[str, Any] = {"color": colour, "size": size, "opacity": 0.8}
-    if not isinstance(colour, str):
-        marker |= {"color": packed(colour), "colorscale": SEQUENTIAL, "colorbar": colour_bar(name)}
+def points(x: ArrayLike, y: ArrayLike, colour: str = BLUE, *, name: str = "", size: float = 5, **more: Any) -> Trace:
+    """Markers, up to a few thousand."""
     return {
         "type": "scatter",
         "mode": "markers",
         "name": escape(name),
-        "showlegend": bool(name) and isinstance(colour, str),
+        "showlegend": bool(name),
         "x": packed(x),
         "y": packed(y),
-        "marker": marker | more.pop("marker", {}),
+        "marker": {"color": colour, "size": size, "opacity": 0.8} | more.pop("marker", {}),
         "hovertemplate": "%{x:.4~g}, %{y:.4~g}<extra></extra>",
         **more,
     }
@@ -83,20 +60,21 @@ def heat(z: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, *
     }
 
 
-def bars(labels: Sequence[str], values: ArrayLike, x: str, y: str, colours: str | Sequence[str] = BLUE) -> Figure:
-    trace = {
+def bars(labels: Sequence[str], values: ArrayLike, colours: str | list[str]) -> Trace:
+    """For an axis of the type "category"."""
+    return {
         "type": "bar",
         "x": [escape(label) for label in labels],
         "y": packed(values),
-        "marker": {"color": colours if isinstance(colours, str) else list(colours), "line": {"width": 0}},
+        "marker": {"color": colours, "line": {"width": 0}},
         "hovertemplate": "%{x}: %{y:,.4~g}<extra></extra>",
     }
-    return figure([trace], x, y, xaxis={"type": "category"}, bargap=0.35)
 
 
 def action_bars(names: Sequence[str], values: ArrayLike, y: str) -> Figure:
     """A bar for each action, in its own colour."""
-    return bars(names, values, "action", y, [action_colour(action) for action in range(len(names))])
+    trace = bars(names, values, [action_colour(action) for action in range(len(names))])
+    return figure([trace], "action", y, xaxis={"type": "category"}, bargap=0.35)
 
 
 def colour_bar(title: str) -> dict[str, Any]:

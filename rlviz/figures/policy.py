@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlviz.analysis.values import returns_to_go
-from rlviz.figures.base import Figure, Trace, escape, figure, packed
+from rlviz.figures.base import Figure, Trace, escape, figure, packed, upright
 from rlviz.figures.curves import line
 from rlviz.figures.palette import DIVERGING, GREY, ORANGE, SEQUENTIAL, SERIES, action_colour, faded
 from rlviz.figures.plots import heat
@@ -39,12 +39,12 @@ def probabilities_figure(names: Sequence[str], probabilities: np.ndarray, x: str
             "y": packed(np.pad(band, 1, "edge")),
             "stackgroup": "policy",
             "line": {"shape": "hvh", "width": 0, "color": colour},
-            "fillcolor": faded(colour, 0.8),
+            "fillcolor": faded(colour, 0.3 if colour == GREY else 0.85),
             "hovertemplate": "%{y:.3f}",
         }
         for name, colour, band in bands
     ]
-    return _along(traces, x, "probability", steps, rules, yaxis={"range": [0, 1]})
+    return _along(traces, x, "probability", steps, rules, yaxis={"range": [0, 1]}, legend={"traceorder": "normal"})
 
 
 def advantages_figure(
@@ -64,7 +64,7 @@ def advantages_figure(
 
 def batch_figures(names: Sequence[str], batch: Tree, baseline: str) -> tuple[Figure, Figure]:
     """The probabilities and the advantages of the last update. Imitation has no advantages."""
-    probabilities = advantages = figure([], "", "")
+    probabilities = advantages = figure([], IN_BATCH, "")
     if batch:
         ends = np.flatnonzero(np.diff(batch["tracks"])) + 0.5
         dividers = ends.tolist() if len(ends) <= MOST_DIVIDERS else []
@@ -148,8 +148,7 @@ def _shows_its_end(film: Tree) -> bool:
 
 def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[float], **layout: Any) -> Figure:
     """Traces along one stretch of decisions, with a vertical line at each of `rules`."""
-    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 2}}
-    shapes = [rule | {"x0": float(at), "x1": float(at)} for at in rules]
+    shapes = [upright(float(at), GREY, width=2) for at in rules]
     whole_steps = {"range": [-0.5, steps - 0.5], "hoverformat": "d"} | ({"dtick": 1} if steps < 8 else {})
     layout.setdefault("hovermode", "x unified")
     return figure(traces, x, y, xaxis=whole_steps, shapes=shapes, **layout)

@@ -1,6 +1,6 @@
 """The live chart. Unlike `st.plotly_chart`, it keeps its zoom, legend and hover when its data changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import streamlit as st
 from streamlit.components.v1 import declare_component
 
 from rlviz.figures.base import Figure
-from rlviz.figures.curves import Mark, signal_figure, stacked_figure
+from rlviz.figures.curves import signal_figure
 from rlviz.ui.view import RunView
 
 STATIC = Path(__file__).parent / "static"
@@ -65,8 +65,8 @@ def chart(
     figure: Figure,
     *,
     key: str,
-    title: str = "",
-    help: str = "",
+    title: str,
+    help: str,
     height: int = 240,
     view: str = "",
     token: str = "",
@@ -111,11 +111,3 @@ def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int =
     signal = run.signals[name]
     figure = signal_figure(signal, run.curve(name), run.marks, smooth=smooth)
     chart(figure, key=f"signal-{name}", title=signal.title, help=signal.help, height=height)
-
-
-def stacked_chart(
-    run: RunView, names: Sequence[str], *, key: str, title: str, help: str, marks: Sequence[Mark] = ()
-) -> None:
-    """Several signals on one axis of steps. `marks` are drawn beside those of the changes."""
-    figure = stacked_figure([(run.signals[name], run.curve(name)) for name in names], [*run.marks, *marks])
-    chart(figure, key=key, title=title, help=help, height=50 + 110 * len(names))

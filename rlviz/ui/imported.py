@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from rlviz.figures.base import short
 from rlviz.figures.curves import signal_figure
 from rlviz.ui import steering
 from rlviz.ui.chart import chart
@@ -14,7 +13,8 @@ MOST_CHARTS = 24
 
 def imported_lab(run: RunView) -> None:
     steering.toolbar(run)
-    _totals(run)
+    trained = steering.duration(run.state.seconds) if run.state.seconds else "–"
+    stats({"Steps": f"{run.state.step:,}", "Time trained": trained, **steering.results(run)})
     steering.notes(run)
     signals = dict(run.signals)
     if signal := signals.pop("return", None):
@@ -27,16 +27,3 @@ def imported_lab(run: RunView) -> None:
         for index, signal in enumerate(signals[name] for name in shown):
             figure = signal_figure(signal, run.curve(signal.name))
             chart(figure, key=f"signal-{index}", title=signal.title, help=signal.help, height=180)
-
-
-def _totals(run: RunView) -> None:
-    recent, greedy = run.folder.log.recent_return(), run.curve("eval_return").last
-    stats(
-        {
-            "Steps": f"{run.state.step:,}",
-            "Time trained": steering.duration(run.state.seconds) if run.state.seconds else "–",
-            "Episodes": f"{run.episodes:,}" if run.episodes else "–",
-            "Recent return": "–" if recent is None else short(recent),
-            "Greedy return": "–" if greedy is None else short(greedy),
-        }
-    )

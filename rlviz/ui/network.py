@@ -19,8 +19,7 @@ UNWATCHED = "No module matches watch_modules. Try * for all of them."
 
 
 def timeline(run: RunView, latest: Snapshot) -> Timeline:
-    snapshots = [*filter(None, map(run.past, run.history())), latest]
-    return {snapshot.step: snapshot.tree["network"] for snapshot in sorted(snapshots, key=lambda one: one.step)}
+    return {snapshot.step: snapshot.tree["network"] for snapshot in run.timeline(latest)}
 
 
 def histograms(run: RunView, networks: Timeline) -> None:
@@ -34,7 +33,7 @@ def histograms(run: RunView, networks: Timeline) -> None:
     first = next((index for index, module in enumerate(modules.values()) if module["shapes"]), 0)
     name = which.selectbox("Module", modules, first, key="module", bind="query-params") if modules else None
     own = list(modules[name]["shapes"]) if name else []
-    tensor = f"{name}.{part.selectbox('Tensor', own)}" if own else None
+    tensor = f"{name}.{part.selectbox('Tensor', own, key='tensor', bind='query-params')}" if own else None
     for column, (kind, about) in zip(st.columns(3), SPREADS.items(), strict=True):
         subject = name if kind == "activations" else tensor
         empty = "Waiting for the first update." if own or kind == "activations" else "This module has no parameters."

@@ -1,5 +1,8 @@
 """The Policy page's views of learning: the last batch, and a greedy episode step by step."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import streamlit as st
 
 from rlviz.figures.base import short
@@ -18,6 +21,7 @@ from rlviz.ui.chart import chart, signal_chart
 from rlviz.ui.episode import scrub_episode, show_frame
 from rlviz.ui.live import latest_snapshot, live
 from rlviz.ui.text import facts
+from rlviz.ui.trees import Episode
 from rlviz.ui.view import RunView
 
 
@@ -53,38 +57,50 @@ def episode(run: RunView) -> None:
     if not (scrubbed := scrub_episode(run, "policy")):
         return
     film, t = scrubbed
-    names, actions, reasons = run.spaces.action_names, film.tree["actions"], film.tree["reasons"]
-    values, returns = reasons.get("value"), film_returns(film.tree, run.state.settings["gamma"])
+    values, returns = film.tree["reasons"].get("value"), film_returns(film.tree, run.state.settings["gamma"])
     advantages = returns if values is None else returns - values
     now, whole = st.columns([1, 2])
     with now:
-        show_frame(run.spaces, film, t)
-        numbers = {
-            "Reward": film.tree["rewards"],
-            "Discounted return": returns,
-            "Value": values,
-            "Advantage": advantages,
-        }
-        shown = {label: short(float(column[t])) for label, column in numbers.items() if column is not None}
-        facts({"Action": names[actions[t]]} | shown)
-        bars = action_bars(names, reasons["probabilities"][t], "probability")
-        bars["layout"]["yaxis"]["range"] = [0, 1]
-        chart(bars, key="step-probabilities", title=f"The policy at step {t}", height=170)
-        chart(
-            values_figure(returns, values, IN_EPISODE, [t]),
-            key="episode-values",
-            title="Return and value",
-            height=170,
-            view=film.token,
-        )
+        columns = {"Reward": film.tree["rewards"], "Discounted return": returns, "Value": values}
+        _one_step(run, film, t, columns | {"Advantage": advantages})
+        about = "What followed each step" + ("." if values is None else ", beside what the value head expected.")
+        expected = values_figure(returns, values, IN_EPISODE, [t])
+        chart(expected, key="episode-values", title="Return and value", help=about, height=170, view=film.token)
     with whole:
-        probabilities = probabilities_figure(names, reasons["probabilities"], IN_EPISODE, [t])
-        chart(probabilities, key="episode-probabilities", title="Action probabilities", height=150, view=film.token)
-        unit = "return" if values is None else "return − value"
-        judged = advantages_figure(names, actions, advantages, IN_EPISODE, unit, [t])
-        chart(judged, key="episode-advantages", title="Advantage", height=130, view=film.token)
-        hidden = hidden_figure(reasons["hidden"], IN_EPISODE, [t])
-        chart(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280, view=film.token)
+        _every_step(run, film, t, advantages, "return" if values is None else "return − value")
+
+
+def _one_step(run: RunView, film: Episode, t: int, columns: Mapping[str, np.ndarray | None]) -> None:
+    names = run.spaces.action_names
+    show_frame(run.spaces, film, t, height=190)
+    numbers = {label: short(float(column[t])) for label, column in columns.items() if column is not None}
+    facts({"Action": names[film.tree["actions"][t]]} | numbers)
+    bars = action_bars(names, film.tree["reasons"]["probabilities"][t], "probability")
+    bars["layout"]["yaxis"]["range"] = [0, 1]
+    about = "A greedy episode takes the tallest bar."
+    chart(bars, key="step-probabilities", title=f"The policy at step {t}", help=about, height=160)
+
+
+def _every_step(run: RunView, film: Episode, t: int, advantages: np.ndarray, unit: str) -> None:
+    names, reasons = run.spaces.action_names, film.tree["reasons"]
+    chart(
+        probabilities_figure(names, reasons["probabilities"], IN_EPISODE, [t]),
+        key="episode-probabilities",
+        title="Action probabilities",
+        help="The taller an action's band, the surer the policy is of it. The grey line is the slider's step.",
+        height=150,
+        view=film.token,
+    )
+    chart(
+        advantages_figure(names, film.tree["actions"], advantages, IN_EPISODE, unit, [t]),
+        key="episode-advantages",
+        title="Advantage",
+        help="Each step, in the colour of the action taken. Above zero, it counts in that action's favour.",
+        height=130,
+        view=film.token,
+    )
+    hidden = hidden_figure(reasons["hidden"], IN_EPISODE, [t])
+    chart(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280, view=film.token)
 
 
 def _about_hidden(run: RunView) -> str:

@@ -32,7 +32,8 @@ def gradient_reach(run: RunView) -> None:
         live_field(run, "gradients", key="reach")
     with window:
         live_field(run, "window", key="reach")
-    relative = scale.toggle("Relative to each loss's own step", help="Takes out the size of each step's advantage.")
+    about = "Takes out the size of each step's advantage."
+    relative = scale.toggle("Relative to each loss's own step", help=about, key="relative", bind="query-params")
     if film := run.episode():
         _maps(_measured(run, film), film, relative=relative)
     else:

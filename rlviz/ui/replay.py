@@ -150,10 +150,8 @@ def _headline(snapshot: Snapshot) -> None:
 
 
 def _positions(run: RunView, snapshot: Snapshot) -> None:
-    earlier = {file.step: file for file in run.history() if file.step < snapshot.step}
-    trees = [one.tree for one in [*map(run.past, earlier.values()), snapshot] if one]
     about = "Writes climb the buffer and wrap round. A stripe that stays bright is a stretch that Q has yet to learn."
-    positions = figures.positions_figure(trees, run.marks)
+    positions = figures.positions_figure([one.tree for one in run.timeline(snapshot)], run.marks)
     chart(positions, key="positions", title="Priority by buffer position", help=about, height=HEIGHT)
 
 

@@ -11,14 +11,13 @@ import streamlit as st
 from rlviz.analysis.entries import Filter, first_rows
 from rlviz.envs import Spaces
 from rlviz.figures.base import short
-from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
 from rlviz.ui.download import csv_button
 from rlviz.ui.episode import named_features, show_pixels
 from rlviz.ui.filters import choose_filter
 from rlviz.ui.live import live
 from rlviz.ui.replay import NO_UPDATE, filled_snapshot
-from rlviz.ui.table import Column, Sort, table
+from rlviz.ui.table import Column, Sort, action_column, table
 from rlviz.ui.text import errors_shown, facts, notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
@@ -130,8 +129,7 @@ def _rows(snapshot: Snapshot, wanted: Filter, sort: Sort) -> tuple[int, np.ndarr
 
 def _column(spaces: Spaces, name: str, values: list) -> Column:
     if name == "action":
-        names = [spaces.action_names[action] for action in values]
-        return Column(name, names, MEANINGS[name], dots=list(map(action_colour, values)))
+        return action_column(spaces.action_names, values, MEANINGS[name])
     return Column(name, [str(one) if name == "id" else _number(one) for one in values], MEANINGS[name])
 
 

@@ -14,8 +14,8 @@ from rlviz.ui.text import errors_shown
 from rlviz.ui.view import RunView
 
 RESTING_SECONDS = 1.5
-NEW_RUN, DIALOG = "new run", "dialog"
-"""Keys in the session's state: the agent whose form is open, and the Lab page's open dialog."""
+NEW_RUN, LAUNCH, DIALOG = "new run", "launch", "dialog"
+"""Keys in the session's state: the agent whose form is open, what it is starting, and the Lab page's open dialog."""
 
 
 def show_run(name: str | None) -> None:
@@ -25,7 +25,7 @@ def show_run(name: str | None) -> None:
 
 
 def close_forms() -> None:
-    for key in (NEW_RUN, DIALOG):
+    for key in (NEW_RUN, LAUNCH, DIALOG):
         st.session_state.pop(key, None)
 
 
@@ -84,10 +84,6 @@ def folder_names() -> set[str]:
     return set()
 
 
-def badge(status: str) -> str:
-    return f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
-
-
 def _phase(run: RunView | None) -> object:
     """All that the resting parts of a page depend on."""
     return run and (run.state.live or (run.state.status, run.state.step, run.state.epoch))
@@ -95,12 +91,13 @@ def _phase(run: RunView | None) -> object:
 
 def _status(run: RunView) -> None:
     state = run.state
-    busy = f" · {escape(state.activity)}" if state.activity else ""
+    badge = f'<span class="rl-badge" data-status="{escape(state.status)}">{escape(state.status.capitalize())}</span>'
+    progress = f"at step {state.step:,}" + (f" · {state.activity}" if state.activity else "")
     lines = [
-        f"{badge(state.status)} at step {state.step:,}{busy}",
-        escape(state.kind.title),
-        escape(f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed} · {state.device.upper()}"),
+        f"{state.kind.title} on the {'GPU' if state.device == 'cuda' else 'CPU'}",
+        f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed}",
     ]
     if state.imported:
-        lines[1:] = [escape(state.recipe.env), "View-only"]
-    st.html(f'<div class="rl-status">{"".join(f"<div>{line}</div>" for line in lines)}</div>')
+        lines = [state.recipe.env, "View-only"]
+    details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines)
+    st.html(f'<div class="rl-status"><div>{badge} {escape(progress)}</div>{details}</div>')

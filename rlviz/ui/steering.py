@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rlviz.figures.base import short
 from rlviz.spec.settings import MOST_STEPS
@@ -41,20 +42,27 @@ def toolbar(run: RunView) -> None:
 
 
 def progress(run: RunView) -> None:
-    state, returns, greedy = run.state, run.curve("return").smoothed[1], run.curve("eval_return").last
+    """A live run shows its speed now, and any other its mean speed."""
+    state = run.state
     moving = state.status == "running" and state.speed > 0
     timing = {"Time left": duration(max(0, state.target - state.step) / state.speed)} if moving else {}
+    speed = state.speed * moving if state.live else state.seconds and state.step / state.seconds
     stats(
         {
             f"Step, of {state.target:,}": f"{state.step:,}",
             **(timing or {"Time trained": duration(state.seconds)}),
-            "Steps a second": f"{state.speed:,.0f}" if moving else "–",
-            "Episodes": f"{run.episodes:,}",
-            "Recent return": short(float(returns[-1])) if len(returns) else "–",
-            "Greedy return": "–" if greedy is None else short(greedy),
+            "Steps a second": f"{speed:,.0f}" if speed else "–",
+            **results(run),
         },
         share=min(1, state.step / max(1, state.target)),
     )
+
+
+def results(run: RunView) -> dict[str, str]:
+    """The recent return is the one that `rlviz ls` prints."""
+    returns = {"Recent return": run.folder.log.recent_return(), "Greedy return": run.curve("eval_return").last}
+    shown = {label: "–" if value is None else short(value) for label, value in returns.items()}
+    return {"Episodes": f"{run.episodes:,}" if run.episodes else "–", **shown}
 
 
 def faults(run: RunView) -> None:
@@ -118,7 +126,7 @@ def _speed_limit(run: RunView) -> None:
     bound(f"speed/{run.name}", run.controls.get("speed_limit", run.state.speed_limit) or 0, write, draw)
 
 
-def _resume_buttons(run: RunView, news: Any) -> None:
+def _resume_buttons(run: RunView, news: DeltaGenerator) -> None:
     state, total = run.state, None
     unfinished = state.step < state.target or state.status in ("failed", "interrupted")
     if unfinished and st.button("Resume", icon=":material/play_arrow:", type="primary"):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
+from rlviz.figures.palette import action_colour
 from rlviz.ui.chart import STATIC
 
 _table = st.components.v2.component(
@@ -25,6 +26,10 @@ class Column(NamedTuple):
     """How much of each cell to fill, from 0 to 1."""
 
 
+def action_column(names: Sequence[str], actions: Sequence[int], help: str) -> Column:
+    return Column("action", [names[action] for action in actions], help, dots=list(map(action_colour, actions)))
+
+
 class Sort(NamedTuple):
     by: str
     descending: bool
@@ -41,7 +46,7 @@ def table(
     key: str,
     view: str,
     height: int,
-    on_pick: Callable[[int], None],
+    on_pick: Callable[[int], None] = lambda id: None,
     picked: int | None = None,
     sort: Sort | None = None,
     on_sort: Callable[[str], None] = lambda name: None,

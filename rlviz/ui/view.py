@@ -102,6 +102,11 @@ class RunView:
         """One of the history's snapshots, or None if it has just been thinned out."""
         return _HISTORY.read(file.path)
 
+    def timeline(self, latest: Snapshot) -> list[Snapshot]:
+        """One snapshot for each step of the history, oldest first, and then `latest`."""
+        earlier = {file.step: file for file in self.history() if file.step < latest.step}
+        return [*filter(None, map(self.past, earlier.values())), latest]
+
     def episode(self) -> Episode | None:
         """The latest greedy episode that was filmed."""
         film = _EPISODES.read(self.folder.episode_path)

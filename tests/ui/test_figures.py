@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 import pytest
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.figures import curves, learning, plots
+from rlviz.figures import curves, learning, memory_health, plots
 from rlviz.figures.base import figure, packed, short
-from rlviz.figures.palette import action_colour
+from rlviz.spec import AGENTS
 from rlviz.spec.signals import Signal
 from rlviz.store.log import Change
 from rlviz.ui.chart import Click, Region
@@ -20,10 +20,10 @@ MARKS = curves.change_marks([Change(2, "watch_modules", "*", TAG)])
 FIGURES = {
     "signal": lambda: curves.signal_figure(SIGNAL, CURVE, MARKS, smooth=True),
     "lines": lambda: curves.lines_figure({TAG: CURVE}, TAG, MARKS),
-    "stacked": lambda: curves.stacked_figure([(SIGNAL, CURVE), (SIGNAL, Curve())], MARKS),
+    "health": lambda: memory_health.health_figure(AGENTS["nec"].signals, lambda name: CURVE, MARKS),
     "forks": lambda: learning.learning_figure(SIGNAL, {TAG: CURVE, "control": CURVE}, MARKS, smooth=True),
-    "histogram": lambda: plots.histogram({TAG: np.arange(5), "b": np.array([np.nan, 2])}, TAG),
-    "points": lambda: figure([plots.points([1], [2], np.array([3]), name=TAG)], TAG, TAG),
+    "histogram": lambda: plots.histogram(np.array([np.nan, 2]), TAG, TAG),
+    "points": lambda: figure([plots.points([1], [2], name=TAG)], TAG, TAG),
     "heat": lambda: figure([plots.heat(np.eye(2), name=TAG)], "x", "y"),
     "bars": lambda: plots.action_bars([TAG, "right"], [1, 2], "Q"),
 }
@@ -56,15 +56,8 @@ def test_changes_at_one_step_share_a_marker():
 
 
 def test_a_histogram_counts_and_an_empty_one_has_no_trace():
-    assert unpacked(plots.histogram(np.array([0, 0, 2]), "hits")["data"][0]["y"]).tolist() == [2, 0, 1]
-    assert plots.histogram(np.empty(0), "hits")["data"] == []
-
-
-def test_an_action_keeps_its_colour():
-    assert plots.action_bars(["a", "b"], [1, 2], "Q")["data"][0]["marker"]["color"] == [
-        action_colour(0),
-        action_colour(1),
-    ]
+    assert unpacked(plots.histogram(np.array([0, 0, 2]), "hits", "entries")["data"][0]["y"]).tolist() == [2, 0, 1]
+    assert plots.histogram(np.empty(0), "hits", "entries")["data"] == []
 
 
 @pytest.mark.parametrize(("value", "text"), [(7.92e-6, "7.92e-6"), (12_345.6, "12,346"), (0.5, "0.5"), (True, "true")])

@@ -9,7 +9,7 @@ from streamlit import config
 
 import rlviz
 from rlviz.analysis.planes import Plane
-from rlviz.figures.memory import HEALTH
+from rlviz.figures.memory_health import STRIPS
 from rlviz.store.folder import RunFolder
 from rlviz.training import inspector, launch
 from rlviz.training.stored import StoredAgent
@@ -157,7 +157,7 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
     health = drawn["health"]
     full = run.metrics().query("name == 'fullest' and value >= 1 or name == 'eviction_share' and value > 0")
     assert health["title"] == f"The memory became full by step {full['step'].min()}"
-    assert len(health["figure"]["data"]) == len(HEALTH) + 2
+    assert len(health["figure"]["data"]) == len(STRIPS) + 2
     assert all(len(unpacked(trace["y"])) for trace in health["figure"]["data"])
 
     app = visit("memory", view="History")

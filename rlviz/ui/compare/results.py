@@ -12,7 +12,8 @@ from rlviz.analysis.comparison import Comparison
 from rlviz.analysis.statistics import CONFIDENCE
 from rlviz.comparing import Reader, Record, compare_records, default_signal, tables
 from rlviz.errors import RlvizError
-from rlviz.figures.compare import comparison_figure, group_colour, scores_figure
+from rlviz.figures.compare import comparison_figure, scores_figure
+from rlviz.figures.palette import series_colour
 from rlviz.ui.chart import chart
 from rlviz.ui.compare.choice import Choice
 from rlviz.ui.download import csv_button
@@ -88,7 +89,7 @@ def _show(comparison: Comparison, view: str) -> None:
         if cautions := verdicts.cautions(comparison):
             notice("\n".join(cautions), "warning")
     columns = [Column(heading.name, cells, heading.help) for heading, cells in tables.score_columns(comparison).items()]
-    columns[0] = columns[0]._replace(dots=[group_colour(index) for index in range(len(comparison.groups))])
+    columns[0] = columns[0]._replace(dots=[series_colour(index) for index in range(len(comparison.groups))])
     _table(columns, "compare-scores", view)
     scores, settings = st.columns(2)
     with scores:
@@ -117,4 +118,4 @@ def _differences(comparison: Comparison, view: str) -> None:
 def _table(columns: Sequence[Column], key: str, view: str) -> None:
     rows = len(columns[0].cells)
     height = 36 + ROW_HEIGHT * min(rows, MOST_ROWS)
-    table([-1] * rows, columns, key=key, view=view, height=height, on_pick=lambda row: None)
+    table([-1] * rows, columns, key=key, view=view, height=height)

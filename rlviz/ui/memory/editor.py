@@ -8,6 +8,7 @@ import streamlit as st
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
+from rlviz.figures.base import how_many
 from rlviz.figures.memory import pixels_figure
 from rlviz.ui.chart import Click, Region, chart
 from rlviz.ui.memory.focus import Focus
@@ -33,9 +34,7 @@ def edit_observation(spaces: Spaces, focus: Focus, seen: np.ndarray, subject: st
 def parse_observation(spaces: Spaces, text: str) -> np.ndarray:
     words, count = re.findall(r"[^\s,;()\[\]]+", text), spaces.shape[0]
     if len(words) != count:
-        raise RlvizError(
-            f"An observation here has {count:,} {'number' if count == 1 else 'numbers'}, not {len(words):,}."
-        )
+        raise RlvizError(f"An observation here has {how_many(count, 'number')}, not {len(words):,}.")
     try:
         return spaces.check(np.array([float(word) for word in words]))
     except ValueError as error:
@@ -83,5 +82,13 @@ def _blank_pixels(spaces: Spaces, focus: Focus, subject: str) -> None:
 
     pixels = spaces.picture(focus.edits[subject])
     assert pixels is not None
-    about = "Click or lasso a part of the image to blank it in every channel, and see how much the agent relied on it."
-    chart(pixels_figure(pixels), key="pixels", help=about, height=220, on_click=click, on_select=select)
+    about = "Click or lasso a part to blank it in every channel."
+    chart(
+        pixels_figure(pixels),
+        key="pixels",
+        title="The observation",
+        help=about,
+        height=180,
+        on_click=click,
+        on_select=select,
+    )

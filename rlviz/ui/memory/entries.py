@@ -11,17 +11,17 @@ from rlviz.analysis.planes import Plane
 from rlviz.figures.base import Figure, Trace
 from rlviz.figures.memory import distributions_figure, fill_figure
 from rlviz.figures.memory_map import MemoryMap, outline, pin
-from rlviz.figures.palette import RED, action_colour
+from rlviz.figures.palette import RED
 from rlviz.tree import Tree
 from rlviz.ui.chart import Click, Region, chart
 from rlviz.ui.download import csv_button
 from rlviz.ui.filters import choose_filter, clear_filter
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
-from rlviz.ui.memory.entry import Entry, column, entry_card, entry_finder, look_up
+from rlviz.ui.memory.entry import MEANINGS, Entry, column, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
 from rlviz.ui.memory.interventions import forget_button
-from rlviz.ui.table import table
+from rlviz.ui.table import action_column, table
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
@@ -135,10 +135,7 @@ def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, 
         if filtered:
             st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[run, focus])
         if filtered and len(rows):
-            what = f"{len(rows):,} {'entry' if len(rows) == 1 else 'entries'}"
-            forget_button(
-                run, what, snapshot["table"]["id"][rows], key="forget selection", then=partial(_clear, run, focus)
-            )
+            forget_button(run, snapshot["table"]["id"][rows], key="forget selection", then=partial(_clear, run, focus))
 
 
 @lru_cache(maxsize=3)
@@ -151,7 +148,14 @@ def _distributions_chart(snapshot: Snapshot, wanted: Filter, lasso: Lasso | None
     if wanted or lasso:
         about += " Blue is the selection; grey is the whole memory, scaled to as many entries."
     empty = "No entry is selected." if snapshot.tree["rows"] else "The memory is empty."
-    chart(_distributions(snapshot, wanted, lasso), key="distributions", help=about, height=130, empty=empty)
+    chart(
+        _distributions(snapshot, wanted, lasso),
+        key="distributions",
+        title="The entries",
+        help=about,
+        height=130,
+        empty=empty,
+    )
 
 
 def _fill(run: RunView, snapshot: Tree) -> None:
@@ -165,9 +169,8 @@ def _table(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, view: s
     page, columns = min(focus.page, max(0, len(rows) - 1) // PAGE_ROWS), snapshot["table"]
     first, last = page * PAGE_ROWS, (page + 1) * PAGE_ROWS
     listed = first_rows(columns, rows, focus.sort.by, last, descending=focus.sort.descending)[first:]
-    cells, actions = {name: column(name, columns[name][listed]) for name in COLUMNS}, columns["action"][listed].tolist()
-    names = [run.spaces.action_names[action] for action in actions]
-    cells["action"] = cells["action"]._replace(cells=names, dots=list(map(action_colour, actions)))
+    cells = {name: column(name, columns[name][listed]) for name in COLUMNS}
+    cells["action"] = action_column(run.spaces.action_names, columns["action"][listed].tolist(), MEANINGS["action"])
     table(
         columns["id"][listed].tolist(),
         list(cells.values()),

@@ -8,7 +8,7 @@ import streamlit as st
 
 from rlviz.analysis.entries import COLUMNS
 from rlviz.errors import RlvizError
-from rlviz.figures.base import short
+from rlviz.figures.base import how_many, short
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
 from rlviz.ui.episode import show_observation
@@ -74,7 +74,7 @@ def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False)
             _facts(known)
         if known and not brief:
             _neighbours(focus, entry)
-            forget_button(run, "this entry", np.array([entry.id]), key="forget entry")
+            forget_button(run, np.array([entry.id]), key="forget entry", what="this entry")
 
 
 def entry_finder(focus: Focus) -> None:
@@ -105,7 +105,7 @@ def _action(run: RunView, known: Tree) -> str:
 
 def _facts(known: Tree) -> None:
     ages = {"Created": "age", "Last written": "unwritten", "Last used": "idle"}
-    times = {label: f"{known[name]:,} steps ago" if name in known else "…" for label, name in ages.items()}
+    times = {label: f"{how_many(known[name], 'step')} ago" if name in known else "…" for label, name in ages.items()}
     origin = f"episode {known['episode']:,}, step {known['step']:,}"
     facts({"Value": short(known["value"]), "Hits": f"{known['hits']:,}", **times, "From": origin})
 

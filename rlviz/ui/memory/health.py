@@ -1,22 +1,19 @@
 """The memory's vital signs, on one axis of steps with the return."""
 
-from rlviz.figures.memory import HEALTH, TURNOVER, full_marks, health_figure, turnover_figure
+from rlviz.figures.memory_health import STRIP_PIXELS, STRIPS, full_marks, health_figure, turnover_figure
 from rlviz.ui.chart import chart
 from rlviz.ui.live import latest_snapshot
 from rlviz.ui.view import RunView
 
-STRIP_PIXELS = 100
-
 
 def health(run: RunView) -> None:
     full = full_marks(run.curve)
-    curves = {name: run.curve(name) for name in (*HEALTH, *TURNOVER)}
     chart(
-        health_figure(run.signals, curves, run.marks, full),
+        health_figure(run.signals, run.curve, run.marks),
         key="health",
         title=f"The memory became full by step {full[0][0]:,}" if full else "The memory has room left",
         help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
-        height=60 + STRIP_PIXELS * len(HEALTH),
+        height=60 + STRIP_PIXELS * len(STRIPS),
     )
     if snapshot := latest_snapshot(run):
         chart(

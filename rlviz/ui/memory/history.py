@@ -10,7 +10,8 @@ from rlviz.analysis.planes import Extent, Plane, steady_extent
 from rlviz.envs import Spaces
 from rlviz.figures.base import Figure
 from rlviz.figures.curves import Mark
-from rlviz.figures.memory import ages_figure, distributions_figure, full_marks, with_cursor
+from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
+from rlviz.figures.memory_health import full_marks
 from rlviz.figures.memory_map import MemoryMap
 from rlviz.ui.chart import Click, chart
 from rlviz.ui.memory import maps
@@ -52,9 +53,16 @@ def history(run: RunView) -> None:
         ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run.curve))), then.step)
         title = "Age over time" + (", estimated" if any(map(_estimate, snapshots)) else "")
         chart(ages, key="ages", title=title, help=about, height=330, empty="The memory is empty.", on_click=go_to)
-    about = f"The entries as they were at step {then.step:,}.{_estimate(then)}"
+    about = f"As they were at step {then.step:,}.{_estimate(then)}"
     distributions = distributions_figure(then.tree, rows)
-    chart(distributions, key="past-distributions", help=about, height=140, empty="The memory is empty.")
+    chart(
+        distributions,
+        key="past-distributions",
+        title="The entries",
+        help=about,
+        height=140,
+        empty="The memory is empty.",
+    )
 
 
 def _stop_label(stop: int | str) -> str:

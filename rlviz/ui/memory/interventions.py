@@ -1,11 +1,12 @@
 """Forgetting entries, freezing the encoder and re-encoding the keys. The worker logs each as a change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
 import streamlit as st
 
+from rlviz.figures.base import how_many
 from rlviz.store import forks
 from rlviz.store.log import Change
 from rlviz.training import launch
@@ -49,14 +50,15 @@ def encoder_controls(run: RunView) -> None:
 
 
 def forget_button(
-    run: RunView, what: str, ids: np.ndarray, *, key: str, then: Callable[[], None] = lambda: None
+    run: RunView, ids: np.ndarray, *, key: str, what: str = "", then: Callable[[], None] = lambda: None
 ) -> None:
     def forget() -> None:
         run.send({"forget": ids.tolist()})
         focus_of(run).forgot = True
         then()
 
-    st.button(f"Forget {what}", key=key, icon=":material/delete_sweep:", disabled=read_only(), on_click=forget)
+    label = f"Forget {what or _entries(ids)}"
+    st.button(label, key=key, icon=":material/delete_sweep:", disabled=read_only(), on_click=forget)
 
 
 def news(run: RunView) -> None:
@@ -118,5 +120,5 @@ def _undo(run: RunView, focus: Focus, change: Change) -> None:
         st.rerun()
 
 
-def _entries(ids: list[int] | set[int]) -> str:
-    return "1 entry" if len(ids) == 1 else f"{len(ids):,} entries"
+def _entries(ids: Sized) -> str:
+    return how_many(len(ids), "entry", "entries")

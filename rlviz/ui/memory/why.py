@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rlviz.analysis.entries import rows_of
 from rlviz.analysis.explanation import PRIOR_ID, neighbour_table
@@ -57,19 +58,17 @@ def why(run: RunView) -> None:
         plane = maps.choose_plane(run, snapshot)
         close_up = plane.kind != "grid" and st.toggle("Zoom to the neighbours", key="close-up", persist_state="page")
         editing = st.toggle("Edit the observation", key="editing", on_change=focus.edits.clear)
-    decision = _filmed(film, t)
-    with st.container(gap="xsmall"), errors_shown():
-        if editing:
-            decision = _edited(run, focus, decision, f"{film.token}/{t}", snapshot.token)
-    listed = decision.action if focus.action is None else focus.action
+    above = st.container(gap="xsmall")
     state, middle, right = st.columns([1, 1.45, 1.35])
+    picture, decision = state.container(gap="xsmall"), _filmed(film, t)
+    with picture if run.spaces.is_image else above, errors_shown():
+        if editing:
+            decision = _edited(run, focus, decision, f"{film.token}/{t}", snapshot.token, above)
+    listed = decision.action if focus.action is None else focus.action
+    if not (editing and run.spaces.is_image):
+        with picture:
+            _picture(run, film, t, decision)
     with state:
-        with st.container():
-            edited = decision.unedited is not None
-            if run.spaces.is_image or (edited and run.spaces.grid):
-                show_observation(run.spaces, decision.observation, height=170)
-            elif not edited:
-                show_frame(run.spaces, film, t, height=170)
         _q_chart(run, focus, decision)
     with middle:
         _neighbour_table(run, focus, decision, listed)
@@ -94,7 +93,15 @@ def _filmed(film: Episode, t: int) -> Decision:
     return Decision(film.tree["observations"][t], film.tree["masks"][t], reasons, film.step)
 
 
-def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version: str) -> Decision:
+def _picture(run: RunView, film: Episode, t: int, decision: Decision) -> None:
+    edited = decision.unedited is not None
+    if run.spaces.is_image or (edited and run.spaces.grid):
+        show_observation(run.spaces, decision.observation, height=170)
+    elif not edited:
+        show_frame(run.spaces, film, t, height=170)
+
+
+def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version: str, news: DeltaGenerator) -> Decision:
     """Both observations go to the memory as it is now, so that the edit alone sets the two answers apart."""
     observation = edit_observation(run.spaces, focus, filmed.observation, subject)
 
@@ -106,7 +113,7 @@ def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version:
     decision = answer(run, "edit", (subject, observation.tobytes()), version, ask)
     masks = " Masks are left aside." if run.spaces.masked else ""
     answered = decision and f"The memory at step {decision.step:,} answers. Ticks mark its Q before your edit.{masks}"
-    st.caption(answered or "Asking the agent… Until it answers, this is the step as it was played.")
+    news.caption(answered or "Asking the agent… Until it answers, this is the step as it was played.")
     return decision or filmed
 
 

@@ -18,20 +18,22 @@ function theme(element) {
 }
 
 function template([color, grid, paper, family]) {
+  const muted = `rgba(${[1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16))},0.68)`;
   const axis = {
     gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, ticklabelstandoff: 4,
-    tickfont: { color: "#8690a2", size: 11 }, title: { standoff: 6, font: { color: "#8690a2", size: 12 } },
-    spikecolor: "#8690a2", spikethickness: -2, spikedash: "solid",
+    tickfont: { color: muted, size: 11 }, title: { standoff: 6, font: { color: muted, size: 12 } },
+    spikecolor: muted, spikethickness: -2, spikedash: "solid",
   };
   return {
     layout: {
       font: { color, family, size: 12 },
       paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
       margin: { l: 52, r: 10, t: 10, b: 38 },
-      xaxis: { ...axis, showgrid: false, showline: true, zeroline: false }, yaxis: axis,
+      xaxis: { ...axis, showgrid: false, showline: true, zeroline: false },
+      yaxis: { ...axis, exponentformat: "e", minexponent: 5 }, // By default, 1.5e-8 would read "15n".
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", bgcolor: "rgba(0,0,0,0)", font: { size: 11 } },
       hoverlabel: { bgcolor: paper, bordercolor: grid, font: { color, family }, namelength: 40 },
-      modebar: { bgcolor: paper, color: "#8690a2", activecolor: color },
+      modebar: { bgcolor: paper, color: muted, activecolor: color },
       newselection: { line: { color } },
     },
   };
