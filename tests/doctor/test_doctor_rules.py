@@ -36,6 +36,7 @@ def test_drift_is_named_from_its_first_reading_though_each_round_resets_it():
     assert (symptom.since, change(symptom)) == (4_500, ("learning_rate", 0.0003))
     assert "3 neighbourhood radii" in symptom.seen
     assert "25%" in symptom.seen
+    assert change(found("Key drift", "nec", signals, given={"consolidate_every": 0})) == ("consolidate_every", 1_000)
 
 
 @pytest.mark.parametrize("drift", [[0.9] * 16, [0.1] * 15 + [50], [5] * 12 + [0.1] * 4], ids=["small", "blip", "over"])
@@ -67,7 +68,7 @@ def test_eviction_harms_when_its_victim_served_within_three_episodes(idle, share
     assert bool(symptom) == named
     if named:
         assert "90% of writes" in symptom.seen
-        assert "250 steps before, where an episode takes 100" in symptom.seen
+        assert "take 100 steps, and the next entry to go has lain unused for only 250" in symptom.seen
         assert change(symptom) == ("memory_capacity", 100_000)
 
 
@@ -159,6 +160,8 @@ def test_a_loss_that_is_no_number_is_named_even_with_nothing_recorded():
         ("dqn", [-200] * 40, {}, ("initial_q", -100)),
         ("dqn", [-200] * 40, {"given": {"initial_q": -100}}, ("epsilon", 0.8)),
         ("dqn", [-5] * 1_600, {"given": {"max_episode_steps": 5}}, ("max_episode_steps", 50)),
+        ("pg", [0] * 4_000, {"given": {"max_episode_steps": 5}}, ("max_episode_steps", 50)),
+        ("pg", [0] * 4_000, {"given": {"max_episode_steps": 500}}, ("entropy_bonus", 0.1)),
         ("dqn", [-200] * 39 + [-180], {}, None),
         ("dqn", [500] * 16, {}, None),
         ("dqn", [0] * 40, {"best_return": 0}, None),

@@ -35,7 +35,7 @@ FAULTS = (
     ),
     Fault("No reward", "no reward ever seen", EVERY_AGENT, "return", learning.no_reward_is_seen),
 )
-"""A fault comes before those that it tends to cause."""
+"""In the order that the page lists them. Having seen no reward comes last, since any of the others can cause it."""
 
 
 def diagnose(run: Evidence) -> Diagnosis:

@@ -163,7 +163,8 @@ def no_reward_is_seen(run: Evidence) -> Symptom | None:
 
 def _exploring(run: Evidence, step_reward: float) -> Trial:
     settings = run.settings
-    if settings.max_episode_steps != "auto" and run.episode_length >= 0.9 * settings.max_episode_steps:
+    # A limit far above the usual episode cuts too few of them to be the cause.
+    if settings.max_episode_steps != "auto" and 3 * run.episode_length >= settings.max_episode_steps:
         return Trial("max_episode_steps", 10 * settings.max_episode_steps, "Longer episodes should reach the goal.")
     if run.agent == "pg":
         bonus = min(max(0.1, 3 * settings.entropy_bonus), 10)

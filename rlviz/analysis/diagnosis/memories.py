@@ -23,6 +23,9 @@ def keys_drift(run: Evidence) -> Symptom | None:
         f"Stored keys lie {about(spell.typical)} neighbourhood radii from where the encoder now puts their "
         f"observations, and as few as {recall:.0%} of those find their own entry."
     )
+    if not run.settings.consolidate_every and run.settings.learning_rate <= run.default("learning_rate"):
+        rounds = Trial("consolidate_every", run.default("consolidate_every"), "Each round encodes the keys afresh.")
+        return Symptom(seen, spell.since, rounds)
     return Symptom(seen, spell.since, slower(run, "A slower encoder should leave its keys where they are found."))
 
 
@@ -60,8 +63,8 @@ def memory_evicts_what_it_needs(run: Evidence) -> Symptom | None:
         return None
     capacity = run.settings.memory_capacity
     seen = (
-        f"{evicting.typical:.0%} of writes evict an entry, and the next to go was in use {spell.typical:,.0f} steps "
-        f"before, where an episode takes {length:,.0f}. An action has room for {capacity:,}."
+        f"{evicting.typical:.0%} of writes evict an entry. Episodes take {length:,.0f} steps, and the next entry to go "
+        f"has lain unused for only {spell.typical:,.0f}. An action has room for {capacity:,}."
     )
     roomier = min(max(4 * capacity, run.default("memory_capacity")), 10**9)
     return Symptom(
@@ -80,7 +83,7 @@ def few_hold_the_priorities(run: Evidence) -> Symptom | None:
     top = run.readings("top_1_share").values[-2:].max()
     seen = (
         f"The replay's {about(stored.values[-1])} transitions are drawn as if there were "
-        f"{about(spell.typical * stored.values[-1])}, and the likeliest 1% take up to {top:.0%} of the draws."
+        f"{spell.typical * stored.values[-1]:,.0f}, and the likeliest 1% take up to {top:.0%} of the draws."
     )
     flatter = min(round(run.settings.alpha / 2, 2), run.default("alpha"))
     return Symptom(seen, spell.since, Trial("alpha", flatter, "Flatter priorities should spread the draws."))
