@@ -16,7 +16,7 @@ from test_env_batch import run, stored
 
 import rlviz
 from rlviz.envs import EnvBatch, Environment, spread, subprocesses
-from rlviz.envs.held import named
+from rlviz.envs.held import name_of
 from rlviz.envs.spread import SpreadBatch
 from rlviz.envs.trial import Trial, free_cores
 from rlviz.errors import RlvizError
@@ -91,11 +91,11 @@ def test_an_environment_that_only_this_process_has_steps_here(monkeypatch):
 
     monkeypatch.setitem(gym.registry, "Local-v0", EnvSpec("Local-v0", Local))
     monkeypatch.setattr(child_envs, "SLOPE", 2.0)
-    with named(Local) as held:
-        for name, reason in [(held, "notebook"), ("Local-v0", "imported"), ("child_envs:Hill", "behaves differently")]:
-            with batch_of(name) as batch:
-                assert type(batch) is EnvBatch
-                assert reason in batch.spaces.notes[-1]
+    reasons = {name_of(Local): "notebook", "Local-v0": "imported", "child_envs:Hill": "behaves differently"}
+    for name, reason in reasons.items():
+        with batch_of(name) as batch:
+            assert type(batch) is EnvBatch
+            assert reason in batch.spaces.notes[-1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can end a child that hangs in compiled code")
