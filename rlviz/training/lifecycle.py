@@ -7,8 +7,8 @@ import signal
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ import psutil
 from rlviz.envs import resolve
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, check_device, whole
-from rlviz.store.folder import RunFolder, RunState
+from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.treefile import PARTIAL
@@ -35,6 +35,7 @@ def create(
     steps: int,
     device: str,
     prepare: Callable[["Trainer"], None] = lambda trainer: None,
+    notes: Sequence[str] = (),
 ) -> tuple[RunFolder, "Trainer"]:
     """A queued run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
     steps = whole("steps", steps)
@@ -44,26 +45,28 @@ def create(
     from rlviz.training.worker import save_checkpoint
 
     recipe = replace(recipe, env=resolve(recipe.env))
-    trainer = _build(recipe, device)
-    prepare(trainer)
-    spaces = trainer.envs.spaces
-    facts = {
-        "recipe": asdict(recipe),
-        "spaces": spaces.to_json(),
+    with _built(recipe, device) as trainer:
+        prepare(trainer)
+        with staged(root) as folder:
+            folder.log.create(_first_facts(trainer, steps, notes))
+            save_checkpoint(folder, trainer, seconds=0.0)
+            task = recipe.env.replace(":", "/").rpartition("/")[2].partition("#")[0].lower()
+            return publish(folder, name, f"{recipe.agent}-{task.rpartition('-v')[0] or task}"), trainer
+
+
+def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[str, Any]:
+    return {
+        "recipe": asdict(trainer.recipe),
+        "spaces": trainer.envs.spaces.to_json(),
         "modules": [module for module, _ in trainer.agent.learner.network.named_modules() if module],
         "created": time.time(),
-        "settings": recipe.settings,
+        "settings": trainer.recipe.settings,
         "device": trainer.context.device.type,
-        "target": steps,
+        "target": target,
         "status": "queued",
-        "notes": list(spaces.notes),
+        "notes": [*trainer.envs.spaces.notes, *notes],
         "epoch": uuid.uuid4().hex,
     }
-    with staged(root) as folder:
-        folder.log.create(facts)
-        save_checkpoint(folder, trainer, seconds=0.0)
-        task = recipe.env.replace(":", "/").rpartition("/")[2].partition("#")[0].lower()
-        return publish(folder, name, f"{recipe.agent}-{task.rpartition('-v')[0] or task}"), trainer
 
 
 def work(
@@ -78,11 +81,12 @@ def work(
 ) -> None:
     """Train a run until `steps` in total, or until it is stopped, from its last checkpoint or with a new `trainer`.
 
-    A signal that stopped it is raised again afterwards, so Ctrl-C still ends the program around it.
+    However it ends, the trainer is closed. A signal that stopped it is raised again afterwards, so Ctrl-C still ends
+    the program around it.
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
     before = folder.own_state()
-    with folder.claimed(), folder.log.kept_open():
+    with closing(trainer) if trainer else nullcontext(), folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
         for command in folder.log.commands():
@@ -113,19 +117,35 @@ def _train(
             raise RlvizError(f"The run {folder.name!r} failed at step {trainer.step:,}. {_cause(error)}") from error
 
 
-def _build(recipe: Recipe, device: str) -> "Trainer":
+@contextmanager
+def _built(recipe: Recipe, device: str) -> Iterator["Trainer"]:
+    """A new trainer that outlives the block, unless the block fails. Then its environments are closed."""
     from rlviz.training.trainer import Trainer
 
     try:
-        return Trainer(recipe, device)
+        trainer = Trainer(recipe, device)
     except (MemoryError, RuntimeError) as error:  # PyTorch runs out of memory with a RuntimeError.
         raise RlvizError(f"Cannot build the agent. {_cause(error)}") from error
+    with ExitStack() as on_failure:
+        on_failure.callback(trainer.close)
+        yield trainer
+        on_failure.pop_all()
 
 
 def _restored(folder: RunFolder, device: str) -> "Trainer":
     start = folder.load_checkpoint()
-    trainer = _build(folder.state().recipe, device)
-    exact = trainer.load(start.tree["trainer"])
+    with _built(folder.state().recipe, device) as trainer:
+        exact = trainer.load(start.tree["trainer"])
+        _clear_beyond(folder, start)
+        if not exact:
+            folder.note(
+                f"The resume at step {trainer.step:,} was inexact: the environment did not replay its episode, "
+                "so a new one was started."
+            )
+        return trainer
+
+
+def _clear_beyond(folder: RunFolder, start: Loaded) -> None:
     for file in start.damaged:
         file.path.replace(file.path.with_suffix(".damaged"))
     for leftover in folder.path.rglob(f"*{PARTIAL}"):
@@ -134,12 +154,6 @@ def _restored(folder: RunFolder, device: str) -> "Trainer":
     folder.rewind(start)
     if start.damaged:
         folder.note(start.warning)
-    if not exact:
-        folder.note(
-            f"The resume at step {trainer.step:,} was inexact: the environment did not replay its episode, "
-            "so a new one was started."
-        )
-    return trainer
 
 
 @contextmanager

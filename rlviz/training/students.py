@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def create_student(
     teacher: RunFolder, name: str | None, steps: int = IMITATION_STEPS, settings: Mapping[str, Any] | None = None
 ) -> tuple[RunFolder, "Trainer"]:
-    """A stopped run at step 0, beside its teacher, that imitates for all its `steps` unless `settings` say less."""
+    """A queued run at step 0, beside its teacher, that imitates for all its `steps` unless `settings` say less."""
     state, start = teacher.state(), teacher.load_checkpoint()
     taught, root = state.recipe, teacher.path.parent
     if not start.file.step:
@@ -42,8 +42,7 @@ def create_student(
         cast("PolicyGradient", trainer.agent).imitate(stored | {"kind": taught.agent})
 
     name = unused_name(root, f"{teacher.name[:30]}-student") if name is None else name
-    folder, trainer = lifecycle.create(recipe, root, name, steps, "auto", prepare)
-    folder.note(f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}.")
+    notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
     if start.damaged:
-        folder.note(start.warning)
-    return folder, trainer
+        notes.append(start.warning)
+    return lifecycle.create(recipe, root, name, steps, "auto", prepare, notes)

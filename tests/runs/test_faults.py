@@ -12,10 +12,13 @@ from toy_envs import toy
 
 import rlviz
 from rlviz import RlvizError
+from rlviz.envs import Environment
 from rlviz.store import treefile
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import delete_run, list_runs, rename_run
-from rlviz.training import launch, stopping
+from rlviz.training import launch, lifecycle, stopping
+from rlviz.training.students import create_student
+from rlviz.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -86,6 +89,23 @@ def test_a_run_that_cannot_be_taken_up_stays_as_it_was(tmp_path):
         run.resume(500)
     state = RunFolder(run.path).state()
     assert (state.status, state.target, "mine.py" in state.error) == ("finished", 10, True)
+
+
+def test_a_failed_start_closes_its_environments(tmp_path, monkeypatch):
+    run, closed = train(tmp_path, "pg", 10, toy("Shaped"), {"eval_every": 0}, env_kwargs={"kind": "grid"}), []
+    monkeypatch.setattr(Environment, "close", lambda env: closed.append(env))
+    folder, trainer = create_student(RunFolder(run.path), None, 10)
+    monkeypatch.setattr(Trainer, "load", lambda *_: 1 / 0)
+    starts = [
+        ("Cannot make a run", lambda: train(run.path / "run.db", "pg")),
+        ("differ", lambda: create_student(RunFolder(run.path), None, 10, {"action_bins": 3})),
+        ("whole number", lambda: lifecycle.work(folder, -1, trainer=trainer)),
+        ("division", lambda: run.resume(20)),
+    ]
+    for count, (cause, start) in enumerate(starts, 1):
+        with pytest.raises((RlvizError, ZeroDivisionError), match=cause):
+            start()
+        assert len(closed) == count
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
