@@ -151,6 +151,11 @@ class Settings(BaseModel):
         settings.check()
         return settings
 
+    @classmethod
+    def completed(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's stored settings, with the default of each one that was declared after they were stored."""
+        return {**cls().model_dump(), **stored}
+
     def changed(self, values: Mapping[str, Any]) -> Self:
         """These settings with some live ones replaced."""
         new = self.parse({**self.model_dump(), **values})

@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -120,7 +120,7 @@ class RunFolder:
         try:
             known: dict[str, Any] = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
             known["recipe"] = Recipe(**facts["recipe"])
-            return RunState(**known)
+            return _with_later_settings(RunState(**known))
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
 
@@ -205,3 +205,12 @@ class RunFolder:
         if not self.log.path.is_file():
             raise RlvizError(f"{self.path} is not a run: it has no {DATABASE}.")
         return self.log.facts()
+
+
+def _with_later_settings(state: RunState) -> RunState:
+    """So that no reader has to ask which release stored the run."""
+    if state.imported:
+        return state
+    completed = state.kind.settings.completed
+    recipe = replace(state.recipe, settings=completed(state.recipe.settings))
+    return replace(state, recipe=recipe, settings=completed(state.settings))

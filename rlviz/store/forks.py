@@ -31,7 +31,7 @@ def fork(
     if name is not None:
         check_name(root, name)
     start = parent.load_checkpoint(None if at is None else whole("at", at, low=0))
-    before = start.tree["trainer"]["settings"]
+    before = state.kind.settings.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
     current = state.settings if at is None and not control and state.step == start.file.step else before
     after = current | checked_changes(state, current, settings or {})

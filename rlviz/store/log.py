@@ -21,6 +21,7 @@ CREATE TABLE changes (id INTEGER PRIMARY KEY, step INTEGER, name TEXT, old TEXT,
 CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, value TEXT, at INTEGER);
 """
 FULL_DISK = "If the disk is full, free some space and resume."
+RECENT_EPISODES = 20
 HISTORY = ("episodes", "metrics", "changes")
 CONTROLS = ("pause", "continue", "advance", "stop", "speed_limit")
 """Commands to the worker itself. Every other command is a change to the run."""
@@ -92,11 +93,11 @@ class Log:
         rows = self._rows("SELECT step, name, old, new FROM changes WHERE id > ? ORDER BY id", after)
         return [Change(step, name, json.loads(old), json.loads(new)) for step, name, old, new in rows]
 
-    def recent_return(self, episodes: int = 20) -> float | None:
+    def recent_return(self) -> float | None:
         """The mean of the last episodes. An imported run that has none may have logged such a mean itself."""
         mean = "SELECT avg(total) FROM (SELECT total FROM episodes ORDER BY id DESC LIMIT ?)"
         logged = "SELECT value FROM metrics WHERE name = 'return' ORDER BY id DESC LIMIT 1"
-        return self._rows(f"SELECT coalesce(({mean}), ({logged}))", episodes)[0][0]
+        return self._rows(f"SELECT coalesce(({mean}), ({logged}))", RECENT_EPISODES)[0][0]
 
     def send(self, commands: Mapping[str, Any]) -> None:
         with self._transaction() as db:
