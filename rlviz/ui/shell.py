@@ -10,6 +10,7 @@ from rlviz.spec import AGENTS
 from rlviz.store.runs import Listing, list_runs
 from rlviz.ui import sidebar
 from rlviz.ui.chart import STATIC, serve_plotly
+from rlviz.ui.guided.guide import guide
 from rlviz.ui.server import read_only, runs_root
 from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView, view_of
@@ -129,4 +130,6 @@ def _choose_run() -> Visit:
         if listing.unreadable:
             with st.expander(f"Skipped folders ({len(listing.unreadable)})"):
                 st.text("\n\n".join(list(listing.unreadable.values())[:20]))
+    with messages, errors_shown():
+        guide(listing, run)
     return Visit(listing, run)

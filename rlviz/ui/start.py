@@ -1,4 +1,4 @@
-"""The start screen: one button for a first run, and a form for any other."""
+"""The start screen: one button for a first run, one for each guided experiment, and a form for any other run."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +17,12 @@ from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.chart import STATIC
 from rlviz.ui.controls import field, typed
+from rlviz.ui.guided import takes
+from rlviz.ui.guided.experiments import EXPERIMENTS
+from rlviz.ui.guided.guide import open_take
 from rlviz.ui.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
-from rlviz.ui.sidebar import NEW_RUN, close_forms, show_run
+from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, show_run
 from rlviz.ui.text import errors_shown, notice
 
 MAZE = "rlviz/Maze-v0"
@@ -37,10 +40,13 @@ def start_screen(*, can_go_back: bool) -> None:
         st.title("A new run" if can_go_back else "Watch an agent learn, and look inside it", width="stretch")
         if can_go_back:
             st.button("Back", icon=":material/arrow_back:", on_click=close_forms)
+    st.html(STATIC / "start.css")
     news = st.container()
-    tour, own = st.columns([2, 3], gap="medium")
-    with tour, st.container(border=True, key="tour"):
+    ready, own = st.columns(2, gap="small")
+    with ready, st.container(border=True, key="tour"):
         _tour()
+    with ready, st.container(border=True, key="experiments", gap="xsmall"):
+        _experiments()
     with own, st.container(border=True, key="new-run"), errors_shown():
         _form()
     with news, errors_shown():
@@ -49,12 +55,14 @@ def start_screen(*, can_go_back: bool) -> None:
 
 def _tour() -> None:
     st.subheader("Neural Episodic Control in a maze")
-    st.container(horizontal_alignment="center").image(STATIC / "maze.png", width=250)
-    st.write(
-        "The agent writes what it meets into a memory, and acts on what it recalls. "
-        "Move its sliders while it learns, then open the memory to see why it turns where it does."
-    )
-    _launch_button("Start", _start_tour, type="primary", icon=":material/play_arrow:")
+    with st.container(horizontal=True, wrap=False):
+        st.image(STATIC / "maze.png", width=150)
+        with st.container(gap="xsmall"):
+            st.write(
+                "The agent writes what it meets into a memory, and acts on what it recalls. "
+                "Move its sliders while it learns, then ask the memory why it turns where it does."
+            )
+            _launch_button("Start", _start_tour, type="primary", icon=":material/play_arrow:")
 
 
 def _start_tour() -> RunFolder:
@@ -62,6 +70,19 @@ def _start_tour() -> RunFolder:
     folder = launch.start_run(recipe, runs_root(), None, AGENTS["nec"].preset(recipe.preset).steps, "auto")
     folder.log.send({"speed_limit": TOUR_SPEED})
     return folder
+
+
+def _experiments() -> None:
+    st.subheader("Or take a one-minute experiment")
+    for key, experiment in EXPERIMENTS.items():
+        label = f"**{experiment.title}** {experiment.teaser}"
+        _launch_button(label, partial(_start_experiment, key), key=f"experiment-{key}", icon=":material/play_arrow:")
+
+
+def _start_experiment(key: str) -> takes.Take:
+    take = takes.fresh_take(key, runs_root())
+    takes.start(take, runs_root())
+    return take
 
 
 def choose_task(offered: str, env: str = "CartPole-v1") -> tuple[str, str, str]:
@@ -128,17 +149,21 @@ def setting_fields(kind: AgentKind, preset: str, key: str, without: Iterable[str
         return {name: field(declared[name], values[name], key=f"{key}/{name}") for name in names}
 
 
-def _launch_button(label: str, start: Callable[[], RunFolder], **style: Any) -> None:
+def _launch_button(label: str, start: Callable[[], RunFolder | takes.Take], **style: Any) -> None:
     """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
-    if st.button(label, width="stretch", **style) and "launch" not in st.session_state:
+    if st.button(label, width="stretch", **style) and LAUNCH not in st.session_state:
         require_control()
-        st.session_state["launch"] = launches.submit(start)
+        st.session_state.setdefault(NEW_RUN, "nec")  # Or the first run to appear would take this screen's place.
+        st.session_state[LAUNCH] = launches.submit(start)
 
 
 def _await_launch() -> None:
-    if "launch" not in st.session_state:
+    if LAUNCH not in st.session_state:
         return
-    with st.spinner("Starting a worker: loading PyTorch, then building the environment and the agent…", show_time=True):
-        st.session_state["launch"].exception()
-    show_run(st.session_state.pop("launch").result().name)
+    with st.spinner("Starting: loading PyTorch, then building the environment and the agent…", show_time=True):
+        st.session_state[LAUNCH].exception()
+    started = st.session_state.pop(LAUNCH).result()
+    if isinstance(started, takes.Take):
+        open_take(started)
+    show_run(started.name)
     st.rerun()

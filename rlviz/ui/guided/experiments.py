@@ -1,0 +1,133 @@
+"""The four experiments, as data. Every run takes its task's preset, with the settings below over it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+SECONDS = 80
+"""The runs are held to a speed at which they last this long, which leaves time to read, look and steer."""
+
+
+class Arm(NamedTuple):
+    agent: str
+    settings: Mapping[str, Any]
+
+
+class Slider(NamedTuple):
+    label: str
+    arm: str
+    setting: str
+    stops: Sequence[float]
+    signal: str
+    """What answers to it, and is shown beside it."""
+
+
+class Onward(NamedTuple):
+    """The view that looks inside the slider's run."""
+
+    label: str
+    page: str
+    view: str
+
+
+class Trials(NamedTuple):
+    """A sweep at full speed, for a difference that one seed cannot show. It is compared in place of the arms."""
+
+    agent: str
+    grid: Mapping[str, Sequence[Any]]
+    seeds: int
+    steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    title: str
+    teaser: str
+    guide: str
+    """It says what usually happens, since the seed is new each time."""
+    env: str
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    arms: Mapping[str, Arm]
+    steps: int
+    trials: Trials | None = None
+    slider: Slider
+    onward: Onward
+
+
+# Evaluations change no run. These come often, so that a curve appears within seconds.
+POLE = {"eval_every": 250, "eval_episodes": 1}
+CUE = {"eval_every": 400, "num_envs": 4}
+
+RACE = Experiment(
+    title="Remembering against learning",
+    teaser="NEC and DQN race to balance a pole.",
+    guide=(
+        "NEC writes each return straight into a memory, while DQN works it into its weights in small steps, so "
+        "NEC's curve is usually the first to climb to the best return, 500. Could DQN just take larger steps? "
+        "Once its curve has risen, **drag its learning rate to 1**: such steps tend to wreck what it has learned."
+    ),
+    env="CartPole-v1",
+    arms={"nec": Arm("nec", POLE), "dqn": Arm("dqn", POLE)},
+    steps=12_000,
+    slider=Slider(
+        "DQN's learning rate", "dqn", "learning_rate", (1e-4, 5e-4, 2e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
+    ),
+    onward=Onward("See DQN's values", "replay", "Learning"),
+)
+
+FORGETTING = Experiment(
+    title="What forgetting costs",
+    teaser="A memory of 30 entries beside a roomy one.",
+    guide=(
+        "With 30 entries for each action, NEC soon evicts one at every write, so it tends to lose a good policy as "
+        "fast as it finds one, while the roomy memory usually climbs to 500. The entry that goes is the one that was "
+        "a neighbour longest ago. **Drag the neighbours to 1**: a look-up then keeps fewer entries fresh, so they lie "
+        "idle for longer before they go, but there is still no room."
+    ),
+    env="CartPole-v1",
+    arms={"roomy": Arm("nec", POLE), "small": Arm("nec", POLE | {"memory_capacity": 30})},
+    steps=12_000,
+    slider=Slider("The small memory's neighbours", "small", "neighbours", range(1, 31), "eviction_idle"),
+    onward=Onward("See the evictions", "memory", "Health"),
+)
+
+PRIORITIES = Experiment(
+    title="When priorities help",
+    teaser="α 0.6 against α 0 on a chain, over ten seeds.",
+    guide=(
+        "Random play crosses this chain once in 256 tries, so few transitions have anything to teach. α 0.6 replays "
+        "the surprising ones first, and over ten seeds its curve usually rises well before that of α 0, which draws "
+        "evenly. To see how, **drag α to 1** in a spare run that is not compared: the draws gather on the top 1% of "
+        "its transitions."
+    ),
+    env="rlviz/Chain-v0",
+    env_kwargs={"length": 8},
+    arms={"spare": Arm("dqn", {"alpha": 0.0})},
+    steps=12_000,
+    trials=Trials("dqn", {"alpha": [0.0, 0.6]}, seeds=10, steps=3_000),
+    slider=Slider("The spare run's α", "spare", "alpha", [tenths / 10 for tenths in range(11)], "top_1_share"),
+    onward=Onward("See what is drawn", "replay", "Effect"),
+)
+
+REACH = Experiment(
+    title="How far gradients reach",
+    teaser="Three ways to learn from a cue 21 steps back.",
+    guide=(
+        "The last step pays for recalling a cue from 21 steps before: a window of 24 covers it and usually soon earns "
+        "1, while a window of 12 can only guess, for about 0. `truncated` with window 1 carries a trace of the cue, "
+        "but no gradient goes back to strengthen it, so it learns by luck if at all. **Drag the short window to 24**, "
+        "and that run can learn too."
+    ),
+    env="rlviz/Cue-v0",
+    env_kwargs={"delay": 20},
+    arms={
+        "covers": Arm("pg", CUE | {"gradients": "last_step", "window": 24}),
+        "misses": Arm("pg", CUE | {"gradients": "last_step", "window": 12}),
+        "truncated": Arm("pg", CUE | {"gradients": "truncated", "window": 1}),
+    },
+    steps=16_000,
+    slider=Slider("The short window", "misses", "window", range(2, 25, 2), "eval_return"),
+    onward=Onward("See the gradients", "policy", "Gradient reach"),
+)
+
+EXPERIMENTS = {"race": RACE, "forgetting": FORGETTING, "priorities": PRIORITIES, "reach": REACH}

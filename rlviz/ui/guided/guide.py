@@ -1,0 +1,109 @@
+"""The guide above every page of an experiment's run: what to look at, the slider to move, and where to go next."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from rlviz.comparing.setups import spelled
+from rlviz.figures.base import short
+from rlviz.store.runs import Listing, current_state
+from rlviz.sweep import list_sweeps, standings
+from rlviz.ui import sidebar
+from rlviz.ui.chart import STATIC
+from rlviz.ui.controls import live_setting, show_acknowledgement
+from rlviz.ui.guided.takes import Take, prolong, take_of
+from rlviz.ui.live import live
+from rlviz.ui.server import read_only, require_control, runs_root
+from rlviz.ui.view import RunView, view_of
+
+SHOWN = "guide"
+"""The key of the sidebar's switch, in the session's state and in the URL."""
+
+
+def open_take(take: Take) -> None:
+    sidebar.show_run(take.steered)
+    st.switch_page("pages/compare.py", query_params=take.comparison)
+
+
+def guide(listing: Listing, run: RunView | None) -> None:
+    """It draws nothing unless the chosen run belongs to an experiment whose runs are all still there."""
+    take = run and take_of(run.name, run.state.recipe)
+    if not take or sidebar.NEW_RUN in st.session_state or not all(_is_there(take, name, listing) for name in take.runs):
+        return
+    if not st.sidebar.toggle("Show the guide", True, key=SHOWN, bind="query-params"):
+        return
+    st.html(STATIC / "guide.css")
+    with st.container(border=True, key="guide-card"):
+        words, controls = st.columns([5, 2], gap="medium")
+        with words:
+            _words(take)
+        with controls:
+            steered = view_of(runs_root() / take.steered).refresh()
+            _controls(steered, take, *(view_of(runs_root() / name).refresh() for name in take.runs))
+
+
+def _is_there(take: Take, name: str, listing: Listing) -> bool:
+    return name in listing.runs and take_of(name, listing.runs[name].recipe) == take
+
+
+def _words(take: Take) -> None:
+    experiment = take.experiment
+    label, page, view = experiment.onward
+    links = _link("The curves", "compare", take, take.comparison) + _link(label, page, take, {"view": view})
+    with st.container(horizontal=True, vertical_alignment="center", gap="small", wrap=False):
+        st.html(f'<div class="rl-heading"><h4>{escape(experiment.title)}</h4><nav>{links}</nav></div>')
+        st.button("Hide", icon=":material/close:", type="tertiary", on_click=_hide)
+    st.markdown(experiment.guide)
+
+
+def _link(label: str, page: str, take: Take, query: Mapping[str, Any]) -> str:
+    """A plain link, since `st.page_link` lets this page's view and pickers override those that it names."""
+    address = f"{page}?{urlencode({'run': take.steered, **query}, doseq=True)}"
+    return f'<a href="{escape(address)}">{escape(label)}</a>'
+
+
+def _hide() -> None:
+    st.session_state[SHOWN] = False
+
+
+@live
+def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
+    slider = take.experiment.slider
+
+    def draw(value: float, **widget: Any) -> None:
+        st.select_slider(slider.label, sorted({value, *slider.stops}), value, spelled, **widget)
+
+    with st.container(key="slider-guide", gap=None):
+        live_setting(steered, slider.setting, draw, key="guide")
+        show_acknowledgement(steered, slider.setting)
+    signal, reading = steered.signals[slider.signal], steered.curve(slider.signal).last
+    steered.folder.watch()
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="guide-status"):
+        st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{"–" if reading is None else short(reading)}</b></p>')
+        if not steered.state.live and not read_only() and st.button("Train on", type="primary"):
+            _train_on(take, runs)
+    st.html(_progress(take, runs))
+
+
+def _train_on(take: Take, runs: tuple[RunView, ...]) -> None:
+    require_control()
+    for run in runs:
+        if not current_state(run.folder.path).live:
+            prolong(take, run.folder)
+    st.rerun()
+
+
+def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
+    """Of what is compared: the sweep if there is one, or else the runs."""
+    steps = [(run.state.step, run.state.target) for run in runs]
+    for sweep in list_sweeps(runs_root()):
+        if sweep.name == take.name:
+            steps = [(one.step, sweep.trials[name].steps) for name, one in standings(sweep).items()]
+    done, total = sum(min(step, target) for step, target in steps), sum(target for _, target in steps)
+    return (
+        f'<div class="rl-progress"><div style="width: {done / max(1, total):.1%}"></div></div>'
+        f'<div class="rl-ack">{done:,} of {total:,} steps, in {len(steps)} runs</div>'
+    )

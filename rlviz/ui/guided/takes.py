@@ -1,0 +1,115 @@
+"""One performance of an experiment. Its runs' names say which, so nothing else is stored about it."""
+
+import random
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rlviz.spec.recipe import Recipe, make_recipe
+from rlviz.store.folder import RunFolder
+from rlviz.sweep import Plan, Sweep, list_sweeps, make_plan, start_detached, stop_sweep
+from rlviz.training import launch
+from rlviz.ui.guided.experiments import EXPERIMENTS, SECONDS, Experiment
+
+SEEDS = range(1_000, 100_000, 10)
+"""Clear of the seeds that the experiments were tuned and measured on, and far enough apart for a sweep of ten."""
+
+
+@dataclass(frozen=True)
+class Take:
+    key: str
+    seed: int
+
+    @property
+    def experiment(self) -> Experiment:
+        return EXPERIMENTS[self.key]
+
+    @property
+    def name(self) -> str:
+        """It starts the names of its runs, and is the name of its sweep."""
+        return f"{self.key}-{self.seed}"
+
+    @property
+    def steered(self) -> str:
+        return self.run_name(self.experiment.slider.arm)
+
+    @property
+    def runs(self) -> list[str]:
+        return [self.run_name(arm) for arm in self.experiment.arms]
+
+    @property
+    def comparison(self) -> dict[str, list[str]]:
+        """The Compare page's query."""
+        compared = {"sweep": [self.name]} if self.experiment.trials else {"runs": self.runs}
+        return compared | {"signal": ["eval_return"]}
+
+    def run_name(self, arm: str) -> str:
+        return f"{self.name}-{arm}"
+
+    def recipe(self, arm: str) -> Recipe:
+        experiment = self.experiment
+        agent, settings = experiment.arms[arm]
+        return make_recipe(agent, experiment.env, seed=self.seed, settings=settings, env_kwargs=experiment.env_kwargs)
+
+    def plan(self) -> Plan | None:
+        experiment = self.experiment
+        if not experiment.trials:
+            return None
+        agent, grid, seeds, steps = experiment.trials
+        arguments = experiment.env_kwargs
+        return make_plan(agent, experiment.env, grid, seeds, seed=self.seed, steps=steps, env_kwargs=arguments)
+
+
+def fresh_take(key: str, root: Path) -> Take:
+    """With a random seed that no run or sweep of this experiment has in its name."""
+    names = [*(path.name for path in root.glob(f"{key}-*")), *(sweep.name for sweep in list_sweeps(root))]
+    used = {int(found[1]) for name in names if (found := re.match(rf"{key}-(\d+)", name))}
+    return Take(key, random.SystemRandom().choice([seed for seed in SEEDS if seed not in used]))
+
+
+def take_of(name: str, recipe: Recipe) -> Take | None:
+    """The take that a run belongs to. A name alone proves nothing, so the run must also have begun as that arm does."""
+    found = re.fullmatch(r"([a-z]+)-([0-9]{1,9})-([a-z]+)", name)
+    if not found or found[1] not in EXPERIMENTS:
+        return None
+    take, arm = Take(found[1], int(found[2])), found[3]
+    return take if arm in take.experiment.arms and name in take.runs and take.recipe(arm) == recipe else None
+
+
+def start(take: Take, root: Path) -> None:
+    """Start all its runs at once. If one cannot start, the others are stopped: half an experiment shows nothing."""
+    jobs: list[Callable[[], RunFolder | Sweep]] = [partial(_start_arm, take, arm, root) for arm in take.experiment.arms]
+    if plan := take.plan():
+        jobs.append(partial(start_detached, root, plan, take.name))
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        starts = [threads.submit(job) for job in jobs]
+    if error := next(filter(None, (one.exception() for one in starts)), None):
+        for started in (one.result() for one in starts if not one.exception()):
+            _stop(started)
+        raise error
+
+
+def prolong(take: Take, folder: RunFolder) -> None:
+    """Train one of its runs for as long again."""
+    launch.resume_run(folder, folder.state().step + take.experiment.steps)
+    _pace(take, folder)
+
+
+def _start_arm(take: Take, arm: str, root: Path) -> RunFolder:
+    folder = launch.start_run(take.recipe(arm), root, take.run_name(arm), take.experiment.steps, "cpu")
+    _pace(take, folder)
+    return folder
+
+
+def _pace(take: Take, folder: RunFolder) -> None:
+    folder.log.send({"speed_limit": take.experiment.steps / SECONDS})
+
+
+def _stop(started: RunFolder | Sweep) -> None:
+    if isinstance(started, Sweep):
+        stop_sweep(started)
+    else:
+        started.log.send({"stop": None})
