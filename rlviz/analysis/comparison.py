@@ -15,7 +15,6 @@ from rlviz.spec.signals import Signal
 
 RETURNS = ("eval_return", "return")
 """The signals of which more is better."""
-ENDED = ("finished", "stopped", "imported")
 BROKEN = ("failed", "interrupted")
 FINAL_SHARE = 0.1
 THRESHOLD_SHARE = 0.9
@@ -27,6 +26,8 @@ class Entrant:
 
     setup: Setup
     status: str
+    ended: bool
+    """Whether it came to an orderly end, and no more is expected of it."""
     x: np.ndarray
     y: np.ndarray
     """As recorded, so perhaps not finite."""
@@ -143,14 +144,10 @@ def compare(
     if span and threshold is None and signal.name in RETURNS:
         threshold = _threshold([one.line for one in scores.values()], span)
     if span and threshold is not None:
-        starts = [curve.y[0] for group in curves.values() for curve in group]
-        falling = signal.name not in RETURNS and float(np.median(starts)) > threshold
-        for label, group in curves.items():
-            arrivals = [first_reaching(curve, span.stop, threshold, falling=falling) for curve in group]
-            scores[label] = replace(scores[label], arrivals=np.array(arrivals))
-    contrasts = _contrasts(
-        {label: scores[label].areas if label in scores else np.empty(0) for label in seeds}, baseline
-    )
+        arrivals = _arrivals(curves, signal, span, threshold)
+        scores = {label: replace(one, arrivals=arrivals[label]) for label, one in scores.items()}
+    areas = {label: scores[label].areas if label in scores else np.empty(0) for label in members}
+    contrasts = _contrasts(areas, baseline)
     groups = {
         label: Group(label, group, seeds[label], scores.get(label), contrasts.get(label))
         for label, group in members.items()
@@ -164,14 +161,11 @@ def _counted(groups: Sequence[Sequence[Entrant]]) -> tuple[set[Entrant], Span | 
     A run that broke does not shorten it, and nor does one that is catching up with its group's ended runs.
     """
     groups = [[run for run in group if len(run.series)] for group in groups]
-    recorded = [run for group in groups for run in group]
+    if not (recorded := [run for group in groups for run in group]):
+        return set(), None
     setting_it: list[Entrant] = []
     for group in groups:
-        setting_it += [run for run in group if run.status in ENDED] or [
-            run for run in group if run.status not in BROKEN
-        ]
-    if not recorded:
-        return set(), None
+        setting_it += [run for run in group if run.ended] or [run for run in group if run.status not in BROKEN]
     stop = min(run.series.span.stop for run in setting_it or recorded)
     counted = [run for run in recorded if run.series.span.stop >= stop]
     span = common_span([run.series for run in counted])
@@ -207,6 +201,16 @@ def _threshold(lines: Sequence[Line], span: Span) -> float | None:
         return None
     rise = float(np.ptp(values))
     return round(float(values.min()) + THRESHOLD_SHARE * rise, 1 - math.floor(math.log10(rise)))
+
+
+def _arrivals(curves: Mapping[str, list[Series]], signal: Signal, span: Span, level: float) -> dict[str, np.ndarray]:
+    """A signal other than a return has to fall to a level that it starts above."""
+    starts = [curve.y[0] for group in curves.values() for curve in group]
+    falling = signal.name not in RETURNS and float(np.median(starts)) > level
+    return {
+        label: np.array([first_reaching(curve, span.stop, level, falling=falling) for curve in group])
+        for label, group in curves.items()
+    }
 
 
 def _contrasts(areas: Mapping[str, np.ndarray], baseline: str) -> dict[str, statistics.Contrast]:

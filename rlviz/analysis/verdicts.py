@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rlviz.analysis.comparison import BROKEN, ENDED, RETURNS, Comparison, Entrant, Group
+from rlviz.analysis.comparison import BROKEN, RETURNS, Comparison, Entrant, Group
 from rlviz.analysis.groups import differing, gathered, is_of_task
 from rlviz.analysis.series import is_finite
 from rlviz.analysis.statistics import FALSE_VERDICTS
+from rlviz.spec.imported import IMPORTED
 
 ENOUGH_SEEDS = 5
 MOST_NAMED = 6
@@ -94,7 +95,7 @@ def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
     for run in broken:
         fate = "It counts as far as it came." if run in counted else "It is not counted, which may flatter its group."
         yield f"{run.name} {'failed' if run.status == 'failed' else 'was interrupted'}. {fate} {run.error}".strip()
-    if empty := [run for run in comparison.runs if run.status in ENDED and not len(run.series)]:
+    if empty := [run for run in comparison.runs if run.ended and not len(run.series)]:
         yield f"Not counted, with no points of {comparison.signal.name} against {comparison.axis}: {_names(empty)}."
     if gapped := [run for run in comparison.runs if not is_finite(run.y).all()]:
         yield f"Points that are not finite numbers are left out of {_names(gapped)}."
@@ -111,8 +112,8 @@ def _about_groups(comparison: Comparison) -> Iterator[str]:
         yield f"The groups also differ in {_listed(grouping.confounded)}."
     if any(map(is_of_task, grouping.differing)) and comparison.signal.name in RETURNS:
         yield "The runs are not all on one task, so their returns may be on different scales."
-    if any(run.status == "imported" for run in comparison.runs):
-        yield "Imported runs carry no settings or seeds. Those named alike but for a last number count as seeds of one."
+    if any(run.status == IMPORTED for run in comparison.runs):
+        yield "Imported runs carry no settings or seeds. Those named like ppo-1 and ppo-2 count as seeds of one agent."
 
 
 def _about_seeds(comparison: Comparison) -> Iterator[str]:
@@ -147,7 +148,7 @@ def _tested(comparison: Comparison) -> bool:
 
 
 def _unfinished(comparison: Comparison) -> list[Entrant]:
-    return [run for run in comparison.runs if run.status not in (*ENDED, *BROKEN)]
+    return [run for run in comparison.runs if not run.ended and run.status not in BROKEN]
 
 
 def _with(groups: Sequence[Group], *outcomes: str) -> list[Group]:

@@ -1,10 +1,12 @@
 """The arguments and options that several commands share, and where they print."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
+from rich.table import Table
 
 # Names and messages are the user's text, so none of it is read as markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -13,10 +15,17 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Runs = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the runs.")]
 Name = Annotated[str | None, typer.Option(help="The new run's name. By default, an unused one.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")]
-Agent = Annotated[str, typer.Argument(help="nec, dqn or pg.")]
-Env = Annotated[str, typer.Argument(help="A Gymnasium id, module:Id, or file.py:ClassOrFactory.")]
+Agent = Annotated[str, typer.Argument(metavar="AGENT", help="nec, dqn or pg.")]
+Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, module:Id, or file.py:ClassOrFactory.")]
 Steps = Annotated[int | None, typer.Option(help="By default, what the preset suggests.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Preset = Annotated[str | None, typer.Option(help="By default, the one shipped for this environment.")]
 Config = Annotated[Path | None, typer.Option(help="A flat TOML file of settings.")]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment.")]
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, width=10_000).print(table)  # Wide enough that no name is ever cut short.

@@ -1,18 +1,21 @@
 """The commands that read runs and change nothing."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 import rlviz
-from rlviz.cli.options import RunPath, Runs, console
-from rlviz.store.folder import RunFolder
+from rlviz.cli.options import RunPath, Runs, console, print_table
+from rlviz.store.folder import RunFolder, RunState
 from rlviz.store.runs import list_runs
 
 
-def evaluate(run: RunPath, episodes: int = 10, seed: int = 0) -> None:
+def evaluate(
+    run: RunPath,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many to play.")] = 10,
+    seed: Annotated[int, typer.Option(help="Of the environment.")] = 0,
+) -> None:
     """Play greedy episodes with a run's last checkpoint."""
     returns = rlviz.open_run(run).evaluate(episodes, seed)
     console.print(
@@ -24,12 +27,16 @@ def evaluate(run: RunPath, episodes: int = 10, seed: int = 0) -> None:
 def list_them(runs: Runs = Path("runs")) -> None:
     """List the runs, newest first."""
     listing = list_runs(runs)
-    table = Table("name", "agent", "environment", "status", "step", "recent return", box=None, pad_edge=False)
-    for name, state in listing.runs.items():
-        recent = RunFolder(runs / name).log.recent_return()
-        cells = state.recipe.agent, state.recipe.env, state.status, f"{state.step:,}"
-        table.add_row(name, *cells, "" if recent is None else f"{recent:.4g}")
-    # Wide enough that no name is ever cut short.
-    Console(markup=False, emoji=False, width=10_000).print(table if listing.runs else f"No runs in {runs}.")
+    if listing.runs:
+        headings = "name", "agent", "environment", "status", "step", "recent return"
+        print_table(headings, (_row(runs / name, state) for name, state in listing.runs.items()))
+    else:
+        console.print(f"No runs in {runs}.")
     for name, reason in listing.unreadable.items():
         typer.echo(f"Skipped {name!r}. {reason}", err=True)
+
+
+def _row(path: Path, state: RunState) -> tuple[str, ...]:
+    recent = RunFolder(path).log.recent_return()
+    shown = "" if recent is None else f"{recent:.4g}"
+    return path.name, state.recipe.agent, state.recipe.env, state.status, f"{state.step:,}", shown

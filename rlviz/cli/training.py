@@ -27,7 +27,7 @@ def train(
     agent: Agent,
     env: Env,
     steps: Steps = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="Of the agent and its environment.")] = 0,
     device: Device = "auto",
     preset: Preset = None,
     config: Config = None,

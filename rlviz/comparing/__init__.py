@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rlviz.analysis.comparison import BROKEN, ENDED, Comparison, compare
+from rlviz.analysis.comparison import BROKEN, Comparison, compare
 from rlviz.analysis.groups import group
 from rlviz.comparing.reader import Reader
 from rlviz.comparing.record import AXES, Record
@@ -47,7 +47,7 @@ def default_signal(records: Sequence[Record]) -> str:
     """The greedy evaluation if every run has it or soon will, since exploration can hide all learning in the return."""
 
     def will_have(record: Record) -> bool:
-        return record.status not in ENDED and bool(record.recipe.settings.get("eval_every"))
+        return not record.ended and bool(record.recipe.settings.get("eval_every"))
 
     with_returns = [one for one in records if one.count("return") and one.status not in BROKEN]
     every = all(one.count("eval_return") or will_have(one) for one in with_returns)

@@ -28,8 +28,8 @@ class Reader:
         failures = {sweep.root / name: why for sweep in sweeps for name, why in sweep.news().failures.items()}
         self._records = {path: self._record(path, sweep_of.get(path)) for path in paths}
         for (path, record), name in zip(self._records.items(), distinct([path.name for path in paths]), strict=True):
-            record.name = name
-            record.sweep = sweep_of[path].name if path in sweep_of else ""
+            record.name, sweep = name, sweep_of.get(path)
+            record.sweep, record.trial_steps = (sweep.name, sweep.trials[path.name].steps) if sweep else ("", 0)
             if record.state is None:
                 record.status, record.error = ("failed", failures[path]) if path in failures else ("queued", "")
         return list(self._records.values())

@@ -25,7 +25,8 @@ class Record:
 
     def __init__(self, name: str, recipe: Recipe) -> None:
         self.name, self.recipe = name, recipe
-        self.status, self.error, self.sweep = "queued", "", ""
+        self.status, self.error = "queued", ""
+        self.sweep, self.trial_steps = "", 0
         self.state: RunState | None = None
         self._start_over()
 
@@ -59,6 +60,12 @@ class Record:
         self._plotted = None
 
     @property
+    def ended(self) -> bool:
+        """A trial that was stopped early still awaits the rest of its sweep's steps."""
+        stopped = self.state is not None and self.status == "stopped" and self.state.step >= self.trial_steps
+        return stopped or self.status in ("finished", IMPORTED)
+
+    @property
     def setup(self) -> Setup:
         if self.recipe.agent != IMPORTED:
             return own_setup(self.name, self.recipe, self._changes, self.sweep)
@@ -87,6 +94,7 @@ class Record:
         return Entrant(
             self.setup,
             self.status,
+            self.ended,
             *self._plotted[1:],
             length=float(self._along(axis, np.array([state.step]))[0]) if state else 0.0,
             error=self.error,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlviz.analysis.groups import AGENT, ARGUMENT, ENV, Setup
+from rlviz.spec.imported import IMPORTED
 from rlviz.spec.recipe import Recipe
 from rlviz.store.log import Change
 
@@ -30,14 +31,15 @@ def own_setup(name: str, recipe: Recipe, changes: Sequence[Change], sweep: str) 
 
 
 def imported_setup(name: str, recipe: Recipe, seed: str) -> Setup:
-    """With no settings to go by, its name stands for its agent."""
-    traits = {AGENT: f"{stem(name)} (imported)"} | ({ENV: recipe.env} if recipe.env else {})
-    return Setup(name, seed, traits, {"run": name, "name": stem(name), "seed": "", "sweep": ""})
+    """With no settings to go by, its name stands for its agent. The number in an automatic name tells of no kinship."""
+    automatic = name.startswith(f"{IMPORTED}-")
+    traits = {AGENT: name if automatic else f"{stem(name)} (imported)"} | ({ENV: recipe.env} if recipe.env else {})
+    return Setup(name, seed, traits, {"run": name, "name": name if automatic else stem(name), "seed": "", "sweep": ""})
 
 
 def stem(name: str) -> str:
-    """A name without its last number: "ppo" for "ppo-3" and "ppo_seed3". The 6 of "alpha=0.6" is not one."""
-    return re.sub(r"(?:[-_ ]?seed[-_= ]?|[-_ ]s?|(?<=[^\W\d_]))\d+$", "", name) or name
+    """A name without its last number: "ppo" for "ppo-3" and "ppo_seed3". "td3", "alpha=0.6" and "lr=3e-4" have none."""
+    return re.sub(r"(?:[-_ ]?seed[-_= ]?|(?<!\de)-s?|[_ ]s?)\d+$", "", name) or name
 
 
 def spelled(value: Any) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from rlviz.analysis import verdicts
 from rlviz.analysis.comparison import FINAL_SHARE, Comparison, Estimate, Group
 from rlviz.analysis.statistics import CONFIDENCE, FALSE_VERDICTS
+from rlviz.export.spreadsheet import inert
 from rlviz.figures.base import short
 
 NOTHING = "–"
@@ -34,7 +35,7 @@ def score_columns(comparison: Comparison) -> dict[Heading, list[str]]:
     if comparison.threshold is not None:
         told = "The median over all seeds, and how many got there. One that did not counts as later than the span."
         heading = Heading(f"{axis} to {short(comparison.threshold)}", told)
-        columns[heading] = [_arrival(group, comparison) for group in groups]
+        columns[heading] = [_arrival(group) for group in groups]
     if len(groups) > 1:
         told = "The probability of improvement: that a seed of this group has more area than one of the baseline."
         chances = [group.contrast and group.contrast.improvement for group in groups]
@@ -78,11 +79,11 @@ def points(comparison: Comparison) -> pd.DataFrame:
     """Each group's line and band as drawn, then every recorded point of every run. One with none has an empty row."""
     lines, runs = [], []
     for group in comparison.groups:
-        named = {"group": _inert(group.label), "signal": _inert(comparison.signal.name)}
+        named = {"group": inert(group.label), "signal": inert(comparison.signal.name)}
         if group.scores:
             lines.append(pd.DataFrame(named | {"kind": "interquartile mean"} | group.scores.line._asdict()))
         for run in group.runs:
-            about = {"kind": "recorded", "run": _inert(run.name), "seed": run.setup.value("seed"), "status": run.status}
+            about = {"kind": "recorded", "run": inert(run.name), "seed": run.setup.value("seed"), "status": run.status}
             recorded = {"x": run.x, "value": run.y} if len(run.x) else {"x": [float("nan")]}
             runs.append(pd.DataFrame(named | about | {"counted": run in group.counted} | recorded))
     table = pd.concat([*lines, *runs], ignore_index=True).reindex(columns=POINT_COLUMNS)
@@ -96,8 +97,8 @@ def _group_as_json(group: Group, comparison: Comparison) -> dict[str, Any]:
         "values": {key: grouping.values(group.label, key) for key in grouping.differing},
         "runs": [{"name": run.name, "status": run.status, "counted": run in group.counted} for run in group.runs],
         "seeds": len(group.seeds),
-        "final": scores and scores.final._asdict(),
-        "area": scores and scores.area._asdict(),
+        "final": scores and _estimate_as_json(scores.final, group),
+        "area": scores and _estimate_as_json(scores.area, group),
         "areas": scores.areas.tolist() if scores else [],
         "steps_to_threshold": scores and scores.arrival,
         "seeds_at_threshold": scores and scores.reached,
@@ -107,19 +108,18 @@ def _group_as_json(group: Group, comparison: Comparison) -> dict[str, Any]:
     }
 
 
+def _estimate_as_json(estimate: Estimate, group: Group) -> dict[str, float | None]:
+    return estimate._asdict() if len(group.seeds) > 1 else {"value": estimate.value, "low": None, "high": None}
+
+
 def _interval(estimate: Estimate, group: Group) -> str:
     value, low, high = (short(float(f"{number:.4g}")) for number in estimate)
     return f"{value} ({low} to {high})" if len(group.seeds) > 1 else value
 
 
-def _arrival(group: Group, comparison: Comparison) -> str:
-    if not group.scores or not comparison.span:
+def _arrival(group: Group) -> str:
+    if not group.scores:
         return NOTHING
     arrival = group.scores.arrival
     median = "not reached" if arrival is None else verdicts.amount(arrival)
     return f"{median} ({group.scores.reached} of {len(group.seeds)})"
-
-
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -24,12 +24,18 @@ def test_the_verdict_in_words_and_as_json(tmp_path, compare):
     assert code == 0
     assert "Prioritization helps: alpha=0.6 does better than alpha=0." in said
     assert "[b]on does better than off" in compare(runs, "--by", "name")[1]
-    result = strict_json(compare(runs, "--json", "--threshold", "1.5")[1])
+    assert strict_json(compare(runs, "--json")[1])["baseline"] == "alpha=0", "the shell's order of a glob varies"
+    result = strict_json(compare(runs, "--json", "--threshold", "1.5", "--baseline", "[b]on-3")[1])
     off, on = result["groups"]
     assert (result["baseline"], result["span"], result["differing"]) == ("alpha=0.6", [100, 500], ["alpha"])
     assert (off["outcome"], off["probability_of_improvement"], off["p"]) == ("lower", 0, pytest.approx(2 / 252))
     assert (off["steps_to_threshold"], off["seeds_at_threshold"], on["steps_to_threshold"]) == (None, 0, 400)
     assert on["area"]["low"] < on["area"]["value"] == pytest.approx(1.01)
+
+
+def test_one_seed_has_no_interval(tmp_path, compare):
+    (group,) = strict_json(compare([write_run(tmp_path, "run", [2, 2])], "--json")[1])["groups"]
+    assert group["area"] == group["final"] == {"value": 2, "low": None, "high": None}
 
 
 @pytest.mark.parametrize("values", [[], [np.nan, np.inf], [1e308, -1e308, 1e308], [3]])
@@ -47,6 +53,7 @@ def test_odd_runs_still_give_strict_json(tmp_path, compare, values, options):
     [
         (["--by", "alhpa"], "Did you mean 'alpha'?"),
         (["--signal", "los"], "Did you mean 'loss'?"),
+        (["--baseline", "dqm"], "Did you mean 'dqn'?"),
         (["--threshold", "nan"], "must be a finite number"),
         (["nowhere"], "Unknown run 'nowhere'"),
     ],

@@ -173,6 +173,18 @@ def test_a_sweep_s_trials_without_a_folder_are_accounted_for(tmp_path):
     assert set(tables.points(found)["run"].dropna()) == set(sweep.runs)
 
 
+def test_a_trial_that_was_stopped_early_does_not_shorten_its_sweep_s_span(tmp_path):
+    sweep = Sweep(tmp_path, "grid", make_plan("dqn", "rlviz/Chain-v0", {}, 3, steps=300), Place(), 0)
+    sweep.path.mkdir(parents=True)
+    sweep.save()
+    write_run(tmp_path, sweep.runs[0], [0, 1, 2], seed=0)
+    write_run(tmp_path, sweep.runs[1], [0, 1, 2, 3], seed=1, status="stopped")
+    write_run(tmp_path, sweep.runs[2], [0], seed=2, status="stopped")
+    found = compared(tmp_path)
+    assert (found.span, len(found.groups[0].seeds)) == ((100, 300), 2)
+    assert "Runs yet to finish: 1 of 3, 1 of them not yet counted." in warned(found)
+
+
 @pytest.mark.parametrize(("axis", "x"), [("steps", [100, 200, 300]), ("episodes", [1, 2, 3]), ("seconds", [2, 4, 6])])
 @pytest.mark.parametrize("signal", ["return", "loss"])
 def test_any_signal_goes_against_any_axis(tmp_path, signal, axis, x):
@@ -206,12 +218,18 @@ def test_imported_runs_are_seeds_by_name_unless_they_are_copies(tmp_path):
     assert "no points of return against episodes: mean." in warned(compared(tmp_path, axis="episodes"))
 
 
-@pytest.mark.parametrize(
-    ("name", "kept"),
-    [("ppo_12", "ppo"), ("ppo3", "ppo"), ("a-alpha=0.6-seed10", "a-alpha=0.6"), ("alpha=0.65",) * 2, ("17", "17")],
-)
-def test_a_name_loses_only_its_last_number(name, kept):
-    assert stem(name) == kept
+@pytest.mark.parametrize("by", [[], ["name"]])
+def test_imports_that_nobody_named_are_not_seeds_of_one_agent(tmp_path, by):
+    for total in (1, 2):
+        import_files({"monitor.csv": f"r,l,t\n0,100,1\n{total},100,2\n".encode()}, tmp_path)
+    assert labels(compared(tmp_path, by=by)) == ["imported-1", "imported-2"]
+
+
+def test_a_name_loses_only_a_last_number_that_stands_apart():
+    numbered = {"ppo_12": "ppo", "td3-1": "td3", "pposeed3": "ppo", "a-alpha=0.6-seed10": "a-alpha=0.6"}
+    assert {name: stem(name) for name in numbered} == numbered
+    whole = ["td3", "dqn-batch64", "ppo-CartPole-v1", "alpha=0.65", "ppo-lr-3e-4", "17"]
+    assert list(map(stem, whole)) == whole
 
 
 def test_a_reader_follows_a_run_that_grows_or_is_replaced(tmp_path):

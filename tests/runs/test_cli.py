@@ -1,10 +1,12 @@
 import re
 
 import pytest
+import typer
 from run_kit import assert_same_run
 from toy_envs import toy
 
 import rlviz
+from rlviz import cli
 
 
 def test_a_day_s_work(shell):
@@ -24,6 +26,11 @@ def test_a_day_s_work(shell):
         ("b", "finished", "300"),
         ("[b]a", "finished", "150"),
     ]
+
+
+def test_every_option_and_argument_has_help():
+    commands = typer.main.get_command(cli.app).commands
+    assert [(name, one.name) for name, command in commands.items() for one in command.params if not one.help] == []
 
 
 def test_later_wins_and_a_config_from_windows_reads_the_same(shell, tmp_path):
