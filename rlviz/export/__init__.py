@@ -48,10 +48,14 @@ def _write_new(path: Path, content: Callable[[], bytes]) -> None:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    except FileExistsError as error:
+        raise RlvizError(f"Cannot export into {error.filename}, which is not a folder.") from error
     except OSError as error:
         raise RlvizError(f"Cannot export to {path}: {error.strerror}.") from error
 
 
 def _refuse_existing(path: Path) -> None:
+    if path.is_dir():
+        raise RlvizError(f"{path} is a folder. For this format, give --out the name of a new file.")
     if path.exists() or path.is_symlink():
         raise RlvizError(f"{path} already exists. Give --out a new name, or remove that file first.")

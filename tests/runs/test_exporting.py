@@ -90,6 +90,13 @@ def test_nothing_is_overwritten(run, export, tmp_path, format):
     assert [path.read_text() for path in tmp_path.glob("out/*")] == ["mine"]
 
 
+def test_a_folder_in_place_of_a_file_and_the_reverse_are_named(run, shell, tmp_path):
+    (tmp_path / "file").touch()
+    for format, out, cause in [("csv", ".", "is a folder"), ("tensorboard", "file", "file, which is not a folder")]:
+        code, said = shell("export", run.path, "--format", format, "--out", out)
+        assert (code, cause in said) == (2, True), said
+
+
 def test_an_imported_running_mean_is_exported_as_one(shell, export):
     shell("import", ROOT / "tests/sb3/dqn/progress.csv", "--name", "theirs")
     theirs = rlviz.open_run("runs/theirs")
