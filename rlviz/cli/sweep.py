@@ -49,9 +49,12 @@ def sweep(
     stop_on_signals()
     with _Display() as display:
         outcome = run_sweep(runs, plan, name, Place(device, jobs, ray), display.watch)
-    _report(outcome, runs)
-    if outcome.interrupted or any(one.status != "done" for one in outcome.standings.values()):
-        raise typer.Exit(130 if outcome.interrupted else 1)
+    _report(outcome)
+    _suggest_comparing(outcome, runs.expanduser())
+    if outcome.stopped_by:
+        raise typer.Exit(128 + outcome.stopped_by)
+    if any(one.status != "done" for one in outcome.standings.values()):
+        raise typer.Exit(1)
 
 
 class _Display(Progress):
@@ -83,25 +86,34 @@ def _tally(standings: Standings) -> str:
     return f"{counts['done']:,} of {len(standings):,} trials done{''.join(others)}"
 
 
-def _report(outcome: Outcome, runs: Path) -> None:
+def _report(outcome: Outcome) -> None:
     sweep, standings = outcome.sweep, outcome.standings
-    done = [name for name, one in standings.items() if one.status == "done"]
+    done = {name: one.step for name, one in standings.items() if one.status == "done"}
     for name, one in standings.items():
         if one.status == "failed":
             console.print(f"Failed: {name}. {one.cause}")
-        elif one.status != "done" and not outcome.interrupted:
+        elif one.status != "done" and not outcome.stopped_by:
             console.print(f"Unfinished: {name}. It was stopped at step {one.step:,}.")
     ending = "" if outcome.trained else " Nothing was missing."
     if len(done) < len(standings):
         ending = " The same command finishes what is missing."
-    console.print(f"Sweep {sweep.name}{' stopped' if outcome.interrupted else ''}: {_tally(standings)}.{ending}")
-    asked = {name: sweep.trials[name] for name in done}
-    rounding = {name: (sweep.plan.base.settings | trial.values)["num_envs"] for name, trial in asked.items()}
-    if longer := sum(standings[name].step >= trial.steps + rounding[name] for name, trial in asked.items()):
+    console.print(f"Sweep {sweep.name}{' stopped' if outcome.stopped_by else ''}: {_tally(standings)}.{ending}")
+    if longer := sum(_overshoots(sweep, name, step) for name, step in done.items()):
         console.print(f"{longer:,} of them had already trained for longer than was asked, and stay as they are.")
-    if done:
-        grouping = "".join(f" --by {key}" for key in sweep.keys)
-        console.print(f"Compare them with:\n  rlviz compare {_shell_words(runs.expanduser(), sweep, done)}{grouping}")
+
+
+def _overshoots(sweep: Sweep, name: str, step: int) -> bool:
+    """By more than rounding up to a multiple of `num_envs`."""
+    trial = sweep.trials[name]
+    return step >= trial.steps + sweep.plan.settings(trial)["num_envs"]
+
+
+def _suggest_comparing(outcome: Outcome, runs: Path) -> None:
+    """Failed and unfinished trials go along, so that the comparison names them instead of resting on the survivors."""
+    if any(one.status == "done" for one in outcome.standings.values()):
+        names = [name for name in outcome.standings if (runs / name).exists()]
+        grouping = "".join(f" --by {key}" for key in outcome.sweep.keys)
+        console.print(f"Compare them with:\n  rlviz compare {_shell_words(runs, outcome.sweep, names)}{grouping}")
 
 
 def _shell_words(runs: Path, sweep: Sweep, names: list[str]) -> str:

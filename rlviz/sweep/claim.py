@@ -44,7 +44,10 @@ def claimed(root: Path, plan: Plan, name: str | None, place: Place) -> Iterator[
         try:
             yield sweep
         except RefusedError:
-            before.save() if before else shutil.rmtree(sweep.path)
+            if before:
+                before.save()
+            else:
+                shutil.rmtree(sweep.path)
             raise
 
 

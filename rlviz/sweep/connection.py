@@ -6,7 +6,6 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -14,7 +13,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from rlviz.errors import RlvizError
+from rlviz.errors import RlvizError, require_extra
 from rlviz.training.launch import child_variables
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -23,8 +22,7 @@ QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 def prepare(address: str) -> None:
     """Call this before Ray is imported, which is when it reads its variables."""
-    if find_spec("ray") is None:
-        raise RlvizError('--ray needs the ray extra. In your clone of rlviz, run: pip install ".[ray]"')
+    require_extra("ray", "--ray")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local" or (address != "auto" and _reachable_host(address) in LOOPBACK):
         # Despite its name, this is what keeps Ray on loopback everywhere. Otherwise it replaces even a node address
@@ -58,7 +56,8 @@ def _connect(address: str, runtime_env: dict[str, Any]) -> None:
         if address == "local":
             os.environ.update(child_variables(), RAY_enable_worker_prestart="0")  # They would lack the job's folder.
             # With the dashboard and usage reports both off, Ray still starts an API server whose one act is to probe
-            # the clouds' metadata addresses. No option leaves it out.
+            # the clouds' metadata addresses. No option leaves it out. The `ray` extra ends at the newest release whose
+            # source was read for other ways to start it.
             with mock.patch("ray._private.node.Node.start_api_server"):
                 ray.init(
                     address, _node_ip_address=LOOPBACK[0], include_dashboard=False, runtime_env=runtime_env, **QUIET

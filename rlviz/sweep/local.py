@@ -75,7 +75,8 @@ class LocalPool:
         for _ in range(ATTEMPTS):
             began, outcome = time.time(), None
             if (worker := self._idle.get() or self._hire()) is None:
-                return self._idle.put(None)
+                self._idle.put(None)
+                return
             try:
                 outcome = self._converse(worker, job, order)
             finally:
@@ -86,7 +87,7 @@ class LocalPool:
             if outcome:
                 raise RlvizError(outcome)
             if outcome is not None or self._stopping or _stopped_since(order, began):
-                return None
+                return
             ending = _ending(worker)
         raise WorkerDiedError(ending)
 

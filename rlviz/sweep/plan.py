@@ -43,8 +43,11 @@ class Plan:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(Recipe(**data["base"]), list(data["keys"]), [Trial(*trial) for trial in data["trials"]])
 
+    def settings(self, trial: Trial) -> dict[str, Any]:
+        return self.base.settings | trial.values
+
     def recipe(self, trial: Trial) -> Recipe:
-        settings = agent_kind(self.base.agent).settings.parse(self.base.settings | trial.values)
+        settings = agent_kind(self.base.agent).settings.parse(self.settings(trial))
         return replace(self.base, seed=trial.seed, settings=settings.model_dump())
 
     def difference(self, other: "Plan") -> str:

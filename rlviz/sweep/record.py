@@ -132,7 +132,7 @@ def open_sweep(root: Path, name: str) -> Sweep:
             raise RlvizError(f"The sweep {name!r} was made by a newer rlviz. Upgrade rlviz to open it.")
         return Sweep(root, name, Plan.from_json(record["plan"]), Place(**record["place"]), float(record["started"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path}; its runs will stay.") from None
+        raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path.parent}; its runs stay.") from None
 
 
 def _spelled(value: Any) -> str:

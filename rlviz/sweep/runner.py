@@ -33,7 +33,8 @@ class Outcome(NamedTuple):
     """Of the trials that were asked for. The sweep may hold more, from earlier requests."""
     trained: int
     """How many of them were missing at first."""
-    interrupted: bool
+    stopped_by: int | None
+    """The signal that ended it early. `stop_sweep` counts as Ctrl-C."""
 
 
 def run_sweep(
@@ -49,21 +50,25 @@ def run_sweep(
     """
     with claimed(root, plan, name, (place or Place()).checked()) as sweep:
         runner = _Runner(sweep, [sweep.run_name(trial) for trial in plan.trials], watch)
-        interrupted = False
+        stopped_by = None
         try:
             runner.run()
-        except KeyboardInterrupt:
-            interrupted = True
+        except KeyboardInterrupt as stop:
+            stopped_by = stop.args[0] if stop.args else signal.SIGINT
         sweep.tell(News(failures=runner.failures))
         ended = standings(sweep)
-        return Outcome(sweep, {name: ended[name] for name in runner.asked}, len(runner.missing), interrupted)
+        return Outcome(sweep, {name: ended[name] for name in runner.asked}, len(runner.missing), stopped_by)
 
 
 def stop_on_signals() -> None:
-    """Make a request to end, or the loss of the terminal, count as Ctrl-C."""
+    """Make a request to end, or the loss of the terminal, stop a sweep as Ctrl-C does."""
+
+    def interrupt(number: int, frame: object) -> None:
+        raise KeyboardInterrupt(number)
+
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, interrupt)
 
 
 class _Runner:
@@ -93,7 +98,7 @@ class _Runner:
 
     def _pool(self) -> AbstractContextManager[Pool]:
         plan, place = self.sweep.plan, self.sweep.place
-        threads = max((plan.base.settings | self.sweep.trials[name].values)["threads"] for name in self.missing)
+        threads = max(plan.settings(self.sweep.trials[name])["threads"] for name in self.missing)
         if place.ray is None:
             slots = min(place.jobs or max(1, cores() // threads), len(self.missing))
             return local_pool(slots, self.sweep.output_path)

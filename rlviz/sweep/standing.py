@@ -24,12 +24,11 @@ def standings(sweep: Sweep) -> dict[str, Standing]:
 def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
     """Whether a run began as this trial does. A name alone proves nothing."""
     recipe, base = state.recipe, plan.base
-    settings = base.settings | trial.values
     return (
         state.parent is None
         and (recipe.agent, recipe.env, recipe.env_kwargs) == (base.agent, base.env, base.env_kwargs)
         and recipe.seed == trial.seed
-        and all(recipe.settings.get(name, value) == value for name, value in settings.items())
+        and all(recipe.settings.get(name, value) == value for name, value in plan.settings(trial).items())
     )
 
 

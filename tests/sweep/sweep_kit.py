@@ -67,10 +67,14 @@ class Desk:
         self.file.with_name("physics_of_drift.py").write_text("def pushed(x, action): return 0.9 * x + action - 0.5")
         self.file.with_name("length.txt").write_text("20")
 
+    def holds(self, sweep):
+        """Waits until a trial is held up, or else until the sweep has ended."""
+        until(lambda: list(self.path.glob("hold-*")) or sweep.poll() is not None, 240)
+        return sweep.poll() is None
+
     def holder(self, sweep):
         """The process that is being held up, once there is one."""
-        until(lambda: list(self.path.glob("hold-*")) or sweep.poll() is not None, 240)
-        assert sweep.poll() is None, sweep.stdout.read()
+        assert self.holds(sweep), sweep.stdout.read()
         return psutil.Process(int(next(self.path.glob("hold-*")).name.removeprefix("hold-")))
 
     def release(self):

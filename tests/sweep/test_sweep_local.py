@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import rlviz
+from rlviz.cli import app
 from rlviz.sweep import Place, list_sweeps, local, make_plan, standings
 from rlviz.sweep.runner import run_sweep
 from tests.runs.run_kit import assert_same_run, until
@@ -48,6 +50,7 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     (broken,) = [name for name, one in standings(sweep).items() if one.status == "failed"]
     assert f"Failed: {broken}. It failed at step" in output
     assert "the wheel came off" in output
+    assert output.endswith("-sweep1-* --by learning_rate\n"), "the failed trial is compared too"
     assert "the wheel came off" in standings(sweep)[broken].cause
 
     with desk.sweep("--seeds=2", "--steps=260") as process:
@@ -69,9 +72,30 @@ def test_a_value_that_cannot_be_built_is_refused_before_any_trial_starts(tmp_pat
     assert list_sweeps(tmp_path) == []
 
 
-def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, monkeypatch):
-    doomed = [sys.executable, "-S", "-c", "import os; input(); os.kill(os.getpid(), 9)"]
-    monkeypatch.setattr(local, "start_python", lambda _, **pipes: subprocess.Popen(doomed, text=True, **pipes))
+@pytest.fixture
+def workers_run(monkeypatch):
+    """Puts a line of Python in place of the workers' program."""
+
+    def replace(code):
+        line, options = [sys.executable, "-S", "-c", code], {"text": True, "start_new_session": True}
+        monkeypatch.setattr(local, "start_python", lambda _, **pipes: subprocess.Popen(line, **options, **pipes))
+
+    return replace
+
+
+def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, workers_run):
+    workers_run("import os, sys; input(); os.kill(os.getppid(), 15); sys.stdin.read()")
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        result = CliRunner().invoke(app, ["sweep", "pg", "rlviz/Chain-v0", "--seeds=1", f"--runs={tmp_path}"])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    assert (result.exit_code, "stopped: 0 of 1 trials done" in result.output) == (143, True)
+
+
+def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, workers_run):
+    workers_run("import os; input(); os.kill(os.getpid(), 9)")
     outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))
     assert [one.status for one in outcome.standings.values()] == ["failed"] * 3
     assert all("died 3 times. The last time, it got signal 9" in one.cause for one in outcome.standings.values())

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -165,8 +166,11 @@ def test_a_damaged_record_is_named_and_hides_no_other(tmp_path):
     whole, damaged = claim(tmp_path, plan(), "whole"), claim(tmp_path, plan(), "damaged")
     (damaged.path / "sweep.json").write_text('{"version": 1, "pl')
     assert list_sweeps(tmp_path) == [whole]
-    with pytest.raises(RlvizError, match="Cannot read the sweep 'damaged'"):
+    with pytest.raises(RlvizError, match="Cannot read the sweep 'damaged'") as refusal:
         claim(tmp_path, plan(), "damaged")
+    assert f"Delete {damaged.path};" in str(refusal.value)
+    shutil.rmtree(damaged.path)
+    assert claim(tmp_path, plan(), "damaged").runs == damaged.runs
 
 
 def test_running_a_sweep_imports_neither_torch_nor_ray():

@@ -1,7 +1,8 @@
 import os
 import socket
 import sys
-from contextlib import suppress
+import warnings
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -24,11 +25,25 @@ def hosts_of(processes):
     return {host.removeprefix("::ffff:") for host in hosts}
 
 
+@contextmanager
+def sweep_on_ray(desk, *options):
+    """Ray allows its own agent a fixed 15 seconds to start. That failure alone is tried again, and with a warning."""
+    for _ in range(3):
+        with desk.sweep("--ray=local", *options) as process:
+            if desk.holds(process):
+                yield process
+                return
+            output, status = ended(process)
+        assert (status, "Ray gives up on a very busy machine" in output) == (2, True), output
+        warnings.warn(output, stacklevel=1)
+    pytest.fail(f"Ray did not start in three tries. {output}")
+
+
 def test_ray_gives_the_results_of_this_machine_even_when_a_worker_is_killed(desk):
     begun = desk.train(0.01, 0, 120, name="far-learning_rate=0.01-seed0").episodes()
     for order in ("hold", "break"):
         (desk.path / order).touch()
-    with desk.sweep("--seeds=2", "--steps=260", "--name=far", "--ray=local") as process:
+    with sweep_on_ray(desk, "--seeds=2", "--steps=260", "--name=far") as process:
         victim, started = desk.holder(process), process.children(recursive=True)
         assert victim in started
         assert {"127.0.0.1"} <= hosts_of([process, *started]) <= {"127.0.0.1", "::1"}
