@@ -193,6 +193,11 @@ def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train
     app.text_input[0].set_value("[0.5 0 0 0]").run()
     assert [field.value for field in app.main.number_input] == [0.5, 0, 0, 0]
 
+    # One rerun can bring both a field's last change and the end of the editing.
+    app.main.number_input[0].set_value(1)
+    assert not named(app.toggle, "Edit the observation").set_value(False).run().exception
+    assert len(charts(app)["q"]["figure"]["data"]) == 1
+
 
 def test_images_show_as_pictures_and_names_stay_text(train, tmp_path, visit, charts, markup):
     (tmp_path / "pixels.py").write_text(PIXELS)

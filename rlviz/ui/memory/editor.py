@@ -11,7 +11,7 @@ from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many
 from rlviz.figures.memory import pixels_figure
 from rlviz.ui.chart import Click, Region, chart
-from rlviz.ui.memory.focus import Focus
+from rlviz.ui.memory.focus import Edit, Focus
 from rlviz.ui.text import code
 
 MOST_FIELDS = 16
@@ -19,15 +19,14 @@ MOST_FIELDS = 16
 
 def edit_observation(spaces: Spaces, focus: Focus, seen: np.ndarray, subject: str) -> np.ndarray:
     """`seen` with the user's edits, which last as long as the `subject`. Raises for one that could not be observed."""
-    if subject not in focus.edits:
-        focus.edits.clear()
-        focus.edits[subject] = seen
+    if focus.edit is None or focus.edit.subject != subject:
+        focus.edit = Edit(subject, seen)
     if spaces.is_image:
-        _blank_pixels(spaces, focus, subject)
-        return focus.edits[subject]
+        _blank_pixels(spaces, focus.edit)
+        return focus.edit.observation
     with st.container(horizontal=True, gap="xsmall"):
-        _number_fields(spaces, focus, subject)
-        text = _text_box(spaces, focus, subject)
+        _number_fields(spaces, focus.edit)
+        text = _text_box(spaces, focus.edit)
     return parse_observation(spaces, text)
 
 
@@ -41,36 +40,36 @@ def parse_observation(spaces: Spaces, text: str) -> np.ndarray:
         raise RlvizError(f"An observation holds only numbers: {error}.") from None
 
 
-def _number_fields(spaces: Spaces, focus: Focus, subject: str) -> None:
+def _number_fields(spaces: Spaces, edit: Edit) -> None:
     def write(index: int, key: str) -> None:
-        focus.edits[subject] = focus.edits[subject].copy()
-        focus.edits[subject][index] = st.session_state[key]
+        edit.observation = edit.observation.copy()
+        edit.observation[index] = st.session_state[key]
 
     for index, name in enumerate(spaces.feature_names[:MOST_FIELDS]):
-        key, step = f"feature/{subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
-        value = float(str(focus.edits[subject][index]))  # The shortest decimal that is this float32.
+        key, step = f"feature/{edit.subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
+        value = float(str(edit.observation[index]))  # The shortest decimal that is this float32.
         if st.session_state.get(key) != value:
             st.session_state[key] = value
         st.number_input(code(name), step=step, format="%g", key=key, on_change=write, args=[index, key], width=165)
 
 
-def _text_box(spaces: Spaces, focus: Focus, subject: str) -> str:
+def _text_box(spaces: Spaces, edit: Edit) -> str:
     """It starts afresh after each edit that makes sense, and otherwise keeps its text for the message to be about."""
-    written = ", ".join(map(str, focus.edits[subject]))
-    key = f"numbers/{subject}/{written}"
+    written = ", ".join(map(str, edit.observation))
+    key = f"numbers/{edit.subject}/{written}"
 
     def paste() -> None:
         with suppress(RlvizError):
-            focus.edits[subject] = parse_observation(spaces, st.session_state[key])
+            edit.observation = parse_observation(spaces, st.session_state[key])
 
     return st.text_input("Or all of them, in order", written, key=key, on_change=paste)
 
 
-def _blank_pixels(spaces: Spaces, focus: Focus, subject: str) -> None:
+def _blank_pixels(spaces: Spaces, edit: Edit) -> None:
     rows, columns = np.indices(spaces.shape[1:]).reshape(2, -1)
 
     def blank(inside: np.ndarray) -> None:
-        focus.edits[subject] = focus.edits[subject] * ~inside.reshape(spaces.shape[1:])
+        edit.observation = edit.observation * ~inside.reshape(spaces.shape[1:])
 
     def click(where: Click) -> None:
         reach = max(0.5, max(spaces.shape[1:]) / 24)
@@ -80,7 +79,7 @@ def _blank_pixels(spaces: Spaces, focus: Focus, subject: str) -> None:
         if region:
             blank(region.contains(columns, rows))
 
-    pixels = spaces.picture(focus.edits[subject])
+    pixels = spaces.picture(edit.observation)
     assert pixels is not None
     about = "Click or lasso a part to blank it in every channel."
     chart(

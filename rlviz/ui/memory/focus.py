@@ -1,6 +1,6 @@
 """What one tab has picked in a run's memory. It names entries by id, so it outlasts every refresh."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import streamlit as st
@@ -24,6 +24,15 @@ class Lasso:
 
 
 @dataclass
+class Edit:
+    """An observation as the user has changed it. A late callback changes its own, though the tab has moved on."""
+
+    subject: str
+    """Names the step that it started from."""
+    observation: np.ndarray
+
+
+@dataclass
 class Focus:
     entry: int | None = None
     lasso: Lasso | None = None
@@ -31,8 +40,7 @@ class Focus:
     page: int = 0
     action: int | None = None
     """The action whose neighbours an explanation lists, if not the chosen one."""
-    edits: dict[str, np.ndarray] = field(default_factory=dict)
-    """The observation as the user has edited it, under the name of the step that it started from."""
+    edit: Edit | None = None
     selection: tuple[Tree, np.ndarray] | None = None
     """The snapshot on screen and its selected rows, for the download."""
     met: Snapshot | None = None
@@ -42,6 +50,9 @@ class Focus:
 
     def pick(self, entry: int | None) -> None:
         self.entry = entry
+
+    def drop_edit(self) -> None:
+        self.edit = None
 
     def turn_to(self, page: int) -> None:
         self.page = page

@@ -57,7 +57,7 @@ def why(run: RunView) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         plane = maps.choose_plane(run, snapshot)
         close_up = plane.kind != "grid" and st.toggle("Zoom to the neighbours", key="close-up", persist_state="page")
-        editing = st.toggle("Edit the observation", key="editing", on_change=focus.edits.clear)
+        editing = st.toggle("Edit the observation", key="editing", on_change=focus.drop_edit)
     above = st.container(gap="xsmall")
     state, middle, right = st.columns([1, 1.45, 1.35])
     picture, decision = state.container(gap="xsmall"), _filmed(film, t)
