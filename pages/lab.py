@@ -3,6 +3,7 @@
 import streamlit as st
 
 from rlviz.ui import learning, steering
+from rlviz.ui.chart import preload_plotly
 from rlviz.ui.dialogs import show_dialog
 from rlviz.ui.doctor import doctor
 from rlviz.ui.imported import imported_lab
@@ -35,6 +36,7 @@ def lab(run: RunView, *siblings: RunView) -> None:
 
 listing, run = visit()
 if run is None or NEW_RUN in st.session_state:
+    preload_plotly()
     start_screen(can_go_back=run is not None)
 elif run.state.imported:
     imported_lab(run)

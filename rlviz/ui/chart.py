@@ -61,6 +61,11 @@ def serve_plotly() -> None:
     declare_component("plotly", path=Path(plotly.__file__).parent / "package_data")
 
 
+def preload_plotly() -> None:
+    """Have the browser load plotly.js while it has nothing to draw, so that the first chart need not wait for it."""
+    _chart(key="plotly", data={"plotly": PLOTLY_URL})
+
+
 def chart(
     figure: Figure,
     *,

@@ -36,7 +36,7 @@ def charts():
 
     def read(app):
         sent = [one.proto for one in app.get("bidi_component") if one.proto.component_name == "rlviz_chart"]
-        return {data["key"]: data for data in (json.loads(proto.json) for proto in sent)}
+        return {data["key"]: data for data in (json.loads(proto.json) for proto in sent) if "figure" in data}
 
     return read
 

@@ -196,6 +196,7 @@ class Chart {
 
 export default function (component) {
   const { key } = component.data;
+  if (!key) return void loadPlotly(component.data.plotly).catch(console.error);
   if (!charts.has(key)) charts.set(key, new Chart(key));
   const chart = charts.get(key);
   chart.show(component);
