@@ -1,5 +1,6 @@
 """Parts of a page that follow a run while it trains."""
 
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
@@ -12,6 +13,12 @@ from rlviz.ui.view import RunView
 
 REFRESH_SECONDS = 0.8
 More = ParamSpec("More")
+
+# A timer can tick for a fragment that the page has just left. Streamlit skips it silently, unless another request was
+# merged with the tick: then it forgets that a timer asked, and warns.
+logging.getLogger("streamlit.runtime.scriptrunner.script_runner").addFilter(
+    lambda record: not str(record.msg).startswith("Couldn't find fragment with id")
+)
 
 
 def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenate[RunView, More], None]:

@@ -31,7 +31,7 @@ def wait_until(condition):
 
 @contextmanager
 def serving(runs, log):
-    """The URL of a new `rlviz ui`."""
+    """The URL of a new `rlviz ui`, which must log nothing after its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "rlviz", "ui", "--runs", str(runs), "--port", str(port), "--no-browser"]
@@ -44,7 +44,7 @@ def serving(runs, log):
     finally:
         process.kill()
         process.wait()
-    assert "Traceback" not in log.read_text(), log.read_text()
+    assert not log.read_text().partition("URL:")[2].split()[1:], log.read_text()
 
 
 @pytest.fixture(scope="session")
@@ -75,15 +75,17 @@ def cold_server(chromium, runs, tmp_path):
 
 
 @pytest.fixture
-def runs(served_runs):
+def runs(served_runs, tmp_path_factory):
     """The served folder of runs. It is empty for each test, and runs left training are stopped."""
     yield served_runs
     for name in list_runs(served_runs).runs:
         folder = RunFolder(served_runs / name)
         folder.log.send({"stop": None})
         wait_until(lambda folder=folder: not folder.state().live)
+    # Moved rather than removed, since a process that answered a page's question may still be opening files there.
+    gone = tmp_path_factory.mktemp("gone")
     for path in served_runs.iterdir():
-        shutil.rmtree(path)
+        path.rename(gone / path.name)
 
 
 @pytest.fixture
@@ -94,12 +96,12 @@ def until():
 
 @pytest.fixture
 def page(chromium, server, runs):
-    """A tab in which `page.goto("/memory?run=nec")` works. A script error or an outside request fails the test."""
+    """A tab in which `page.goto("/memory?run=nec")` works. A complaint or an outside request fails the test."""
     context = chromium.new_context(base_url=server, viewport={"width": 1400, "height": 1000})
     context.set_default_timeout(PATIENCE * 1000)
     faults = []
     context.on("weberror", lambda error: faults.append(error.error))
-    context.on("console", lambda line: line.type == "error" and not _is_probe(line) and faults.append(line.text))
+    context.on("console", lambda line: _is_fault(line) and faults.append(line.text))
     local = ("http://127.0.0.1:", "blob:", "data:")
     context.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
     yield context.new_page()
@@ -107,6 +109,7 @@ def page(chromium, server, runs):
     assert not faults
 
 
-def _is_probe(line):
+def _is_fault(line):
     """On a deep link, Streamlit looks for its server under the page's path too, and gets a 404."""
-    return line.location["url"].endswith(("/_stcore/health", "/_stcore/host-config"))
+    probe = "404" in line.text and line.location["url"].endswith(("/_stcore/health", "/_stcore/host-config"))
+    return line.type in ("error", "warning") and not probe
