@@ -137,6 +137,6 @@ def _label(run: Setup, keys: Sequence[str]) -> str:
 
 
 def _natural(text: str) -> list[float | str]:
-    """A key that sorts 2 before 10, and 1e-05 before 0.001."""
-    pieces = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text)
+    """A key that sorts 2 before 10, 1e-05 before 0.001, and [8] before [8, 8]."""
+    pieces = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text.removesuffix("]"))
     return [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

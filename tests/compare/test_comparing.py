@@ -90,6 +90,9 @@ def test_labels_are_short_exact_and_in_the_order_of_their_values(tmp_path):
         write_run(tmp_path / "rates", f"{rate}", [0], learning_rate=rate)
     rates = [label.removeprefix("learning_rate=") for label in labels(compared(tmp_path / "rates"))]
     assert rates == ["1e-05", "0.001", "0.0010001", "2", "10"]
+    for hidden in ([8, 8], [64], [8], []):
+        write_run(tmp_path / "widths", f"{hidden}", [0], hidden=hidden)
+    assert labels(compared(tmp_path / "widths")) == ["hidden=[]", "hidden=[8]", "hidden=[8, 8]", "hidden=[64]"]
     for agent, more in [("nec", {}), ("pg", {}), ("dqn", {"alpha": 0}), ("dqn", {"alpha": 1})]:
         write_run(tmp_path / "agents", f"{agent}{more}", [0], agent=agent, **more)
     assert labels(compared(tmp_path / "agents")) == ["dqn · alpha=0", "dqn · alpha=1", "nec", "pg"]
