@@ -49,7 +49,7 @@ def _write_new(path: Path, content: Callable[[], bytes]) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except FileExistsError as error:
-        raise RlvizError(f"Cannot export into {error.filename}, which is not a folder.") from error
+        raise RlvizError(f"Cannot export to {path}: {error.filename} is not a folder.") from error
     except OSError as error:
         raise RlvizError(f"Cannot export to {path}: {error.strerror}.") from error
 

@@ -92,7 +92,7 @@ def test_nothing_is_overwritten(run, export, tmp_path, format):
 
 def test_a_folder_in_place_of_a_file_and_the_reverse_are_named(run, shell, tmp_path):
     (tmp_path / "file").touch()
-    for format, out, cause in [("csv", ".", "is a folder"), ("tensorboard", "file", "file, which is not a folder")]:
+    for format, out, cause in [("csv", ".", "is a folder"), ("tensorboard", "file", "file is not a folder")]:
         code, said = shell("export", run.path, "--format", format, "--out", out)
         assert (code, cause in said) == (2, True), said
 
