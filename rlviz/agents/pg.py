@@ -18,6 +18,8 @@ from rlviz.tree import Tree
 
 SHOWN_STEPS = 256
 """How much of the last batch is kept to be looked at."""
+KL_EVERY = 100
+"""An update's divergence takes a second forward pass, so of many small batches only one in this many steps gets it."""
 SHOWN_UNITS = 64
 """How many hidden units a decision shows."""
 
@@ -145,7 +147,9 @@ class PolicyGradient:
         played = log_probabilities(self.context.tensor(batch.logits), masks)
         meter.add("batch_steps", len(batch))
         meter.add("entropy", entropy(played).mean())
-        if self.settings.record == "full":
+        if self.settings.record == "full" and (
+            self.learner.updates == 1 or self.context.step % KL_EVERY < self.waiting
+        ):
             updated = log_probabilities(self.network.logits(self.read(batch)[: len(batch)]), masks)
             meter.add("kl", divergence(played, updated).mean())
         columns = columns | {

@@ -227,3 +227,23 @@ def test_stays_exact_under_autocast(engine, shape, monkeypatch):
     memory.append(1024, action=0)
     with torch.autocast(memory.keys.device.type, torch.bfloat16):
         memory.check(k=4, batch=16)
+
+
+@pytest.mark.parametrize("shape", ["surface", "duplicates"])
+def test_replayed_graphs_follow_changes_and_growth(shape, simulated):
+    memory = Memory("cuda", shape, capacity=400)
+    for _ in range(8):
+        memory.append(12, action=0)
+        memory.move(5)
+        memory.check(k=3)
+        memory.overwrite(5)
+        memory.check(k=3)
+    assert memory.search._attempt._graphs
+
+
+def test_a_tight_cluster_far_from_the_origin_needs_no_second_search(simulated):
+    memory = Memory("cuda", "far cluster", capacity=2000, size=32)
+    memory.append(2000, action=0)
+    queries, waits = memory.draw(8), simulated.waits
+    memory.search.nearest(queries, 16)
+    assert simulated.waits == waits + 1
