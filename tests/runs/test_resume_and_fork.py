@@ -1,9 +1,11 @@
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from run_kit import assert_same_run, command, train, until
+from run_kit import ROOT, assert_same_run, train, until
 
 import rlviz
 from rlviz.spec import AGENTS
@@ -19,15 +21,18 @@ def test_n_steps_and_n_more_equal_2n(tmp_path, agent, num_envs):
     assert_same_run(whole, halves.resume(522))
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_also_across_processes_on_an_environment_that_cannot_be_copied(tmp_path, agent):
+def test_also_across_processes_on_an_environment_that_cannot_be_copied(tmp_path):
     pytest.importorskip("Box2D")
-    whole, halves = (
-        train(tmp_path, agent, steps, "LunarLander-v3", {"eval_every": 0}, preset="default") for steps in (274, 137)
+    wholes, halves = (
+        [train(tmp_path, agent, steps, "LunarLander-v3", {"eval_every": 0}, preset="default") for agent in AGENTS]
+        for steps in (274, 137)
     )
-    result = command("resume", halves.path, "--steps", 274)
+    code = "import sys, rlviz\nfor path in sys.argv[1:]: rlviz.open_run(path).resume(274)"
+    line = [sys.executable, "-c", code, *(run.path for run in halves)]
+    result = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
-    assert_same_run(whole, halves)
+    for pair in zip(wholes, halves, strict=True):
+        assert_same_run(*pair)
 
 
 def test_a_resume_is_exact_after_the_observation_store_has_been_swept(tmp_path):
