@@ -43,7 +43,7 @@ def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -
         else:
             complaints.append(str(unknown("run", name, listing.runs)))
     complaints += [listing.unreadable[name] for name in names if name in listing.unreadable]
-    return Choice([name for name in names if name not in listing.unreadable], complaints)
+    return Choice([name for name in dict.fromkeys(names) if name not in listing.unreadable], complaints)
 
 
 def pick_grouping(records: list[Record]) -> list[str]:
