@@ -114,7 +114,7 @@ REACH = Experiment(
     teaser="Three ways to learn from a cue 21 steps back.",
     guide=(
         "The last step pays for recalling a cue from 21 steps before: a window of 24 covers it and usually soon earns "
-        "1, while a window of 12 can only guess, for about 0. `truncated` with window 1 carries a trace of the cue, "
+        "1, while a window of 12 can only guess, and stays low. `truncated` with window 1 carries a trace of the cue, "
         "but no gradient goes back to strengthen it, so it learns by luck if at all. **Drag the short window to 24**, "
         "and that run can learn too."
     ),

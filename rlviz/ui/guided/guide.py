@@ -21,15 +21,23 @@ from rlviz.ui.view import RunView, view_of
 
 SHOWN = "guide"
 """The key of the sidebar's switch, in the session's state and in the URL."""
+OPENING = "opening take"
 
 
 def open_take(take: Take) -> None:
+    st.session_state[OPENING] = take
+    _switch_to(take)
+
+
+def _switch_to(take: Take) -> None:
     sidebar.show_run(take.steered)
     st.switch_page("pages/compare.py", query_params=take.comparison)
 
 
 def guide(listing: Listing, run: RunView | None) -> None:
     """It draws nothing unless the chosen run belongs to an experiment whose runs are all still there."""
+    if (opening := st.session_state.pop(OPENING, None)) and "signal" not in st.query_params:
+        _switch_to(opening)  # A timer that ticks during a switch of pages brings the old page back.
     take = run and take_of(run.name, run.state.recipe)
     if not take or sidebar.NEW_RUN in st.session_state or not all(_is_there(take, name, listing) for name in take.runs):
         return
