@@ -75,7 +75,7 @@ def turnover_figure(snapshot: Tree, names: Sequence[str], signals: Mapping[str, 
 
 def _strip(signal: Signal, *, recorded: bool) -> dict[str, Any]:
     """Plotly would make up ticks for a strip with no points."""
-    strip = axis(signal.unit, log=signal.log) | {"nticks": 4}
+    strip: dict[str, Any] = axis(signal.unit, log=signal.log) | {"nticks": 4}
     strip["title"]["font"] = {"size": 10}
     if signal.name in SHARES:
         strip["range"] = [-0.05, 1.05]
