@@ -1,7 +1,7 @@
 """A network together with what it takes to train it: clipping, an optimiser and frozen modules."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -18,10 +18,8 @@ from rlviz.nn.meter import Meter
 from rlviz.spec.settings import Settings
 from rlviz.tree import Tree
 
-DIVERGED = (
-    "The loss became {}. Try a lower learning_rate, or clip the gradients.",
-    "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards.",
-)
+BAD_LOSS = "The loss became {}. Try a lower learning_rate, or clip the gradients."
+BAD_GRADIENT = "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards."
 
 
 class _Learning(NamedTuple):
@@ -42,7 +40,9 @@ class Learner:
         self._gradient, self._descent = torch.zeros(size, device=device), torch.zeros(size, device=device)
         self._moments = torch.zeros(2, size, device=device)
         self._each_moment = self._moments.unbind()
-        self._totals = torch.zeros(len(DIVERGED), dtype=torch.float64, device=device)
+        self._totals = torch.zeros(2, dtype=torch.float64, device=device)
+        self._total_for = dict(zip((BAD_LOSS, BAD_GRADIENT), self._totals, strict=True))
+        """On a GPU, the sums of all losses and of all gradient norms. One that was not finite shows in them."""
         self.gradients = self._views(self._gradient)
         """Each parameter's gradient in the last update, after clipping."""
         self._descents = self._views(self._descent)
@@ -58,10 +58,13 @@ class Learner:
         frozen = tuple(f"{name}." for name in settings.frozen)
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(not name.startswith(frozen))
-        names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
-        detached = {name: parameter.detach() for name, parameter in self.parameters.items()}
-        each: list[Mapping[str, Tensor]] = [self.parameters, detached, self.gradients, self._descents]
-        self._learning = _Learning(*([tensors[name] for name in names] for tensors in each))
+        learning = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}
+        self._learning = _Learning(
+            weights=list(learning.values()),
+            detached=[parameter.detach() for parameter in learning.values()],
+            gradients=[self.gradients[name] for name in learning],
+            descents=[self._descents[name] for name in learning],
+        )
         for name, module in modules.items():
             if isinstance(module, Features):
                 module.frozen = name in settings.frozen
@@ -79,7 +82,7 @@ class Learner:
 
     def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
         """One update that lowers `loss`. Returns its gradients for `others`, which the caller applies."""
-        self.meter.add("loss", self._checked(0, loss.detach()))
+        self.meter.add("loss", self._checked(BAD_LOSS, loss.detach()))
         learning = self._learning
         if not (loss.requires_grad and (learning.weights or others)):  # All that the loss depends on is frozen.
             self._gradient.zero_()
@@ -95,19 +98,19 @@ class Learner:
     def check(self) -> None:
         """Raise if an update on a GPU has diverged. It is not asked there at each one, which would mean waiting."""
         if not self._totals.is_cpu:
-            for cause, total in zip(DIVERGED, self._totals.tolist(), strict=True):
+            for cause, total in zip(self._total_for, self._totals.tolist(), strict=True):
                 _require_finite(total, cause)
 
-    def _checked(self, index: int, number: Tensor) -> float | Tensor:
+    def _checked(self, cause: str, number: Tensor) -> float | Tensor:
         """The loss or its gradient's norm: checked at once on the CPU, and elsewhere left for `check`."""
         if number.is_cpu:
-            return _require_finite(number.item(), DIVERGED[index])
-        self._totals[index].add_(number)
+            return _require_finite(number.item(), cause)
+        self._total_for[cause].add_(number)
         return number
 
     def _descend(self) -> None:
         settings, learning = self.settings, self._learning
-        norm = self._checked(1, torch.linalg.vector_norm(self._gradient))
+        norm = self._checked(BAD_GRADIENT, torch.linalg.vector_norm(self._gradient))
         clipped = clip(self._gradient, learning.gradients, settings.clip_method, settings.clip_value, norm)
         self.meter.add("grad_norm", norm)
         self.meter.add("clipped_share", clipped if isinstance(norm, float) else norm.new_zeros(()) + clipped)

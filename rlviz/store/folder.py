@@ -2,20 +2,20 @@
 
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.spec import agent_kind, imported
 from rlviz.spec.kind import AgentKind
 from rlviz.spec.recipe import Recipe
+from rlviz.store.locks import holding, is_held
 from rlviz.store.log import Log
 from rlviz.store.shelf import Filed, Shelf
 from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
@@ -164,20 +164,10 @@ class RunFolder:
             self.episode_path.unlink(missing_ok=True)
         self.log.rewind(to.tree["marks"], facts | {"epoch": uuid.uuid4().hex})
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the run's only writer. The system frees the lock when its holder dies."""
-        lock = self.lock("worker")
-        try:
-            lock.acquire(timeout=0.5)  # Readers hold it for an instant, to see whether it is free.
-        except Timeout:
-            raise RlvizError(
-                f"The run {self.name!r} is already {self.state().status} in another worker. Stop that one first."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def claimed(self) -> AbstractContextManager[None]:
+        """Be the run's only writer."""
+        refusal = f"The run {self.name!r} is already {self.state().status} in another worker. Stop that one first."
+        return holding(self.lock("worker"), refusal)
 
     def lock(self, role: str) -> FileLock:
         self.scratch.mkdir(exist_ok=True)
@@ -185,12 +175,9 @@ class RunFolder:
 
     def is_locked(self, role: str) -> bool:
         try:
-            with self.lock(role).acquire(timeout=0.01, poll_interval=0.002):
-                return False
-        except Timeout:
-            return True
+            return is_held(self.lock(role))
         except OSError:
-            return False  # A folder that cannot be written has no worker.
+            return False  # A folder with no place for a lock has no worker.
 
     def watch(self) -> None:
         """Tell the worker that someone is looking, so that it publishes snapshots for a few seconds."""

@@ -4,14 +4,15 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from rlviz.errors import RlvizError
+from rlviz.store.locks import holding
 from rlviz.store.runs import check_name, list_runs
 from rlviz.sweep.plan import Plan
 from rlviz.sweep.record import HOME, News, Place, Sweep, list_sweeps, open_sweep
@@ -68,18 +69,9 @@ def _choosing(root: Path) -> Iterator[None]:
         raise RlvizError(f"Cannot keep a sweep in {root}: {error.strerror or error}.") from error
 
 
-@contextmanager
-def _locked(sweep: Sweep) -> Iterator[None]:
+def _locked(sweep: Sweep) -> AbstractContextManager[None]:
     sweep.path.mkdir(exist_ok=True)
-    lock = sweep.lock()
-    try:
-        lock.acquire(timeout=0.5)  # Readers hold it for an instant, to see whether it is free.
-    except Timeout:
-        raise RlvizError(f"The sweep {sweep.name!r} is already running. Wait for it, or stop it first.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    return holding(sweep.lock(), f"The sweep {sweep.name!r} is already running. Wait for it, or stop it first.")
 
 
 def _named(root: Path, plan: Plan, name: str) -> Sweep | None:

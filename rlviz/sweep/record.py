@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import check_device, whole
+from rlviz.store.locks import is_held
 from rlviz.sweep.plan import Plan, Trial
 
 HOME = ".sweeps"
@@ -84,13 +85,7 @@ class Sweep:
 
     @property
     def live(self) -> bool:
-        try:
-            with self.lock().acquire(timeout=0.01, poll_interval=0.002):
-                return False
-        except Timeout:
-            return True
-        except OSError:
-            return False  # A folder that cannot be written has no sweep running in it.
+        return is_held(self.lock())
 
     def lock(self) -> FileLock:
         """Held by the process that runs the sweep. The system frees it when that dies."""
