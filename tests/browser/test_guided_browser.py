@@ -1,0 +1,20 @@
+from playwright.sync_api import expect
+
+import rlviz
+
+PLOT = "document.querySelector('[data-chart=comparison] .js-plotly-plot')"
+
+
+def test_an_experiment_starts_once_draws_curves_and_keeps_its_guide(page, runs, until):
+    page.goto("/")
+    page.get_by_role("button", name="Remembering against learning").dblclick()
+    page.wait_for_function(f"{PLOT}?._fullData?.some(trace => trace.name == 'dqn' && trace.x.length > 1)")
+    dqn, _ = (rlviz.open_run(path) for path in sorted(runs.glob("race-*")))
+
+    page.reload()
+    guide = page.locator(".st-key-guide-card")
+    guide.get_by_role("slider").press("End")
+    assert until(lambda: dqn.changes()[["name", "new"]].values.tolist()) == [["learning_rate", 1]]
+    guide.get_by_role("button", name="Hide").click()
+    page.wait_for_url("**guide=false**")
+    expect(guide).to_have_count(0)
