@@ -31,7 +31,7 @@ def wait_until(condition):
 
 @contextmanager
 def serving(runs, log):
-    """The URL of a new `rlviz ui`, which must log nothing after its address."""
+    """The URL of a new `rlviz ui`, which must log nothing after its address but a test's own refused Host."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "rlviz", "ui", "--runs", str(runs), "--port", str(port), "--no-browser"]
@@ -44,7 +44,8 @@ def serving(runs, log):
     finally:
         process.kill()
         process.wait()
-    assert not log.read_text().partition("URL:")[2].split()[1:], log.read_text()
+    _, *later = log.read_text().partition("URL:")[2].splitlines()
+    assert not [line for line in later if line.strip() and "host=rebound.invalid" not in line], log.read_text()
 
 
 @pytest.fixture(scope="session")
