@@ -79,7 +79,7 @@ def trained(take: Take, root: Path, steps: int) -> Comparison:
     """Neither the speed limit nor the recording changes a result, so runs go without what they can."""
     slider = take.experiment.slider
     for arm in take.experiment.arms:
-        recipe = take.recipe(arm) if arm == slider.arm and slider.signal != "eval_return" else lean(take.recipe(arm))
+        recipe = lean(take.recipe(arm)) if slider.signal == "eval_return" else take.recipe(arm)
         folder, trainer = lifecycle.create(recipe, root, take.run_name(arm), steps, "cpu")
         lifecycle.work(folder, trainer=trainer)
     if plan := take.plan():
