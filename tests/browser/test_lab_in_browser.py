@@ -126,7 +126,8 @@ def test_two_tabs_agree_and_the_run_is_kept_across_pages(page, add_run):
 @pytest.mark.parametrize(
     ("path", "agent"), [("memory", "nec"), ("replay", "dqn"), ("policy", "pg"), ("network", "dqn")]
 )
-def test_a_page_opens_from_a_cold_deep_link(page, add_run, cold_server, path, agent):
+def test_a_page_opens_from_a_cold_deep_link(cold_server, page, add_run, path, agent):
+    """The server is asked for first, so that it outlives the tab."""
     add_run(agent)
     page.goto(f"{cold_server}/{path}?run={agent}")
     expect(page.locator(".rl-status")).to_contain_text("Finished")
