@@ -43,12 +43,12 @@ class Rollout:
 
     def film(self) -> Tree:
         """The first steps, to scrub through. Frame t is the JPEG in `frames[frame_ends[t - 1] : frame_ends[t]]`."""
-        steps = self.steps[: len(self.rewards)][:KEPT_STEPS]
+        steps = self.steps[:-1]
         return {
             "return": sum(self.rewards),
             "length": len(self.rewards),
             "terminated": self.terminated,
-            "rewards": np.array(self.rewards[:KEPT_STEPS]),
+            "rewards": np.array(self.rewards[: len(steps)]),
             **{name: np.array([step[name] for step in steps]) for name in ("observations", "masks", "actions")},
             "reasons": {name: np.array([step["reasons"][name] for step in steps]) for name in steps[0]["reasons"]},
             "frames": np.frombuffer(b"".join(self.frames), np.uint8),
@@ -63,6 +63,7 @@ def play(
     *,
     limit: int | None = None,
     filmed: bool = False,
+    kept: int = KEPT_STEPS,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
     rollout, over = Rollout(), False
@@ -72,7 +73,7 @@ def play(
         action, reasons = policy.decide(observation, mask)
         if "q" in reasons:
             rollout.values.append((reasons["q"], mask, action))
-        if filmed and len(rollout.steps) <= KEPT_STEPS:
+        if filmed and len(rollout.steps) <= kept:
             rollout.steps.append({"observations": observation, "masks": mask, "actions": action, "reasons": reasons})
             rollout.frames += _frame(env, observation)
         if over:

@@ -16,13 +16,15 @@ from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
 from rlviz.training.environments import make_environment
-from rlviz.training.evaluator import ENDLESS_LIMIT, FIRST_SEED, Rollout, play
+from rlviz.training.evaluator import ENDLESS_LIMIT, FIRST_SEED, KEPT_STEPS, Rollout, play
 from rlviz.training.pacing import Allowance
 from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
 HISTORY_FILES = 60
 HISTORY_ROWS = 4_096
+GLIMPSE = 50
+"""Steps in the film that an unwatched run starts with."""
 
 
 class Inspector:
@@ -44,10 +46,11 @@ class Inspector:
     def evaluate(self) -> None:
         settings, signals = self.trainer.settings, defaultdict(list)
         # Drawing costs far more than playing, so an episode is filmed only for a start and for an audience.
-        wanted = not self.folder.episode_path.exists() or self._audience()
+        audience = self._audience()
+        wanted, kept = audience or not self.folder.episode_path.exists(), KEPT_STEPS if audience else GLIMPSE
         with self.recorder.busy("evaluating"):
             for number in range(settings.eval_episodes):
-                rollout = self._play(number, filmed=number == 0 and wanted and self.recorder.full)
+                rollout = self._play(number, filmed=number == 0 and wanted and self.recorder.full, kept=kept)
                 values = rollout.value_signals(settings.gamma) if self.recorder.full else {}
                 for name, value in (values | {"eval_return": sum(rollout.rewards)}).items():
                     signals[name].append(value)
@@ -88,16 +91,22 @@ class Inspector:
     def _audience(self) -> bool:
         return self._films.due and self.folder.is_watched()
 
-    def _play(self, number: int, *, filmed: bool) -> Rollout:
+    def _play(self, number: int, *, filmed: bool, kept: int = KEPT_STEPS) -> Rollout:
         env, policy = self._env, self.trainer.agent.policy()
         limit = env.spaces.time_limit or ENDLESS_LIMIT
         with self._films.spending() if filmed else nullcontext():
             rollout = play(
-                env, policy, FIRST_SEED + number, limit=limit, filmed=filmed, between_steps=self._between_steps
+                env,
+                policy,
+                FIRST_SEED + number,
+                limit=limit,
+                filmed=filmed,
+                kept=kept,
+                between_steps=self._between_steps,
             )
             if filmed:
                 write_tree(self.folder.episode_path, rollout.film() | {"step": self.trainer.step})
-                self._filmed = self.trainer.step
+                self._filmed = self.trainer.step if kept >= min(len(rollout.rewards), KEPT_STEPS) else None
         return rollout
 
 
