@@ -23,7 +23,7 @@ def seconds(runs: Path, **options: int) -> float:
     return time.perf_counter() - started
 
 
-def main(seeds: int = 5, steps: int | None = None, jobs: int = 2) -> None:
+def main(seeds: int = 10, steps: int | None = None, jobs: int = 2) -> None:
     size = {"seeds": seeds} | ({"steps": steps} if steps else {})
     with tempfile.TemporaryDirectory() as scratch:
         warm, one, many = (Path(scratch) / name for name in ("warm", "one", "many"))
