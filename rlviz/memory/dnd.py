@@ -114,10 +114,12 @@ class DND(nn.Module):
         """The entries, indexed anew if the keys were changed from outside, as by an optimiser or by `to`."""
         entries = self._entries
         keys = entries.keys
-        stamp = (keys.data_ptr(), entries.values.data_ptr()), keys._version
-        if stamp != self._indexed:
-            (entries.expect_moves if stamp[0] == self._indexed[0] else entries.reindex)()
-            self._indexed = stamp
+        places, version = (keys.data_ptr(), entries.values.data_ptr()), keys._version
+        if places != self._indexed[0]:
+            entries.reindex()
+        elif version != self._indexed[1]:
+            entries.expect_moves()
+        self._indexed = places, version
         return entries
 
     def _checked(self, keys: Tensor, name: str) -> Tensor:
