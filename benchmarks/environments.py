@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.envs import EnvBatch, Environment
+from rlviz.envs.cores import free_cores
 from rlviz.envs.spread import SpreadBatch, spread
-from rlviz.envs.trial import free_cores
 
 COPIES = 8
 ROUNDS = 5

@@ -12,10 +12,11 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.envs.batch import EnvBatch, Step, episodes_in
+from rlviz.envs.cores import free_cores
 from rlviz.envs.environment import Environment
 from rlviz.envs.held import is_held
 from rlviz.envs.subprocesses import Child, dismiss
-from rlviz.envs.trial import Trial, free_cores
+from rlviz.envs.trial import Trial
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 

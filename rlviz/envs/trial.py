@@ -1,7 +1,6 @@
 """A few steps on a spare copy of an environment, and how many processes they show to be worth starting."""
 
 import math
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import psutil
 
 from rlviz.envs.batch import EnvBatch
 from rlviz.envs.environment import Environment
@@ -61,10 +59,3 @@ class Trial:
             return math.ceil(count / processes) * self.seconds + (talk + count * LEAST_SAVING if processes > 1 else 0)
 
         return min(range(1, min(count, cores) + 1), key=seconds)
-
-
-def free_cores() -> int:
-    """This thread's core, and as many more as stand idle while it sleeps for a moment."""
-    busy = psutil.cpu_percent(interval=0.1, percpu=True)
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(busy))
-    return max(1, round(len(allowed) - sum(share for core, share in enumerate(busy) if core in allowed) / 100))

@@ -20,10 +20,6 @@ from rlviz.training.launch import start_python
 Worker = subprocess.Popen[str]
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def local_pool(slots: int, output: Path) -> Iterator["LocalPool"]:
     """The workers' own output goes to a file. None of them outlives the block."""

@@ -10,11 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from rlviz.envs.cores import allowed_cores
 from rlviz.errors import RlvizError
 from rlviz.spec import agent_kind
 from rlviz.sweep import connection
 from rlviz.sweep.claim import RefusedError, claimed
-from rlviz.sweep.local import cores, local_pool
+from rlviz.sweep.local import local_pool
 from rlviz.sweep.orders import Order, Pool, WorkerDiedError
 from rlviz.sweep.plan import Plan
 from rlviz.sweep.record import News, Place, Sweep
@@ -100,7 +101,7 @@ class _Runner:
         plan, place = self.sweep.plan, self.sweep.place
         threads = max(plan.settings(self.sweep.trials[name])["threads"] for name in self.missing)
         if place.ray is None:
-            slots = min(place.jobs or max(1, cores() // threads), len(self.missing))
+            slots = min(place.jobs or max(1, len(allowed_cores()) // threads), len(self.missing))
             return local_pool(slots, self.sweep.output_path)
         connection.prepare(place.ray)
         from rlviz.sweep.cluster import ray_pool

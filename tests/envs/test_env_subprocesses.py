@@ -16,9 +16,10 @@ from test_env_batch import run, stored
 
 import rlviz
 from rlviz.envs import EnvBatch, Environment, spread, subprocesses
+from rlviz.envs.cores import free_cores
 from rlviz.envs.held import name_of
 from rlviz.envs.spread import SpreadBatch
-from rlviz.envs.trial import Trial, free_cores
+from rlviz.envs.trial import Trial
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.training import stopping
