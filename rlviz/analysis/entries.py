@@ -11,6 +11,7 @@ from rlviz.tree import Tree
 
 Table = Mapping[str, np.ndarray]
 COLUMNS = ("id", "action", "value", "age", "idle", "hits", "episode", "step")
+AGE_BINS = 48
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,10 @@ def sample_scale(snapshot: Tree) -> float:
     return snapshot["rows"] / len(snapshot["table"]["id"]) if snapshot["rows"] else 1.0
 
 
-def ages_over_time(snapshots: Sequence[Tree], bins: int = 48) -> tuple[np.ndarray, np.ndarray]:
+def ages_over_time(snapshots: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
     """Edges of age, and the number of entries as [age, snapshot]."""
     oldest = max(int(one["table"]["age"].max(initial=0)) for one in snapshots)
-    edges = bin_edges(np.array([0, oldest]), bins)
+    edges = bin_edges(np.array([0, oldest]), AGE_BINS)
     return edges, np.column_stack([counted(one["table"]["age"], edges) * sample_scale(one) for one in snapshots])
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+CURVE_POINTS = 100
+
 
 class Concentration(NamedTuple):
     effective_size: float
@@ -30,9 +32,9 @@ def concentration(probabilities: np.ndarray) -> Concentration:
     return Concentration(float(1 / np.square(probabilities).sum()), float(top_1), float(top_10))
 
 
-def share_curve(probabilities: np.ndarray, points: int = 100) -> tuple[np.ndarray, np.ndarray]:
+def share_curve(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shares of the transitions, likeliest first, and the probability that each share holds."""
-    counts = np.unique(np.geomspace(1, len(probabilities), points).round().astype(int))
+    counts = np.unique(np.geomspace(1, len(probabilities), CURVE_POINTS).round().astype(int))
     return counts / len(probabilities), np.sort(probabilities)[::-1].cumsum()[counts - 1]
 
 

@@ -14,8 +14,8 @@ FRAME_SKIP = 4
 SIDE = 84
 MOST_NOOPS = 30
 NOTE = (
-    f"Atari preprocessing is on: grey 84 × 84 frames stacked {FRAMES} deep, repeated actions, "
-    "and up to 30 no-ops at the start. Rewards are the game's own score."
+    f"Atari preprocessing is on: grey {SIDE} × {SIDE} frames stacked {FRAMES} deep, repeated actions, "
+    f"and up to {MOST_NOOPS} no-ops at the start. Rewards are the game's own score."
 )
 
 
