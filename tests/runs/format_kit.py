@@ -30,6 +30,14 @@ SMALL = {"hidden": [4], "eval_every": 250, "eval_episodes": 1, "checkpoint_every
 REPLAYING = SMALL | {"warmup": 10, "replay_capacity": 30, "batch_size": 4, "train_every": 8, "n_step": 3}
 NEC = REPLAYING | {"memory_capacity": 3, "key_size": 2, "neighbours": 3, "consolidate_every": 200}
 PG = SMALL | {"recurrent": "lstm", "recurrent_size": 3, "episodes_per_update": 2}
+TINY_CNN = [{"type": "conv", "filters": 1, "kernel": 4, "stride": 20}, {"type": "batch_norm"}, {"type": "flatten"}]
+PONG = REPLAYING | {"layers": TINY_CNN, "replay_capacity": 4, "n_step": 1, "eval_every": 0, "record": "episodes"}
+OBSERVATIONS = {
+    "rlviz/Maze-v0": [[0, 0], [1, 0]],
+    "rlviz/Chain-v0": [0, 1, 2],
+    "rlviz/Cue-v0": [[1, 0, 0], [0, 0.5, 0], [0, -0.5, 0], [0, 0, 1]],
+    "ALE/Pong-v5": [[0], [255, 0, 40, 90, 7]],
+}
 UNNAMED = {"sums", "pending", "settings"}
 """Their keys name signals and settings, which a release may add to without a new format."""
 
@@ -64,17 +72,21 @@ def make_runs(root):
     folder, trainer = create_student(RunFolder(pg.resume(503).path), "student", 50, PG | {"record": "episodes"})
     lifecycle.work(folder, 30, trainer=trainer)
 
+    train("dqn", "ALE/Pong-v5", "pong", PONG | {"max_episode_steps": 25})
+
     import_path(TESTS / "sb3" / "ppo", root, "imported")
 
 
 def contents(run, observations):
-    """All that a run holds, as JSON, with its agent's answers to these observations."""
+    """All that a run holds, as JSON, with its agent's answers to these observations. A picture is given as a tile."""
     folder = RunFolder(run.path)
     found = {"status": run.status, "step": run.step, "settings": run.settings, "notes": folder.state().notes}
     tables = ["episodes", "metrics", "changes"]
     if run.status != "imported":
         agent, policy = folder.state().recipe.agent, run.policy()
         tables += {"nec": ["memory"], "dqn": ["replay"], "pg": []}[agent]
+        if folder.spaces.is_image:
+            observations = [np.resize(np.uint8(tile), folder.spaces.shape) for tile in observations]
         # The keys of weights() may change between releases.
         found["weights"] = sorted(float(np.abs(array).sum()) for array in run.weights().values())
         found["actions"] = [int(policy.act(observation)) for observation in observations]
@@ -128,11 +140,7 @@ def _gist(tree):
 def _record(run):
     state, observations, figures = RunFolder(run.path).state(), [], ["return"]
     if not state.imported:
-        observations = {
-            "nec": [[0, 0], [1, 0]],
-            "dqn": [0, 1, 2],
-            "pg": [[1, 0, 0], [0, 0.5, 0], [0, -0.5, 0], [0, 0, 1]],
-        }[state.recipe.agent]
+        observations = OBSERVATIONS[state.recipe.env]
     if (run.path / "episode.safetensors").exists():
         recurrent = catalogue.RECURRENT if state.recipe.agent == "pg" else {}
         figures += ["loss", *catalogue.BY_AGENT[state.recipe.agent], *recurrent, *catalogue.NETWORK]

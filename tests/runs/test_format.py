@@ -65,7 +65,7 @@ def test_a_stored_run_resumes_and_forks_from_each_checkpoint(copies, name):
     assert run.episodes()[: len(episodes)].equals(episodes)
     assert run.changes()["name"].tolist() == [*changes["name"], *waiting]
     assert any((array != weights[key]).any() for key, array in run.weights().items())
-    if folder.state().recipe.env != "rlviz/Cue-v0":  # Its noise is NumPy's, whose streams may change.
+    if folder.state().recipe.env in ("rlviz/Maze-v0", "rlviz/Chain-v0"):  # Other libraries' noise may change.
         assert not [note for note in folder.state().notes if "inexact" in note]
 
 
