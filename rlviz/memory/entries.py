@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.errors import RlvizError
-from rlviz.memory.ledger import Ledger
+from rlviz.memory.ledger import STATE, Ledger
 from rlviz.memory.search import make_search
 from rlviz.nn.arrays import Array, as_array, as_tensor, library_of, on_host, placed
 
@@ -128,8 +128,14 @@ class Entries(nn.Module):
         state |= {name: parameter.detach()[state["rows"]] for name, parameter in self.named_parameters()}
         destination.update({prefix + name: tensor for name, tensor in state.items()})
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *rest: Any
+    ) -> None:
+        """A state that lacks any part leaves the memory as it is, and PyTorch reports what is missing."""
         state = {name.removeprefix(prefix): value for name, value in state_dict.items() if name.startswith(prefix)}
+        if absent := [prefix + name for name in (*STATE, "keys", "values") if name not in state]:
+            missing += absent
+            return
         saved = [*state["counters"][2:].tolist(), state["keys"].shape[1]]
         if saved != [self.actions, self.capacity, self.key_size]:
             raise RlvizError(f"This state is from a DND with other actions, capacity or key size: {saved}.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 COLUMNS = ("ids", "tags", "created", "written", "used", "hits")
+STATE = (*COLUMNS, "rows", "counters", "turnover")
 WRITES = ("append", "rewrite", "eviction")
 NO_TAG = np.iinfo(np.int64).min
 

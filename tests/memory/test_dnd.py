@@ -130,6 +130,17 @@ def test_a_state_dict_or_a_copy_holds_the_same_q_and_next_eviction(device):
         assert one.lookup(column(0, 1.2, 8)).q.tolist() == [[0, 3], [0, 5], [0, 6]]
 
 
+def test_a_model_loads_its_other_weights_around_the_memory_as_any_module_does():
+    model = torch.nn.ModuleDict({"encoder": torch.nn.Linear(1, 1), "dnd": DND(1, 1, capacity=3, neighbours=1)})
+    model["dnd"].write(0, column(1), torch.tensor([4.0]))
+    encoder_alone = {"encoder.weight": torch.ones(1, 1), "encoder.bias": torch.zeros(1)}
+    with pytest.raises(RuntimeError, match="Missing key"):
+        model.load_state_dict(encoder_alone)
+    missing, unexpected = model.load_state_dict(encoder_alone, strict=False)
+    assert (set(missing), unexpected) == (set(model.state_dict()) - set(encoder_alone), [])
+    assert model["dnd"].lookup(model["encoder"](column(1))).q.item() == 4
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
