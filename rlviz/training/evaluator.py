@@ -14,7 +14,6 @@ from rlviz.tree import Tree
 
 ENDLESS_LIMIT = 1_000
 """Where an evaluation during training is cut, if the environment declares no limit."""
-KEPT_STEPS = 500
 FRAME_SIDE = 400
 FIRST_SEED = 1_000_000
 """Evaluations during training all start from the same seeds, apart from those that `Run.evaluate` uses by default."""
@@ -62,8 +61,7 @@ def play(
     seed: int,
     *,
     limit: int | None = None,
-    filmed: bool = False,
-    kept: int = KEPT_STEPS,
+    filmed_steps: int = 0,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
     rollout, over = Rollout(), False
@@ -73,7 +71,7 @@ def play(
         action, reasons = policy.decide(observation, mask)
         if "q" in reasons:
             rollout.values.append((reasons["q"], mask, action))
-        if filmed and len(rollout.steps) <= kept:
+        if filmed_steps and len(rollout.steps) <= filmed_steps:
             rollout.steps.append({"observations": observation, "masks": mask, "actions": action, "reasons": reasons})
             rollout.frames += _frame(env, observation)
         if over:

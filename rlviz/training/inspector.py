@@ -16,15 +16,14 @@ from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
 from rlviz.training.environments import make_environment
-from rlviz.training.evaluator import ENDLESS_LIMIT, FIRST_SEED, KEPT_STEPS, Rollout, play
+from rlviz.training.evaluator import ENDLESS_LIMIT, FIRST_SEED, Rollout, play
 from rlviz.training.pacing import Allowance
 from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
 HISTORY_FILES = 60
 HISTORY_ROWS = 4_096
-GLIMPSE = 50
-"""Steps in the film that an unwatched run starts with."""
+FILM_STEPS, GLIMPSE_STEPS = 500, 50
 
 
 class Inspector:
@@ -45,12 +44,9 @@ class Inspector:
 
     def evaluate(self) -> None:
         settings, signals = self.trainer.settings, defaultdict(list)
-        # Drawing costs far more than playing, so an episode is filmed only for a start and for an audience.
-        audience = self._audience()
-        wanted, kept = audience or not self.folder.episode_path.exists(), KEPT_STEPS if audience else GLIMPSE
         with self.recorder.busy("evaluating"):
             for number in range(settings.eval_episodes):
-                rollout = self._play(number, filmed=number == 0 and wanted and self.recorder.full, kept=kept)
+                rollout = self._play(number, self._steps_to_film() if number == 0 else 0)
                 values = rollout.value_signals(settings.gamma) if self.recorder.full else {}
                 for name, value in (values | {"eval_return": sum(rollout.rewards)}).items():
                     signals[name].append(value)
@@ -61,7 +57,7 @@ class Inspector:
         stale = self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step
         if stale and (unwatched_too or self._audience()):
             with self.recorder.busy("evaluating"):
-                self._play(0, filmed=True)
+                self._play(0, FILM_STEPS)
 
     def answer_questions(self) -> None:
         mailbox.serve(self.folder, partial(answer, self.trainer.agent))
@@ -91,22 +87,22 @@ class Inspector:
     def _audience(self) -> bool:
         return self._films.due and self.folder.is_watched()
 
-    def _play(self, number: int, *, filmed: bool, kept: int = KEPT_STEPS) -> Rollout:
-        env, policy = self._env, self.trainer.agent.policy()
+    def _steps_to_film(self) -> int:
+        """Drawing costs far more than playing, so a run that nobody watches gets only a glimpse to start with."""
+        if not self.recorder.full:
+            return 0
+        if self._audience():
+            return FILM_STEPS
+        return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
+
+    def _play(self, number: int, filmed_steps: int) -> Rollout:
+        env, policy, seed = self._env, self.trainer.agent.policy(), FIRST_SEED + number
         limit = env.spaces.time_limit or ENDLESS_LIMIT
-        with self._films.spending() if filmed else nullcontext():
-            rollout = play(
-                env,
-                policy,
-                FIRST_SEED + number,
-                limit=limit,
-                filmed=filmed,
-                kept=kept,
-                between_steps=self._between_steps,
-            )
-            if filmed:
+        with self._films.spending() if filmed_steps else nullcontext():
+            rollout = play(env, policy, seed, limit=limit, filmed_steps=filmed_steps, between_steps=self._between_steps)
+            if filmed_steps:
                 write_tree(self.folder.episode_path, rollout.film() | {"step": self.trainer.step})
-                self._filmed = self.trainer.step if kept >= min(len(rollout.rewards), KEPT_STEPS) else None
+                self._filmed = self.trainer.step if filmed_steps >= min(len(rollout.rewards), FILM_STEPS) else None
         return rollout
 
 

@@ -16,5 +16,5 @@ def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_film(tmp_p
     monkeypatch.setattr(inspector, "write_tree", noting)
     run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
     film = read_tree(RunFolder(run.path).episode_path)
-    assert lengths == [inspector.GLIMPSE, 80]
+    assert lengths == [inspector.GLIMPSE_STEPS, 80]
     assert (film["length"], len(film["rewards"]), len(film["observations"])) == (80, 80, 80)
