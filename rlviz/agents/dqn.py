@@ -1,7 +1,6 @@
 """DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -35,7 +34,7 @@ class DQN:
         self._noisy_layers = self.network.noisy_layers + self.target.noisy_layers
         self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
         replay = PrioritizedReplay(settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization)
-        self.replay: Any = replay if context.device.type == "cpu" else DeviceReplay(replay, context.device)
+        self.replay = replay if context.device.type == "cpu" else DeviceReplay(replay, context.device)
         self._learn = Graphed(self._learn_from, context.device)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs

@@ -10,7 +10,7 @@ from torch import Tensor
 from rlviz.agents import make_agent
 from rlviz.agents.base import Context
 from rlviz.agents.rollout import Batch, Track
-from rlviz.nn.learner import to_numpy
+from rlviz.nn.arrays import host_copy
 from rlviz.nn.policy import log_probabilities
 from rlviz.spec import agent_kind
 from rlviz.tree import Tree
@@ -74,7 +74,7 @@ class Imitation:
     def state(self) -> Tree:
         return {
             "teacher": self.teacher,  # Nothing ever changes it, so it needs no copy.
-            "memories": [to_numpy(policy.state) for policy in self._policies if self.teacher["kind"] == "pg"],
+            "memories": [host_copy(policy.state) for policy in self._policies if self.teacher["kind"] == "pg"],
             "episodes": self.episodes,
             "lessons": [track.state() for track in self.lessons],
         }

@@ -9,8 +9,8 @@ from rlviz.agents.imitation import Imitation
 from rlviz.agents.reinforce import advantages_of, discounted_returns, divergence, entropy, loss_terms
 from rlviz.agents.rollout import Batch, Track
 from rlviz.envs import Step
-from rlviz.nn.arrays import as_tensor, on_host
-from rlviz.nn.learner import Learner, to_numpy
+from rlviz.nn.arrays import as_tensor, host_copy, on_host
+from rlviz.nn.learner import Learner
 from rlviz.nn.policy import PolicyNetwork, log_probabilities
 from rlviz.nn.recurrent import read
 from rlviz.spec.pg import PGSettings
@@ -154,7 +154,7 @@ class PolicyGradient:
             meter.add("kl", divergence(played, updated).mean())
         columns = columns | {
             "observations": batch.acted_on,
-            "probabilities": to_numpy(played.exp()),
+            "probabilities": host_copy(played.exp()),
             "actions": batch.actions,
             "tracks": batch.wanted[0, : len(batch)],
         }
@@ -187,7 +187,7 @@ class PolicyGradient:
         if dropped:
             _, origin = layer.unroll(inputs[:, :dropped], origin)
         self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1]
-        return Track(to_numpy(origin[0]), track.observations[dropped:], held_out=track.held_out)
+        return Track(host_copy(origin[0]), track.observations[dropped:], held_out=track.held_out)
 
     def _begin_episode(self, env: int) -> None:
         self.playing[env] = self.new_track()
@@ -208,7 +208,7 @@ class PolicyGradient:
     def state(self) -> Tree:
         return {
             "learner": self.learner.state(),
-            "states": to_numpy(self.states),
+            "states": host_copy(self.states),
             "playing": [track.state() for track in self.playing],
             "finished": [track.state() for track in self.finished],
             "waiting": self.waiting,

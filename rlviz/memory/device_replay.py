@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from rlviz.memory.replay import PrioritizedReplay, Transition, importance_weights, priorities_of
-from rlviz.nn.arrays import as_tensor, on_host
+from rlviz.nn.arrays import Array, as_tensor, on_host
 from rlviz.nn.graphs import Graphed
 from rlviz.tree import Tree
 
@@ -37,14 +37,14 @@ class DeviceReplay:
         if self.ring.added - self._uploaded == self.ring.capacity:
             self._upload_new()
 
-    def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[Array, Array]:
         self._upload_new()
         return self._draw((np.arange(count) + rng.random(count)) / count, np.array([beta]))
 
-    def take(self, slots: Tensor) -> dict[str, Tensor]:
+    def take(self, slots: Array) -> dict[str, Tensor]:
         return self._columns_of(self._table[slots])
 
-    def update(self, slots: Tensor, errors: Tensor, weights: Tensor) -> None:
+    def update(self, slots: Array, errors: Array, weights: Array) -> None:
         self._upload_new()
         self._set(slots, errors, weights)
         self._ahead = True

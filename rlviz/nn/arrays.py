@@ -40,5 +40,9 @@ def on_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.numpy(force=True)
 
 
+def host_copy(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().to("cpu", copy=True).numpy()
+
+
 def library_of(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else torch

@@ -5,10 +5,17 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.envs import Spaces
+from rlviz.nn.arrays import Array
 from rlviz.spec.layers import input_shape
 
 LIMIT = 10.0
 """Standardised features are cut off here, so that one outlier cannot swamp a network."""
+
+
+def mixed(mean: Array, variance: Array, batch: np.ndarray, share: Array) -> tuple[Array, Array]:
+    """The mean and variance of a mixture in which the batch has that share."""
+    shift = batch.mean(0) - mean
+    return mean + share * shift, (1 - share) * variance + share * batch.var(0) + share * (1 - share) * shift**2
 
 
 class Features(nn.Module):
@@ -64,10 +71,7 @@ class Features(nn.Module):
             return
         batch = observations[:, self.numeric].astype(np.float64)
         count, mean, variance = self.moments.cpu().numpy()
-        share = len(batch) / (count + len(batch))
-        shift = batch.mean(0) - mean
-        variance = (1 - share) * variance + share * batch.var(0) + share * (1 - share) * shift**2
-        mean = mean + share * shift
+        mean, variance = mixed(mean, variance, batch, share=len(batch) / (count + len(batch)))
         self.moments.copy_(torch.from_numpy(np.stack([count + len(batch), mean, variance])))
         # A feature that has not varied by more than float32's rounding keeps its own units.
         deviation = np.sqrt(variance)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.errors import RlvizError, unknown
+from rlviz.nn.arrays import host_copy
 from rlviz.nn.features import Features
 from rlviz.nn.gradients import adam_corrections, clip, descent
 from rlviz.nn.graphs import fed
@@ -134,8 +135,8 @@ class Learner:
         self.check()
         return {
             "weights": weights_of(self.network),
-            "moments": to_numpy(self._moments),
-            "gradient": to_numpy(self._gradient),
+            "moments": host_copy(self._moments),
+            "gradient": host_copy(self._gradient),
             "updates": self.updates,
         }
 
@@ -152,13 +153,8 @@ def _require_finite(number: float, cause: str) -> float:
     return number
 
 
-def to_numpy(tensor: Tensor) -> np.ndarray:
-    """A copy on the host, which later updates leave alone."""
-    return tensor.detach().to("cpu", copy=True).numpy()
-
-
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: to_numpy(tensor) for name, tensor in module.state_dict().items()}
+    return {name: host_copy(tensor) for name, tensor in module.state_dict().items()}
 
 
 def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:

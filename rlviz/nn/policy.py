@@ -10,7 +10,7 @@ from torch.nn import functional
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.nn.arrays import Array, on_host
-from rlviz.nn.features import Features
+from rlviz.nn.features import Features, mixed
 from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, draw_uniform, linear
 from rlviz.nn.recurrent import recurrent_layer
@@ -43,9 +43,8 @@ class ValueHead(nn.Linear):
 
     def follow(self, returns: np.ndarray) -> None:
         count, mean, variance = self.moments.tolist()
-        share, shift = 1 / min(count + 1, self.MEMORY), returns.mean() - mean
-        variance = (1 - share) * variance + share * returns.var() + share * (1 - share) * shift**2
-        self.moments.copy_(torch.tensor([count + 1, mean + share * shift, variance], dtype=torch.float64))
+        mean, variance = mixed(mean, variance, returns, share=1 / min(count + 1, self.MEMORY))
+        self.moments.copy_(torch.tensor([count + 1, mean, variance], dtype=torch.float64))
 
     def returns(self, hidden: Array) -> np.ndarray:
         """The value of each row, in the environment's units."""

@@ -148,7 +148,6 @@ class Settings(BaseModel):
         for name in values:
             if not declared[name].admits(getattr(settings, name)):
                 raise declared[name].refuse(values[name])
-        settings.check()
         return settings
 
     @classmethod
@@ -163,9 +162,6 @@ class Settings(BaseModel):
             if not self.declarations()[name].about.live and getattr(new, name) != getattr(self, name):
                 raise RlvizError(f"{name} cannot change once a run has started. Start a new run with it.")
         return new
-
-    def check(self) -> None:
-        """Refuse values that are each in range but do not go together."""
 
     def scheduled(self, step: int) -> dict[str, float]:
         """The value at this step of each setting that can follow a schedule."""

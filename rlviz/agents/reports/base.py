@@ -30,11 +30,6 @@ class Report(Protocol):
         """Run the whole network on a tensor of such observations, so that hooks see its activations."""
 
 
-def looking_rng(step: int) -> np.random.Generator:
-    """A generator for a report's own samples: the same at the same step, whoever looked before."""
-    return np.random.default_rng(step)
-
-
 def sample_rows(count: int, most: int, step: int) -> np.ndarray:
-    """Up to `most` distinct indices below `count`."""
-    return looking_rng(step).choice(count, min(count, most), replace=False)
+    """Up to `most` distinct indices below `count`: the same at the same step, whoever looked before."""
+    return np.random.default_rng(step).choice(count, min(count, most), replace=False)

@@ -11,7 +11,7 @@ from rlviz.agents.reinforce import advantages_of, discounted_returns, loss_terms
 from rlviz.agents.reports.reach import probe, reach
 from rlviz.agents.rollout import Batch
 from rlviz.errors import RlvizError
-from rlviz.nn.learner import to_numpy
+from rlviz.nn.arrays import host_copy
 from rlviz.spec.pg import Mode
 from rlviz.tree import Tree
 
@@ -65,7 +65,7 @@ class PolicyGradientReport:
         for mode in get_args(Mode):
             hidden, probes = probe(network.recurrent, mode, settings.window, inputs)
             losses = loss_terms(network, hidden, batch, returns, advantages).total(settings)
-            maps[mode] = to_numpy(reach(losses, probes))
+            maps[mode] = host_copy(reach(losses, probes))
             if mode != "last_step" or settings.window >= len(inputs):
                 gradients[mode] = self._weight_gradient(losses.mean())
         cosines = {
@@ -95,4 +95,4 @@ class PolicyGradientReport:
         if not learning:
             return np.zeros(0)
         parts = torch.autograd.grad(loss, learning, retain_graph=True, materialize_grads=True)
-        return to_numpy(torch.cat([part.flatten() for part in parts]).double())
+        return host_copy(torch.cat([part.flatten() for part in parts]).double())
