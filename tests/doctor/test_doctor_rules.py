@@ -105,6 +105,24 @@ def test_without_a_ceiling_q_is_held_against_the_returns_and_may_look_past_a_tim
     assert change(found("Inflated values", "nec", signals, time_limit=10, given={"gamma": 1})) == ("gamma", 0.99)
 
 
+def test_an_environment_that_declares_no_limit_may_still_cut_its_episodes():
+    assert not found("Inflated values", "nec", {"q": [99] * 80, "return": [10] * 800})
+    assert found("Inflated values", "nec", {"q": [99] * 80, "return": [10] * 80})
+
+
+def test_where_one_large_reward_lifts_the_replay_s_ceiling_the_returns_set_a_lower_one():
+    symptom = found("Inflated values", "dqn", replay(7_000, 28_000, [-490, -40] * 40))
+    assert "episodes have returned only -490 to -40" in symptom.seen
+    assert not found("Inflated values", "dqn", replay(1_000, 28_000, [-490, -40] * 40))
+
+
+@pytest.mark.parametrize(("rows", "since"), [(5, 7_600), (4, None)])
+def test_values_that_run_away_are_named_within_500_steps(rows, since):
+    signals = replay(0, 100, [500] * 16) | {"q": [90] * (80 - rows) + [900] * rows}
+    symptom = found("Inflated values", "dqn", signals)
+    assert (symptom and symptom.since) == since
+
+
 @pytest.mark.parametrize(
     ("returns", "facts", "named"),
     [
@@ -115,10 +133,11 @@ def test_without_a_ceiling_q_is_held_against_the_returns_and_may_look_past_a_tim
         ([1] * 40, {"best_return": 1}, False),
         ([-900] * 10 + [-200] * 30, {"time_limit": 200}, True),
         ([-900] * 10 + [-200] * 30, {"time_limit": 500}, False),
+        ([-900] * 10 + [-210, -190] * 15, {"time_limit": 200}, False),
         ([9] * 40, {"actions": 1}, False),
         ([9] * 40, {"given": {"imitate_steps": STEPS}}, False),
     ],
-    ids=["worse", "fell", "rose", "short", "solved", "stalls", "ends", "no choice", "student"],
+    ids=["worse", "fell", "rose", "short", "solved", "stalls", "ends", "fixed length", "no choice", "student"],
 )
 def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, named):
     signals = {"entropy": [0.69] * 20 + [0.01] * 60, "return": returns}
@@ -129,6 +148,34 @@ def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, 
         assert not found("Early certainty", "pg", signals | {"entropy": [0.4] * 80}, **facts)
 
 
+def called_early(means, noise, undecided_rows=20):
+    """Episodes lie `noise` above and below their means in turn."""
+    entropy = [0.69] * undecided_rows + [0.01] * (80 - undecided_rows)
+    returns = np.array(means) + noise * (-1) ** np.arange(len(means))
+    return bool(found("Early certainty", "pg", {"entropy": entropy, "return": returns}))
+
+
+def test_a_gain_within_the_noise_of_the_returns_has_earned_nothing():
+    means = [0] * 100 + [1] * 300
+    assert (called_early(means, noise=10), called_early(means, noise=1)) == (True, False)
+
+
+def test_a_dip_within_the_noise_of_the_returns_is_no_fall():
+    means = [0] * 100 + [1] * 260 + [0.1] * 40
+    assert (called_early(means, noise=1), called_early(means, noise=0.1)) == (False, True)
+
+
+def test_a_task_that_is_learned_at_once_is_judged_from_before_the_policy_was_sure():
+    assert not called_early([0] * 20 + [1] * 780, noise=1.5, undecided_rows=1)
+    assert called_early([1] * 800, noise=1.5, undecided_rows=1)
+
+
+@pytest.mark.parametrize("episodes", [400, 40_000])
+def test_the_noise_is_one_episode_s_though_the_returns_rise_and_a_long_run_averages_them(episodes):
+    returns = np.linspace(0, 30, episodes) + np.random.default_rng(0).normal(0, 3, episodes)
+    assert evidence("pg", {"return": returns}, step=100_000).readings("return").noise == pytest.approx(3, rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("norms", "step", "since"),
     [
@@ -137,8 +184,9 @@ def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, 
         ([1e5] + [5] * 79, 80_000, None),
         ([1e-5] * 40 + [1] * 40, STEPS, None),
         ([1e5] * 80, STEPS, None),
+        ([60] + [1e5] * 79, STEPS, 200),
     ],
-    ids=["grew", "died down", "long ago", "first reward", "large rewards"],
+    ids=["grew", "died down", "long ago", "first reward", "large rewards", "never calm again"],
 )
 def test_an_explosion_is_huge_both_in_itself_and_beside_the_usual(norms, step, since):
     symptom = found("Exploding gradients", "dqn", {"grad_norm": norms}, step=step)
@@ -155,23 +203,29 @@ def test_a_loss_that_is_no_number_is_named_even_with_nothing_recorded():
 @pytest.mark.parametrize(
     ("agent", "returns", "more", "trial"),
     [
-        ("nec", [0] * 40, {}, ("epsilon", 0.8)),
-        ("pg", [-200] * 40, {}, ("entropy_bonus", 0.1)),
-        ("dqn", [-200] * 40, {}, ("initial_q", -100)),
-        ("dqn", [-200] * 40, {"given": {"initial_q": -100}}, ("epsilon", 0.8)),
+        ("nec", [0] * 80, {}, ("epsilon", 0.8)),
+        ("pg", [-100] * 80, {}, ("entropy_bonus", 0.1)),
+        ("dqn", [-100] * 80, {}, ("initial_q", -100)),
+        ("dqn", [-100] * 80, {"given": {"initial_q": -100}}, ("epsilon", 0.8)),
         ("dqn", [-5] * 1_600, {"given": {"max_episode_steps": 5}}, ("max_episode_steps", 50)),
         ("pg", [0] * 4_000, {"given": {"max_episode_steps": 5}}, ("max_episode_steps", 50)),
         ("pg", [0] * 4_000, {"given": {"max_episode_steps": 500}}, ("entropy_bonus", 0.1)),
-        ("dqn", [-200] * 39 + [-180], {}, None),
-        ("dqn", [500] * 16, {}, None),
-        ("dqn", [0] * 40, {"best_return": 0}, None),
-        ("dqn", [0] * 40, {"step": 4_000}, None),
-        ("dqn", [0] * 9, {}, None),
+        ("dqn", [-100] * 79 + [-80], {}, None),
+        ("dqn", [100] * 80, {}, None),
+        ("dqn", [0] * 80, {"best_return": 0}, None),
     ],
 )
 def test_no_reward_means_that_every_episode_returned_the_same_and_no_gain(agent, returns, more, trial):
     symptom = found("No reward", agent, {"return": returns}, **more)
     assert (symptom and change(symptom)) == trial
+
+
+@pytest.mark.parametrize(
+    ("episodes", "step", "named"),
+    [(60, 5_000, True), (59, 29_000, False), (600, 4_900, False), (10, 30_000, True), (9, 90_000, False)],
+)
+def test_no_reward_waits_for_sixty_failures_unless_they_take_long(episodes, step, named):
+    assert bool(found("No reward", "nec", {"return": [0] * episodes}, step=step)) == named
 
 
 def test_one_reward_among_many_episodes_is_not_thinned_away():

@@ -1,6 +1,6 @@
 """The run doctor: recorded signals and settings in, the faults that they are consistent with out."""
 
-from rlviz.analysis.diagnosis import learning, memories
+from rlviz.analysis.diagnosis import certainty, learning, memories
 from rlviz.analysis.diagnosis.evidence import Evidence, TooEarlyError
 from rlviz.analysis.diagnosis.findings import Diagnosis, Fault, Finding, Trial
 
@@ -31,7 +31,7 @@ FAULTS = (
         "a policy that went deterministic too early",
         ("pg",),
         "entropy",
-        learning.policy_decides_too_early,
+        certainty.policy_decides_too_early,
     ),
     Fault("No reward", "no reward ever seen", EVERY_AGENT, "return", learning.no_reward_is_seen),
 )

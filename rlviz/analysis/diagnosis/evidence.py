@@ -1,5 +1,6 @@
 """What the doctor may read of a run, and how it tells a lasting state from a blip."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -24,6 +25,12 @@ class Spell(NamedTuple):
     """The median of its recent readings."""
 
 
+class Level(NamedTuple):
+    mean: float
+    error: float
+    """The mean's standard error."""
+
+
 @dataclass(frozen=True)
 class Readings:
     """A signal's finite values in order. On a long run, each is the mean of `counts` neighbouring rows."""
@@ -35,7 +42,7 @@ class Readings:
     def __len__(self) -> int:
         return len(self.steps)
 
-    def spell(self, bad: np.ndarray) -> Spell | None:
+    def spell(self, bad: np.ndarray, recent_steps: int = RECENT_STEPS) -> Spell | None:
         """The unbroken stretch up to now in which at least half of the recent readings were `bad`.
 
         Half is enough because key drift, for one, drops to zero at each re-encoding.
@@ -43,7 +50,7 @@ class Readings:
         if len(self) < RECENT_READINGS or self.steps[-1] < RECENT_STEPS:
             raise TooEarlyError
         ends = np.arange(1, len(self) + 1)
-        starts = np.searchsorted(self.steps, self.steps - RECENT_STEPS, "right")
+        starts = np.searchsorted(self.steps, self.steps - recent_steps, "right")
         starts = np.minimum(starts, ends - RECENT_READINGS).clip(0)
         counted = np.append(0, bad.cumsum())
         held = 2 * (counted[ends] - counted[starts]) >= ends - starts
@@ -55,8 +62,15 @@ class Readings:
             int(self.steps[window + bad[window:].argmax()]), float(np.median(self.values[recent][bad[recent]]))
         )
 
-    def mean(self, part: slice) -> float:
-        return float(np.average(self.values[part], weights=self.counts[part]))
+    def level(self, part: slice) -> Level:
+        counts = self.counts[part]
+        return Level(float(np.average(self.values[part], weights=counts)), self.noise / math.sqrt(counts.sum()))
+
+    @property
+    def noise(self) -> float:
+        """One row's standard deviation, from the differences between neighbours, which a trend hardly touches."""
+        variances = np.diff(self.values) ** 2 / (1 / self.counts[1:] + 1 / self.counts[:-1])
+        return math.sqrt(variances.sum() / max(1, len(variances)))
 
     def over(self, other: "Readings") -> "Readings":
         return Readings(self.steps, self.values / np.interp(self.steps, other.steps, other.values), self.counts)

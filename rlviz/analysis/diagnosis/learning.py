@@ -1,8 +1,7 @@
-"""Faults of learning itself: in values, the policy, gradients and rewards."""
+"""Faults of learning itself: in values, gradients and rewards."""
 
 import math
 import re
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,41 +11,42 @@ from rlviz.analysis.diagnosis.findings import Symptom, Trial, about, slower
 OVER_CEILING = 1.5
 OVER_ZERO = 0.1
 """Q may pass its ceiling by half, and by a tenth of the largest return: a fitted value is never exact."""
-DECIDED_NATS = 0.2
-"""The entropy of two actions at 95% and 5%."""
-ENOUGH_PROGRESS = 0.5
-"""Of the way from the first returns to the best. Past it, a policy has earned the right to be sure."""
-STRETCHES = 10
-"""Returns are compared as means over so many parts of the run, since single episodes are noisy."""
+UNPLAYED = 2
+"""Q values greedy play, which may be so many times better than any episode played so far."""
+RUNAWAY_STEPS = 1_000
+"""Values that chase themselves grow tenfold in about this long, so Q is judged over a shorter stretch than gauges."""
 EXPLODED_RATIO = 100
-"""Over the norm in the run's calmest tenth."""
+"""Over the norm in the run's calmest tenth, or the first norm: a wrecked network may never be calm again."""
 EXPLODED_NORM = 1_000
 EXPLODED_RETURNS = 20
 """The ratio is not enough: a first reward raises a tiny norm, and an error's gradient grows with the returns."""
 REMEMBERED_STEPS = 10_000
 """An explosion wrecks the weights and may then die down, so it is named for this long, or for half the run."""
-PATIENCE_STEPS = 5_000
-PATIENCE_EPISODES = 10
-"""Random play needs about 2,000 steps to the chain's reward and 3,000 to the maze's."""
+PATIENCE_EPISODES, FEWEST_EPISODES = 60, 10
+"""Sixty failures put the chance of a reward under 5% an episode, at 95% confidence."""
+PATIENCE_STEPS = (5_000, 30_000)
+"""Bounds on that wait. Random play needs about 2,000 steps to the chain's reward and 3,000 to the maze's."""
 NOT_FINITE = re.compile(r"loss became (nan|-?inf)")
 
 
 def values_inflate(run: Evidence) -> Symptom | None:
     """Q lies well above the most that the rewards seen so far could add up to."""
-    q, largest, proven = run.readings("q"), run.largest_return, _replay_ceiling(run)
-    if not (proven or len(run.curve("return"))):
-        raise TooEarlyError
-    ceiling = largest * _episodes_in_sight(run) if proven is None else proven
-    limit = OVER_CEILING * ceiling + OVER_ZERO * largest
+    q, (ceiling, reason) = run.readings("q"), _ceiling(run)
+    limit = OVER_CEILING * ceiling + OVER_ZERO * run.largest_return
     # Without a reward there is no scale, and a fresh network's noise would count.
-    if not (spell := q.spell(q.values > limit)) or not limit:
+    if not (spell := q.spell(q.values > limit, RUNAWAY_STEPS)) or not limit:
         return None
-    seen = f"Q is about {about(spell.typical)} in the states that the agent meets, and "
-    if proven is None:
-        seen += "episodes have returned only {} to {}.".format(*map(about, run.extremes("return")))
-    else:
-        seen += f"no chain of the replay's transitions is worth more than {about(proven)}."
+    seen = f"Q is about {about(spell.typical)} in the states that the agent meets, and {reason}."
     return Symptom(seen, spell.since, _deflating(run, ceiling))
+
+
+def _ceiling(run: Evidence) -> tuple[float, str]:
+    """The lower of two, and its reason. The replay's is a proof, but a loose one where a single step can pay much."""
+    proven = _replay_ceiling(run)
+    played = UNPLAYED * run.largest_return * _episodes_in_sight(run) if run.largest_return else math.inf
+    if proven is not None and proven <= played:
+        return proven, f"no chain of the replay's transitions is worth more than {about(proven)}"
+    return played, "episodes have returned only {} to {}".format(*map(about, run.extremes("return")))
 
 
 def _replay_ceiling(run: Evidence) -> float | None:
@@ -58,9 +58,12 @@ def _replay_ceiling(run: Evidence) -> float | None:
 
 
 def _episodes_in_sight(run: Evidence) -> float:
-    """Q looks past a time limit, so under a short one it may rightly be many episodes' return."""
+    """Q looks past a time limit, so under a short one it may rightly be many episodes' return.
+
+    An environment that declares no limit may still cut its episodes itself.
+    """
     gamma = run.settings.gamma
-    return max(1, 1 / (1 - gamma) / run.time_limit) if run.time_limit and gamma < 1 else 1
+    return max(1, 1 / (1 - gamma) / (run.time_limit or run.episode_length)) if gamma < 1 else 1
 
 
 def _deflating(run: Evidence, ceiling: float) -> Trial:
@@ -78,41 +81,12 @@ def _deflating(run: Evidence, ceiling: float) -> Trial:
     return slower(run, "Smaller steps should keep Q under its ceiling.")
 
 
-def policy_decides_too_early(run: Evidence) -> Symptom | None:
-    """The policy has all but stopped exploring, and its return has little to show for it."""
-    entropy = run.readings("entropy")
-    spell = entropy.spell(entropy.values < DECIDED_NATS)
-    if not spell or run.actions == 1 or run.step <= run.settings.imitate_steps:
-        return None
-    returns = run.readings("return")
-    bounds = np.unique(np.linspace(0, len(returns), STRETCHES + 1).astype(int))
-    means = [returns.mean(slice(start, end)) for start, end in pairwise(bounds)]
-    first, now, best = means[0], means[-1], max(means) if run.best_return is None else run.best_return
-    if run.best_return is not None and now >= best - 1e-6:
-        return None
-    if now - first > ENOUGH_PROGRESS * (best - first) + 1e-6 and not _times_out_at_a_loss(run, now):
-        return None
-    seen = (
-        f"The policy's entropy is down to {about(spell.typical)} nats, of a possible {about(math.log(run.actions))}. "
-        f"Episodes return {about(now)}, against {about(first)} at first and {about(best)} at best."
-    )
-    if run.settings.learning_rate > 5 * run.default("learning_rate"):
-        return Symptom(seen, spell.since, slower(run, "Smaller steps should keep it exploring until it has learned."))
-    bonus = min(max(0.1, 3 * run.settings.entropy_bonus), 10)
-    return Symptom(seen, spell.since, Trial("entropy_bonus", bonus, "A larger bonus should keep it exploring."))
-
-
-def _times_out_at_a_loss(run: Evidence, recent_return: float) -> bool:
-    """Standing still can be a gain over random play, and still be nowhere near the goal."""
-    return recent_return < 0 and run.time_limit is not None and run.episode_length >= 0.9 * run.time_limit
-
-
 def gradients_explode(run: Evidence) -> Symptom | None:
     """The loss stopped being a number, or the gradient's norm has lately been huge beside its usual size."""
     if failure := NOT_FINITE.search(run.error):
         return _blew_up(run, failure[1])
     norms = run.readings("grad_norm")
-    usual = float(np.quantile(norms.values, 0.1))
+    usual = float(min(np.quantile(norms.values, 0.1), norms.values[0]))
     lately = norms.steps >= min(run.step / 2, run.step - REMEMBERED_STEPS)
     huge = norms.values > max(EXPLODED_RATIO * usual, EXPLODED_NORM, EXPLODED_RETURNS * run.largest_return)
     if not (huge & lately).any():
@@ -154,7 +128,8 @@ def no_reward_is_seen(run: Evidence) -> Symptom | None:
     episodes, (worst, best) = run.readings("return").counts.sum(), run.extremes("return")
     if best > 0 or not math.isclose(worst, best) or (run.best_return is not None and best >= run.best_return):
         return None
-    if run.step < PATIENCE_STEPS or episodes < PATIENCE_EPISODES:
+    soonest, latest = PATIENCE_STEPS
+    if run.step < soonest or episodes < (PATIENCE_EPISODES if run.step < latest else FEWEST_EPISODES):
         raise TooEarlyError
     paid = "exactly 0" if best == 0 else f"{about(best)}, the same cost each time"
     seen = f"All {episodes:,.0f} episodes returned {paid}. So nothing has yet told one action from another."
