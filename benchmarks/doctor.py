@@ -1,23 +1,28 @@
 """How often the run doctor is right: python -m benchmarks.doctor [tuning|report] [--runs DIR]
 
+It needs the packages in benchmarks/requirements.txt.
+
 It plants each fault through the settings, and trains runs on the shipped settings. Then it reads each log back as a
 watching user would have seen it, and asks the doctor every 500 steps. Runs already in DIR are not trained again.
 """
 
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from enum import StrEnum
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import typer
-from scipy.stats import mannwhitneyu
+from scipy.stats import binomtest, mannwhitneyu
 
 import rlviz
+from benchmarks.doctor_cases import LIMITS, PLANTINGS, SPLITS, Suite
 from rlviz.analysis.diagnosis import Evidence, diagnose
 from rlviz.analysis.downsampling import Curve
 from rlviz.store.folder import RunFolder
@@ -26,99 +31,13 @@ from rlviz.training.environments import make_environment
 LOOK_EVERY = 500
 RANDOM_STEPS = 5_000
 SIGNIFICANCE = 0.01
-LIMITS = {"CliffWalking-v1": {"max_episode_steps": 200}}
-"""It has no time limit of its own."""
 UNWATCHED = {"eval_every": 0, "checkpoint_every": 0}
 """Neither changes a run, the doctor reads neither, and films would take most of the time."""
-CHASING = {"double": False, "target_every": 1, "n_step": 1, "td_loss": "squared", "initial_q": 0.0}
-"""Q as its own target, with nothing to hold it back."""
-
-# For each fault, two ways to plant it: the agent, the steps, and the settings over the preset.
-PLANTINGS: dict[str, list[tuple[str, int, dict[str, Any]]]] = {
-    "keys drifting from the encoder": [
-        ("nec", 3_000, {"consolidate_every": 0, "learning_rate": 0.01}),
-        ("nec", 3_000, {"consolidate_every": 0, "standardize": False, "learning_rate": 0.03}),
-    ],
-    "collapsed keys": [
-        ("nec", 2_500, {"linear_path": False, "hidden": [4] * 6}),
-        ("nec", 2_500, {"linear_path": False, "hidden": [8] * 4, "learning_rate": 0.2}),
-    ],
-    "a memory that evicts what it needs": [
-        ("nec", 2_500, {"memory_capacity": 8}),
-        ("nec", 2_500, {"memory_capacity": 20}),
-    ],
-    "inflated values": [
-        ("dqn", 4_000, CHASING | {"gamma": 0.999, "learning_rate": 0.03, "standardize": False}),
-        ("dqn", 4_000, CHASING | {"gamma": 1.0, "learning_rate": 0.01}),
-    ],
-    "priorities held by a few transitions": [
-        ("dqn", 3_000, {"prioritization": "rank", "alpha": 1.5}),
-        ("dqn", 3_000, {"prioritization": "weighted_loss", "alpha": 2.0}),
-    ],
-    "a policy that went deterministic too early": [
-        ("pg", 5_000, {"entropy_bonus": 0.0, "learning_rate": 0.5}),
-        ("pg", 5_000, {"entropy_bonus": 0.0, "learning_rate": 0.1, "baseline": "none", "steps_per_update": 64}),
-    ],
-    "exploding gradients": [
-        ("dqn", 3_000, {"clip_method": "none", "learning_rate": 1.0, "td_loss": "squared"}),
-        ("pg", 3_000, {"clip_method": "none", "learning_rate": 3.0, "optimizer": "sgd"}),
-    ],
-    "no reward ever seen": [
-        ("dqn", 5_000, {"max_episode_steps": 5}),
-        ("pg", 5_000, {"max_episode_steps": 5}),
-    ],
-}
-
-
-class Split(NamedTuple):
-    first_seed: int
-    planted: list[str]
-    """The environments that faults are planted in."""
-    with_a_goal: list[str]
-    """Those that "no reward ever seen" is planted in: only a goal can be put out of reach."""
-    shipped: list[tuple[str, str, int, int]]
-    """Runs on the shipped settings: agent, environment, steps, seeds."""
-
-
-SPLITS = {
-    "tuning": Split(
-        1,
-        ["CartPole-v1", "Acrobot-v1", "rlviz/Maze-v0"],
-        ["rlviz/Chain-v0", "Acrobot-v1", "rlviz/Maze-v0"],
-        [
-            *((agent, "CartPole-v1", steps, 1) for agent, steps in [("nec", 6_000), ("dqn", 10_000), ("pg", 15_000)]),
-            *((agent, "rlviz/Chain-v0", steps, 1) for agent, steps in [("nec", 3_000), ("pg", 12_000)]),
-            ("nec", "Acrobot-v1", 10_000, 1),
-            ("dqn", "Acrobot-v1", 15_000, 1),
-            ("nec", "rlviz/Maze-v0", 5_000, 1),
-            ("dqn", "rlviz/Maze-v0", 20_000, 1),
-            ("pg", "rlviz/Cue-v0", 10_000, 1),
-        ],
-    ),
-    "report": Split(
-        100,
-        ["LunarLander-v3", "MountainCar-v0", "Pendulum-v1", "Taxi-v4", "CliffWalking-v1"],
-        ["MountainCar-v0", "Taxi-v4", "FrozenLake-v1", "CliffWalking-v1"],
-        [
-            (agent, env, steps, 2)
-            for agent, steps in [("nec", 8_000), ("dqn", 12_000), ("pg", 20_000)]
-            for env in [
-                "LunarLander-v3",
-                "MountainCar-v0",
-                "Pendulum-v1",
-                "Taxi-v4",
-                "CliffWalking-v1",
-                "FrozenLake-v1",
-                "Blackjack-v1",
-            ]
-        ],
-    ),
-}
 Name = StrEnum("Name", list(SPLITS))
 
 
 def trained(root: Path, label: str, agent: str, env: str, steps: int, seed: int, settings: dict[str, Any]) -> RunFolder:
-    name = f"{label}-{agent}-{env.rpartition('/')[2]}-{seed}".replace(" ", "-")
+    name = f"{label}-{agent}-{re.split('[/:]', env)[-1]}-{seed}".replace(" ", "-")
     if not (root / name).exists():
         settings = UNWATCHED | LIMITS.get(env, {}) | settings
         try:
@@ -170,47 +89,55 @@ def random_returns(folder: RunFolder) -> list[float]:
     return returns
 
 
-def count_found(split: Split, root: Path) -> None:
+def planted_runs(fault: str, suites: list[Suite], root: Path) -> Iterator[RunFolder]:
+    for suite, (way, (agent, steps, settings)) in product(suites, enumerate(PLANTINGS[fault])):
+        envs = suite.with_a_goal if fault == "no reward ever seen" else suite.planted
+        for seed, env in enumerate(envs, suite.first_seed):
+            yield trained(root, f"{fault} {way}", agent, env, steps, seed, settings)
+
+
+def shipped_runs(suites: list[Suite], root: Path) -> Iterator[RunFolder]:
+    for suite in suites:
+        for offset, (agent, env, steps) in product(range(suite.seeds), suite.shipped):
+            yield trained(root, "shipped", agent, env, steps, suite.first_seed + offset, {})
+
+
+def count_found(suites: list[Suite], root: Path) -> None:
     totals: Counter[str] = Counter()
-    for fault, plantings in PLANTINGS.items():
+    for fault in PLANTINGS:
         counts: Counter[str] = Counter()
-        envs = split.with_a_goal if fault == "no reward ever seen" else split.planted
-        for way, (agent, steps, settings) in enumerate(plantings):
-            for index, env in enumerate(envs):
-                folder = trained(root, f"{fault} {way}", agent, env, steps, split.first_seed + index, settings)
-                looks = list(watched(folder))
-                ever = set().union(*looks)
-                counts.update(runs=1, ever=fault in ever, end=fault in looks[-1], beside=bool(ever - {fault}))
-                if fault not in ever:
-                    print(f"  missed in {folder.name}; named: {sorted(ever) or 'nothing'}", flush=True)
+        for folder in planted_runs(fault, suites, root):
+            looks = list(watched(folder))
+            ever = set().union(*looks)
+            counts.update(runs=1, ever=fault in ever, end=fault in looks[-1], beside=bool(ever - {fault}))
+            if fault not in ever:
+                print(f"  missed in {folder.name}; named: {sorted(ever) or 'nothing'}", flush=True)
         print(_found(fault, counts), flush=True)
         totals += counts
     print(_found("All planted faults", totals), flush=True)
 
 
-def _found(title: str, counts: Counter[str]) -> str:
-    return (
-        f"{title}: named in {counts['ever']} of {counts['runs']} runs, {counts['end']} at the last look; "
-        f"another fault named in {counts['beside']}"
-    )
-
-
-def count_alarms(split: Split, root: Path) -> None:
-    counts: dict[str, Counter[str]] = {"Healthy": Counter(), "Not better than chance": Counter()}
-    for agent, env, steps, seeds in split.shipped:
-        for seed in range(split.first_seed, split.first_seed + seeds):
-            folder = trained(root, "shipped", agent, env, steps, seed, {})
-            looks, kind = list(watched(folder)), "Healthy" if is_healthy(folder) else "Not better than chance"
-            alarms = Counter(fault for look in looks for fault in look)
-            counts[kind].update(
-                runs=1, ever=bool(alarms), end=bool(looks[-1]), looks=len(looks), alarms=sum(map(bool, looks))
-            )
-            print(f"  {kind}: {folder.name}", *(f"; {name} at {n} looks" for name, n in alarms.items()), flush=True)
-    for kind, count in counts.items():
-        print(
-            f"{kind}: an alarm in {count['ever']:d} of {count['runs']} runs, {count['end']:d} at the last look; "
-            f"{count['alarms']} of {count['looks']} looks"
+def count_alarms(suites: list[Suite], root: Path) -> None:
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for folder in shipped_runs(suites, root):
+        looks, kind = list(watched(folder)), "Healthy" if is_healthy(folder) else "Not better than chance"
+        alarms = Counter(fault for look in looks for fault in look)
+        counts[kind].update(
+            runs=1, ever=bool(alarms), end=bool(looks[-1]), looks=len(looks), alarms=sum(map(bool, looks))
         )
+        print(f"  {kind}: {folder.name}", *(f"; {name} at {n} looks" for name, n in alarms.items()), flush=True)
+    for kind, count in counts.items():
+        print(f"{kind}: an alarm in {_rate(count)}; {count['alarms']} of {count['looks']} looks")
+
+
+def _found(title: str, counts: Counter[str]) -> str:
+    return f"{title}: named in {_rate(counts)}; another fault named in {counts['beside']:d}"
+
+
+def _rate(counts: Counter[str]) -> str:
+    ever, runs = int(counts["ever"]), counts["runs"]
+    low, high = binomtest(ever, runs).proportion_ci()
+    return f"{ever} of {runs} runs (95% interval {low:.0%} to {high:.0%}), {counts['end']:d} at the last look"
 
 
 def main(split: Annotated[Name, typer.Argument()] = Name.report, runs: Path | None = None) -> None:
