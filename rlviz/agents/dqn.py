@@ -1,10 +1,6 @@
 """DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
 
-from collections.abc import Callable
-
 import numpy as np
-from torch import Tensor
-from torch.nn import functional
 
 from rlviz.agents.base import Context, Decision, best_allowed, explore
 from rlviz.agents.nstep import NStepWindow
@@ -17,10 +13,21 @@ from rlviz.nn.graphs import Graphed
 from rlviz.nn.layers import switched_on
 from rlviz.nn.learner import Learner, load_weights, weights_of
 from rlviz.nn.qnetwork import QNetwork
+from rlviz.nn.views import unwrapped
 from rlviz.spec.dqn import DQNSettings
 from rlviz.tree import Tree
 
-TD_LOSSES: dict[str, Callable[..., Tensor]] = {"huber": functional.huber_loss, "squared": functional.mse_loss}
+
+def td_loss(kind: str, errors: Array) -> tuple[Array, Array]:
+    """Each error's loss, and the loss's slope there."""
+    if kind == "squared":
+        return errors * errors, 2 * errors
+    slopes = errors.clip(-1, 1)
+    return slopes * (errors - slopes / 2), slopes
+
+
+def chosen(q: Array, actions: Array) -> Array:
+    return q[library_of(q).arange(len(q), device=q.device), actions]
 
 
 class DQN:
@@ -29,6 +36,7 @@ class DQN:
         self.settings, self.context = settings, context
         self.network = QNetwork(spaces, settings, context.rng)
         self.learner = Learner(self.network, settings, context.device, context.meter)
+        self._q = self.network.assembled(unwrapped)
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
         self._noisy_layers = self.network.noisy_layers + self.target.noisy_layers
@@ -123,18 +131,17 @@ class DQN:
         with switched_on(self._noisy_layers):
             targets = self.targets(batch)
         with self.learner.training():
-            predictions = self.predictions(batch)
-        losses = TD_LOSSES[self.settings.td_loss](predictions, as_tensor(targets), reduction="none")
-        self.learner.step(losses @ as_tensor(weights / len(slots)))
-        errors = targets - as_array(predictions)
+            q = self._q(self.store[batch["observation"]])
+        errors = targets - chosen(as_array(q), batch["action"])
+        losses, slopes = td_loss(self.settings.td_loss, errors)
+        # The paper's Δ = Σ wⱼ δⱼ ∇Q(sⱼ, aⱼ). Autograd takes over at Q.
+        xp, shares = library_of(errors), weights / len(slots)
+        gradient = xp.zeros_like(as_array(q))
+        gradient[xp.arange(len(slots), device=slots.device), batch["action"]] = -slopes * shares
+        self.learner.step_from(q, as_tensor(gradient), loss=losses @ shares)
         self.context.meter.add("td_error", abs(errors).sum(), len(slots))
         self.context.meter.add("importance_weight", weights.sum(), len(slots))
         return errors
-
-    def predictions(self, batch: Array) -> Tensor:
-        """Q(s, a) for rows of the replay."""
-        q = self.network(as_tensor(self.store[batch["observation"]]))
-        return q.gather(1, as_tensor(batch["action"][:, None])).squeeze(1)
 
     def targets(self, batch: Array) -> Array:
         """Each row's rewards, plus the target network's discounted value of the best allowed next action."""
@@ -142,8 +149,7 @@ class DQN:
         values = self.target.infer(successors)
         scores = self.network.infer(successors) if self.settings.double else values
         best = best_allowed(scores, batch["next_mask"])
-        each = library_of(best).arange(len(best), device=best.device)
-        return batch["rewards"] + batch["discount"] * values[each, best]
+        return batch["rewards"] + batch["discount"] * chosen(values, best)
 
     def _standardize(self) -> None:
         """Blend the observations stored since the last time into the network's statistics."""

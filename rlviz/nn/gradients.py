@@ -1,4 +1,4 @@
-"""Clipping and the optimisers' rules, on one flat vector that holds every gradient.
+"""The backward pass, then clipping and the optimisers' rules on one flat vector that holds every gradient.
 
 On networks this small, `torch.optim` spends more time in Python than in arithmetic. These rules give the
 same numbers in a handful of calls.
@@ -10,6 +10,17 @@ import torch
 from torch import Tensor
 
 from rlviz.nn.arrays import Array
+
+
+def backward(outputs: Tensor, gradient: Tensor, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The gradient for each input, given that for the outputs."""
+    if not outputs.is_cpu:
+        return torch.autograd.grad(outputs, inputs, gradient, materialize_grads=True)
+    # Straight to autograd's engine. Where no graph hides them, the checks on the way are a fifth of a small update.
+    found = torch.autograd.Variable._execution_engine.run_backward(
+        (outputs,), (gradient,), False, False, inputs, allow_unreachable=True, accumulate_grad=False
+    )
+    return tuple(torch.zeros_like(one) if part is None else part for one, part in zip(inputs, found, strict=True))
 
 
 def clip(flat: Tensor, parts: Sequence[Tensor], method: str, limit: float, norm: float | Tensor) -> bool | Tensor:

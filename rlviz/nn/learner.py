@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.errors import RlvizError, unknown
-from rlviz.nn.arrays import host_copy
+from rlviz.nn.arrays import Array, host_copy
 from rlviz.nn.features import Features
-from rlviz.nn.gradients import adam_corrections, clip, descent
+from rlviz.nn.gradients import adam_corrections, backward, clip, descent
 from rlviz.nn.graphs import fed
 from rlviz.nn.layers import BatchNorm, Dropout, NoisyLinear, switched_on
 from rlviz.nn.meter import Meter
@@ -83,12 +83,18 @@ class Learner:
 
     def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
         """One update that lowers `loss`. Returns its gradients for `others`, which the caller applies."""
-        self.meter.add("loss", self._checked(BAD_LOSS, loss.detach()))
+        return self.step_from(loss, torch.ones_like(loss), others, loss=loss.detach())
+
+    def step_from(
+        self, outputs: Tensor, gradient: Tensor, others: Sequence[Tensor] = (), *, loss: Array
+    ) -> Sequence[Tensor]:
+        """`step`, for a caller who knows the loss's gradient with respect to the network's outputs."""
+        self.meter.add("loss", self._checked(BAD_LOSS, loss))
         learning = self._learning
-        if not (loss.requires_grad and (learning.weights or others)):  # All that the loss depends on is frozen.
+        if not (outputs.requires_grad and (learning.weights or others)):  # All that the loss depends on is frozen.
             self._gradient.zero_()
             return ()
-        gradients = torch.autograd.grad(loss, [*learning.weights, *others], materialize_grads=True)
+        gradients = backward(outputs, gradient, (*learning.weights, *others))
         if len(learning.weights) < len(self.parameters):
             self._gradient.zero_()
         if learning.weights:
@@ -102,9 +108,9 @@ class Learner:
             for cause, total in zip(self._total_for, self._totals.tolist(), strict=True):
                 _require_finite(total, cause)
 
-    def _checked(self, cause: str, number: Tensor) -> float | Tensor:
+    def _checked(self, cause: str, number: Array) -> float | Tensor:
         """The loss or its gradient's norm: checked at once on the CPU, and elsewhere left for `check`."""
-        if number.is_cpu:
+        if self._totals.is_cpu:
             return _require_finite(number.item(), cause)
         self._total_for[cause].add_(number)
         return number

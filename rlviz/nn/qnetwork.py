@@ -1,9 +1,13 @@
 """The network that gives each action's value."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from torch import Tensor, nn
 
 from rlviz.envs import Spaces
+from rlviz.nn.arrays import Array
 from rlviz.nn.features import Features
 from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, NoisyLinear, linear
@@ -31,12 +35,14 @@ class QNetwork(Network):
         return scores if self.value is None else scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
 
     def view(self) -> Forward | None:
-        hidden, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
-        value = None if self.value is None else viewed(self.value)
-        if hidden is None or head is None:
-            return None
+        return self.assembled(viewed) if viewed(nn.Sequential(self.features, self.body, self.head)) else None
 
-        def forward(observations: np.ndarray) -> np.ndarray:
+    def assembled(self, convert: Callable[[nn.Module], Any]) -> Forward:
+        """`forward`, from the functions that `convert` makes of its modules."""
+        hidden, head = convert(nn.Sequential(self.features, self.body)), convert(self.head)
+        value = None if self.value is None else convert(self.value)
+
+        def forward(observations: Array) -> Array:
             x = hidden(observations)
             scores = head(x)
             return scores if value is None else scores + (value(x) - scores.sum(-1, keepdims=True) / scores.shape[-1])

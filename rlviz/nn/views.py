@@ -1,24 +1,26 @@
-"""A small dense network run through NumPy views of its tensors, where no gradient is needed.
+"""A network's modules as plain functions. On a small one, PyTorch spends far longer dispatching than computing.
 
-At this size PyTorch spends far longer dispatching than computing. The views follow every update,
-because updates and loads write in place.
+The functions follow every update, because updates and loads write in place. No hook sees them.
 """
 
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from torch import nn
+from torch.nn import functional
 
-from rlviz.nn.arrays import Array
+from rlviz.nn.arrays import Array, as_tensor
 from rlviz.nn.features import LIMIT, Features
 
 Forward = Callable[[Array], Array]
 
 
 def viewed(module: nn.Module) -> Forward | None:
-    """The module's forward pass on arrays, or None for a module that only PyTorch runs."""
+    """The module's forward pass through NumPy views of its tensors, or None for a module that only PyTorch runs."""
     if isinstance(module, nn.Sequential):
-        return _chained([viewed(layer) for layer in module])
+        steps = [step for layer in module if (step := viewed(layer))]
+        return _chained(steps) if len(steps) == len(module) else None
     if isinstance(module, Features):
         return _features(module) if module.pixel_scale is None else None
     if type(module) is nn.Linear:
@@ -29,6 +31,19 @@ def viewed(module: nn.Module) -> Forward | None:
     return None
 
 
+def unwrapped(module: nn.Module) -> Forward:
+    """The module's forward pass with gradients, bit for bit. `Features` has none, and takes arrays."""
+    if isinstance(module, nn.Sequential):
+        return _chained([unwrapped(layer) for layer in module])
+    if isinstance(module, Features):
+        view = viewed(module) if module.mean.is_cpu else None
+        return _chained([view, as_tensor] if view else [as_tensor, module])
+    if type(module) is nn.Linear:
+        weight, bias = module.weight, module.bias
+        return lambda x: functional.linear(x, weight, bias)
+    return torch.relu if isinstance(module, nn.ReLU) else module
+
+
 def linear_view(layer: nn.Linear) -> Forward:
     weight = layer.weight.detach().numpy().T
     if layer.bias is None:
@@ -37,15 +52,13 @@ def linear_view(layer: nn.Linear) -> Forward:
     return lambda x: x.dot(weight) + bias
 
 
-def _chained(parts: list[Forward | None]) -> Forward | None:
-    steps = [part for part in parts if part is not None]
-
-    def forward(x: np.ndarray) -> np.ndarray:
+def _chained(steps: list[Forward]) -> Forward:
+    def forward(x: Array) -> Array:
         for step in steps:
             x = step(x)
         return x
 
-    return forward if len(steps) == len(parts) else None
+    return forward
 
 
 def _features(features: Features) -> Forward:

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from rlviz.agents.reports.dqn import DQNReport
 from rlviz.nn.arrays import on_host
@@ -227,6 +228,22 @@ def test_numpy_views_agree_with_pytorch_as_the_weights_move(env, settings):
         expected = network(torch.from_numpy(observations)).detach().numpy()
         assert network.view()(observations).dtype == np.float32
         np.testing.assert_allclose(network.infer(observations), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Blackjack-v1"])
+@pytest.mark.parametrize(("kind", "loss"), [("huber", functional.huber_loss), ("squared", functional.mse_loss)])
+@pytest.mark.parametrize("settings", [{}, {"dueling": False, "layers": [{"type": "activation", "name": "tanh"}]}])
+def test_an_update_has_the_gradient_that_plain_pytorch_finds(env, kind, loss, settings):
+    agent = trained(env, 120, warmup=20, td_loss=kind, clip_method="none", **settings)
+    slots, weights = agent.replay.sample(32, 1.0, np.random.default_rng(0))
+    batch, twin = agent.replay.take(slots), copy.deepcopy(agent.network)
+    q = twin(torch.from_numpy(agent.store[batch["observation"]]))[range(32), batch["action"].tolist()]
+    losses = loss(q, torch.from_numpy(agent.targets(batch)), reduction="none")
+    (losses * torch.from_numpy(weights)).mean().backward()
+    errors = agent._learn_from(slots, weights)
+    assert abs(errors).max() > 1
+    for name, parameter in twin.named_parameters():
+        torch.testing.assert_close(agent.learner.gradients[name], parameter.grad)
 
 
 def test_a_copy_of_a_network_answers_with_its_own_weights():

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.agents.dqn import DQN
+from rlviz.agents.dqn import DQN, chosen
 from rlviz.agents.reports.base import sample_rows
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
 from rlviz.analysis.values import value_ceiling
 from rlviz.errors import RlvizError
 from rlviz.memory.replay import Transition
-from rlviz.nn.arrays import as_array, on_host, placed
+from rlviz.nn.arrays import as_array, as_tensor, on_host, placed
 from rlviz.tree import Tree
 
 PROFILE_BINS = 100
@@ -35,9 +35,9 @@ class DQNReport:
             return gauges
         probabilities, rows = replay.probabilities(), replay.rows
         gauges["effective_sample_size"], gauges["top_1_share"], gauges["top_10_share"] = concentration(probabilities)
-        for kind, chosen in {"rewarding": rewarding(rows["rewards"]), "terminal": rows["terminal"]}.items():
-            gauges[f"{kind}_stored"] = float(chosen.mean())
-            gauges[f"{kind}_drawn"] = float(probabilities[chosen].sum())
+        for kind, among in {"rewarding": rewarding(rows["rewards"]), "terminal": rows["terminal"]}.items():
+            gauges[f"{kind}_stored"] = float(among.mean())
+            gauges[f"{kind}_drawn"] = float(probabilities[among].sum())
         if np.isfinite(ceiling := value_ceiling(rows["rewards"], rows["discount"])):
             gauges["q_ceiling"] = ceiling
         fresh = self._fresh_errors()
@@ -99,7 +99,8 @@ class DQNReport:
         agent, batch = self._agent, self._uniform_sample()
         agent.store.upload()
         columns = {name: placed(batch[name], agent.context.device) for name in Transition._fields}
-        errors = on_host(agent.targets(columns) - as_array(agent.predictions(columns)))
+        q = as_array(agent.network(as_tensor(agent.store[columns["observation"]])))
+        errors = on_host(agent.targets(columns) - chosen(q, columns["action"]))
         return {"priority": batch["priority"].copy(), "error": errors, "drawn": batch["samples"] > 0}
 
     def _gallery(self, table: Tree) -> Tree:
