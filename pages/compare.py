@@ -11,7 +11,7 @@ from rlviz.ui.text import notice
 from rlviz.ui.upload import upload_form
 
 listing, run = visit()
-toolbar = st.container(horizontal=True, horizontal_alignment="distribute")
+toolbar = st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center")
 with toolbar:
     view = choose_view(["Compare", "Import"])
 if view == "Import":

@@ -17,7 +17,7 @@ VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Healt
 
 @live
 def memory(run: RunView, view: str) -> None:
-    with st.container():
+    with st.container(key="news"):
         interventions.news(run)
     VIEWS[view](run)
 

@@ -12,6 +12,8 @@ Figure = dict[str, Any]
 Trace = dict[str, Any]
 SILENT: Trace = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
 """For a trace that neither the hover nor the legend should mention."""
+LOGARITHMIC = {"type": "log", "tickformat": "~g", "nticks": 3}
+"""Asked for more ticks, Plotly labels every digit of a short axis, and the labels collide."""
 
 
 def figure(
@@ -26,7 +28,7 @@ def figure(
 
 
 def axis(title: str, *, log: bool = False) -> dict[str, Any]:
-    return {"title": {"text": escape(title)}} | ({"type": "log", "tickformat": "~g", "nticks": 5} if log else {})
+    return {"title": {"text": escape(title)}} | (LOGARITHMIC if log else {})
 
 
 def upright(x: float, colour: str, dash: str = "solid", width: float = 1) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from rlviz.analysis.comparison import Comparison, Entrant, Group
 from rlviz.analysis.series import aligned
 from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, level, packed, upright
-from rlviz.figures.curves import line
+from rlviz.figures.curves import Mark, line, markers
 from rlviz.figures.palette import GREY, SERIES, faded, series_colour
 
 AXIS_TITLES = {"steps": "step", "episodes": "episode", "seconds": "training time (seconds)"}
@@ -17,13 +17,13 @@ DASHES = ("solid", "dash", "dashdot", "longdash")
 QUIET: dict[str, Any] = SILENT | {"mode": "lines"}
 
 
-def comparison_figure(comparison: Comparison) -> Figure:
+def comparison_figure(comparison: Comparison, marks: Sequence[Mark] = ()) -> Figure:
     behind: list[Trace] = []
     lines: list[Trace] = []
     for index, group in enumerate(comparison.groups):
         behind += [*_single_runs(group, index), *_band(group, index)]
-        lines += _middle(group, index)
-    signal = comparison.signal
+        lines += _middle(group, index, _width(comparison, index))
+    signal, pins = comparison.signal, markers(marks)
     return figure(
         [*behind, *lines],
         AXIS_TITLES[comparison.axis],
@@ -32,7 +32,8 @@ def comparison_figure(comparison: Comparison) -> Figure:
         xaxis={"rangemode": "tozero", "hoverformat": ",.4~r"},
         hovermode="x unified",
         showlegend=True,
-        **_guides(comparison),
+        shapes=[*_guides(comparison), *pins["shapes"]],
+        annotations=pins["annotations"],
     )
 
 
@@ -62,11 +63,19 @@ def scores_figure(comparison: Comparison) -> Figure:
     )
 
 
-def _middle(group: Group, index: int) -> list[Trace]:
+def _width(comparison: Comparison, index: int) -> float:
+    """Single runs often score exactly alike, so each line is thinner than the one beneath it."""
+    groups = comparison.groups
+    few_single_runs = len(groups) <= 3 and all(len(group.runs) == 1 for group in groups)
+    return 2 + 1.5 * (len(groups) - 1 - index) if few_single_runs else 2.5
+
+
+def _middle(group: Group, index: int, width: float) -> list[Trace]:
     if not group.scores:
         return []
     x, value, _, _ = group.scores.line
-    trace = line(group.label, x, value, series_colour(index), 2.5, legendgroup=str(index), uid=f"middle{index}")
+    trace = line(group.label, x, value, series_colour(index), width, legendgroup=str(index), uid=f"middle{index}")
+    trace["marker"]["size"] = width + 4
     trace["line"]["dash"] = DASHES[index // len(SERIES) % len(DASHES)]
     return [trace]
 
@@ -104,7 +113,7 @@ def _end_to_end(runs: Sequence[Entrant]) -> Trace:
     }
 
 
-def _guides(comparison: Comparison) -> dict[str, Any]:
+def _guides(comparison: Comparison) -> list[dict[str, Any]]:
     """A level line at the threshold, and a rule where the common span ends if some run goes on well past it."""
     shapes = []
     font = {"size": 10, "color": GREY}
@@ -117,4 +126,4 @@ def _guides(comparison: Comparison) -> dict[str, Any]:
         side = {"xanchor": "left" if span.stop < 0.8 * end else "right", "yanchor": "bottom"}
         label = {"text": "scored up to here", "textposition": "start", "textangle": 0, "font": font} | side
         shapes.append(upright(span.stop, GREY, "dot") | {"label": label})
-    return {"shapes": shapes}
+    return shapes

@@ -36,7 +36,7 @@ def mark_best(figure: Figure, best: float) -> None:
     best = float(np.float32(best))  # As the curves are sent, or the axis would zoom in on the rounding.
     figure["layout"]["shapes"].append(level(best, GREEN) | {"layer": "below"})
     label = {"text": "best possible", "showarrow": False, "font": {"size": 10, "color": GREEN}}
-    place = {"xref": "paper", "x": 0, "xanchor": "left", "y": best, "yanchor": "top"}
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "y": best, "yanchor": "bottom"}
     figure["layout"]["annotations"].append(label | place)
 
 

@@ -30,6 +30,8 @@ STRIPS = (
 )
 """From the top. The three kinds of write share the strip of the first."""
 SHARES = ("self_recall", "append_share", "never_hit")
+LANDMARKS = {"key_drift": [0, 1], "key_spread": [0], "action_gap": [0], "eviction_idle": [0]}
+"""Values that a strip is read against. Its axis takes them in, or rounding noise would fill it."""
 STRIP_PIXELS = 110
 HEADING_SHARE = 0.24
 """Of a strip's height."""
@@ -54,7 +56,8 @@ def health_figure(signals: Mapping[str, Signal], curve: Callable[[str], Curve], 
             layout["annotations"].append(_label(waiting, xref="paper", x=0.5, xanchor="center", y=(bottom + top) / 2))
         on_strip: dict[str, Any] = {"yaxis": f"y{number}", "hovertemplate": "%{y:.4~g}<extra></extra>"}
         for one, colour in (TURNOVER if name in TURNOVER else {name: BLUE}).items():
-            stack["data"].append(line(signals[one].title, curve(one).steps, curve(one).values, colour, **on_strip))
+            points = curve(one).steps, curve(one).values
+            stack["data"].append(line(signals[one].title, *points, colour, meta=one, **on_strip))
     stack["data"][-1]["mode"] = "lines+markers"  # A dot for each round of consolidation.
     for step, text in full_marks(curve):
         layout["shapes"].append(upright(step, RED, "dash"))
@@ -70,15 +73,18 @@ def turnover_figure(snapshot: Tree, names: Sequence[str], signals: Mapping[str, 
     for kind, counts in snapshot["turnover"].items():
         signal = signals[f"{kind}_share"]
         traces.append(bars(names, counts, TURNOVER[signal.name]) | {"name": signal.title})
-    return figure(traces, "action", "writes", xaxis={"type": "category"}, barmode="stack", bargap=0.35, showlegend=True)
+    stacked: dict[str, Any] = {"barmode": "stack", "bargap": 0.35, "legend": {"traceorder": "normal"}}
+    return figure(traces, "action", "writes", xaxis={"type": "category"}, showlegend=True, **stacked)
 
 
 def _strip(signal: Signal, *, recorded: bool) -> dict[str, Any]:
     """Plotly would make up ticks for a strip with no points."""
-    strip: dict[str, Any] = axis(signal.unit, log=signal.log) | {"nticks": 4}
+    strip: dict[str, Any] = {"nticks": 4} | axis(signal.unit, log=signal.log)
     strip["title"]["font"] = {"size": 10}
     if signal.name in SHARES:
         strip["range"] = [-0.05, 1.05]
+    if signal.name in LANDMARKS:
+        strip["autorangeoptions"] = {"include": LANDMARKS[signal.name]}
     return strip if recorded else strip | {"showticklabels": False, "showgrid": False, "zeroline": False}
 
 

@@ -64,8 +64,7 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
         traces.append(line(name, steps, values, ORANGE, width, mode="lines", hovertemplate=hover))
     figure = over_steps(traces, unit, marks)
     figure["layout"] |= {"hovermode": "closest", "showlegend": False}
-    figure["layout"]["xaxis"] |= {"ticks": ""}
-    figure["layout"]["yaxis"] |= {"ticks": "", "exponentformat": "e", "nticks": 7}
+    figure["layout"]["yaxis"] |= {"exponentformat": "e", "nticks": 7}
     return figure
 
 
@@ -82,7 +81,7 @@ def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
         curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
     figure = lines_figure(curves, "share of units", marks)
     figure["layout"]["showlegend"] = True
-    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "nonnegative", "autorangeoptions": {"include": 0.1}}
+    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "autorangeoptions": {"include": [0, 0.1]}}
     return figure
 
 

@@ -16,6 +16,7 @@ from rlviz.ui.view import RunView
 
 STATIC = Path(__file__).parent / "static"
 PLOTLY_URL = f"component/{__name__}.plotly/plotly.min.js?v={plotly.__version__}"
+NOTHING = "Nothing recorded yet."
 _chart = st.components.v2.component("rlviz_chart", js=(STATIC / "chart.js").read_text("utf-8"), isolate_styles=False)
 
 
@@ -75,7 +76,7 @@ def chart(
     height: int = 240,
     view: str = "",
     token: str = "",
-    empty: str = "Nothing recorded yet.",
+    empty: str = NOTHING,
     download: str = "",
     on_click: Callable[[Click], None] | None = None,
     on_select: Callable[[Region | None], None] | None = None,
@@ -111,8 +112,8 @@ def chart(
     _chart(key=key, data=data, **callbacks)
 
 
-def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int = 200) -> None:
+def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int = 200, empty: str = NOTHING) -> None:
     """One of the run's declared signals, with its title, its help and the markers of changes."""
     signal = run.signals[name]
     figure = signal_figure(signal, run.curve(name), run.marks, smooth=smooth)
-    chart(figure, key=f"signal-{name}", title=signal.title, help=signal.help, height=height)
+    chart(figure, key=name, title=signal.title, help=signal.help, height=height, empty=empty)

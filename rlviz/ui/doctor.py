@@ -8,14 +8,15 @@ import streamlit as st
 from rlviz.analysis.diagnosis import Diagnosis, Evidence, Fault, Finding, diagnose
 from rlviz.figures.base import short
 from rlviz.ui.dialogs import open_dialog
+from rlviz.ui.links import LAB, link
 from rlviz.ui.server import read_only
 from rlviz.ui.view import RunView
 
 HEIGHT = 130
-LAB, HEALTH = ("lab", ""), ("memory", "Health")
-SHARED_CHARTS = {"return": LAB, "grad_norm": ("network", "")}
+CURVES, HEALTH = (LAB, ""), ("memory", "Health")
+SHARED_CHARTS = {"return": CURVES, "grad_norm": ("network", "")}
 CHARTS = {
-    "nec": SHARED_CHARTS | {"q": LAB, "key_drift": HEALTH, "key_spread": HEALTH, "eviction_idle": HEALTH},
+    "nec": SHARED_CHARTS | {"q": CURVES, "key_drift": HEALTH, "key_spread": HEALTH, "eviction_idle": HEALTH},
     "dqn": SHARED_CHARTS | {"q": ("replay", "Learning"), "effective_sample_size": ("replay", "Effect")},
     "pg": SHARED_CHARTS | {"entropy": ("policy", "Learning")},
 }
@@ -90,12 +91,8 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
 
 def _chart_link(run: RunView, fault: Fault) -> None:
     page, view = CHARTS[run.state.recipe.agent][fault.signal]
-    st.page_link(
-        f"pages/{page}.py",
-        label=f"Chart: {run.signals[fault.signal].title}",
-        icon=":material/show_chart:",
-        query_params={"run": run.name} | ({"view": view} if view else {}),
-    )
+    label = f"Chart: {run.signals[fault.signal].title}"
+    st.html(link(label, page, {"view": view or []}, fault.signal), width="content")
 
 
 def _offer_trial(run: RunView, finding: Finding) -> None:

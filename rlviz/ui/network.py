@@ -50,8 +50,8 @@ def dormant_units(run: RunView, networks: Timeline) -> None:
 
 
 def clipping(run: RunView) -> None:
-    settings, (controls, *columns) = run.state.settings, st.columns([1, 2, 2])
-    with controls:
+    settings, (controls, *columns) = run.state.settings, st.columns([3, 5, 5])
+    with controls, st.container(border=True, height="stretch", gap="xsmall", key="clipping"):
         st.html('<div class="rl-heading"><h4>Clipping</h4></div>')
         live_field(run, "clip_method")
         live_field(run, "clip_value")

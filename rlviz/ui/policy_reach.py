@@ -65,5 +65,7 @@ def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
         f"{film.step:,}, with the weights of step {answer['step']:,}. "
         "In the maps, a clear cell is a gradient of exactly zero."
     )
+    if answer["window"] >= len(maps["full"]):
+        about += " The window covers the whole episode, so the three agree."
     unit = "share of the norm at lag 0" if relative else "mean norm"
     chart(lag_figure(maps, unit), key="reach-lag", title="Gradient reach by lag", help=about, height=320, view=unit)

@@ -10,7 +10,7 @@ from rlviz.figures import replay as figures
 from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import lines_figure
 from rlviz.tree import Tree
-from rlviz.ui.chart import chart, signal_chart
+from rlviz.ui.chart import NOTHING, chart, signal_chart
 from rlviz.ui.live import latest_snapshot, live
 from rlviz.ui.text import facts, notice, stats
 from rlviz.ui.trees import Snapshot
@@ -93,9 +93,8 @@ def learning(run: RunView) -> None:
     _lines(run, ["q", "q_ceiling"], "Q and its ceiling", run.signals["q_ceiling"].help)
     for pair in (("overestimation", "action_gap"), ("td_error", "importance_weight")):
         _side_by_side(*(partial(signal_chart, run, name) for name in pair))
-    no_noise = partial(notice, "This run has no noisy layers. Start one with noisy on to follow their σ here.")
-    noisy = run.state.settings["noisy"] or len(run.curve("sigma"))
-    _side_by_side(partial(signal_chart, run, "beta"), partial(signal_chart, run, "sigma") if noisy else no_noise)
+    no_sigma = NOTHING if run.state.settings["noisy"] else "This run has no noisy layers. Start one with noisy on."
+    _side_by_side(partial(signal_chart, run, "beta"), partial(signal_chart, run, "sigma", empty=no_sigma))
 
 
 def filled_snapshot(run: RunView) -> Snapshot | None:
@@ -127,7 +126,7 @@ def _lines(run: RunView, names: Sequence[str], title: str, about: str) -> None:
     curves = {run.signals[name].title: run.curve(name) for name in names}
     lines = lines_figure(curves, run.signals[names[0]].unit, run.marks)
     lines["layout"]["yaxis"]["rangemode"] = "tozero"
-    chart(lines, key=f"signal-{names[0]}", title=title, help=about, height=HEIGHT)
+    chart(lines, key=names[0], title=title, help=about, height=HEIGHT)
 
 
 @lru_cache(maxsize=4)
@@ -160,8 +159,8 @@ def _evicted(run: RunView, snapshot: Snapshot) -> None:
     shares = lines_figure({signal.title: run.curve(signal.name)}, signal.unit, run.marks)
     shares["layout"]["yaxis"]["rangemode"] = "nonnegative"
     room = snapshot.tree["capacity"] - snapshot.tree["rows"]
-    empty = f"Nothing has been overwritten: there is room for {room:,} more." if room else "Nothing recorded yet."
-    chart(shares, key=f"signal-{signal.name}", title=signal.title, help=signal.help, height=HEIGHT, empty=empty)
+    empty = f"Nothing has been overwritten: there is room for {room:,} more." if room else NOTHING
+    chart(shares, key=signal.name, title=signal.title, help=signal.help, height=HEIGHT, empty=empty)
 
 
 @lru_cache(maxsize=2)

@@ -11,13 +11,13 @@ from rlviz.store.runs import Listing, list_runs
 from rlviz.ui import sidebar
 from rlviz.ui.chart import STATIC, serve_plotly
 from rlviz.ui.guided.guide import guide
+from rlviz.ui.links import LAB, follow_links, go_to
 from rlviz.ui.server import read_only, runs_root
 from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView, view_of
 
-LAB = "pages/lab.py"
 PAGES = {
-    LAB: ("Lab", "science"),
+    "pages/lab.py": ("Lab", "science"),
     "pages/memory.py": ("Memory", "scatter_plot"),
     "pages/replay.py": ("Replay", "replay"),
     "pages/policy.py": ("Policy", "alt_route"),
@@ -42,7 +42,8 @@ def main() -> None:
     st.logo(str(STATIC / "logo.svg"), icon_image=str(STATIC / "icon.svg"))
     st.html(STATIC / "style.css")
     serve_plotly()
-    if page.url_path:
+    leaving = follow_links(page.url_path)
+    if page.url_path != LAB and not leaving:
         sidebar.close_forms()
     entered = _visit.set(_choose_run())
     try:
@@ -76,17 +77,20 @@ def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | No
 
 
 def choose_view(views: Iterable[str], first: str | None = None) -> str:
-    """One of a page's views, kept in the URL. Unlike tabs, the others do no work."""
-    names = list(views)
-    return st.segmented_control(
-        "View",
-        names,
-        default=first or names[0],
-        required=True,
-        key="view",
-        bind="query-params",
-        label_visibility="collapsed",
-    )
+    """One of a page's views, kept in the URL. Unlike tabs, the others do no work.
+
+    With `bind`, Streamlit would drop the view from a link or the Back button, as belonging to the page that is left.
+    """
+    names, asked = list(views), st.query_params.get("view")
+    view = asked if asked in names else first or names[0]
+    if view != st.session_state.get("view"):
+        st.session_state["view"] = view
+    st.segmented_control("View", names, required=True, key="view", on_change=_note_view, label_visibility="collapsed")
+    return view
+
+
+def _note_view() -> None:
+    st.query_params["view"] = st.session_state["view"]
 
 
 def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
@@ -106,7 +110,7 @@ def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> 
 def start_another(agent: str | None = None) -> None:
     """Go to the form for a new run."""
     st.session_state[sidebar.NEW_RUN] = agent or "nec"
-    st.switch_page(LAB)
+    go_to(LAB, {})
 
 
 def _choose_run() -> Visit:

@@ -42,10 +42,10 @@ def pick_run(listing: Listing) -> tuple[str | None, str]:
         st.query_params["run"] = name  # Streamlit leaves a widget's first value out of the URL.
     if name != st.session_state.get("run"):
         st.session_state["run"] = name
-    names = list(listing.runs)
-    st.selectbox(
+    # After the browser's Back button or a link, only the widget knows: the session's state still has the old run.
+    picked = st.selectbox(
         "Run",
-        names,
+        list(listing.runs),
         None,
         key="run",
         on_change=close_forms,
@@ -53,16 +53,19 @@ def pick_run(listing: Listing) -> tuple[str | None, str]:
         required=True,
         label_visibility="collapsed",
     )
-    return name, complaint
+    if picked is None:  # Back to a URL with no run, or with one that has gone.
+        st.rerun()
+    return picked, complaint
 
 
 def follow(run: RunView | None, names: set[str]) -> None:
     """Keep the sidebar up to date, and rerun the page when runs come or go, or the chosen one starts or ends."""
-    drawn = _phase(run)
+    drawn, picked = _phase(run), st.session_state.get("run")
 
     @st.fragment(run_every=REFRESH_SECONDS if run and run.state.live else RESTING_SECONDS)
     def heartbeat() -> None:
-        if folder_names() != names:
+        # A pick that the browser sends along with a fragment's own message reruns that fragment alone.
+        if folder_names() != names or st.session_state.get("run") != picked:
             st.rerun()
         if run is None:
             return

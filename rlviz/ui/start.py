@@ -19,8 +19,9 @@ from rlviz.ui.chart import STATIC
 from rlviz.ui.controls import field, typed
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS
-from rlviz.ui.guided.guide import open_take
+from rlviz.ui.guided.guide import SHOWN
 from rlviz.ui.layer_editor import edit_layers
+from rlviz.ui.links import go_to
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, show_run
 from rlviz.ui.text import errors_shown, notice
@@ -41,13 +42,13 @@ def start_screen(*, can_go_back: bool) -> None:
         if can_go_back:
             st.button("Back", icon=":material/arrow_back:", on_click=close_forms)
     st.html(STATIC / "start.css")
-    news = st.container()
+    news = st.container(key="news")
     ready, own = st.columns(2, gap="small")
     with ready, st.container(border=True, key="tour"):
         _tour()
-    with ready, st.container(border=True, key="experiments", gap="xsmall"):
+    with ready, st.container(border=True, key="experiments", gap="xsmall", height="stretch"):
         _experiments()
-    with own, st.container(border=True, key="new-run"), errors_shown():
+    with own, st.container(border=True, key="new-run", height="stretch"), errors_shown():
         _form()
     with news, errors_shown():
         _await_launch()
@@ -57,7 +58,7 @@ def _tour() -> None:
     st.subheader("Neural Episodic Control in a maze")
     with st.container(horizontal=True, wrap=False):
         st.image(STATIC / "maze.png", width=150)
-        with st.container(gap="xsmall"):
+        with st.container(gap="xsmall", height="stretch", vertical_alignment="distribute"):
             st.write(
                 "The agent writes what it meets into a memory, and acts on what it recalls. "
                 "Move its sliders while it learns, then ask the memory why it turns where it does."
@@ -164,6 +165,6 @@ def _await_launch() -> None:
         st.session_state[LAUNCH].exception()
     started = st.session_state.pop(LAUNCH).result()
     if isinstance(started, takes.Take):
-        open_take(started)
+        go_to("compare", started.comparison | {SHOWN: []})
     show_run(started.name)
     st.rerun()

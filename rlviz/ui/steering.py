@@ -23,7 +23,8 @@ OUTPUT_BYTES = 6_000
 
 
 def toolbar(run: RunView) -> None:
-    bar, news = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar"), st.container()
+    bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar")
+    news = st.container(key="news")
     with news, errors_shown(), bar:
         st.html(f'<h2 class="rl-title">{escape(run.name)}</h2>', width="stretch")
         if read_only():

@@ -1,6 +1,7 @@
 """The dashboard in Chromium, from a real server on a free loopback port."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -18,6 +20,7 @@ from tests.ui.sample_runs import add_run  # noqa: F401
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE = 60
+PROBE = re.compile(r"/(memory|replay|policy|network|compare)/_stcore/(health|host-config)")
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -112,5 +115,5 @@ def page(chromium, server, runs):
 
 def _is_fault(line):
     """On a deep link, Streamlit looks for its server under the page's path too, and gets a 404."""
-    probe = "404" in line.text and line.location["url"].endswith(("/_stcore/health", "/_stcore/host-config"))
+    probe = "404" in line.text and PROBE.fullmatch(urlsplit(line.location["url"]).path)
     return line.type in ("error", "warning") and not probe

@@ -1,5 +1,3 @@
-import re
-
 from playwright.sync_api import expect
 
 import rlviz
@@ -8,6 +6,7 @@ import rlviz
 def test_a_finding_moves_nothing_and_its_link_opens_its_chart(page, runs):
     settings = {"eval_every": 0, "memory_capacity": 10, "train_every": 1_000}
     run = rlviz.train("nec", "CartPole-v1", 1_900, settings=settings, device="cpu", runs=runs, name="cramped")
+    page.set_viewport_size({"width": 1280, "height": 800})
     page.goto("/")
     card, below = page.locator(".st-key-doctor"), page.locator("[data-chart=loss]")
     expect(card).to_contain_text("too young")
@@ -19,9 +18,7 @@ def test_a_finding_moves_nothing_and_its_link_opens_its_chart(page, runs):
     expect(page.get_by_role("button", name="Rename")).to_be_visible()
     assert below.bounding_box() == place
 
-    link = card.get_by_role("link", name="Idle at eviction")
-    expect(link).to_have_attribute("href", "memory?run=cramped&view=Health")
-    link.click()
-    expect(page).to_have_url(re.compile("view=Health"))
-    page.reload()
-    expect(page.locator("[data-chart=health]")).to_contain_text("Idle at eviction")
+    card.get_by_role("link", name="Idle at eviction").click()
+    strip = page.locator("[data-chart=health] .annotation", has_text="Idle at eviction")
+    expect(strip).to_be_in_viewport()
+    expect(page).to_have_url("/memory?run=cramped&view=Health#eviction_idle")

@@ -7,7 +7,12 @@ PLOT = "document.querySelector('[data-chart=comparison] .js-plotly-plot')"
 
 def test_an_experiment_starts_once_draws_curves_and_keeps_its_guide(page, runs, until):
     page.goto("/")
-    page.get_by_role("button", name="Remembering against learning").dblclick()
+    button = page.get_by_role("button", name="Remembering against learning")
+    expect(page.get_by_role("button", name="Launch this run")).to_be_visible()
+    place = button.bounding_box()
+    button.dblclick()
+    expect(page.get_by_test_id("stSpinner")).to_be_in_viewport()
+    assert button.bounding_box() == place
     page.wait_for_function(f"{PLOT}?._fullData?.some(trace => trace.name == 'dqn' && trace.x.length > 1)")
     dqn, _ = (rlviz.open_run(path) for path in sorted(runs.glob("race-*")))
 
@@ -15,6 +20,10 @@ def test_an_experiment_starts_once_draws_curves_and_keeps_its_guide(page, runs, 
     guide = page.locator(".st-key-guide-card")
     guide.get_by_role("slider").press("End")
     assert until(lambda: dqn.changes()[["name", "new"]].values.tolist()) == [["learning_rate", 1]]
+    guide.get_by_role("link", name="See DQN's values").click()
+    expect(page.locator(".st-key-view [aria-checked=true]")).to_have_text("Learning")
     guide.get_by_role("button", name="Hide").click()
     page.wait_for_url("**guide=false**")
     expect(guide).to_have_count(0)
+    page.get_by_role("button", name="New run").click()
+    expect(page.get_by_role("heading", name="A new run")).to_be_visible()

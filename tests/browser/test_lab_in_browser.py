@@ -109,7 +109,7 @@ def test_the_film_plays_in_the_browser_and_travels_once(page, add_run):
     assert sum(films) == 1
 
 
-def test_two_tabs_agree_and_the_run_is_kept_across_pages(page, add_run):
+def test_two_tabs_agree_and_the_run_is_kept_across_pages_and_by_the_back_button(page, add_run):
     run = add_run("dqn", "older one")
     add_run("pg")
     other = page.context.new_page()
@@ -120,6 +120,11 @@ def test_two_tabs_agree_and_the_run_is_kept_across_pages(page, add_run):
     expect(other.locator(".st-key-slider-alpha").get_by_test_id("stSliderThumbValue")).to_have_text("0.61")
     other.get_by_role("link", name="Replay").click()
     expect(other).to_have_url(re.compile(r"/replay\?run=older(\+|%20)one"))
+    other.get_by_role("combobox", name="Run", exact=True).click()
+    other.get_by_role("option", name="pg").click()
+    expect(other.locator(".rl-status")).to_contain_text("Policy gradient")
+    other.go_back()
+    expect(other.locator(".rl-status")).to_contain_text("Prioritized DQN")
     assert run.resume(1_001).changes()["new"].tolist() == [0.61]
 
 

@@ -31,6 +31,17 @@ def visit(runs):
 
 
 @pytest.fixture
+def anchors(charts):
+    """`anchors(app)` gives what a link can point at: the charts' keys, and the signals of their strips."""
+
+    def read(app):
+        drawn = charts(app)
+        return {*drawn, *(trace.get("meta") for one in drawn.values() for trace in one["figure"]["data"])}
+
+    return read
+
+
+@pytest.fixture
 def charts():
     """`charts(app)` gives what each live chart was sent, by its key."""
 

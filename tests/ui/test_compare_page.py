@@ -53,6 +53,15 @@ def test_the_url_restores_the_view_and_text_stays_text(runs, visit, charts, mark
     assert "Did you mean &#x27;alpha&#x27;" in markup(visit("compare", by="alhpa"))
 
 
+def test_a_change_is_marked_on_an_axis_of_steps_alone(add_run, visit, charts):
+    run = add_run("dqn")
+    run.set(alpha=1)
+    run.resume(1_001)
+    [pin] = charts(visit("compare"))["comparison"]["figure"]["layout"]["annotations"]
+    assert (pin["x"], pin["hovertext"]) == (1_000, "step 1,000<br>dqn: alpha: 0.6 → 1")
+    assert not charts(visit("compare", axis="episodes"))["comparison"]["figure"]["layout"]["annotations"]
+
+
 def test_a_sweep_is_shown_from_before_its_first_run(runs, visit, charts, markup):
     sweep = Sweep(runs, "grid", make_plan("dqn", "rlviz/Chain-v0", {"alpha": [0, 1]}, 2), Place(), 0)
     sweep.path.mkdir(parents=True)

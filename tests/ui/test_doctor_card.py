@@ -8,7 +8,6 @@ from streamlit import config
 
 import rlviz
 from rlviz.analysis.diagnosis import FAULTS
-from rlviz.spec import AGENTS
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.doctor import CHARTS
@@ -88,15 +87,12 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
 
 
 @pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
-def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, charts, agent):
+def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, anchors, agent):
     add_run(agent)
 
     @cache
-    def titles(page, view):
-        drawn = charts(visit(page, **({"view": view} if view else {}))).values()
-        strips = [note["text"] for one in drawn for note in one["figure"]["layout"].get("annotations", [])]
-        return [one["title"] for one in drawn] + [strip.removeprefix("<b>") for strip in strips]
+    def drawn(page, view):
+        return anchors(visit(page or "lab", view=view))
 
     for fault in (fault for fault in FAULTS if agent in fault.agents):
-        wanted = AGENTS[agent].signals[fault.signal].title
-        assert any(title.startswith(wanted) for title in titles(*CHARTS[agent][fault.signal]))
+        assert fault.signal in drawn(*CHARTS[agent][fault.signal])

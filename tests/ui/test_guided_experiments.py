@@ -16,6 +16,7 @@ from rlviz.training import launch, lifecycle
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS, SECONDS
 from rlviz.ui.guided.takes import Take, fresh_take, take_of
+from rlviz.ui.links import DESTINATION
 
 
 @pytest.fixture
@@ -97,18 +98,27 @@ def test_a_name_alone_makes_no_run_part_of_an_experiment():
 
 
 def test_each_click_starts_paced_runs_on_a_new_seed_and_opens_their_comparison(unstarted, visit, markup, runs):
-    app, seen = visit(), set()
+    seen = set()
     for _ in range(2):
+        app = visit(guide="false")
+        if seen:
+            press(app, "New run")
         app.button("experiment-race").click().run()
         [seed] = {state.recipe.seed for state in list_runs(runs).runs.values()} - seen
         seen.add(seed)
-        take = Take("race", seed)
-        assert not app.exception
+        take, (page, address) = Take("race", seed), app.session_state[DESTINATION]
+        app = visit(page, **parse_qs(urlsplit(address).query))
         assert (app.selectbox("run").value, app.multiselect("runs").value) == (take.steered, take.runs)
         assert take.experiment.title in markup(app)
         assert [commands(runs, name) for name in take.runs] == [[("speed_limit", 12_000 / SECONDS)]] * 2
-        press(app, "New run")
-        assert guide_slider(app) is None
+
+
+def test_new_run_outlasts_reruns_of_the_page_that_it_leaves(race, visit):
+    app = press(visit("compare", run=race.steered), "New run").run()
+    assert app.session_state[DESTINATION] == ("", f"./?run={race.steered}")
+    app.switch_page("pages/lab.py").run()
+    assert (app.title[0].value, guide_slider(app)) == ("A new run", None)
+    assert DESTINATION not in app.session_state
 
 
 def test_a_failed_launch_says_why_and_stops_the_other_runs(unstarted, visit, markup, runs, monkeypatch):
@@ -160,5 +170,12 @@ def test_the_onward_link_opens_a_view_of_the_steered_run(key, unstarted, visit, 
     monkeypatch.setattr(launch, "ask", lambda *question: None)
     takes.start(take := Take(key, 7), runs)
     link = urlsplit(unescape(re.findall('href="([^"]+)"', markup(visit("compare", run=take.runs[0])))[-1]))
-    app = visit(link.path, **parse_qs(link.query))
+    app = visit(link.path.removeprefix("./"), **parse_qs(link.query))
     assert (app.selectbox("run").value, app.session_state["view"]) == (take.steered, take.experiment.onward.view)
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS.values(), ids=EXPERIMENTS)
+def test_the_onward_link_names_a_chart_of_its_view(experiment, add_run, visit, anchors):
+    _, page, view, chart = experiment.onward
+    add_run(experiment.arms[experiment.slider.arm].agent)
+    assert chart in anchors(visit(page, view=view))

@@ -36,7 +36,7 @@ def test_learning_shows_the_last_batch_and_the_curves(add_run, visit, charts):
     shown = {key: chart["figure"]["data"] for key, chart in charts(visit("policy")).items()}
     assert unpacked(shown["batch-probabilities"][1]["y"])[1:-1] == pytest.approx(batch["probabilities"][:, 1])
     assert unpacked(shown["batch-advantages"][0]["y"]) == pytest.approx(batch["advantages"])
-    assert all(shown[f"signal-{name}"] for name in ("entropy", "kl", "explained_variance"))
+    assert all(shown[name] for name in ("entropy", "kl", "explained_variance"))
 
 
 def test_scrubbing_moves_every_chart_to_the_step(add_run, visit, charts):

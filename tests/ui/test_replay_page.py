@@ -92,7 +92,7 @@ def test_a_small_noisy_maze_run_shows_pictures_sigma_and_evictions(runs, visit, 
     rlviz.train("dqn", "rlviz/Maze-v0", steps=1_000, settings=settings, device="cpu", runs=runs)
     assert all(traces(visit("replay")).values())
     learning = traces(visit("replay", view="Learning"))
-    assert all(learning[f"signal-{name}"] for name in ("overestimation", "sigma"))
+    assert all(learning[name] for name in ("overestimation", "sigma"))
     assert len(re.findall("<img", markup(visit("replay", view="Gallery")))) == 12
 
 

@@ -30,14 +30,17 @@ class Choice:
 
 def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> Choice:
     """The runs of the picked sweeps, and the picked runs. With neither, the sidebar's run and those beside it."""
-    names, hints = ([], {}) if _asked("sweep") or _asked("runs") else _usual(listing, sweeps, current)
-    complaints = []
-    for name in _multiselect("Sweeps", "sweep", sweeps, hints.get("sweep", "None")):
+    usual, hints = _usual(listing, sweeps, current)
+    hints = {} if _asked("sweep") or _asked("runs") else hints
+    picked_sweeps = _multiselect("Sweeps", "sweep", sweeps, hints.get("sweep", "None"))
+    picked_runs = _multiselect("Runs", "runs", listing.runs, hints.get("runs", "None"))
+    names, complaints = [] if picked_sweeps or picked_runs else usual, []
+    for name in picked_sweeps:
         if name in sweeps:
             names += sweeps[name].runs
         else:
             complaints.append(str(unknown("sweep", name, sweeps)))
-    for name in _multiselect("Runs", "runs", listing.runs, hints.get("runs", "None")):
+    for name in picked_runs:
         if name in listing.runs or name in listing.unreadable:
             names.append(name)
         else:
@@ -80,8 +83,8 @@ def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> t
 
 def _asked(key: str) -> list[str]:
     """A widget's values before it is drawn. Streamlit drops those that are not among its options, and says nothing."""
-    value = st.session_state.get(key, st.query_params.get_all(key))
-    return [one for one in (value if isinstance(value, list) else [value]) if one]
+    held = st.session_state.get(key)
+    return [one for one in (*st.query_params.get_all(key), *(held if isinstance(held, list) else [held])) if one]
 
 
 def _multiselect(label: str, key: str, options: Iterable[str], usual: str) -> list[str]:

@@ -13,7 +13,9 @@ from rlviz.analysis.statistics import CONFIDENCE
 from rlviz.comparing import Reader, Record, compare_records, default_signal, tables
 from rlviz.errors import RlvizError
 from rlviz.figures.compare import comparison_figure, scores_figure
+from rlviz.figures.curves import Mark, change_marks
 from rlviz.figures.palette import series_colour
+from rlviz.store.folder import RunFolder
 from rlviz.ui.chart import chart
 from rlviz.ui.compare.choice import Choice
 from rlviz.ui.download import csv_button
@@ -23,6 +25,7 @@ from rlviz.ui.text import errors_shown, notice
 
 REFRESH_SECONDS = 1.2
 ROW_HEIGHT, MOST_ROWS = 27, 14
+MOST_MARKED_RUNS = 6
 
 
 def read(choice: Choice) -> list[Record]:
@@ -53,7 +56,9 @@ def results(choice: Choice, measure: dict[str, Any], records: Sequence[Record]) 
     @st.fragment(run_every=REFRESH_SECONDS if _training(records) else None)
     def draw() -> None:
         with errors_shown():
-            _show(compare_records(read(choice), **measure), view=repr((choice.names, measure)))
+            comparison = compare_records(read(choice), **measure)
+            marks = _marks(choice) if comparison.axis == "steps" else []
+            _show(comparison, marks, view=repr((choice.names, measure)))
 
     draw()
     watch()
@@ -68,18 +73,25 @@ def _phase(records: Sequence[Record]) -> object:
     return progress, default_signal(records), [record.setup.traits for record in records]
 
 
-def _show(comparison: Comparison, view: str) -> None:
+def _marks(choice: Choice) -> list[Mark]:
+    """Where the runs were changed, if they are few."""
+    paths = [path for path in choice.paths if path.exists()] if len(choice.paths) <= MOST_MARKED_RUNS else []
+    changes = [(path.name, change_marks(RunFolder(path).log.changes())) for path in paths]
+    return [(step, f"{name}: {text}") for name, marks in changes for step, text in marks]
+
+
+def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
     signal = comparison.signal
     banded = any(len(group.seeds) > 1 for group in comparison.groups)
     legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
     chart(
-        comparison_figure(comparison),
+        comparison_figure(comparison, marks),
         key="comparison",
         title=signal.title,
-        help=signal.help + legend * banded,
+        help=signal.help + legend * banded + " A ▼ marks a change." * bool(marks),
         height=290,
         view=f"{view}/{signal.name}",
-        empty=f"None of these runs has recorded {signal.name} against {comparison.axis} so far.",
+        empty=f"There is no curve of {signal.name} against {comparison.axis} yet.",
         download="comparison",
     )
     with st.container(key="verdict", gap=None):

@@ -23,11 +23,12 @@ class Slider(NamedTuple):
 
 
 class Onward(NamedTuple):
-    """The view that looks inside the slider's run."""
+    """The chart that looks inside the slider's run."""
 
     label: str
     page: str
     view: str
+    chart: str
 
 
 class Trials(NamedTuple):
@@ -72,7 +73,7 @@ RACE = Experiment(
     slider=Slider(
         "DQN's learning rate", "dqn", "learning_rate", (1e-4, 5e-4, 2e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
     ),
-    onward=Onward("See DQN's values", "replay", "Learning"),
+    onward=Onward("See DQN's values", "replay", "Learning", "q"),
 )
 
 FORGETTING = Experiment(
@@ -88,7 +89,7 @@ FORGETTING = Experiment(
     arms={"roomy": Arm("nec", POLE), "small": Arm("nec", POLE | {"memory_capacity": 30})},
     steps=12_000,
     slider=Slider("The small memory's neighbours", "small", "neighbours", range(1, 31), "eviction_idle"),
-    onward=Onward("See the evictions", "memory", "Health"),
+    onward=Onward("See the evictions", "memory", "Health", "eviction_idle"),
 )
 
 PRIORITIES = Experiment(
@@ -106,7 +107,7 @@ PRIORITIES = Experiment(
     steps=12_000,
     trials=Trials("dqn", {"alpha": [0.0, 0.6]}, seeds=10, steps=3_000),
     slider=Slider("The spare run's α", "spare", "alpha", [tenths / 10 for tenths in range(11)], "top_1_share"),
-    onward=Onward("See what is drawn", "replay", "Effect"),
+    onward=Onward("See what is drawn", "replay", "Effect", "top_1_share"),
 )
 
 REACH = Experiment(
@@ -127,7 +128,7 @@ REACH = Experiment(
     },
     steps=16_000,
     slider=Slider("The short window", "misses", "window", range(2, 25, 2), "eval_return"),
-    onward=Onward("See the gradients", "policy", "Gradient reach"),
+    onward=Onward("See the gradients", "policy", "Gradient reach", "reach-last_step"),
 )
 
 EXPERIMENTS = {"race": RACE, "forgetting": FORGETTING, "priorities": PRIORITIES, "reach": REACH}

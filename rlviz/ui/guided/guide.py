@@ -1,9 +1,7 @@
 """The guide above every page of an experiment's run: what to look at, the slider to move, and where to go next."""
 
-from collections.abc import Mapping
 from html import escape
 from typing import Any
-from urllib.parse import urlencode
 
 import streamlit as st
 
@@ -15,29 +13,17 @@ from rlviz.ui import sidebar
 from rlviz.ui.chart import STATIC
 from rlviz.ui.controls import live_setting, show_acknowledgement
 from rlviz.ui.guided.takes import Take, prolong, take_of
+from rlviz.ui.links import link
 from rlviz.ui.live import live
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.view import RunView, view_of
 
 SHOWN = "guide"
 """The key of the sidebar's switch, in the session's state and in the URL."""
-OPENING = "opening take"
-
-
-def open_take(take: Take) -> None:
-    st.session_state[OPENING] = take
-    _switch_to(take)
-
-
-def _switch_to(take: Take) -> None:
-    sidebar.show_run(take.steered)
-    st.switch_page("pages/compare.py", query_params=take.comparison)
 
 
 def guide(listing: Listing, run: RunView | None) -> None:
     """It draws nothing unless the chosen run belongs to an experiment whose runs are all still there."""
-    if (opening := st.session_state.pop(OPENING, None)) and "signal" not in st.query_params:
-        _switch_to(opening)  # A timer that ticks during a switch of pages brings the old page back.
     take = run and take_of(run.name, run.state.recipe)
     if not take or sidebar.NEW_RUN in st.session_state or not all(_is_there(take, name, listing) for name in take.runs):
         return
@@ -59,18 +45,13 @@ def _is_there(take: Take, name: str, listing: Listing) -> bool:
 
 def _words(take: Take) -> None:
     experiment = take.experiment
-    label, page, view = experiment.onward
-    links = _link("The curves", "compare", take, take.comparison) + _link(label, page, take, {"view": view})
+    label, page, view, chart = experiment.onward
+    links = link("The curves", "compare", take.comparison)
+    links += link(label, page, {"run": take.steered, "view": view}, chart)
     with st.container(horizontal=True, vertical_alignment="center", gap="small", wrap=False):
         st.html(f'<div class="rl-heading"><h4>{escape(experiment.title)}</h4><nav>{links}</nav></div>')
         st.button("Hide", icon=":material/close:", type="tertiary", on_click=_hide)
     st.markdown(experiment.guide)
-
-
-def _link(label: str, page: str, take: Take, query: Mapping[str, Any]) -> str:
-    """A plain link, since `st.page_link` lets this page's view and pickers override those that it names."""
-    address = f"{page}?{urlencode({'run': take.steered, **query}, doseq=True)}"
-    return f'<a href="{escape(address)}">{escape(label)}</a>'
 
 
 def _hide() -> None:

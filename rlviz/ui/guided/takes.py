@@ -44,7 +44,7 @@ class Take:
     def comparison(self) -> dict[str, list[str]]:
         """The Compare page's query."""
         compared = {"sweep": [self.name]} if self.experiment.trials else {"runs": self.runs}
-        return compared | {"signal": ["eval_return"]}
+        return {"run": [self.steered], **compared, "signal": ["eval_return"]}
 
     def run_name(self, arm: str) -> str:
         return f"{self.name}-{arm}"

@@ -41,7 +41,7 @@ def choose_colour() -> str:
 
 def _choose(label: str, options: list[str], first: int, **widget: Any) -> str:
     """A select box with its label beside it, which leaves the height to the map."""
-    with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", width="content"):
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", width="content"):
         st.caption(label, width="content")
         return st.selectbox(label, options, first, **widget, **_VIEW_OPTION)
 

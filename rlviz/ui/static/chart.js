@@ -20,7 +20,8 @@ function theme(element) {
 function template([color, grid, paper, family]) {
   const muted = `rgba(${[1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16))},0.68)`;
   const axis = {
-    gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, ticklabelstandoff: 4,
+    gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true,
+    ticks: "", ticklabelstandoff: 4, separatethousands: true,
     tickfont: { color: muted, size: 11 }, title: { standoff: 6, font: { color: muted, size: 12 } },
     spikecolor: muted, spikethickness: -2, spikedash: "solid",
   };
