@@ -60,6 +60,7 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Not every encoding has α or →.
     try:
         app(prog_name="rlviz")
     except RlvizError as error:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from rlviz.cli.options import Name, RunPath, Runs, console
+from rlviz.cli.options import Name, RunPath, Runs, console, expanded
 from rlviz.export import export_curves, export_onnx
 from rlviz.importing import import_path
 from rlviz.store.runs import find_run
@@ -17,7 +17,9 @@ def export(
         Literal["csv", "tensorboard", "monitor", "onnx"],
         typer.Option(help="monitor is Stable-Baselines3's table of episodes, and onnx is the greedy policy."),
     ],
-    out: Annotated[Path, typer.Option(metavar="PATH", help="A new file, or for tensorboard a folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", parser=expanded, help="A new file, or for tensorboard a folder.")
+    ],
 ) -> None:
     """Write a run's curves or its policy in a form that other programs read."""
     folder = find_run(run)

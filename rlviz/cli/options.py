@@ -1,5 +1,6 @@
 """The arguments and options that several commands share, and where they print."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +12,14 @@ from rich.table import Table
 # Names and messages are the user's text, so none of it is read as markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+
+def expanded(text: str) -> Path:
+    """A shell leaves the tilde in `--runs=~/runs` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for an unknown ~user.
+
+
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Runs = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the runs.")]
+Runs = Annotated[Path, typer.Option(metavar="DIR", parser=expanded, help="The folder that holds the runs.")]
 Name = Annotated[str | None, typer.Option(help="The new run's name. By default, an unused one.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")]
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="nec, dqn or pg.")]
@@ -20,7 +27,9 @@ Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, module:
 Steps = Annotated[int | None, typer.Option(help="By default, what the preset suggests.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Preset = Annotated[str | None, typer.Option(help="By default, the one shipped for this environment.")]
-Config = Annotated[Path | None, typer.Option(help="A flat TOML file of settings.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", parser=expanded, help="A flat TOML file of settings.")
+]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment.")]
 
 

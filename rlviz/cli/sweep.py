@@ -50,7 +50,7 @@ def sweep(
     with _Display() as display:
         outcome = run_sweep(runs, plan, name, Place(device, jobs, ray), display.watch)
     _report(outcome)
-    _suggest_comparing(outcome, runs.expanduser())
+    _suggest_comparing(outcome, runs)
     if outcome.stopped_by:
         raise typer.Exit(128 + outcome.stopped_by)
     if any(one.status != "done" for one in outcome.standings.values()):

@@ -1,5 +1,6 @@
 """The commands that make a run or train one."""
 
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -61,9 +62,8 @@ def fork(
 ) -> None:
     """Make a stopped copy of a run as it was at a checkpoint, with changed settings."""
     child = forks.fork(find_run(run), name, at, parse_pairs(sets or ()))
-    console.print(
-        f"Forked at step {child.state().step:,} into {child.path}. Train it with `rlviz resume RUN --steps TOTAL`."
-    )
+    console.print(f"Forked at step {child.state().step:,}. Train it with:")
+    console.print(f"  rlviz resume {shlex.quote(str(child.path))} --steps TOTAL")
 
 
 def reproduce(run: RunPath, name: Name = None) -> None:

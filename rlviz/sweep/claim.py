@@ -29,7 +29,7 @@ class RefusedError(RlvizError):
 @contextmanager
 def claimed(root: Path, plan: Plan, name: str | None, place: Place) -> Iterator[Sweep]:
     """The sweep that now holds the plan's trials: the one of that name, or else an unnamed one that it continues."""
-    root = root.expanduser().resolve()
+    root = root.resolve()
     with ExitStack() as stack:
         with _choosing(root):
             before = _unnamed(root, plan) if name is None else _named(root, plan, name)

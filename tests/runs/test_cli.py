@@ -1,4 +1,6 @@
+import io
 import re
+import sys
 
 import pytest
 import typer
@@ -26,6 +28,22 @@ def test_a_day_s_work(shell):
         ("b", "finished", "300"),
         ("[b]a", "finished", "150"),
     ]
+
+
+def test_a_tilde_after_an_equals_sign_means_the_home_folder(shell, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    (home / "c.toml").write_text("eval_every = 0")
+    assert shell("train", "pg", "rlviz/Chain-v0", "--steps=5", "--name=a", "--config=~/c.toml", "--runs=~/r")[0] == 0
+    assert "rlviz/Chain-v0" in shell("ls", "--runs=~/r")[1]
+    assert shell("export", home / "r/a", "--format=csv", "--out=~/a.csv")[0] == 0
+    assert (list(tmp_path.iterdir()), (home / "a.csv").exists()) == ([home], True)
+
+
+def test_output_survives_an_encoding_that_lacks_a_letter(shell, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert shell("ls", "--runs", "α")[0] == 0
+    assert output.buffer.getvalue() == b"No runs in \\u03b1.\n"
 
 
 def test_every_option_and_argument_has_help():
