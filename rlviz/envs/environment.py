@@ -99,7 +99,9 @@ class Environment:
         spaces.encode_mask(mask)
         notes = spaces.notes
         if time_limit is None and not type(env.unwrapped).__module__.startswith("rlviz."):
-            notes += (f"No time limit is declared: episodes are cut at {ENDLESS_CUT:,} steps (max_episode_steps).",)
+            notes += (
+                f"No time limit is declared, so episodes last at most {ENDLESS_CUT:,} steps (max_episode_steps).",
+            )
         masked = mask is not None or later_info.get("action_mask") is not None
         self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=notes)
         self._all_allowed = spaces.encode_mask(None)

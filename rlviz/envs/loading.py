@@ -49,6 +49,8 @@ def _split(name: str) -> tuple[str, str]:
     if name.strip().endswith(".py"):
         raise RlvizError(f"Name the class or function to use in that file: {name.strip()}:ClassName.")
     source, _, target = name.strip().rpartition(":")
+    if not source.endswith(".py") and ("/" in source or Path(source).suffix.lower() in (".py", ".ipynb")):
+        raise RlvizError(f"An environment's file must end in .py, as in path/to/file.py:{target}. {source} does not.")
     return source, target
 
 

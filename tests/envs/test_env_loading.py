@@ -67,6 +67,9 @@ def test_resolve_makes_only_files_absolute(folder):
         ("no_such_module:Id-v0", {}, "No module named 'no_such_module'"),
         ("absent.py:Env", {}, "There is no file"),
         ("absent.py", {}, "absent.py:ClassName"),
+        ("examples/thermostat:Thermostat", {}, "must end in .py, .* examples/thermostat does not"),
+        ("WALK.PY:Walk", {}, "must end in .py"),
+        ("tour.ipynb:Corridor", {}, "must end in .py"),
     ],
 )
 def test_bad_names_and_arguments_are_refused(folder, name, kwargs, message):
