@@ -39,9 +39,19 @@ def test_drift_is_named_from_its_first_reading_though_each_round_resets_it():
     assert change(found("Key drift", "nec", signals, given={"consolidate_every": 0})) == ("consolidate_every", 1_000)
 
 
-@pytest.mark.parametrize("drift", [[0.9] * 16, [0.1] * 15 + [50], [5] * 12 + [0.1] * 4], ids=["small", "blip", "over"])
+@pytest.mark.parametrize("drift", [[0.7] * 16, [0.1] * 15 + [50], [5] * 12 + [0.1] * 4], ids=["small", "blip", "over"])
 def test_drift_must_be_large_and_lasting(drift):
     assert not found("Key drift", "nec", {"key_drift": drift, "self_recall": [1] * 16})
+
+
+@pytest.mark.parametrize(
+    ("returns", "every", "named"),
+    [(range(80), 1_000, False), ([3, 5] * 40, 1_000, True), (range(80), 0, True)],
+    ids=["mended", "mended in vain", "never mended"],
+)
+def test_drift_that_each_round_mends_is_no_fault_while_the_return_rises(returns, every, named):
+    signals = {"key_drift": [0.8, 0] * 8, "self_recall": [0.75, 1] * 8, "return": returns}
+    assert bool(found("Key drift", "nec", signals, given={"consolidate_every": every})) == named
 
 
 @pytest.mark.parametrize(
@@ -134,10 +144,27 @@ def test_values_that_run_away_are_named_within_500_steps(rows, since):
         ([-900] * 10 + [-200] * 30, {"time_limit": 200}, True),
         ([-900] * 10 + [-200] * 30, {"time_limit": 500}, False),
         ([-900] * 10 + [-210, -190] * 15, {"time_limit": 200}, False),
+        ([-1] * 10 + [0] * 30, {}, True),
+        ([-1] * 10 + [0] * 30, {"best_return": 0}, False),
+        ([-1] * 10 + [1, 0] * 10 + [0] * 10, {}, False),
         ([9] * 40, {"actions": 1}, False),
         ([9] * 40, {"given": {"imitate_steps": STEPS}}, False),
     ],
-    ids=["worse", "fell", "rose", "short", "solved", "stalls", "ends", "fixed length", "no choice", "student"],
+    ids=[
+        "worse",
+        "fell",
+        "rose",
+        "short",
+        "solved",
+        "stalls",
+        "ends",
+        "fixed length",
+        "hides",
+        "0 is best",
+        "has won",
+        "no choice",
+        "student",
+    ],
 )
 def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, named):
     signals = {"entropy": [0.69] * 20 + [0.01] * 60, "return": returns}
@@ -146,6 +173,12 @@ def test_a_sure_policy_is_early_unless_its_return_has_earned_it(returns, facts, 
     if named:
         assert (symptom.since, change(symptom)) == (2_100, ("entropy_bonus", 0.1))
         assert not found("Early certainty", "pg", signals | {"entropy": [0.4] * 80}, **facts)
+
+
+@pytest.mark.parametrize(("actions", "sure", "unsure"), [(2, 0.19, 0.21), (25, 0.35, 0.37)])
+def test_a_policy_is_sure_at_the_entropy_of_95_percent_on_one_action(actions, sure, unsure):
+    assert found("Early certainty", "pg", {"entropy": [sure] * 80, "return": [9] * 40}, actions=actions)
+    assert not found("Early certainty", "pg", {"entropy": [unsure] * 80, "return": [9] * 40}, actions=actions)
 
 
 def called_early(means, noise, undecided_rows=20):
@@ -191,6 +224,12 @@ def test_the_noise_is_one_episode_s_though_the_returns_rise_and_a_long_run_avera
 def test_an_explosion_is_huge_both_in_itself_and_beside_the_usual(norms, step, since):
     symptom = found("Exploding gradients", "dqn", {"grad_norm": norms}, step=step)
     assert (symptom and symptom.since) == since
+
+
+@pytest.mark.parametrize(("agent", "norm", "named"), [("nec", 8e4, False), ("nec", 1e5, True), ("dqn", 7e3, True)])
+def test_the_returns_explain_20_times_their_size_and_for_nec_their_square(agent, norm, named):
+    signals = {"grad_norm": [5] * 40 + [norm] * 40, "return": [20, 300]}
+    assert bool(found("Exploding gradients", agent, signals)) == named
 
 
 def test_a_loss_that_is_no_number_is_named_even_with_nothing_recorded():

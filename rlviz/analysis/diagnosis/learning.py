@@ -88,7 +88,7 @@ def gradients_explode(run: Evidence) -> Symptom | None:
     norms = run.readings("grad_norm")
     usual = float(min(np.quantile(norms.values, 0.1), norms.values[0]))
     lately = norms.steps >= min(run.step / 2, run.step - REMEMBERED_STEPS)
-    huge = norms.values > max(EXPLODED_RATIO * usual, EXPLODED_NORM, EXPLODED_RETURNS * run.largest_return)
+    huge = norms.values > max(EXPLODED_RATIO * usual, EXPLODED_NORM, _explained_norm(run))
     if not (huge & lately).any():
         if len(norms) < RECENT_READINGS:
             raise TooEarlyError
@@ -99,6 +99,12 @@ def gradients_explode(run: Evidence) -> Symptom | None:
         f"{about(usual)} in the run's calmer stretches."
     )
     return Symptom(seen, int(norms.steps[huge.argmax()]), _calming(run))
+
+
+def _explained_norm(run: Evidence) -> float:
+    """NEC's gradient is an error times a difference of values, so it grows with the square of the returns."""
+    largest = run.largest_return
+    return largest * (max(EXPLODED_RETURNS, largest) if run.agent == "nec" else EXPLODED_RETURNS)
 
 
 def _blew_up(run: Evidence, value: str) -> Symptom:

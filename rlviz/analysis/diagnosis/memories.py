@@ -4,9 +4,10 @@ import math
 
 from rlviz.analysis.diagnosis.evidence import Evidence
 from rlviz.analysis.diagnosis.findings import Symptom, Trial, about, slower
+from rlviz.analysis.diagnosis.progress import progress_of
 
-DRIFTED_RADII = 1.0
-"""A key that lies this far from its observation's encoding has left that observation's neighbourhood."""
+DRIFTED_RADII = 0.75
+"""By this distance, about a fifth of the stored observations no longer find their own entry."""
 NEEDED_EPISODES = 3
 """An entry that was used within so many episodes lies on a path that the agent still walks."""
 FEW_SHARE = 0.05
@@ -14,9 +15,12 @@ FEW_SHARE = 0.05
 
 
 def keys_drift(run: Evidence) -> Symptom | None:
-    """Stored keys lie outside the neighbourhoods of their own observations."""
+    """Stored keys are leaving the neighbourhoods of their own observations."""
     drift = run.readings("key_drift")
     if not (spell := drift.spell(drift.values > DRIFTED_RADII)):
+        return None
+    # Each round mends the drift, so it does no lasting harm to a run that learns in spite of it.
+    if run.settings.consolidate_every and len(run.curve("return")) and progress_of(run, spell.since).is_good:
         return None
     recall = run.readings("self_recall").values[-2:].min()
     seen = (
