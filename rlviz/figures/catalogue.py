@@ -25,7 +25,7 @@ def named_figure(run: Source, name: str) -> tuple[str, Figure]:
     """A figure's title and the figure."""
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
     if not run.state.imported:
-        entries |= BY_AGENT[run.state.recipe.agent] | NETWORK
+        entries |= BY_AGENT.get(run.state.recipe.agent, {}) | NETWORK
     if run.state.settings.get("recurrent", "none") != "none":
         entries |= RECURRENT
     if not isinstance(name, str) or name not in entries:

@@ -26,7 +26,7 @@ class Network(nn.Module):
 
     def view(self) -> Callable[..., Any] | None:
         """`forward` through NumPy views of the weights, if its layers allow that."""
-        raise NotImplementedError
+        return None
 
     def _on_cpu(self) -> Callable[..., Any]:
         small, largest = self.view() or self._plainly, SMALL // max(one.numel() for one in self.parameters())

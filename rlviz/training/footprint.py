@@ -59,9 +59,9 @@ def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
             activations += (width + GATES * size) * (settings.window if settings.gradients == "last_step" else 1)
         batch = _computed(steps * (2 * FLOAT * activations + spaces.nbytes), "steps_per_update or window")
         return [_computed(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide), batch]
-    assert isinstance(settings, ValueSettings)
     network = _computed(WEIGHT_COPIES * FLOAT * (weights + width * spaces.actions), wide)
-    return [network, *_experience(settings, spaces, prod(shape), activations)]
+    experience = _experience(settings, spaces, prod(shape), activations) if isinstance(settings, ValueSettings) else []
+    return [network, *experience]
 
 
 def _experience(settings: ValueSettings, spaces: Spaces, inputs: int, activations: int) -> list[Part]:

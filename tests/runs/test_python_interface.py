@@ -169,7 +169,7 @@ def test_an_empty_memory_says_so(tmp_path):
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("kind", ["offset", "nested", "picture", "grid"])
 def test_every_agent_takes_awkward_spaces(tmp_path, real_device, agent, kind):
-    settings = {"num_envs": 2, "eval_every": 0} | ({} if agent == "pg" else {"batch_size": 4})
+    settings = {"num_envs": 2, "eval_every": 0} | ({"batch_size": 4} if agent in ("nec", "dqn") else {})
     run = train(tmp_path, agent, 40, toy("Shaped"), settings, env_kwargs={"kind": kind}, device=real_device)
     assert run.resume(80).evaluate(1) == [5]
     assert np.isfinite(run.metrics().query("name == 'loss'")["value"].item())

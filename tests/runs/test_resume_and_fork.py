@@ -129,7 +129,7 @@ def test_looking_never_changes_a_run(tmp_path, agent):
             for step in range(viewer.step + 77, viewer.step + 500, 77):
                 folder.watch()
                 viewer.weights(), viewer.evaluate(1)
-                if agent != "pg":
+                if agent in ("nec", "dqn"):
                     viewer.act([0.1, 0.1]), viewer.replay() if agent == "dqn" else viewer.memory()
                 if agent == "nec":
                     viewer.explain(viewer.entry(viewer.memory()["id"].iloc[-1])["observation"])
