@@ -13,11 +13,20 @@ def test_the_reference_is_up_to_date():
     assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference() + "\n"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+    links = [
+        (page.parent / (file or page.name), anchor)
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8"))
+    ]
+    assert any(anchor for _, anchor in links)
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [(file, anchor) for file, anchor in links if anchor and anchor not in anchors(file)] == []
 
 
 @pytest.mark.parametrize(("agent", "name"), [(agent, name) for agent, kind in AGENTS.items() for name in kind.presets])
