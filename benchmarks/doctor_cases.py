@@ -2,8 +2,14 @@
 
 from typing import Any, NamedTuple
 
-LIMITS = {"CliffWalking-v1": {"max_episode_steps": 200}}
-"""It has no time limit of its own."""
+LIMITS = {
+    "CliffWalking-v1": {"max_episode_steps": 200},
+    "Swimmer-v5": {"max_episode_steps": 100},
+    "HalfCheetah-v5": {"max_episode_steps": 100, "action_bins": 2},
+    "BipedalWalker-v3": {"max_episode_steps": 200, "action_bins": 3},
+    "Pusher-v5": {"action_bins": 2},
+}
+"""Enough episodes to judge a short run by, and few enough actions to learn in one."""
 CHASING = {"double": False, "target_every": 1, "n_step": 1, "td_loss": "squared", "initial_q": 0.0}
 """Q as its own target, with nothing to hold it back."""
 
@@ -64,6 +70,10 @@ def minigrid(*tasks: str) -> list[str]:
     return [f"minigrid:MiniGrid-{task}-v0" for task in tasks]
 
 
+def minatar(*games: str) -> list[str]:
+    return [f"benchmarks.arcade:MinAtar/{game}-v1" for game in games]
+
+
 FIRST_TASKS = Suite(
     first_seed=1,
     planted=["CartPole-v1", "Acrobot-v1", "rlviz/Maze-v0"],
@@ -90,19 +100,27 @@ GYMNASIUM = Suite(
     shipped=every_agent(*CLASSICS, "FrozenLake-v1", "Blackjack-v1"),
     seeds=2,
 )
-STRANGERS = [
+ODDMENTS = [
     "Reacher-v5",
     "Hopper-v5",
     "examples/thermostat.py:Thermostat",
     *minigrid("Empty-Random-6x6", "Dynamic-Obstacles-5x5"),
 ]
-HELD_OUT = Suite(
+ASSORTED = Suite(
     first_seed=100,
-    planted=STRANGERS,
+    planted=ODDMENTS,
     with_a_goal=minigrid("Empty-6x6", "DoorKey-5x5", "LavaGapS7", "Dynamic-Obstacles-6x6"),
     # The card game's 13 states would fit in a planted memory, so it has no faults planted.
-    shipped=every_agent(*STRANGERS, "popgym:popgym-HigherLowerEasy-v0"),
-    seeds=5,
+    shipped=every_agent(*ODDMENTS, "popgym:popgym-HigherLowerEasy-v0"),
+    seeds=2,
 )
-SPLITS = {"tuning": [FIRST_TASKS, GYMNASIUM], "report": [HELD_OUT]}
+ROBOTS = ["Swimmer-v5", "HalfCheetah-v5", "BipedalWalker-v3", "Pusher-v5"]
+HELD_OUT = Suite(
+    first_seed=100,
+    planted=[*ROBOTS, *minatar("Breakout")],
+    with_a_goal=minatar("Freeway", "Asterix", "Seaquest", "Breakout"),
+    shipped=every_agent(*ROBOTS, *minatar("Breakout", "SpaceInvaders")),
+    seeds=3,
+)
+SPLITS = {"tuning": [FIRST_TASKS, GYMNASIUM, ASSORTED], "report": [HELD_OUT]}
 """A suite that a rule was changed for belongs to tuning from then on."""
