@@ -1,5 +1,7 @@
 """The error that a user's mistake raises, and help with wording it."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -23,4 +25,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> RlvizError:
 def require_extra(extra: str, purpose: str) -> None:
     """For an extra that has the name of the module it installs."""
     if find_spec(extra) is None:
-        raise RlvizError(f'{purpose} needs the {extra} extra. Install it with: pip install ".[{extra}]"')
+        raise RlvizError(f"{purpose} {needs_extra(extra)}")
+
+
+def needs_extra(extra: str) -> str:
+    """It names this very Python, since after `make run` a plain `pip` belongs to another."""
+    command = f'{shlex.quote(sys.executable)} -m pip install ".[{extra}]"'
+    return f"needs the {extra} extra. In your clone of rlviz, run: {command}"

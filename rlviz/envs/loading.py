@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlviz.envs import atari
 from rlviz.envs.held import Factory, factory_of, is_held
-from rlviz.errors import RlvizError, unknown
+from rlviz.errors import RlvizError, needs_extra, unknown
 
 OLD_API = (
     "This is the old Gym API. Subclass gymnasium.Env, with reset(*, seed=None, options=None) returning "
@@ -152,8 +152,7 @@ def _explain(error: BaseException) -> str:
     while cause is not None:
         if isinstance(cause, ImportError) and (package := (cause.name or "").partition(".")[0]):
             if package in _EXTRAS:
-                extra = _EXTRAS[package]
-                return f'it needs the {extra} extra. In your clone of rlviz, run: pip install ".[{extra}]"'
+                return f"it {needs_extra(_EXTRAS[package])}"
             if package == "gym":
                 return f"it imports gym. {OLD_API}"
         cause = cause.__cause__

@@ -111,7 +111,7 @@ for name in ("ALE/Pong-v5", "LunarLander-v3"):
     assert result.stderr == ""
     for line, extra in zip(result.stdout.splitlines(), ("atari", "box2d"), strict=True):
         assert line.startswith("RlvizError")
-        assert f'pip install ".[{extra}]"' in line
+        assert f'{sys.executable} -m pip install ".[{extra}]"' in line
 
 
 @pytest.mark.parametrize("name", [name for name in KNOWN if not name.startswith("ALE/")])
