@@ -81,8 +81,10 @@ def _progress(sheet: Sheet) -> Record:
 def _exported(sheet: Sheet) -> Record:
     if sheet.open_ended:
         sheet.skip_last()
-    runs = np.array(sheet.cells("run"), object)
-    sheet.require(runs == runs[:1], "another run starts here. Split the file there.")
+    runs = sheet.cells("run")
+    for row, run in enumerate(runs):
+        if run != runs[0]:
+            raise sheet.fault(row, f"run changes from {runs[0][:40]!r} to {run[:40]!r}. Split the file there.")
     names = np.array([name.removeprefix("'").lower() for name in sheet.cells("name")], object)
     steps, values = sheet.counts("step"), sheet.numbers("value", gaps=True)
     sheet.require(names != "", "name is empty.")
@@ -92,7 +94,7 @@ def _exported(sheet: Sheet) -> Record:
     sheet.require(~ended | np.isfinite(values + seconds), "an episode needs its value and its seconds.")
     episodes = Episodes(steps[ended], values[ended], lengths[ended], seconds[ended]) if ended.any() else None
     rows = defaultdict(list)
-    for row in np.flatnonzero(~ended):
+    for row in np.flatnonzero(~ended).tolist():
         rows[names[row]].append(row)
     signals = {name: Series(steps[own], values[own]) for name, own in rows.items()}
     return Record(sheet.source, episodes, signals, notes=sheet.notes)

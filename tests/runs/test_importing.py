@@ -135,6 +135,7 @@ def test_the_monitor_s_first_line_may_be_mangled_or_lost(line, env):
         (b'r,l,t\n1,1,1\n"2,2,2\n3,3,3\n', "quote that is not closed"),
         pytest.param(b"r,l,t" + b",x" * 1_000, "limit is 1,000", id="wide"),
         (b"run,step,name,value,length,seconds\na,1,return,,1,1\n", "line 2: an episode needs its value"),
+        (b"run,step,name,value,length,seconds\na,1,q,1,,\nTotal,1,q,1,,\n", "line 3: run changes from 'a' to 'Total'"),
         (b"r,l,t,R\n1,1,1,1\n", "two columns named 'r'"),
         (b"time/total_timesteps,train/loss\n5,1\n,1\n4,1\n", "line 4: time/total_timesteps goes backwards"),
         (b"time/total_timesteps,train/loss\n5,#DIV/0!\n", "line 2: train/loss is '#DIV/0!'"),
