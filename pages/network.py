@@ -24,4 +24,4 @@ def page(run: RunView) -> None:
     network.time_shares(run)
 
 
-page(page_run())
+page(page_run(about="Weights, gradients and activations over time"))

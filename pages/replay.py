@@ -11,5 +11,5 @@ VIEWS = {
     "Learning": replay.learning,
 }
 
-run = page_run("dqn")
+run = page_run("dqn", about="What an agent replays, and whether its priorities matter")
 VIEWS[choose_view(VIEWS)](run)

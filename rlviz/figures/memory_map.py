@@ -139,7 +139,10 @@ class MemoryMap:
 
     def _dots(self, rows: np.ndarray, name: str, marker: dict[str, Any]) -> Trace:
         table, x, y = self.snapshot["table"], *self.places
-        rim = {"size": 6, "line": {"color": faded(PAPER, 0.55), "width": 0.7}} if self.plane.kind == "grid" else {}
+        # Without a rim, one end of the colour scale would vanish into the page, and any dot into its cell.
+        rim: dict[str, Any] = {"line": {"color": faded(GREY, 0.8), "width": 0.5 * bool(self.colour)}}
+        if self.plane.kind == "grid":
+            rim = {"size": 6, "line": {"color": faded(PAPER, 0.55), "width": 0.7}}
         shown = ["id", "value", *([self.colour] if self.colour in ("age", "idle", "hits") else [])]
         lines = ["entry %{customdata[0]:d}", "value %{customdata[1]:.4~g}", f"{self.colour} %{{customdata[2]:,d}}"]
         return points(

@@ -81,7 +81,7 @@ def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
         curves[name] = Curve().extended(steps, [networks[step]["dormant"][name] for step in steps])
     figure = lines_figure(curves, "share of units", marks)
     figure["layout"]["showlegend"] = True
-    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "autorangeoptions": {"include": [0, 0.1]}}
+    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "tozero", "autorangeoptions": {"include": 0.1}}
     return figure
 
 

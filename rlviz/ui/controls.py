@@ -7,7 +7,6 @@ is replaced by one with a new key. So a stale tab overwrites nothing, and no ref
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from rlviz.figures.base import short
 from rlviz.spec.settings import Declaration
 from rlviz.spec.text import parse_value
 from rlviz.ui.server import read_only
-from rlviz.ui.text import notice
+from rlviz.ui.text import notice, small_print
 from rlviz.ui.view import RunView
 
 SYMBOLS = {"epsilon": "Exploration ε", "alpha": "Prioritization α", "beta": "Bias correction β", "gamma": "Discount γ"}
@@ -134,7 +133,7 @@ def acknowledgement(run: RunView, name: str) -> str:
 
 
 def show_acknowledgement(run: RunView, name: str) -> None:
-    st.html(f'<div class="rl-ack">{escape(acknowledgement(run, name))}</div>')
+    st.html(small_print(acknowledgement(run, name)))
 
 
 def _in_force(run: RunView, name: str) -> Any:

@@ -13,7 +13,7 @@ from rlviz.spec import layers as spec
 from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
 from rlviz.training import launch
-from rlviz.ui.text import errors_shown
+from rlviz.ui.text import errors_shown, small_print
 
 Row = dict[str, Any]
 """A layer as the `layers` setting holds it."""
@@ -88,9 +88,7 @@ def _editor(draft: Draft, recipe: Recipe) -> None:
         for result in spec.walk(Settings.parse({"layers": list(draft.rows.values())}).layers, shape):
             results.append(result)
     with rows:
-        st.html(
-            f'<div class="rl-ack">The input has shape {dimensions(shape)}. Each row ends in its output’s shape.</div>'
-        )
+        st.html(small_print(f"The input has shape {dimensions(shape)}. Each row ends in its output’s shape."))
         for index, id in enumerate(draft.rows):
             _row(draft, id, index, results[index] if index < len(results) else None)
     with footer:
@@ -99,27 +97,27 @@ def _editor(draft: Draft, recipe: Recipe) -> None:
         total = (
             f"{sum(count for _, count in results):,} parameters, then" if len(results) == len(draft.rows) else "Then"
         )
-        st.html(f'<div class="rl-ack">{total} the agent adds its head.</div>', width="stretch")
+        st.html(small_print(f"{total} the agent adds its head."), width="stretch")
 
 
 def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | None) -> None:
     row, label = draft.rows[id], f"layer {index + 1}"
     options = [name for name in row if name != "type"]
     with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", wrap=False):
-        st.html(f'<div class="rl-ack">{index + 1}</div>', width=16)
+        st.html(small_print(str(index + 1)), width=16)
         _option(draft, id, "type", f"Type of {label}", label_visibility="collapsed", width=130)
         if row["type"] == "conv":
             summary = f"{row['filters']} of {row['kernel']}×{row['kernel']} / {row['stride']}"
-            with st.popover(summary, key=f"layer/{id}", width=140):
+            with st.popover(summary, key=f"layer/{id}", width=130):
                 for name in options:
                     _option(draft, id, name, name.capitalize())
         elif options:
             name = options[0]
-            _option(draft, id, name, f"{name.capitalize()} of {label}", label_visibility="collapsed", width=140)
+            _option(draft, id, name, f"{name.capitalize()} of {label}", label_visibility="collapsed", width=130)
         shape, count = (
             (f"→ {dimensions(result[0])}", f"{result[1]:,} parameters" * bool(result[1])) if result else ("?", "")
         )
-        st.html(f'<div class="rl-shape">{escape(shape)}<div class="rl-ack">{count}</div></div>', width="stretch")
+        st.html(f'<div class="rl-shape">{escape(shape)}{small_print(count)}</div>', width="stretch")
         button: dict[str, Any] = {"type": "tertiary", "args": [id], "width": 24}
         st.button(":material/arrow_upward:", key=f"up/{id}", on_click=draft.move_up, disabled=not index, **button)
         # An empty list would mean the default layers.

@@ -43,4 +43,4 @@ def follow_links(page: str) -> bool:
 def _address(page: str, query: Query) -> str:
     """It keeps the sidebar's choices, but for those that the query names. An empty list leaves a key out."""
     kept = {key: st.query_params[key] for key in SIDEBAR_KEYS if key in st.query_params}
-    return f"./{page}?{urlencode({**kept, **query}, doseq=True)}"
+    return f"./{page}?{urlencode({**kept, **query}, doseq=True)}".removesuffix("?")

@@ -44,13 +44,16 @@ def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenat
 
 def latest_snapshot(run: RunView) -> Snapshot | None:
     """The run's snapshot, made from its checkpoint if need be. Where there is none, the page says why."""
-    if snapshot := run.snapshot():
-        return snapshot
-    if not run.state.live:
+    state, snapshot = run.state, run.snapshot()
+    if not snapshot and not state.live:
         with st.spinner("Opening the last checkpoint…"):
             run.ask("publish")
-        return run.snapshot()
-    if run.state.settings["record"] == "full":
+        snapshot = run.snapshot()
+    if snapshot and not state.live and snapshot.step < state.step:
+        notice(f"The run ended at step {state.step:,}, but its last snapshot is of step {snapshot.step:,}.", "warning")
+    if snapshot or not state.live:
+        return snapshot
+    if state.settings["record"] == "full":
         notice("Waiting for the run's first snapshot…")
     else:
         notice('This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.')

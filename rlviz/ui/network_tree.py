@@ -29,7 +29,7 @@ def module_tree(run: RunView, modules: Sequence[Tree]) -> None:
                 st.html(_row(module), width="stretch")
                 if module["parameters"] or module["statistics"]:
                     _freeze_switch(run, module["name"], modules, _within(module["name"], frozen))
-        st.html(f'<div class="rl-ack rl-footer">{escape(_footer(run, len(modules)))}</div>')
+        st.html(f'<div class="rl-small rl-footer">{escape(_footer(run, len(modules)))}</div>')
 
 
 def refrozen(modules: Sequence[Tree], frozen: Sequence[str], name: str, freeze: bool) -> list[str]:

@@ -62,13 +62,14 @@ def visit() -> Visit:
     return _visit.get()
 
 
-def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | None = None) -> RunView:
+def page_run(agent: str | None = None, *, about: str, otherwise: Callable[[RunView], None] | None = None) -> RunView:
     """A page's first call. Where the chosen run is not of this agent, it says so, offers another, and stops.
 
-    `otherwise` draws what the page can still do for such a run.
+    `about` then heads the page, and `otherwise` draws what the page can still do for such a run.
     """
     listing, run = visit()
     if run is None or run.state.imported or agent not in (None, run.state.recipe.agent):
+        st.title(about)
         _offer_another(listing, run, agent)
         if run and otherwise and not run.state.imported:
             otherwise(run)
@@ -77,20 +78,19 @@ def page_run(agent: str | None = None, otherwise: Callable[[RunView], None] | No
 
 
 def choose_view(views: Iterable[str], first: str | None = None) -> str:
-    """One of a page's views, kept in the URL. Unlike tabs, the others do no work.
-
-    With `bind`, Streamlit would drop the view from a link or the Back button, as belonging to the page that is left.
-    """
-    names, asked = list(views), st.query_params.get("view")
-    view = asked if asked in names else first or names[0]
-    if view != st.session_state.get("view"):
-        st.session_state["view"] = view
-    st.segmented_control("View", names, required=True, key="view", on_change=_note_view, label_visibility="collapsed")
-    return view
-
-
-def _note_view() -> None:
-    st.query_params["view"] = st.session_state["view"]
+    """One of a page's views, kept in the URL. Unlike tabs, the others do no work."""
+    names = list(views)
+    if st.session_state.get("view") not in names:  # Another page's, which Streamlit would put back into the URL.
+        st.session_state.pop("view", None)
+    return st.segmented_control(
+        "View",
+        names,
+        default=first or names[0],
+        required=True,
+        key="view",
+        bind="query-params",
+        label_visibility="collapsed",
+    )
 
 
 def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
@@ -102,8 +102,8 @@ def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> 
     fitting = [name for name, state in listing.runs.items() if state.recipe.agent == agent]
     with st.container(horizontal=True):
         for name in fitting[:3]:
-            st.button(f"Open {code(name)}", key=f"open/{name}", type="primary", on_click=sidebar.show_run, args=[name])
-        if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:"):
+            st.button(f"Open {code(name)}", key=f"open/{name}", on_click=sidebar.show_run, args=[name])
+        if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:", type="primary"):
             start_another(agent)
 
 

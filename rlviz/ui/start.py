@@ -43,7 +43,7 @@ def start_screen(*, can_go_back: bool) -> None:
             st.button("Back", icon=":material/arrow_back:", on_click=close_forms)
     st.html(STATIC / "start.css")
     news = st.container(key="news")
-    ready, own = st.columns(2, gap="small")
+    ready, own = st.columns([9, 11])
     with ready, st.container(border=True, key="tour"):
         _tour()
     with ready, st.container(border=True, key="experiments", gap="xsmall", height="stretch"):
@@ -120,9 +120,8 @@ def _form() -> None:
     seed = middle.number_input("Seed", 0, 2**53 - 1)
     device = right.selectbox("Device", DEVICES, help="auto takes a GPU for pictures, and the CPU for all else.")
     left, right = st.columns([2, 1])
-    arguments = left.text_area(
-        "Environment arguments", placeholder="is_slippery = false", height="content", help="One KEY=VALUE on each line."
-    )
+    with left:
+        arguments = argument_lines("is_slippery = false", key="arguments")
     name = right.text_input("Name", placeholder="automatic")
     with st.expander("Settings"):
         entered = setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
@@ -130,12 +129,17 @@ def _form() -> None:
     def recipe(**more: Any) -> Recipe:
         declared = kind.settings.declarations()
         settings = {setting: typed(declared[setting], value) for setting, value in entered.items()} | more
-        env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
-        return make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
+        return make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(arguments))
 
     layers = edit_layers(recipe, agent)
     start = partial(launch.start_run, root=runs_root(), name=name.strip() or None, steps=steps, device=device)
     _launch_button("Launch this run", lambda: start(recipe(**layers)))
+
+
+def argument_lines(example: str, key: str) -> list[str]:
+    about = "One KEY=VALUE on each line."
+    text = st.text_area("Environment arguments", placeholder=example, height="content", key=key, help=about)
+    return [line for line in text.splitlines() if line.strip()]
 
 
 def setting_fields(kind: AgentKind, preset: str, key: str, without: Iterable[str] = ()) -> dict[str, Any]:

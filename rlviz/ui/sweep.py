@@ -28,7 +28,7 @@ from rlviz.sweep.record import MOST_JOBS
 from rlviz.ui.controls import typed
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.sidebar import RESTING_SECONDS
-from rlviz.ui.start import choose_task, launches, setting_fields
+from rlviz.ui.start import argument_lines, choose_task, launches, setting_fields
 from rlviz.ui.text import code, errors_shown, notice, stats
 
 FORM, LAUNCH, WANTED = "sweep/form", "sweep/launch", "sweep/wanted"
@@ -73,7 +73,7 @@ def _form() -> None:
     with errors_shown():
         grid = {key: parse_values(key, text) for key, text in texts.items()}
         settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
-        env_kwargs = parse_pairs(line for line in arguments.splitlines() if line.strip())
+        env_kwargs = parse_pairs(arguments)
         plan = make_plan(
             agent, env, grid, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
         )
@@ -86,7 +86,7 @@ def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
     return st.text_input(f"Values of {declared.name}", first, key=f"sweep/values/{agent}/{declared.name}", help=about)
 
 
-def _further_fields() -> tuple[int, Place, str]:
+def _further_fields() -> tuple[int, Place, list[str]]:
     left, middle, right = st.columns(3)
     seed = left.number_input("First seed", 0, 2**53 - 1, key="sweep/seed")
     device = middle.selectbox("Device", DEVICES, key="sweep/device", help="On Ray, cuda asks for a GPU for each trial.")
@@ -99,13 +99,7 @@ def _further_fields() -> tuple[int, Place, str]:
     jobs = right.number_input(
         "Trials at once", 1, MOST_JOBS, None, placeholder="one a core", disabled=bool(ray), key="sweep/jobs"
     )
-    arguments = st.text_area(
-        "Environment arguments",
-        placeholder="length = 8",
-        height="content",
-        key="sweep/arguments",
-        help="One KEY=VALUE on each line.",
-    )
+    arguments = argument_lines("length = 8", key="sweep/arguments")
     return seed, Place(device, None if ray else jobs, ray or None), arguments
 
 

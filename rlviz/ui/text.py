@@ -34,8 +34,15 @@ def code(text: str) -> str:
 def stats(values: Mapping[str, str], share: float | None = None) -> None:
     """A row of large figures, each under its label, and with `share` a progress bar below."""
     tiles = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>" for label, value in values.items())
-    bar = "" if share is None else f'<div class="rl-progress"><div style="width: {share:.1%}"></div></div>'
-    st.html(f'<dl class="rl-stats">{tiles}</dl>{bar}')
+    st.html(f'<dl class="rl-stats">{tiles}</dl>' + ("" if share is None else progress_bar(share)))
+
+
+def progress_bar(share: float) -> str:
+    return f'<div class="rl-progress"><div style="width: {share:.1%}"></div></div>'
+
+
+def small_print(text: str) -> str:
+    return f'<div class="rl-small">{escape(text)}</div>'
 
 
 def facts(values: Mapping[str, str]) -> None:

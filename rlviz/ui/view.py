@@ -103,9 +103,9 @@ class RunView:
         return _HISTORY.read(file.path)
 
     def timeline(self, latest: Snapshot) -> list[Snapshot]:
-        """One snapshot for each step of the history, oldest first, and then `latest`."""
-        earlier = {file.step: file for file in self.history() if file.step < latest.step}
-        return [*filter(None, map(self.past, earlier.values())), latest]
+        """One snapshot for each step of the history and of `latest`, oldest first."""
+        files = {file.step: file for file in self.history() if file.step != latest.step}
+        return sorted([*filter(None, map(self.past, files.values())), latest], key=lambda one: one.step)
 
     def episode(self) -> Episode | None:
         """The latest greedy episode that was filmed."""

@@ -96,6 +96,13 @@ def test_a_small_noisy_maze_run_shows_pictures_sigma_and_evictions(runs, visit, 
     assert len(re.findall("<img", markup(visit("replay", view="Gallery")))) == 12
 
 
+def test_a_failed_run_says_that_its_snapshot_is_older_and_a_finished_one_does_not(add_run, visit, markup):
+    folder = RunFolder(add_run("dqn").path)
+    assert "last snapshot" not in markup(visit("replay"))
+    folder.log.update({"status": "failed", "step": 1_234})
+    assert "ended at step 1,234, but its last snapshot is of step 1,000." in markup(visit("replay"))
+
+
 @pytest.mark.parametrize(("steps", "view", "says"), [(1, "Priorities", "is empty"), (20, "Gallery", "has been drawn")])
 def test_a_young_run_says_what_it_waits_for(runs, visit, markup, steps, view, says):
     rlviz.train("dqn", "CartPole-v1", steps=steps, settings={"eval_every": 0}, device="cpu", runs=runs)

@@ -24,7 +24,7 @@ from rlviz.ui.table import Column, table
 from rlviz.ui.text import errors_shown, notice
 
 REFRESH_SECONDS = 1.2
-ROW_HEIGHT, MOST_ROWS = 27, 14
+ROW_HEIGHT, LEGEND_ROW, MOST_ROWS = 27, 20, 14
 MOST_MARKED_RUNS = 6
 
 
@@ -89,7 +89,7 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
         key="comparison",
         title=signal.title,
         help=signal.help + legend * banded + " A ▼ marks a change." * bool(marks),
-        height=290,
+        height=290 + LEGEND_ROW * min(max(len(comparison.groups) - 3, 0), MOST_ROWS),
         view=f"{view}/{signal.name}",
         empty=f"There is no curve of {signal.name} against {comparison.axis} yet.",
         download="comparison",

@@ -16,6 +16,7 @@ from rlviz.ui.guided.takes import Take, prolong, take_of
 from rlviz.ui.links import link
 from rlviz.ui.live import live
 from rlviz.ui.server import read_only, require_control, runs_root
+from rlviz.ui.text import progress_bar, small_print
 from rlviz.ui.view import RunView, view_of
 
 SHOWN = "guide"
@@ -92,7 +93,4 @@ def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
         if sweep.name == take.name:
             steps = [(one.step, sweep.trials[name].steps) for name, one in standings(sweep).items()]
     done, total = sum(min(step, target) for step, target in steps), sum(target for _, target in steps)
-    return (
-        f'<div class="rl-progress"><div style="width: {done / max(1, total):.1%}"></div></div>'
-        f'<div class="rl-ack">{done:,} of {total:,} steps, in {len(steps)} runs</div>'
-    )
+    return progress_bar(done / max(1, total)) + small_print(f"{done:,} of {total:,} steps, in {len(steps)} runs")

@@ -2,14 +2,23 @@
 const PATIENCE_MS = 30_000;
 const HEADER_PIXELS = 60;
 let drawnPage;
+let awaited;
 let search;
 
 const isOn = (page) => location.pathname.endsWith(`/${page}`);
+const viewOf = (address) => new URL(address).searchParams.get("view");
 
-function go(address) {
-  history.pushState({}, "", address);
+function go(address, method = "pushState") {
+  history[method]({}, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
   reveal(location.hash.slice(1));
+}
+
+// Streamlit drops the view on the way to another page, as belonging to the page that is left. So it is asked for again.
+function arrive() {
+  const address = awaited;
+  awaited = null;
+  if (address && viewOf(address) !== viewOf(location.href)) go(address, "replaceState");
 }
 
 // A chart's card, or the strip of a chart whose trace bears the name. Until all is drawn, things above it may move.
@@ -38,6 +47,7 @@ function reveal(name) {
   }, 200);
 }
 
+addEventListener("popstate", () => (awaited = isOn(drawnPage) ? null : location.href));
 addEventListener("click", (event) => {
   const link = event.target.closest?.("a.rl-link");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -48,5 +58,7 @@ reveal(location.hash.slice(1));
 
 export default function ({ data }) {
   drawnPage = data.page;
-  if (data.destination && isOn(data.page)) go(data.destination);
+  if (!isOn(drawnPage)) return;
+  if (data.destination) go(data.destination);
+  else arrive();
 }
