@@ -13,13 +13,16 @@ class RlvizError(Exception):
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> RlvizError:
     """The error for a name that does not exist, with the nearest one that does."""
-    by_lower = {option.lower(): option for option in sorted(known)}
-    message = f"Unknown {kind} {name!r}."
-    if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
-        message += f" Did you mean {by_lower[nearest[0]]!r}?"
-    elif 0 < len(by_lower) <= 12:
-        message += f" Choose from: {', '.join(by_lower.values())}."
-    return RlvizError(message)
+    options = sorted(known)
+    choices = f" Choose from: {', '.join(options)}." if 0 < len(options) <= 12 else ""
+    return RlvizError(f"Unknown {kind} {name!r}.{suggestion(name, options) or choices}")
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence to add to a message, if a known name is close."""
+    by_lower = {option.lower(): option for option in known}
+    nearest = get_close_matches(str(name).lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
 
 
 def require_extra(extra: str, purpose: str) -> None:

@@ -14,6 +14,7 @@ from rlviz.errors import RlvizError
 from rlviz.figures.catalogue import named_figure
 from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
+from rlviz.paths import expanded
 from rlviz.spec import agent_kind
 from rlviz.spec.recipe import make_recipe, whole
 from rlviz.store import forks, mailbox, tables
@@ -52,7 +53,7 @@ def train(
     recipe = make_recipe(agent, held.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
     steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
     with held.in_use(recipe.env):
-        folder, trainer = lifecycle.create(recipe, Path(runs).expanduser(), name, steps, device)
+        folder, trainer = lifecycle.create(recipe, expanded(runs), name, steps, device)
         with notebook_progress(folder) as progress:
             lifecycle.work(folder, trainer=trainer, progress=progress)
     return Run(folder.path)

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from rlviz.cli.options import Name, RunPath, Runs, console, expanded
+from rlviz.cli.options import Name, RunPath, Runs, console
 from rlviz.export import export_curves, export_onnx
 from rlviz.importing import import_path
+from rlviz.paths import expanded
 from rlviz.store.runs import find_run
 
 

@@ -1,6 +1,5 @@
 """The arguments and options that several commands share, and where they print."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,15 +8,12 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from rlviz.paths import expanded
+
 # Names and messages are the user's text, so none of it is read as markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-
-def expanded(text: str) -> Path:
-    """A shell leaves the tilde in `--runs=~/runs` as it is."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for an unknown ~user.
-
-
+# A shell leaves the tilde in `--runs=~/runs` as it is, so options that take a path expand it.
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Runs = Annotated[Path, typer.Option(metavar="DIR", parser=expanded, help="The folder that holds the runs.")]
 Name = Annotated[str | None, typer.Option(help="The new run's name. By default, an unused one.")]

@@ -18,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rlviz.envs import atari
 from rlviz.envs.held import Factory, factory_of, is_held
 from rlviz.errors import RlvizError, needs_extra, unknown
+from rlviz.paths import expanded
 
 OLD_API = (
     "This is the old Gym API. Subclass gymnasium.Env, with reset(*, seed=None, options=None) returning "
@@ -29,7 +30,7 @@ _EXTRAS = {"ale_py": "atari", "cv2": "atari", "Box2D": "box2d"}
 def resolve(name: str) -> str:
     """The name to store in a run: one that means the same from any folder."""
     source, target = _split(name)
-    return f"{Path(source).expanduser().resolve()}:{target}" if source.endswith(".py") else name.strip()
+    return f"{expanded(source).resolve()}:{target}" if source.endswith(".py") else name.strip()
 
 
 def load(name: str, kwargs: dict[str, Any], *, render: bool) -> gym.Env:
@@ -96,7 +97,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(source: str) -> ModuleType:
-    path = Path(source).expanduser().resolve()
+    path = expanded(source).resolve()
     if not path.is_file():
         raise RlvizError(f"There is no file {path}.")
     return _execute(path, path.read_bytes())

@@ -1,5 +1,6 @@
 """What a user asks for when starting a run, checked and with the preset folded in."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -23,6 +24,12 @@ class Recipe:
     preset: str
     settings: dict[str, Any]
     """Every setting, as at step 0."""
+
+    @property
+    def stem(self) -> str:
+        """The start of a name for its run or its sweep, such as nec-cartpole."""
+        task = re.sub(r"(-v\d+|#.*)$", "", re.split("[:/]", self.env)[-1].lower())
+        return "-".join([self.agent, *re.findall(r"\w+", task[:30])])
 
 
 def make_recipe(

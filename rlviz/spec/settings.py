@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from rlviz.errors import RlvizError, unknown
+from rlviz.errors import RlvizError, suggestion, unknown
 from rlviz.spec.layers import Layer, describe_layer_error
 
 Auto = Literal["auto"]
@@ -63,10 +63,8 @@ class Declaration:
         return all(self.about.low <= number <= self.about.high for number in numbers)
 
     def refuse(self, value: Any) -> RlvizError:
-        message = f"{self.name} must be {self.accepts}, not {value!r}."
-        if self.kind is str and self.words:
-            message = f"{unknown(self.name, value, self.words)} It must be {self.accepts}."
-        return RlvizError(message)
+        hint = suggestion(value, self.words) if self.kind is str else ""
+        return RlvizError(f"{self.name} must be {self.accepts}, not {value!r}.{hint}")
 
 
 class Settings(BaseModel):

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
+from rlviz.paths import expanded
 from rlviz.spec import agent_kind, imported
 from rlviz.spec.kind import AgentKind
 from rlviz.spec.recipe import Recipe
@@ -92,7 +93,7 @@ class Loaded(NamedTuple):
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = expanded(path).resolve()
         self.log = Log(self.path / DATABASE)
         self.checkpoints = Shelf(self.path / "checkpoints")
         self.history = Shelf(self.path / "history")

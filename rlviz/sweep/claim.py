@@ -88,18 +88,13 @@ def _named(root: Path, plan: Plan, name: str) -> Sweep | None:
 
 def _unnamed(root: Path, plan: Plan) -> Sweep | None:
     alike = (sweep for sweep in list_sweeps(root) if not sweep.plan.difference(plan))
-    return next((sweep for sweep in alike if re.fullmatch(rf"{re.escape(_stem(plan))}\d+", sweep.name)), None)
+    return next((sweep for sweep in alike if re.fullmatch(rf"{re.escape(plan.base.stem)}-sweep\d+", sweep.name)), None)
 
 
 def _unused_name(root: Path, plan: Plan) -> str:
     taken = [f"{path.name}-" for path in (*root.iterdir(), *(root / HOME).iterdir())]
-    names = (f"{_stem(plan)}{number}" for number in count(1))
+    names = (f"{plan.base.stem}-sweep{number}" for number in count(1))
     return next(name for name in names if not any(one.startswith(f"{name}-") for one in taken))
-
-
-def _stem(plan: Plan) -> str:
-    task = re.sub(r"-v\d+$", "", re.split("[:/]", plan.base.env)[-1].lower())
-    return f"{plan.base.agent}-{re.sub(r'[^a-z0-9_]+', '-', task)[:30]}-sweep"
 
 
 def _check_run_names(sweep: Sweep, plan: Plan) -> None:

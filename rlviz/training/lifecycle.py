@@ -50,8 +50,7 @@ def create(
         with staged(root) as folder:
             folder.log.create(_first_facts(trainer, steps, notes))
             save_checkpoint(folder, trainer, seconds=0.0)
-            task = recipe.env.replace(":", "/").rpartition("/")[2].partition("#")[0].lower()
-            return publish(folder, name, f"{recipe.agent}-{task.rpartition('-v')[0] or task}"), trainer
+            return publish(folder, name, recipe.stem), trainer
 
 
 def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def serve(runs: Path, port: int | None, host: str, *, open_browser: bool) -> Non
     if runs.exists() and not runs.is_dir():
         raise RlvizError(f"{runs} is a file. --runs takes the folder that holds the runs.")
     _check_address(host, port)
-    os.environ[RUNS_VARIABLE] = str(runs.expanduser().resolve())
+    os.environ[RUNS_VARIABLE] = str(runs.resolve())
     cli.main(["run", str(APP), *server_options(port, host, open_browser=open_browser)], prog_name="rlviz")
 
 

@@ -40,6 +40,12 @@ def test_a_tilde_after_an_equals_sign_means_the_home_folder(shell, tmp_path, mon
     assert (list(tmp_path.iterdir()), (home / "a.csv").exists()) == ([home], True)
 
 
+@pytest.mark.parametrize("command", [["eval", "~draft/a"], ["train", "pg", "~draft/a.py:Task"]])
+def test_a_tilde_that_names_no_user_is_part_of_the_name(shell, command):
+    code, output = shell(*command)
+    assert (code, "~draft/a" in output) == (2, True)
+
+
 def test_output_survives_an_encoding_that_lacks_a_letter(shell, monkeypatch):
     monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert shell("ls", "--runs", "α")[0] == 0
