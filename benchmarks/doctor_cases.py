@@ -71,7 +71,7 @@ def minigrid(*tasks: str) -> list[str]:
 
 
 def minatar(*games: str) -> list[str]:
-    return [f"benchmarks.arcade:MinAtar/{game}-v1" for game in games]
+    return [f"MinAtar/{game}-v1" for game in games]
 
 
 FIRST_TASKS = Suite(

@@ -8,6 +8,7 @@ import zlib
 from contextlib import suppress
 from copy import deepcopy
 from functools import cache, partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -72,6 +73,9 @@ def _factory(name: str) -> Factory:
 
 def _registered(env_id: str) -> Factory:
     if _find(env_id) is None:
+        # Packages such as MinAtar offer their ids through a hook that Gymnasium no longer calls.
+        for hook in entry_points(group="gymnasium.envs", name=env_id.partition("/")[0]):
+            hook.load()()
         try:
             atari.register()
         except ModuleNotFoundError:

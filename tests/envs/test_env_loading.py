@@ -129,3 +129,17 @@ def test_the_example_overheats(folder):
     env.reset(0)
     assert env.spaces.action_names == ("off", "low", "high")
     assert [env.step(2)[1][2] for _ in range(5)] == [True] * 4 + [False]
+
+
+def test_an_installed_package_that_registers_through_a_hook_needs_no_prefix(folder, monkeypatch):
+    (folder / "arcade_hook.py").write_text(
+        "import gymnasium\ndef register(): gymnasium.register('Arcade/Run-v1', 'rlviz.envs.tasks.chain:Chain')"
+    )
+    (installed := folder / "arcade-1.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: arcade")
+    (installed / "entry_points.txt").write_text("[gymnasium.envs]\nArcade = arcade_hook:register")
+    monkeypatch.syspath_prepend(folder)
+    try:
+        assert Environment("Arcade/Run-v1", {}).spaces.actions == 2
+    finally:
+        gym.registry.pop("Arcade/Run-v1", None)
