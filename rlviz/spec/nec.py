@@ -101,7 +101,7 @@ SIGNALS = (
         "key_drift",
         "Key drift",
         "neighbourhood radii",
-        "How far keys lie from their observations' encoding today. Past 1, entries answer for the wrong states.",
+        "How far keys lie from their observations' encoding today. Near 1, entries answer for the wrong states.",
     ),
     Signal(
         "self_recall", "Self-recall", "share", "Stored observations that find their own entry among their neighbours."
