@@ -8,11 +8,10 @@ PLOT = "document.querySelector('[data-chart=comparison] .js-plotly-plot')"
 def test_an_experiment_starts_once_draws_curves_and_keeps_its_guide(page, runs, until):
     page.goto("/")
     button = page.get_by_role("button", name="Remembering against learning")
-    expect(page.get_by_role("button", name="Launch this run")).to_be_visible()
-    place = button.bounding_box()
     button.dblclick()
-    expect(page.get_by_test_id("stSpinner")).to_be_in_viewport()
-    assert button.bounding_box() == place
+    news = page.locator(".st-key-news")
+    expect(news).to_be_in_viewport()
+    assert news.bounding_box()["y"] > button.bounding_box()["y"], "Above the cards, it would push them down."
     page.wait_for_function(f"{PLOT}?._fullData?.some(trace => trace.name == 'dqn' && trace.x.length > 1)")
     dqn, _ = (rlviz.open_run(path) for path in sorted(runs.glob("race-*")))
 

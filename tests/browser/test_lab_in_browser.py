@@ -117,7 +117,7 @@ def test_two_tabs_agree_and_the_run_is_kept_across_pages_and_by_the_back_button(
         tab.goto("/?run=older+one")
     other.get_by_role("slider", name="Prioritization α").wait_for(state="attached")
     page.get_by_role("slider", name="Prioritization α").press("ArrowRight")
-    expect(other.locator(".st-key-slider-alpha").get_by_test_id("stSliderThumbValue")).to_have_text("0.61")
+    expect(other.locator(".st-key-slider-alpha").get_by_test_id("stSliderThumbValue").first).to_have_text("0.61")
     other.get_by_role("link", name="Replay").click()
     expect(other).to_have_url(re.compile(r"/replay\?run=older(\+|%20)one"))
     other.get_by_role("combobox", name="Run", exact=True).click()

@@ -1,6 +1,8 @@
 // Plays a filmed episode in a loop. A newer film is fetched when the loop ends, or sooner if its score differs.
 const PATIENCE_MS = 4000;
 const REST_MS = 900;
+// On a busy page, Streamlit would batch the player's message with the user's next one, and rerun this fragment for both.
+const whenIdle = window.requestIdleCallback ?? setTimeout;
 
 class Player {
   constructor() {
@@ -19,7 +21,8 @@ class Player {
     if (data.run !== this.data?.run || !data.latest) this.film = null;
     this.data = data;
     this.want = (wants) => {
-      if (wants !== this.wants) setStateValue("wants", (this.wants = wants));
+      if (wants !== this.wants) whenIdle(() => setStateValue("wants", wants));
+      this.wants = wants;
     };
     if (this.card.parentNode !== parentElement) {
       this.wants = undefined; // A new mount has a new state on the server.
