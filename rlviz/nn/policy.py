@@ -38,8 +38,8 @@ class ValueHead(nn.Linear):
 
     def units(self) -> tuple[float, float]:
         """The mean and the spread that turn this layer's output into a return."""
-        _, mean, variance = self.moments.tolist()
-        return mean, max(variance**0.5, 1e-4 * abs(mean), 1e-12)
+        count, mean, variance = self.moments.tolist()
+        return mean, max(variance**0.5, 1e-4 * abs(mean), 1e-12) if count else 1.0
 
     def follow(self, returns: np.ndarray) -> None:
         count, mean, variance = self.moments.tolist()

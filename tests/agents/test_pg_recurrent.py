@@ -134,6 +134,7 @@ def test_the_report_maps_all_three_modes_before_any_update(mode, device):
     assert (answer["mode"], answer["window"]) == (mode, 5)
     for name in MODES:
         assert np.array_equal(answer["maps"][name] > 0, within_reach(name, 5, 12))
+        assert 1e-4 < answer["maps"][name].max() < 1  # Rewards of ±1 through a head whose weights are under 0.01.
     assert set(answer["cosines"]) == {"full", "truncated"}
 
 
