@@ -27,7 +27,7 @@ def verdict(comparison: Comparison) -> str:
         return f"No verdict: the runs share no {comparison.axis} of this signal." if recorded else "No points yet."
     if len(groups) == 1:
         return "One group, so there is nothing to compare it with. Add runs, or group these by name or by sweep."
-    found = [_difference(comparison, group) for group in _with(groups, "higher", "lower")]
+    found = [_difference(comparison, side) for outcome in ("higher", "lower") if (side := _with(groups, outcome))]
     if alike := _with(groups, "no detectable difference"):
         found.append(f"There is no detectable difference between {baseline.label} and {_labels(alike, 'or')}.")
     if untested := _with(groups, "too few seeds"):
@@ -65,15 +65,16 @@ def amount(x: float) -> str:
     return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
 
 
-def _difference(comparison: Comparison, group: Group) -> str:
-    pair = [group, comparison.baseline]
-    high, low = pair if group.contrast and group.contrast.outcome == "higher" else pair[::-1]
-    keys = differing([run.setup for run in (*high.runs, *low.runs)])
+def _difference(comparison: Comparison, side: list[Group]) -> str:
+    """One sentence for all the groups on one side of the baseline."""
+    pair = [side, [comparison.baseline]]
+    high, low = pair if _with(side, "higher") else pair[::-1]
+    keys = differing([run.setup for group in (*high, *low) for run in group.runs])
     if not _more_is_better(comparison, keys):
-        return f"{comparison.signal.title} is higher with {high.label} than with {low.label}."
-    sentence = f"{high.label} does better than {low.label}."
-    for one, effect in [(low, "helps"), (high, "hurts")]:
-        if one.label in SWITCHED_OFF and keys == comparison.grouping.by:
+        return f"{comparison.signal.title} is higher with {_labels(high)} than with {_labels(low)}."
+    sentence = f"{_labels(high)} {'does' if len(high) == 1 else 'do'} better than {_labels(low)}."
+    for (one, *others), effect in [(low, "helps"), (high, "hurts")]:
+        if one.label in SWITCHED_OFF and not others and keys == comparison.grouping.by:
             return f"{SWITCHED_OFF[one.label]} {effect}: {sentence}"
     return sentence
 

@@ -11,6 +11,9 @@ from rlviz.spec.imported import IMPORTED
 from rlviz.spec.recipe import Recipe
 from rlviz.store.log import Change
 
+BOOKKEEPING = ("checkpoint_every", "checkpoint_budget", "watch_modules")
+"""Settings that move no curve, and so part runs only on request."""
+
 
 def own_setup(name: str, recipe: Recipe, changes: Sequence[Change], sweep: str) -> Setup:
     """A setting that was changed has its whole history as its value, so the run is not pooled with unchanged ones."""
@@ -23,10 +26,11 @@ def own_setup(name: str, recipe: Recipe, changes: Sequence[Change], sweep: str) 
             settings[change.name] += f" → {spelled(change.new)} at step {change.step:,}"
         else:
             settings[change.name] = spelled(change.new)
+    tags = {key: settings.pop(key) for key in BOOKKEEPING}
     arguments = {ARGUMENT + key: spelled(value) for key, value in recipe.env_kwargs.items()}
     traits = {AGENT: recipe.agent, ENV: recipe.env, **arguments, **settings}
     traits["interventions"] = "; ".join(interventions) or "none"
-    tags = {"run": name, "name": stem(name), "seed": str(recipe.seed), "sweep": sweep}
+    tags |= {"run": name, "name": stem(name), "seed": str(recipe.seed), "sweep": sweep}
     return Setup(name, str(recipe.seed), traits, tags)
 
 

@@ -257,3 +257,17 @@ def test_the_points_are_all_there_and_names_are_not_formulas(tmp_path):
     assert set(table["group"]) == set(table["run"].dropna()) == {"'=1+1"}
     assert table[table["kind"] == "recorded"]["value"].tolist() == values.tolist()
     assert table[table["kind"] == "interquartile mean"][["steps", "value", "low", "high"]].notna().all(axis=None)
+
+
+def test_the_groups_on_one_side_of_the_baseline_share_a_sentence(tmp_path):
+    for level, steps in enumerate([1, 2, 3, 4]):
+        write_group(tmp_path, f"n{steps}", 10 * level, range(6), n_step=steps)
+    found = compared(tmp_path, baseline="n_step=2")
+    assert verdict(found) == "n_step=3 and n_step=4 do better than n_step=2. n_step=2 does better than n_step=1."
+
+
+def test_a_setting_that_moves_no_curve_parts_runs_only_on_request(tmp_path):
+    write_run(tmp_path, "a", [0, 1], watch_modules="head")
+    write_run(tmp_path, "b", [0, 1], seed=1, checkpoint_every=7)
+    assert labels(compared(tmp_path)) == ["dqn"]
+    assert labels(compared(tmp_path, by=["watch_modules"])) == ["watch_modules=*", "watch_modules=head"]
