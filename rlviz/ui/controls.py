@@ -58,7 +58,7 @@ def bound(key: str, truth: Any, write: Callable[[Any], Any], draw: Callable[...,
 
 def live_setting(run: RunView, name: str, draw: Callable[..., Any], *, key: str, read: Callable = lambda v: v) -> None:
     """Any widget as the control of a live setting. `read` turns the widget's value into the setting's."""
-    truth = run.waiting.get(name, _in_force(run, name))
+    truth = run.waiting.get(name, run.state.settings[name])
     bound(f"{key}/{run.name}/{name}", truth, lambda value: run.set(**{name: read(value)})[name], draw)
 
 
@@ -121,7 +121,7 @@ def slider_stops(declared: Declaration, value: Any) -> list[Any]:
 def acknowledgement(run: RunView, name: str) -> str:
     """The value that the trainer is using and since when, or what a change is waiting for."""
     state = run.state
-    value = _in_force(run, name)
+    value = state.settings[name]
     if run.waiting.get(name, value) != value:
         if not state.live:
             return f"{short(value)} until the run resumes"
@@ -134,11 +134,6 @@ def acknowledgement(run: RunView, name: str) -> str:
 
 def show_acknowledgement(run: RunView, name: str) -> None:
     st.html(small_print(acknowledgement(run, name)))
-
-
-def _in_force(run: RunView, name: str) -> Any:
-    """A run from before a setting existed has its default."""
-    return run.state.settings.get(name, run.state.kind.settings.declarations()[name].default)
 
 
 def _stop_label(stop: Any) -> str:

@@ -42,8 +42,7 @@ def show_dialog(run: RunView) -> None:
 def settings_at(run: RunView, step: int) -> dict[str, Any]:
     """The settings on reaching a step, before any changes made there."""
     made = {change.name: change.new for change in run.changes if change.step < step}
-    first = run.state.kind.settings.parse(run.state.recipe.settings).model_dump()
-    return {name: made.get(name, value) for name, value in first.items()}
+    return {name: made.get(name, value) for name, value in run.state.recipe.settings.items()}
 
 
 def _leave_for(name: str | None) -> None:
