@@ -11,7 +11,7 @@ from rlviz.memory.replay import PrioritizedReplay, Transition
 from rlviz.nn.arrays import Array, as_array, as_tensor, library_of, on_host
 from rlviz.nn.graphs import Graphed
 from rlviz.nn.layers import switched_on
-from rlviz.nn.learner import Learner, load_weights, weights_of
+from rlviz.nn.learner import Learner, load_weights, may_diverge, weights_of
 from rlviz.nn.qnetwork import QNetwork
 from rlviz.nn.views import unwrapped
 from rlviz.spec.dqn import DQNSettings
@@ -117,6 +117,7 @@ class DQN:
                 )
             )
 
+    @may_diverge
     def _update(self) -> None:
         context, settings = self.context, self.settings
         beta = settings.beta_at(context.step)

@@ -10,7 +10,7 @@ from rlviz.agents.reinforce import advantages_of, discounted_returns, divergence
 from rlviz.agents.rollout import Batch, Track
 from rlviz.envs import Step
 from rlviz.nn.arrays import as_tensor, host_copy, on_host
-from rlviz.nn.learner import Learner
+from rlviz.nn.learner import Learner, may_diverge
 from rlviz.nn.policy import PolicyNetwork, log_probabilities
 from rlviz.nn.recurrent import read
 from rlviz.spec.pg import PGSettings
@@ -86,6 +86,7 @@ class PolicyGradient:
         if graduates:
             self.imitation = None
 
+    @may_diverge
     def _update(self, tracks: list[Track]) -> None:
         if self.imitation:
             self._imitate(self.imitation, tracks)

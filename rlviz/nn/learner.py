@@ -21,6 +21,8 @@ from rlviz.tree import Tree
 
 BAD_LOSS = "The loss became {}. Try a lower learning_rate, or clip the gradients."
 BAD_GRADIENT = "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards."
+may_diverge = np.errstate(over="ignore", invalid="ignore")
+"""For an update's arithmetic in NumPy, whose warnings would only stand in front of those two messages."""
 
 
 class _Learning(NamedTuple):

@@ -13,6 +13,7 @@ from toy_envs import toy
 import rlviz
 from rlviz import RlvizError
 from rlviz.envs import Environment
+from rlviz.spec.recipe import make_recipe
 from rlviz.store import treefile
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import delete_run, list_runs, rename_run
@@ -267,3 +268,12 @@ def test_a_worker_that_hears_nothing_can_be_ended_by_force(tmp_path, trigger):
     assert folder.state().status == "stopped"
     with pytest.raises(RlvizError, match="no worker"):
         launch.kill_worker(folder)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("agent", ["dqn", "pg"])
+def test_a_diverged_update_gives_its_cause_and_no_warning(agent):
+    trainer = Trainer(make_recipe(agent, "CartPole-v1"))
+    trainer.agent.network.value.bias.detach().fill_(1e30 if agent == "dqn" else float("inf"))
+    with pytest.raises(RlvizError, match=r"loss became (inf|nan)"):
+        trainer.advance(1_000)
