@@ -23,7 +23,7 @@ from rlviz.training import launch, lifecycle
 from rlviz.training.trainer import Trainer
 from tests.browser.conftest import serving, wait_until
 
-ENV, REPEATS, STEPS_PER_SECOND = "CartPole-v1", 5, 100
+ENV, REPEATS, STEPS_PER_SECOND = "CartPole-v1", 20, 100
 MAP = "document.querySelector('[data-chart=map]')"
 TRACES = f"{MAP}.querySelector('.js-plotly-plot')._fullData"
 
@@ -95,7 +95,7 @@ def click(page: Page, repeat: int) -> dict[str, float]:
 
 
 def lasso(page: Page, repeat: int) -> dict[str, float]:
-    corners = [place(page, (1 + repeat / 10) * np.cos(turn), np.sin(turn)) for turn in np.linspace(0, 6, 12)]
+    corners = [place(page, (1 + repeat / 40) * np.cos(turn), np.sin(turn)) for turn in np.linspace(0, 6, 12)]
     outline = f"{TRACES}.find(trace => trace.line?.dash === 'dot')?.x.join()"
     before = page.evaluate(f"{outline} ?? ''")
     page.mouse.move(*corners[0])
