@@ -13,8 +13,8 @@ from rlviz.paths import expanded
 # Names and messages are the user's text, so none of it is read as markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-# A shell leaves the tilde in `--runs=~/runs` as it is, so options that take a path expand it.
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+# A shell leaves the tilde in `--runs=~/runs` as it is, so options that take a path expand it.
 Runs = Annotated[Path, typer.Option(metavar="DIR", parser=expanded, help="The folder that holds the runs.")]
 Name = Annotated[str | None, typer.Option(help="The new run's name. By default, an unused one.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rlviz.analysis.diagnosis.evidence import RECENT_READINGS, Evidence
-from rlviz.analysis.diagnosis.findings import Symptom, Trial, about, slower
+from rlviz.analysis.diagnosis.findings import Symptom, about, bolder, slower
 from rlviz.analysis.diagnosis.progress import progress_of
 
 DOUBT = 0.05
@@ -28,8 +28,7 @@ def policy_decides_too_early(run: Evidence) -> Symptom | None:
     )
     if run.settings.learning_rate > 5 * run.default("learning_rate"):
         return Symptom(seen, spell.since, slower(run, "Smaller steps should keep it exploring until it has learned."))
-    bonus = min(max(0.1, 3 * run.settings.entropy_bonus), 10)
-    return Symptom(seen, spell.since, Trial("entropy_bonus", bonus, "A larger bonus should keep it exploring."))
+    return Symptom(seen, spell.since, bolder(run, "A larger bonus should keep it exploring."))
 
 
 def _sure_nats(actions: int) -> float:

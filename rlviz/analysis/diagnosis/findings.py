@@ -56,3 +56,8 @@ def slower(run: Evidence, expect: str) -> Trial:
     """A tenth of the learning rate, or the agent's default if that is lower still."""
     rate = min(run.settings.learning_rate / 10, run.default("learning_rate"))
     return Trial("learning_rate", float(f"{rate:.2g}"), expect)
+
+
+def bolder(run: Evidence, expect: str) -> Trial:
+    """Three times the entropy bonus, from 0.1 up to the setting's limit."""
+    return Trial("entropy_bonus", min(max(0.1, 3 * run.settings.entropy_bonus), 10), expect)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from rlviz.analysis.diagnosis.evidence import RECENT_READINGS, Evidence, TooEarlyError
-from rlviz.analysis.diagnosis.findings import Symptom, Trial, about, slower
+from rlviz.analysis.diagnosis.findings import Symptom, Trial, about, bolder, slower
 
 OVER_CEILING = 1.5
 OVER_ZERO = 0.1
@@ -148,8 +148,7 @@ def _exploring(run: Evidence, step_reward: float) -> Trial:
     if settings.max_episode_steps != "auto" and 3 * run.episode_length >= settings.max_episode_steps:
         return Trial("max_episode_steps", 10 * settings.max_episode_steps, "Longer episodes should reach the goal.")
     if run.agent == "pg":
-        bonus = min(max(0.1, 3 * settings.entropy_bonus), 10)
-        return Trial("entropy_bonus", bonus, "More varied play should come upon a reward, if chance can.")
+        return bolder(run, "More varied play should come upon a reward, if chance can.")
     if run.agent == "dqn" and step_reward < 0 and settings.gamma < 1:
         level = float(f"{step_reward / (1 - settings.gamma):.2g}")
         if settings.initial_q > level / 2:
