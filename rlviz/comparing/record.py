@@ -35,7 +35,7 @@ class Record:
         """Rows of step, return and seconds."""
         self._metrics: dict[str, np.ndarray] = {}
         """Rows of step and value."""
-        self._changes: list[Change] = []
+        self.changes: list[Change] = []
         self._last_episode = self._last_metric = -1
         self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
 
@@ -47,7 +47,7 @@ class Record:
             self._start_over()
         log = RunFolder(path).log
         with log.kept_open():
-            self._changes += log.changes(len(self._changes))
+            self.changes += log.changes(len(self.changes))
             while episodes := log.episodes(self._last_episode, ROWS_AT_ONCE):
                 self._episodes = np.vstack([self._episodes, np.array(episodes, float)[:, [1, 2, 4]]])
                 self._last_episode = episodes[-1][0]
@@ -68,7 +68,7 @@ class Record:
     @property
     def setup(self) -> Setup:
         if self.recipe.agent != IMPORTED:
-            return own_setup(self.name, self.recipe, self._changes, self.sweep)
+            return own_setup(self.name, self.recipe, self.changes, self.sweep)
         # All that shows two imported runs to be one is that they hold the same numbers.
         numbers = b"".join(table[-100:].tobytes() for table in (self._episodes, *self._metrics.values()))
         return imported_setup(self.name, self.recipe, f"unknown-{zlib.crc32(numbers):08x}")

@@ -15,7 +15,6 @@ from rlviz.errors import RlvizError
 from rlviz.figures.compare import comparison_figure, scores_figure
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.figures.palette import series_colour
-from rlviz.store.folder import RunFolder
 from rlviz.ui.chart import chart
 from rlviz.ui.compare.choice import Choice
 from rlviz.ui.download import csv_button
@@ -56,8 +55,9 @@ def results(choice: Choice, measure: dict[str, Any], records: Sequence[Record]) 
     @st.fragment(run_every=REFRESH_SECONDS if _training(records) else None)
     def draw() -> None:
         with errors_shown():
-            comparison = compare_records(read(choice), **measure)
-            marks = _marks(choice) if comparison.axis == "steps" else []
+            latest = read(choice)
+            comparison = compare_records(latest, **measure)
+            marks = _marks(latest) if comparison.axis == "steps" else []
             _show(comparison, marks, view=repr((choice.names, measure)))
 
     draw()
@@ -73,11 +73,10 @@ def _phase(records: Sequence[Record]) -> object:
     return progress, default_signal(records), [record.setup.traits for record in records]
 
 
-def _marks(choice: Choice) -> list[Mark]:
+def _marks(records: Sequence[Record]) -> list[Mark]:
     """Where the runs were changed, if they are few."""
-    paths = [path for path in choice.paths if path.exists()] if len(choice.paths) <= MOST_MARKED_RUNS else []
-    changes = [(path.name, change_marks(RunFolder(path).log.changes())) for path in paths]
-    return [(step, f"{name}: {text}") for name, marks in changes for step, text in marks]
+    marked = records if len(records) <= MOST_MARKED_RUNS else []
+    return [(step, f"{record.name}: {text}") for record in marked for step, text in change_marks(record.changes)]
 
 
 def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
