@@ -18,6 +18,7 @@ from rlviz.spec.kind import AgentKind
 from rlviz.spec.recipe import Recipe
 from rlviz.store.locks import holding, is_held
 from rlviz.store.log import Log
+from rlviz.store.score import Score
 from rlviz.store.shelf import Filed, Shelf
 from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
 from rlviz.tree import Tree
@@ -64,6 +65,10 @@ class RunState:
     """For a fork: its parent's name, and the step at which they part."""
     epoch: str = ""
     """Changes whenever the log is rewound. A reader's cursors hold only within one epoch."""
+    score: Score | None = None
+    """The final evaluation of a finished run, at `step`. It outranks an `eval_return` that was logged at that step."""
+    env_digests: list[str] = field(default_factory=list)
+    """Of each version of the environment's source that the run has trained on. An installed environment has none."""
 
     @property
     def live(self) -> bool:
@@ -121,6 +126,7 @@ class RunFolder:
         try:
             known: dict[str, Any] = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
             known["recipe"] = Recipe(**facts["recipe"])
+            known["score"] = Score(**facts["score"]) if facts.get("score") else None
             return _with_later_settings(RunState(**known))
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
@@ -157,7 +163,7 @@ class RunFolder:
     def rewind(self, to: Loaded) -> None:
         """Forget all that happened after a checkpoint, except that its changes are due again."""
         facts = {name: to.tree[name] for name in ("seconds", "evaluation_due")}
-        facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}}
+        facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}, "score": None}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:

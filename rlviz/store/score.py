@@ -1,0 +1,29 @@
+"""The returns of an evaluation, and what can be quoted of them."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Score:
+    returns: list[float]
+    cut: int = 0
+    """How many of the episodes rlviz cut short, for want of a time limit."""
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.returns)
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean. One episode has none."""
+        count = len(self.returns)
+        return statistics.stdev(self.returns) / math.sqrt(count) if count > 1 else math.nan
+
+    def __str__(self) -> str:
+        count = len(self.returns)
+        text = f"{self.mean:.6g} in 1 episode"
+        if count > 1:
+            text = f"{self.mean:.6g} ± {self.error:.2g} (standard error) over {count:,} episodes"
+        return f"{text}, {self.cut:,} of them cut short" if self.cut else text
