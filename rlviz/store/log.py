@@ -20,7 +20,7 @@ CREATE TABLE metrics (id INTEGER PRIMARY KEY, step INTEGER, name TEXT, value REA
 CREATE TABLE changes (id INTEGER PRIMARY KEY, step INTEGER, name TEXT, old TEXT, new TEXT);
 CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, value TEXT, at INTEGER);
 """
-FULL_DISK = "If the disk is full, free some space and resume."
+FULL_DISK = "If the disk is full, free some space and try again."
 RECENT_EPISODES = 20
 HISTORY = ("episodes", "metrics", "changes")
 CONTROLS = ("pause", "continue", "advance", "stop", "speed_limit")
@@ -53,7 +53,7 @@ class Log:
         self._kept: sqlite3.Connection | None = None
 
     def create(self, facts: Mapping[str, Any]) -> None:
-        with closing(sqlite3.connect(self.path)) as db:
+        with self._explained(), closing(sqlite3.connect(self.path)) as db:
             db.executescript(SCHEMA)
         self.update(facts)
 
@@ -158,7 +158,9 @@ class Log:
             yield
         except sqlite3.Error as error:
             remedy = f" {FULL_DISK}" if "disk" in str(error) and "malformed" not in str(error) else ""
-            raise RlvizError(f"Cannot use the log of the run {self.path.parent.name!r}: {error}.{remedy}") from error
+            name = self.path.parent.name
+            run = f"a new run in {self.path.parents[1]}" if name.startswith(".new-") else f"the run {name!r}"
+            raise RlvizError(f"Cannot use the log of {run}: {error}.{remedy}") from error
 
     def _connect(self) -> sqlite3.Connection:
         # Even reading a WAL database makes files beside it, unless it is declared immutable.
