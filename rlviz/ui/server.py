@@ -2,14 +2,22 @@
 
 import ipaddress
 import os
+import platform
+import signal
 import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import streamlit as st
+from starlette.middleware import Middleware
+from streamlit.cli_util import open_browser as browse
 from streamlit.web import cli
 
 import rlviz
 from rlviz.errors import RlvizError
+from rlviz.ui.gate import KEY, Gate
 
 RUNS_VARIABLE = "RLVIZ_RUNS"
 _PACKAGE = Path(rlviz.__file__).parent
@@ -22,6 +30,8 @@ def serve(runs: Path, port: int | None, host: str, *, open_browser: bool) -> Non
         raise RlvizError(f"{runs} is a file. --runs takes the folder that holds the runs.")
     _check_address(host, port)
     os.environ[RUNS_VARIABLE] = str(runs.resolve())
+    for stop in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again once it has shut down.
+        signal.signal(stop, lambda *_: sys.exit())
     cli.main(["run", str(APP), *server_options(port, host, open_browser=open_browser)], prog_name="rlviz")
 
 
@@ -36,6 +46,33 @@ def server_options(port: int | None, host: str, *, open_browser: bool) -> list[s
         *([f"--server.port={port}"] if port else []),
         *([] if open_browser else ["--server.headless=true"]),
     ]
+
+
+def middleware() -> list[Middleware]:
+    return [] if read_only() else [Middleware(Gate)]
+
+
+@asynccontextmanager
+async def lifespan(app: st.App) -> AsyncIterator[None]:
+    """Open a browser, which Streamlit leaves to an `App`."""
+    if not st.get_option("server.headless"):
+        browse(own_address())
+    yield
+
+
+def own_address() -> str:
+    scheme = "https" if st.get_option("server.sslCertFile") else "http"
+    place = f"{st.get_option('browser.serverAddress')}:{st.get_option('server.port')}"
+    # Under WSL the browser runs in Windows, whose accounts Linux cannot see. Elsewhere `ps` would give the key away.
+    query = f"?key={KEY}" if "microsoft" in platform.release().lower() else ""
+    return f"{scheme}://{place}/{st.get_option('server.baseUrlPath').strip('/')}{query}"
+
+
+def require_gate() -> None:
+    """Draw nothing for a browser if a script other than app.py started the server, which then lets anyone in."""
+    if st.context.headers and not Gate.standing and not read_only():
+        st.error("This server does not check who connects. Start it with `rlviz` or `streamlit run app.py`.")
+        st.stop()
 
 
 def runs_root() -> Path:

@@ -1,0 +1,89 @@
+"""Only the account that started the server gets in.
+
+The gate stands in front of every request, so pages, sessions that reconnect, uploads and media need no check of their
+own. It believes the operating system, and nothing that a client says about itself.
+"""
+
+import asyncio
+import hmac
+import html
+import secrets
+import tempfile
+from functools import cached_property, lru_cache
+from typing import IO
+
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from rlviz.ui.accounts import account_at, own_account
+
+KEY = secrets.token_urlsafe(24)
+"""The owner's way in through a relay that hides their account."""
+
+REFUSAL = """<!doctype html>
+<meta name="color-scheme" content="light dark"><link rel="icon" href="data:,"><title>Not your dashboard · rlviz</title>
+<body style="font: 16px/1.5 system-ui, sans-serif; max-width: 38rem; margin: 15vh auto; padding: 0 1rem">
+<h2>This dashboard opens only for the account that started it</h2>
+<p>{reason} For a dashboard of your own, run <code>rlviz</code> and open the address that it prints.</p>
+<p>If you did start this one, and reach it through a container or a shared proxy, enter its key.
+It is in <code>{file}</code> on the server, which only your account can read.</p>
+<form><label>Key <input name="key" type="password" required></label> <button>Open</button> {verdict}</form>
+"""
+ANOTHER = "Your connection comes from another account."
+UNKNOWN = "The system does not say which account your connection comes from."
+
+
+class Gate:
+    """ASGI middleware."""
+
+    standing = False
+    """Whether this process serves through a gate."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+        Gate.standing = True
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self.app if scope["type"] == "lifespan" else await self._answerer(HTTPConnection(scope), receive)
+        await answer(scope, receive, send)
+
+    async def _answerer(self, request: HTTPConnection, receive: Receive) -> ASGIApp:
+        # Not `request.client`: Uvicorn overwrites that, port and all, with the client's own X-Forwarded-For.
+        transport = getattr(getattr(receive, "__self__", None), "transport", None)
+        account = await asyncio.to_thread(_account_of, transport) if transport else None
+        # A browser sends its cookies to every port of a host, so a pass holds only for the account that earned it.
+        cookie, earned = f"rlviz-{request.scope['server'][1]}", hmac.new(KEY.encode(), f"{account}".encode(), "sha256")
+        is_page = request.scope["type"] == "http"
+        if is_page and _same(request.query_params.get("key", ""), KEY):
+            onward = RedirectResponse(f"?{request.url.remove_query_params('key').query}", 303)
+            onward.set_cookie(cookie, earned.hexdigest(), httponly=True)
+            return onward
+        if account == own_account() or _same(request.cookies.get(cookie, ""), earned.hexdigest()):
+            return self.app
+        return self._refusal(account, tried="key" in request.query_params) if is_page else _hang_up
+
+    def _refusal(self, account: str | None, *, tried: bool) -> Response:
+        reason, verdict = ANOTHER if account else UNKNOWN, "That is not the key." if tried else ""
+        return HTMLResponse(REFUSAL.format(reason=reason, file=html.escape(self._key_file.name), verdict=verdict), 403)
+
+    @cached_property
+    def _key_file(self) -> IO[str]:
+        """The key is never printed, since other accounts can often read a server's log."""
+        file = tempfile.NamedTemporaryFile("w", prefix="rlviz-key-")  # noqa: SIM115  # It goes with the process.
+        print(KEY, file=file, flush=True)
+        return file
+
+
+@lru_cache(maxsize=256)
+def _account_of(transport: asyncio.BaseTransport) -> str | None:
+    client, server = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+    return account_at(client, server) if client and server else None
+
+
+async def _hang_up(scope: Scope, receive: Receive, send: Send) -> None:
+    await send({"type": "websocket.close", "code": 1008})
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
