@@ -12,7 +12,7 @@ from rlviz.ui import sidebar
 from rlviz.ui.chart import STATIC, serve_plotly
 from rlviz.ui.guided.guide import guide
 from rlviz.ui.links import LAB, follow_links, go_to
-from rlviz.ui.server import read_only, runs_root
+from rlviz.ui.server import read_only, require_gate, runs_root
 from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView, view_of
 
@@ -35,6 +35,7 @@ _visit: ContextVar[Visit] = ContextVar("visit")
 
 
 def main() -> None:
+    require_gate()
     st.set_page_config(page_icon=str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
     pages = [st.Page(path, title=title, icon=f":material/{icon}:") for path, (title, icon) in PAGES.items()]
     page = st.navigation(pages, position="top")
