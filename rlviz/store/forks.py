@@ -3,16 +3,39 @@
 import shutil
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from rlviz.errors import unknown
+from rlviz.errors import RlvizError, unknown
 from rlviz.spec.recipe import whole
 from rlviz.spec.settings import Settings
-from rlviz.store.folder import RunFolder, RunState
-from rlviz.store.log import Change
+from rlviz.store.folder import Loaded, RunFolder, RunState
+from rlviz.store.log import CONTROLS, Change, Command
 from rlviz.store.runs import check_name, publish, staged, unused_name
+from rlviz.store.shelf import Filed
+
+NEAR = 0.1
+"""The share of the steps asked for that a fork may lose to thinning."""
+_warn = partial(warnings.warn, stacklevel=3)
+
+
+class Unmade(NamedTuple):
+    """The changes that a run has yet to make."""
+
+    waiting: list[Command]
+    """Made as soon as a worker can."""
+    due: list[Command]
+    """Each made at its step."""
+
+
+def unmade(commands: Sequence[Command], state: RunState) -> Unmade:
+    """A setting's waiting value cancels those that were due, so they are left out."""
+    changes = [command for command in commands if command.name not in CONTROLS]
+    waiting = [command for command in changes if command.at is None]
+    renewed = {command.name for command in waiting} & state.settings.keys()
+    return Unmade(waiting, [command for command in changes if command.at is not None and command.name not in renewed])
 
 
 def fork(
@@ -22,22 +45,95 @@ def fork(
     settings: Mapping[str, Any] | None = None,
     *,
     control: bool = False,
+    warn: Callable[[str], object] = _warn,
 ) -> RunFolder:
     """A stopped run beside its parent, with a copy of its history up to the last checkpoint at or before `at`.
 
-    A control also makes the parent's later changes again, each at its step.
+    From where the parent stands, it takes the changes that are waiting there. A control makes all of the parent's
+    later changes, each at its step, whether the parent has made them yet or not.
     """
-    root, state = parent.path.parent, parent.state()
-    if name is not None:
-        check_name(root, name)
-    start = parent.load_checkpoint(None if at is None else whole("at", at, low=0))
+    state = parent.state()
+    waiting, due = unmade(parent.log.commands(), state)
+    start = _start(parent, name, at, warn)
+    inherits = at is None or is_present(start.file, parent.checkpoints.files(), parent.log.changes())
     before = state.kind.settings.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
     current = state.settings if at is None and not control and state.step == start.file.step else before
-    after = current | checked_changes(state, current, settings or {})
+    taken = waiting if inherits else []
+    values = {one.name: one.value for one in taken if one.name in before} | dict(settings or {})
+    after = current | checked_changes(state, current, values)
+    later = [*(one._replace(at=state.step) for one in waiting if not inherits), *due]
+    if later and not control:
+        names = ", ".join(dict.fromkeys(one.name for one in later))
+        warn(f"The fork starts at step {start.file.step:,}, without the later changes that are still due: {names}.")
+    interventions = [one for one in taken if one.name not in before]
+    return _copy(parent, name, start, after, [*interventions, *(later if control else [])], control=control)
+
+
+def reproduction(original: RunFolder, name: str | None) -> RunFolder:
+    """A run that will go the original's whole way again: a control from step 0, where the seed alone has acted."""
+    name = unused_name(original.path.parent, f"{original.name}-again") if name is None else name
+    start, state = _start(original, name, 0, _warn), original.state()
+    first = state.kind.settings.completed(start.tree["trainer"]["settings"])
+    return _copy(original, name, start, first, unmade(original.log.commands(), state).due, control=True)
+
+
+def is_present(file: Filed, checkpoints: Sequence[Filed], changes: Sequence[Change]) -> bool:
+    """Whether a checkpoint is the run's last, with no change made since."""
+    return list(checkpoints[-1:]) == [file] and file.changes == len(changes)
+
+
+def parent_of(state: RunState, runs: Mapping[str, RunState]) -> str | None:
+    """What a fork's parent is called now, or None if it is not among the runs."""
+    if not state.parent:
+        return None
+    name, created = state.parent["name"], state.parent.get("created")
+    kin = {one: other.created for one, other in runs.items() if other.recipe == state.recipe}
+    if created is None:  # Format 1 stored the name alone.
+        return name if kin.get(name, state.created) < state.created else None
+    return next((one for one in (name, *kin) if kin.get(one) == created), None)
+
+
+def _start(parent: RunFolder, name: str | None, at: int | None, warn: Callable[[str], object]) -> Loaded:
+    """The checkpoint to start from. It is refused if thinning has put it far before the step asked for."""
+    if name is not None:
+        check_name(parent.path.parent, name)
+    at = None if at is None else whole("at", at, low=0)
+    start = parent.load_checkpoint(at)
+    step, steps = start.file.step, sorted({file.step for file in parent.checkpoints.files()})
     if start.damaged:
-        warnings.warn(start.warning, stacklevel=3)
-    with staged(root) as child:
+        warn(start.warning)
+    elif at is not None and step < at < steps[-1]:
+        settings = start.tree["trainer"]["settings"]
+        changes = [one for one in parent.log.changes() if one.name == "checkpoint_every" and step <= one.step < at]
+        periods = [settings["checkpoint_every"], *(change.new for change in changes)]
+        # Several environments step together, so a checkpoint can come a few steps late.
+        thinned = all(periods) and at - step >= max(periods) + settings["num_envs"] - 1
+        far = at - step > NEAR * at
+        if thinned and far:
+            raise RlvizError(
+                f"The checkpoints of {parent.name!r} near step {at:,} have been thinned out. The nearest are at steps "
+                f"{step:,} and {next(one for one in steps if one > at):,}: fork at one of those. "
+                "A larger checkpoint_budget keeps more."
+            )
+        if thinned or (far and not all(periods)):
+            warn(f"The fork starts at step {step:,}, since no later checkpoint by step {at:,} has been kept.")
+    return start
+
+
+def _copy(
+    parent: RunFolder,
+    name: str | None,
+    start: Loaded,
+    settings: Mapping[str, Any],
+    commands: Sequence[Command],
+    *,
+    control: bool,
+) -> RunFolder:
+    """The run as it was at `start`, with `settings` in force and `commands` to come."""
+    state, step = parent.state(), start.file.step
+    before = state.kind.settings.completed(start.tree["trainer"]["settings"])
+    with staged(parent.path.parent) as child:
         parent.log.copy_to(child.log)
         for source, target in [(parent.checkpoints, child.checkpoints), (parent.history, child.history)]:
             target.path.mkdir()
@@ -45,24 +141,25 @@ def fork(
                 if file[:2] < start.file[:2]:
                     with suppress(FileNotFoundError):  # A live parent thins its files.
                         shutil.copyfile(file.path, target.path / file.path.name)
-        child.checkpoints.put(start.file.step, start.file.changes, start.tree, durable=True)
-        child.rewind(start)
+        child.checkpoints.put(step, start.file.changes, start.tree, durable=True)
         for command in child.log.commands():
-            if not control or command.at is None:
-                child.log.settle(command.id)
-        for setting, value in after.items():
+            child.log.settle(command.id)
+        for command in commands:
+            if command.at is not None:  # Logged as made, so that the rewind makes it due with the others.
+                child.log.settle(None, Change(command.at, command.name, None, command.value))
+        child.rewind(start)
+        for command in [] if control else child.log.commands():
+            child.log.settle(command.id)
+        for setting, value in settings.items():
             if value != before[setting]:
-                child.log.settle(None, Change(start.file.step, setting, before[setting], value))
-        origin = {"name": parent.name, "step": start.file.step}
+                child.log.settle(None, Change(step, setting, before[setting], value))
+        for command in commands:
+            if command.at is None:
+                child.log.send({command.name: command.value})
+        origin = {"name": parent.name, "created": state.created, "step": step}
         fresh = {"status": "stopped", "error": "", "activity": "", "speed": 0, "speed_limit": 0, "worker": None}
-        child.log.update(fresh | {"created": time.time(), "parent": origin, "settings": after})
+        child.log.update(fresh | {"created": time.time(), "parent": origin, "settings": settings})
         return publish(child, name, f"{parent.name}-{'control' if control else 'fork'}")
-
-
-def reproduction(original: RunFolder, name: str | None) -> RunFolder:
-    """A run that will go the original's whole way again: a control from step 0, where the seed alone has acted."""
-    name = unused_name(original.path.parent, f"{original.name}-again") if name is None else name
-    return fork(original, name, at=0, control=True)
 
 
 def checked_changes(state: RunState, current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

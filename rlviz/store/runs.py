@@ -4,9 +4,9 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,34 @@ class Listing(NamedTuple):
     """By name, newest first."""
     unreadable: dict[str, str]
     """The other folders, each with the reason."""
+
+
+class Held(NamedTuple):
+    """One run, whatever it is called later. A copy shares its `created`, and a later folder may get its inode."""
+
+    path: Path
+    created: float
+    inode: int
+
+    @classmethod
+    def of(cls, path: Path, state: RunState) -> "Held":
+        try:
+            return cls(path, state.created, path.stat().st_ino)
+        except OSError:
+            raise RunGoneError(path.name) from None
+
+    def find(self) -> Path | None:
+        """Where it is now, or None if it has been deleted."""
+        for path in chain([self.path], self.path.parent.glob("[!.]*")):
+            with suppress(RlvizError, OSError):
+                if path.stat().st_ino == self.inode and current_state(path).created == self.created:
+                    return path
+        return None
+
+
+class RunGoneError(RlvizError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The run {name!r} has been renamed or deleted.")
 
 
 def list_runs(root: Path) -> Listing:

@@ -1,4 +1,4 @@
-"""A folder of trees filed by step, and thinned as they age: checkpoints, or the history of snapshots."""
+"""A folder of trees filed by step, and thinned to an even spread: checkpoints, or the history of snapshots."""
 
 import re
 from collections.abc import Collection
@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from rlviz.store.treefile import SUFFIX, write_tree
 from rlviz.tree import Tree
+
+FEWEST = 5
+"""Files that stay whatever their size: the first, the last two, and two spread between them."""
 
 
 class Filed(NamedTuple):
@@ -34,19 +37,17 @@ class Shelf:
                 file.path.unlink()
 
     def thin(self, most: int, budget: float = float("inf"), favoured: Collection[int] = ()) -> None:
-        """Drop files until at most `most` are left within `budget` bytes. The first and the last two stay.
+        """Drop files until at most `most` are left within `budget` bytes, or until only `FEWEST` are.
 
-        The file that leaves the smallest gap for its age goes first, and one at a favoured step goes last.
+        The file that leaves the smallest gap goes first, and one at a favoured step goes last.
         """
         files = self.files()
         size = sum(file.path.stat().st_size for file in files)
 
-        def worth(index: int) -> tuple[bool, float]:
-            age = files[-1].step - files[index].step
-            gap = files[index + 1].step - files[index - 1].step
-            return files[index].step in favoured, gap / (1 + age + files[-1].step)
+        def worth(index: int) -> tuple[bool, int]:
+            return files[index].step in favoured, files[index + 1].step - files[index - 1].step
 
-        while len(files) > 3 and (len(files) > most or size > budget):
+        while len(files) > FEWEST and (len(files) > most or size > budget):
             dropped = files.pop(min(range(1, len(files) - 2), key=worth))
             size -= dropped.path.stat().st_size
             dropped.path.unlink()

@@ -50,7 +50,18 @@ def test_a_shelf_thins_to_a_spread_that_keeps_its_ends_and_its_favourites(tmp_pa
     assert {0, 77, 198, 199} <= set(steps)
     assert np.diff(steps).max() < 50
     shelf.thin(12, budget=1)
-    assert [file.step for file in shelf.files()] == [0, 198, 199]
+    first, *middle, before_last, last = [file.step for file in shelf.files()]
+    assert (first, len(middle), before_last, last) == (0, 2, 198, 199)
+
+
+def test_files_too_large_for_the_budget_still_leave_a_spread(tmp_path):
+    shelf = Shelf(tmp_path)
+    for step in range(0, 500_001, 5_000):
+        shelf.put(step, 0, {})
+        shelf.thin(100, budget=1)
+        steps = [file.step for file in shelf.files()]
+        assert len(steps) <= 5
+        assert step < 20_000 or np.diff(steps).max() <= step / 2
 
 
 def test_rewinding_twice_keeps_the_changes_in_order(tmp_path):
