@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from rlviz.figures.curves import Mark
 from rlviz.ui import learning, steering
 from rlviz.ui.chart import preload_plotly
 from rlviz.ui.dialogs import show_dialog
@@ -16,20 +17,21 @@ from rlviz.ui.view import RunView
 
 
 @live
-def lab(run: RunView, *siblings: RunView) -> None:
+def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     steering.toolbar(run)
     steering.progress(run)
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         steering.faults(run)
     curve, film = st.columns([2, 1])
     with curve:
-        learning.return_chart(run, siblings)
+        learning.return_chart(run, siblings, forked)
     with film:
         player(run, height=290)
     doctor(run)
     with st.container():
+        learning.changes_due(run)
         steering.notes(run)
-    learning.signal_charts(run, siblings)
+    learning.signal_charts(run, siblings, forked)
     learning.all_settings(run)
     learning.change_log(run)
 
@@ -40,7 +42,6 @@ if run is None or NEW_RUN in st.session_state:
     start_screen(can_go_back=run is not None)
 elif run.state.imported:
     imported_lab(run)
-    show_dialog(run)
 else:
-    lab(run, *learning.siblings_of(run, listing))
-    show_dialog(run)
+    lab(run, *learning.siblings_of(run, listing), forked=learning.fork_marks(run, listing))
+show_dialog()

@@ -11,7 +11,7 @@ from rlviz.analysis.downsampling import Curve
 from rlviz.figures.base import Figure, Trace, escape, figure, packed, short, upright
 from rlviz.figures.palette import BLUE, GREY, faded, series_colour
 from rlviz.spec.signals import Signal
-from rlviz.store.log import Change
+from rlviz.store.log import Change, Command
 
 Mark = tuple[int, str]
 """A step, and what happened there."""
@@ -23,6 +23,12 @@ def describe(change: Change) -> str:
     if change.old is None:
         return change.name if change.new is None else f"{change.name} {short(change.new)}"
     return f"{change.name}: {short(change.old)} → {short(change.new)}"
+
+
+def describe_unmade(command: Command) -> str:
+    if command.name == "forget" or command.value is None:
+        return describe(Change(0, command.name, None, command.value))
+    return f"{command.name} → {short(command.value)}"
 
 
 def change_marks(changes: Iterable[Change]) -> list[Mark]:

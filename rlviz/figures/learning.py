@@ -48,6 +48,9 @@ def checkpoint_places(returns: Curve, steps: Sequence[int]) -> tuple[np.ndarray,
 
 
 def mark_checkpoints(figure: Figure, steps: np.ndarray, heights: np.ndarray) -> None:
+    """The pins of changes catch the pointer, so they get a band above the plot, where no checkpoint can lie."""
+    figure["layout"]["yaxis"]["domain"] = [0, 0.91]
+    figure["layout"]["xaxis"]["rangemode"] = "normal"  # Or half of the one at step 0 would lie outside the plot.
     marker = {"symbol": "diamond", "size": 9, "color": PAPER, "line": {"color": BLUE, "width": 1.5}}
     trace = {"type": "scatter", "mode": "markers", "name": "checkpoint", "uid": "checkpoints", "cliponaxis": False}
     places = {"x": packed(steps, "f8"), "y": packed(heights)}

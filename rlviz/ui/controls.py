@@ -1,4 +1,4 @@
-"""Widgets for a run's live settings.
+"""Widgets for a run's live settings, and for forms.
 
 The run's log is the truth. A widget writes only when its user moves it, and when the value changes from elsewhere it
 is replaced by one with a new key. So a stale tab overwrites nothing, and no refresh moves a thumb in mid-drag.
@@ -7,6 +7,7 @@ is replaced by one with a new key. So a stale tab overwrites nothing, and no ref
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from rlviz.ui.view import RunView
 
 SYMBOLS = {"epsilon": "Exploration ε", "alpha": "Prioritization α", "beta": "Bias correction β", "gamma": "Discount γ"}
 LOG_STOPS = (1, 1.5, 2, 3, 5, 7)
+ENTERED = "entered"
+"""The key in the session's state of what a person has entered in the open form."""
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Binding:
     first: Any
     """The value that the widget was made with."""
     latest: Any
+    shown: Any = None
+    """What is in the widget. One that leaves the page reports that again, as if it had changed."""
     generation: int = 0
     error: str = ""
 
@@ -41,25 +46,48 @@ def bound(key: str, truth: Any, write: Callable[[Any], Any], draw: Callable[...,
     if truth != binding.latest or f"{key}/{binding.generation}" not in st.session_state:
         binding.first, binding.latest, binding.error = truth, truth, ""
         binding.generation += 1
-    generation = binding.generation
+    generation, widget = binding.generation, f"{key}/{binding.generation}"
 
     def changed() -> None:
-        if generation != binding.generation:
+        if generation != binding.generation or st.session_state.get(widget, binding.shown) == binding.shown:
             return
+        binding.shown = st.session_state[widget]
         try:
-            binding.latest, binding.error = write(st.session_state[f"{key}/{generation}"]), ""
+            binding.latest, binding.error = write(binding.shown), ""
         except RlvizError as error:
             binding.error = str(error)
 
-    draw(binding.first, key=f"{key}/{generation}", on_change=changed, disabled=read_only())
+    draw(binding.first, key=widget, on_change=changed, disabled=read_only())
+    binding.shown = st.session_state[widget]
     if binding.error:
         notice(binding.error, "error")
+
+
+def kept(key: str, offered: Any, draw: Callable[..., Any]) -> Any:
+    """A form's field, and its value. It follows `offered` until a person changes it, and then keeps what they gave."""
+    entered = st.session_state.setdefault(ENTERED, {})
+
+    def write(value: Any) -> Any:
+        entered[key] = value
+        return value
+
+    bound(f"form/{key}", entered.get(key, offered), write, draw)
+    return entered.get(key, offered)
+
+
+def kept_field(declared: Declaration, offered: Any, *, key: str) -> Any:
+    """A form's field for one setting. `typed` reads what it returns."""
+    return kept(key, _as_entered(declared, offered), partial(field, declared))
+
+
+def clear_form() -> None:
+    st.session_state[ENTERED] = {}
 
 
 def live_setting(run: RunView, name: str, draw: Callable[..., Any], *, key: str, read: Callable = lambda v: v) -> None:
     """Any widget as the control of a live setting. `read` turns the widget's value into the setting's."""
     truth = run.waiting.get(name, run.state.settings[name])
-    bound(f"{key}/{run.name}/{name}", truth, lambda value: run.set(**{name: read(value)})[name], draw)
+    bound(f"{key}/{run.key}/{name}", truth, lambda value: run.set(**{name: read(value)})[name], draw)
 
 
 def live_slider(run: RunView, name: str) -> None:
@@ -95,7 +123,11 @@ def field(declared: Declaration, value: Any, **widget: Any) -> Any:
         return st.toggle(declared.name, value, **widget)
     if declared.kind is str and declared.words:
         return st.selectbox(declared.name, declared.words, declared.words.index(value), **widget)
-    return st.text_input(declared.name, value if isinstance(value, str) else json.dumps(value), **widget)
+    return st.text_input(declared.name, _as_entered(declared, value), **widget)
+
+
+def _as_entered(declared: Declaration, value: Any) -> Any:
+    return value if declared.kind is bool or isinstance(value, str) else json.dumps(value)
 
 
 def typed(declared: Declaration, entered: Any) -> Any:
@@ -119,13 +151,16 @@ def slider_stops(declared: Declaration, value: Any) -> list[Any]:
 
 
 def acknowledgement(run: RunView, name: str) -> str:
-    """The value that the trainer is using and since when, or what a change is waiting for."""
+    """The value that the trainer is using and since when, or what a change is waiting for, or the next that is due."""
     state = run.state
     value = state.settings[name]
     if run.waiting.get(name, value) != value:
         if not state.live:
             return f"{short(value)} until the run resumes"
-        return f"{short(value)} for now: the worker is {state.activity or 'about to change it'}"
+        activity = state.activity or ("silent" if run.silence else "about to change it")
+        return f"{short(value)} for now: the worker is {activity}"
+    if due := next((command for command in run.unmade.due if command.name == name), None):
+        return f"{short(value)} until step {due.at:,}, then {short(due.value)}"
     since = next((change.step for change in reversed(run.changes) if change.name == name), 0)
     if value == "auto" and name in (scheduled := run.settings.scheduled(state.step)):
         return f"{scheduled[name]:.3f} by its schedule, since step {since:,}"

@@ -82,7 +82,7 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
         labels,
         default=labels[0],
         required=True,
-        key=f"finding/{run.name}",
+        key=f"finding/{run.key}",
         label_visibility="collapsed",
         wrap=False,
     )
@@ -99,11 +99,11 @@ def _offer_trial(run: RunView, finding: Finding) -> None:
     trial, since = finding.symptom.trial, finding.symptom.since
     forks = run.state.kind.settings.declarations()[trial.setting].about.live
     label, icon = ("Test in a fork", "call_split") if forks else ("Test in a new run", "add")
-    if read_only() or not st.button(label, icon=f":material/{icon}:", key="doctor-trial"):
+    if read_only() or not st.button(label, icon=f":material/{icon}:", key=f"trial/{run.key}/{finding.fault.label}"):
         return
     steps = run.checkpoints()
     before = max((step for step in steps if step < since), default=min(steps, default=None))
-    open_dialog("fork" if forks else "variant", before, trial)
+    open_dialog("fork" if forks else "variant", run, before, trial)
 
 
 def _explanation(finding: Finding) -> str:

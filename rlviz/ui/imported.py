@@ -22,7 +22,7 @@ def imported_lab(run: RunView) -> None:
         chart(figure, key="return", title=signal.title, help=signal.help, height=290)
     shown = list(signals)
     if len(shown) > MOST_CHARTS:
-        shown = st.multiselect("Signals", shown, shown[:8], max_selections=MOST_CHARTS, key=f"signals/{run.name}")
+        shown = st.multiselect("Signals", shown, shown[:8], max_selections=MOST_CHARTS, key=f"signals/{run.key}")
     with st.container(key="signals"):
         for index, signal in enumerate(signals[name] for name in shown):
             figure = signal_figure(signal, run.curve(signal.name))

@@ -13,6 +13,7 @@ from rlviz.spec import layers as spec
 from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
 from rlviz.training import launch
+from rlviz.ui.server import require_control
 from rlviz.ui.text import errors_shown, small_print
 
 Row = dict[str, Any]
@@ -49,7 +50,8 @@ class Draft:
 
     def set(self, id: str, name: str, value: Any) -> None:
         """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
-        if id not in self.rows:  # One rerun can bring both a row's last edit and its removal.
+        # One rerun can bring both a row's last edit and its removal, and a widget that leaves repeats its value.
+        if self.rows.get(id, {}).get(name, value) == value:
             return
         row = self.rows[id] | {name: value}
         fresh = FRESH[row["type"]].model_dump()
@@ -79,6 +81,7 @@ def edit_layers(recipe: Callable[[], Recipe], agent: str) -> dict[str, list[Row]
 
 
 def _editor(draft: Draft, recipe: Recipe) -> None:
+    require_control()  # Opening an environment runs its code.
     settings, shape = recipe.settings, _input_shape(recipe.env, recipe.env_kwargs, recipe)
     default = spec.default_layers(shape, settings["hidden"], noisy=settings.get("noisy", False))
     draft.follow(settings["layers"] or [layer.model_dump() for layer in default])

@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import streamlit as st
 
+from rlviz.store.runs import RunGoneError
 from rlviz.ui.text import errors_shown, notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
@@ -31,8 +32,7 @@ def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenat
     @wraps(draw)
     def refreshed(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
         with errors_shown():
-            for one in _runs(run, *args):
-                one.refresh()
+            refresh(*_runs(run, *args))
             draw(run, *args, **kwargs)
 
     def mounted(run: RunView, /, *args: More.args, **kwargs: More.kwargs) -> None:
@@ -40,6 +40,15 @@ def live(draw: Callable[Concatenate[RunView, More], Any]) -> Callable[Concatenat
         st.fragment(refreshed, run_every=REFRESH_SECONDS if training else None)(run, *args, **kwargs)
 
     return mounted
+
+
+def refresh(*runs: RunView) -> None:
+    """If one has been renamed or deleted, the whole page starts over, and a click that was meant for it is dropped."""
+    try:
+        for run in runs:
+            run.refresh()
+    except RunGoneError:
+        st.rerun()
 
 
 def latest_snapshot(run: RunView) -> Snapshot | None:

@@ -62,7 +62,7 @@ def _freeze_switch(run: RunView, name: str, modules: Sequence[Tree], frozen: boo
     def draw(value: bool, **widget: Any) -> None:
         st.toggle(f"Freeze {code(name)}", value, label_visibility="collapsed", width=40, **widget)
 
-    bound(f"frozen/{run.name}/{name}", frozen, write, draw)
+    bound(f"frozen/{run.key}/{name}", frozen, write, draw)
 
 
 def _row(module: Tree) -> str:

@@ -22,7 +22,7 @@ def player(run: RunView, *, height: int) -> None:
     episode = run.episode()
     wanted = st.session_state.get("player", {}).get("wants")
     data = {
-        "run": run.name,
+        "run": run.key,
         "height": height,
         "empty": no_episode(run),
         "latest": episode and {"token": episode.token, "score": short(episode.tree["return"])},

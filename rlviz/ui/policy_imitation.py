@@ -41,7 +41,10 @@ def imitation_curves(run: RunView) -> None:
             signal_chart(run, name, smooth=name == "return")
 
 
+@st.fragment
 def offer_imitation(run: RunView) -> None:
+    """A fragment, since a second click would interrupt the whole page's script and start a second student."""
+    key = f"imitate/{run.key}"
     with st.container(border=True):
         st.markdown(
             f"**Distil {code(run.name)} into a small policy.** A new policy-gradient run plays, and this run's last "
@@ -49,9 +52,9 @@ def offer_imitation(run: RunView) -> None:
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
             steps = st.number_input("Steps", 1, MOST_STEPS, IMITATION_STEPS, 1_000, key="imitate/steps", width=160)
-            pressed = st.button("Imitate this run", icon=":material/school:", key="imitate", disabled=read_only())
+            pressed = st.button("Imitate this run", icon=":material/school:", key=key, disabled=read_only())
         if pressed:
             with errors_shown(), st.spinner("Starting the student…"):
                 require_control()
-                show_run(start_student(run.folder, steps).name)
+                show_run(start_student(run.refresh().folder, steps).name)
                 st.rerun()

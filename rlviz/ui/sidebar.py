@@ -5,10 +5,10 @@ from html import escape
 
 import streamlit as st
 
-from rlviz.errors import unknown
-from rlviz.store.runs import Listing
+from rlviz.errors import RlvizError, unknown
+from rlviz.store.runs import Held, Listing
 from rlviz.ui.controls import live_slider
-from rlviz.ui.live import REFRESH_SECONDS
+from rlviz.ui.live import REFRESH_SECONDS, refresh
 from rlviz.ui.server import runs_root
 from rlviz.ui.text import errors_shown
 from rlviz.ui.view import RunView
@@ -31,7 +31,8 @@ def close_forms() -> None:
 
 def pick_run(listing: Listing) -> tuple[str | None, str]:
     """The chosen run, and a complaint if the URL named one that cannot be shown."""
-    asked = st.session_state.pop("wanted run", st.session_state.get("run") or st.query_params.get("run"))
+    kept = _renamed(st.session_state.get("run") or st.query_params.get("run"), listing)
+    asked = st.session_state.pop("wanted run", kept)
     complaint = ""
     if asked and asked not in listing.runs:
         complaint = listing.unreadable.get(asked) or str(unknown("run", asked, listing.runs))
@@ -55,7 +56,20 @@ def pick_run(listing: Listing) -> tuple[str | None, str]:
     )
     if picked is None:  # Back to a URL with no run, or with one that has gone.
         st.rerun()
+    with suppress(RlvizError):
+        shown = st.session_state.setdefault("shown runs", {})
+        shown.pop(picked, None)
+        shown[picked] = Held.of(runs_root() / picked, listing.runs[picked])
     return picked, complaint
+
+
+def _renamed(name: str | None, listing: Listing) -> str | None:
+    """The tab stays with its run when that is renamed from elsewhere, even if another takes the old name."""
+    shown: dict[str, Held] = st.session_state.get("shown runs", {})
+    if name not in shown or (name in listing.runs and name != list(shown)[-1]):
+        return name
+    path = shown[name].find()
+    return path.name if path else name
 
 
 def follow(run: RunView | None, names: set[str]) -> None:
@@ -70,7 +84,8 @@ def follow(run: RunView | None, names: set[str]) -> None:
         if run is None:
             return
         with errors_shown():
-            if _phase(run.refresh()) != drawn:
+            refresh(run)
+            if _phase(run) != drawn:
                 st.rerun()
             run.folder.watch()
             _status(run)
@@ -94,7 +109,8 @@ def _phase(run: RunView | None) -> object:
 
 def _status(run: RunView) -> None:
     state = run.state
-    badge = f'<span class="rl-badge" data-status="{escape(state.status)}">{escape(state.status.capitalize())}</span>'
+    status = "silent" if run.silence else state.status
+    badge = f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
     progress = f"at step {state.step:,}" + (f" · {state.activity}" if state.activity else "")
     lines = [
         f"{state.kind.title} on the {'GPU' if state.device == 'cuda' else 'CPU'}",

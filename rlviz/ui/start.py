@@ -16,7 +16,7 @@ from rlviz.spec.text import parse_pairs
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.chart import STATIC
-from rlviz.ui.controls import field, typed
+from rlviz.ui.controls import ENTERED, clear_form, kept, kept_field, typed
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS
 from rlviz.ui.guided.guide import SHOWN
@@ -87,28 +87,41 @@ def _start_experiment(key: str) -> takes.Take:
 
 
 def choose_task(offered: str, env: str = "CartPole-v1") -> tuple[str, str, str]:
-    """Fields for an agent, an environment and a preset."""
+    """Fields for an agent, an environment and a preset. They open a form, so call this before its other fields."""
+    if "form/agent" not in st.session_state:
+        clear_form()
     agent = st.segmented_control(
         "Agent",
         list(AGENTS),
         default=offered,
         format_func=SHORT_NAMES.__getitem__,
         required=True,
+        key="form/agent",
         width="stretch",
         label_visibility="collapsed",
     )
-    kind = AGENTS[agent]
     left, right = st.columns([2, 1])
-    env = left.selectbox(
-        "Environment",
-        KNOWN,
-        KNOWN.index(env),
-        accept_new_options=True,
-        help="Pick one, or type any Gymnasium id, `module:Id` or `path/to/file.py:ClassOrFactory`.",
-    )
-    presets = list(kind.presets)
-    preset = right.selectbox("Preset", presets, presets.index(kind.preset_for(env)), key=f"preset/{agent}/{env}")
-    return agent, env, preset
+    with left, st.container(horizontal=True, vertical_alignment="bottom", gap="xxsmall", wrap=False):
+        env = _environment(env)
+    presets = list(AGENTS[agent].presets)
+
+    def draw(preset: str, **widget: Any) -> None:
+        right.selectbox("Preset", presets, presets.index(preset), **widget)
+
+    return agent, env, kept(f"preset/{agent}", AGENTS[agent].preset_for(env), draw)
+
+
+def _environment(offered: str) -> str:
+    """A text box beside a menu. A select box would drop what was typed unless Enter followed."""
+
+    def pick() -> None:
+        if known := st.session_state["form/known"]:
+            st.session_state[ENTERED]["env"] = known
+
+    about = "Any Gymnasium id, `module:Id` or `path/to/file.py:ClassOrFactory`."
+    env = kept("env", offered, partial(st.text_input, "Environment", help=about))
+    st.menu_button("Pick", KNOWN, key="form/known", on_click=pick)
+    return env.strip()
 
 
 def _form() -> None:
@@ -116,7 +129,7 @@ def _form() -> None:
     agent, env, preset = choose_task(st.session_state.get(NEW_RUN, "nec"))
     kind = AGENTS[agent]
     left, middle, right = st.columns(3)
-    steps = left.number_input("Steps", 1, MOST_STEPS, kind.preset(preset).steps, 1_000, key=f"steps/{agent}/{preset}")
+    steps = kept("steps", kind.preset(preset).steps, partial(left.number_input, "Steps", 1, MOST_STEPS, step=1_000))
     seed = middle.number_input("Seed", 0, 2**53 - 1)
     device = right.selectbox("Device", DEVICES, help="auto takes a GPU for pictures, and the CPU for all else.")
     left, right = st.columns([2, 1])
@@ -124,7 +137,9 @@ def _form() -> None:
         arguments = argument_lines("is_slippery = false", key="arguments")
     name = right.text_input("Name", placeholder="automatic")
     with st.expander("Settings"):
-        entered = setting_fields(kind, preset, key=f"setting/{agent}/{preset}")
+        entered = setting_fields(kind, preset, key=f"setting/{agent}")
+    if st.session_state[ENTERED] or arguments or name or seed:
+        st.session_state.setdefault(NEW_RUN, agent)  # Or the first run to appear would take this screen's place.
 
     def recipe(**more: Any) -> Recipe:
         declared = kind.settings.declarations()
@@ -143,7 +158,10 @@ def argument_lines(example: str, key: str) -> list[str]:
 
 
 def setting_fields(kind: AgentKind, preset: str, key: str, without: Iterable[str] = ()) -> dict[str, Any]:
-    """A field for each setting but `layers` and those left out, the agent's own first."""
+    """A field for each setting but `layers` and those left out, the agent's own first.
+
+    Under one `key`, what was typed outlasts a change of preset.
+    """
     values = kind.settings.parse(kind.preset(preset).settings).model_dump()
     declared = kind.settings.declarations()
     names = sorted(
@@ -151,7 +169,7 @@ def setting_fields(kind: AgentKind, preset: str, key: str, without: Iterable[str
         key=lambda name: (name in Settings.model_fields, list(declared).index(name)),
     )
     with st.container(key="grid-settings"):
-        return {name: field(declared[name], values[name], key=f"{key}/{name}") for name in names}
+        return {name: kept_field(declared[name], values[name], key=f"{key}/{name}") for name in names}
 
 
 def _launch_button(label: str, start: Callable[[], RunFolder | takes.Take], **style: Any) -> None:

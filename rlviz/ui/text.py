@@ -31,9 +31,13 @@ def code(text: str) -> str:
     return f"{fence} {' '.join(text.splitlines())} {fence}"
 
 
-def stats(values: Mapping[str, str], share: float | None = None) -> None:
-    """A row of large figures, each under its label, and with `share` a progress bar below."""
-    tiles = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>" for label, value in values.items())
+def stats(values: Mapping[str, str], share: float | None = None, remarks: Mapping[str, str] | None = None) -> None:
+    """A row of large figures, each under its label and before its remark, and with `share` a progress bar below."""
+    small = {label: f"<small>{escape(remark)}</small>" for label, remark in (remarks or {}).items() if remark}
+    tiles = "".join(
+        f"<div><dt>{escape(label)}</dt><dd>{escape(value)}{small.get(label, '')}</dd></div>"
+        for label, value in values.items()
+    )
     st.html(f'<dl class="rl-stats">{tiles}</dl>' + ("" if share is None else progress_bar(share)))
 
 

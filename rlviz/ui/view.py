@@ -1,6 +1,7 @@
 """A run as the pages see it: read by cursor, summarised in bounded memory, and shared by every tab."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,24 +17,31 @@ from rlviz.spec.signals import Signal
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder, RunState
 from rlviz.store.log import CONTROLS, Change
+from rlviz.store.runs import RunGoneError, current_state
 from rlviz.store.shelf import Filed
 from rlviz.training import launch
 from rlviz.ui.server import require_control
 from rlviz.ui.trees import Episode, Recent, Snapshot
 
 ROWS_AT_ONCE = 20_000
+SILENT_SECONDS = 10
+"""How long a worker may write nothing before the pages stop saying that it runs."""
 _SNAPSHOTS = Recent(most=24, budget=160e6)
 _HISTORY = Recent(most=150, budget=100e6)
 _EPISODES = Recent(most=4, budget=50e6)
 
 
 class RunView:
-    """`state`, `changes`, `waiting` and the curves are as of the last `refresh`."""
+    """`state`, `changes`, `waiting` and the curves are as of the last `refresh`.
+
+    It stands for one run. Once its folder is gone or holds another, refreshing and sending raise `RunGoneError`.
+    """
 
     state: RunState
     changes: list[Change]
+    unmade: forks.Unmade
     waiting: dict[str, Any]
-    """Changes that the worker has yet to make."""
+    """The changes that the worker is to make at once, by name."""
     controls: dict[str, Any]
     """Pauses, stops and the like that it has yet to hear."""
 
@@ -42,19 +50,26 @@ class RunView:
         self.name = self.folder.name
         self._lock = threading.Lock()
         self._start_over(self.folder.state())
+        self.key = f"{self.name}/{self.state.created}"
+        """For a widget's key, so that neither its value nor a late click passes to another run."""
 
     def refresh(self) -> "RunView":
         # A connection of its own for each refresh, since each may come from another thread.
         folder = RunFolder(self.folder.path)
+        if not folder.log.path.is_file():
+            raise RunGoneError(self.name)
         with self._lock, folder.log.kept_open():
             # Commands come first, so a change that is made meanwhile is seen twice rather than never.
             commands, state = folder.log.commands(), folder.state()
+            if state.created != self.state.created:
+                raise RunGoneError(self.name)
             if state.epoch != self.state.epoch or self._is_ahead_of(folder):
                 self._start_over(state)
             self.changes = self.changes + folder.log.changes(len(self.changes))
             self._read_curves(folder)
             self.state = state
-            self.waiting = {one.name: one.value for one in commands if one.at is None and one.name not in CONTROLS}
+            self.unmade = forks.unmade(commands, state)
+            self.waiting = {one.name: one.value for one in self.unmade.waiting}
             self.controls = {one.name: one.value for one in commands if one.name in CONTROLS}
         return self
 
@@ -75,9 +90,18 @@ class RunView:
     def marks(self) -> list[Mark]:
         return change_marks(self.changes[-200:])
 
+    @property
+    def silence(self) -> float:
+        """Seconds since a worker that should be writing last did, once that is unusually long. Otherwise 0."""
+        seconds = time.time() - self.state.updated
+        return seconds if self.state.status in ("running", "paused") and seconds > SILENT_SECONDS else 0
+
     def curve(self, name: str) -> Curve:
         """A signal up to its newest point. It is empty if the run has not recorded it."""
         curve, state = self._curves.get(name, Curve()), self.state
+        if name == "eval_return" and state.score:
+            earlier = self._earlier_evaluations if len(curve) and curve.steps[-1] >= state.step else curve
+            return earlier.extended([state.step], [state.score.mean])
         if name in state.pending and (not len(curve) or curve.steps[-1] < state.step):
             return curve.extended([state.step], [state.pending[name]])
         return curve
@@ -117,15 +141,20 @@ class RunView:
         return launch.ask(self.folder, question, **arguments)
 
     def set(self, **settings: Any) -> dict[str, Any]:
-        """Queue new values for live settings, and return them as they were stored."""
-        checked = forks.checked_changes(self.state, self.state.settings | self._waiting_settings(), settings)
-        self.send(checked)
+        """Queue new values for live settings, and return them as they were stored.
+
+        A value that the run already has is not sent, since that would cancel the setting's changes that are due.
+        """
+        require_control()
+        wanted = self.refresh().state.settings | self._waiting_settings()
+        checked = forks.checked_changes(self.state, wanted, settings)
+        self.send({name: value for name, value in checked.items() if value != wanted[name]})
         return checked
 
     def send(self, commands: dict[str, Any]) -> None:
         """Queue controls or interventions, such as {"pause": None} or {"forget": ids}."""
         require_control()
-        self.folder.log.send(commands)
+        self.refresh().folder.log.send(commands)
 
     def _waiting_settings(self) -> dict[str, Any]:
         return {name: value for name, value in self.waiting.items() if name in self.state.settings}
@@ -138,10 +167,11 @@ class RunView:
 
     def _start_over(self, state: RunState) -> None:
         self.state = state
-        self.folder = RunFolder(self.folder.path)  # Another run may have taken its place, with other spaces.
         self.changes, self.waiting, self.controls = [], {}, {}
+        self.unmade = forks.Unmade([], [])
         self.episodes = 0
         self._curves: dict[str, Curve] = {}
+        self._earlier_evaluations = Curve()  # All but the last, whose place the final score may take.
         self._last_episode = self._last_metric = -1
 
     def _read_curves(self, folder: RunFolder) -> None:
@@ -158,9 +188,17 @@ class RunView:
             self._last_metric = metrics[-1][0]
 
     def _extend(self, name: str, points: Sequence[tuple[int, float | None]]) -> None:
-        self._curves[name] = self._curves.get(name, Curve()).extended(*zip(*points, strict=True))
+        curve, (steps, values) = self._curves.get(name, Curve()), zip(*points, strict=True)
+        if name == "eval_return":
+            self._earlier_evaluations = curve.extended(steps[:-1], values[:-1])
+        self._curves[name] = curve.extended(steps, values)
+
+
+def view_of(path: Path) -> RunView:
+    """Of the run that is there now."""
+    return _shared_view(path, current_state(path).created)
 
 
 @lru_cache(maxsize=16)
-def view_of(path: Path) -> RunView:
+def _shared_view(path: Path, created: float) -> RunView:
     return RunView(path)

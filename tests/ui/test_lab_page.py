@@ -2,6 +2,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -9,7 +10,9 @@ from streamlit import config
 
 import rlviz
 from rlviz.spec import AGENTS
+from rlviz.store import forks
 from rlviz.store.folder import RunFolder
+from rlviz.store.runs import delete_run, rename_run
 from rlviz.training import launch
 from rlviz.ui import server
 from rlviz.ui.controls import slider_stops
@@ -42,6 +45,7 @@ def live_run(add_run):
     folder = RunFolder(run.path)
     with folder.claimed():
         folder.log.update({"status": "running", "target": 2_000, "speed": 10, "activity": "taking a checkpoint"})
+        folder.log.update({"updated": time.time() + 3_600})
         yield run
 
 
@@ -137,10 +141,65 @@ def test_only_a_worker_that_is_deaf_to_a_stop_can_be_forced(live_run, visit):
     assert named(named(app.button, "Stop").click().run().run().button, "Force stop")
 
 
-def test_a_finished_run_trains_on(add_run, visit, resumed):
-    add_run("dqn")
-    visit().button("train more").click().run()
-    assert resumed == {"dqn": 2_000}
+def test_a_silent_worker_is_not_shown_as_running(live_run, visit, markup):
+    assert "Running</span>" in markup(visit())
+    RunFolder(live_run.path).log.update({"updated": time.time() - 7_200, "activity": ""})
+    html = markup(visit())
+    assert "Silent</span>" in html
+    assert "silent for 2 h 0 min. Its environment may be hanging." in html
+    assert "Steps a second</dt><dd>–" in html
+    assert "Time left" not in html
+
+
+@pytest.mark.parametrize(("target", "total"), [(1_000, 1_200), (60_000, 60_200)])
+def test_training_more_goes_beyond_the_target_and_never_lowers_it(add_run, visit, resumed, target, total):
+    RunFolder(add_run("dqn").path).log.update({"target": target})
+    app = visit()
+    named(app.number_input, f"Steps beyond {target:,}").set_value(200)
+    named(app.button, "Train").click().run()
+    assert resumed == {"dqn": total}
+
+
+def test_the_final_score_is_quoted_with_its_error_and_ends_the_curve(add_run, visit, markup, charts):
+    folder = RunFolder(add_run("dqn").path)
+    folder.log.update({"score": None}, metrics=[(1_000, "eval_return", 9e9)])
+    logged = RunView(folder.path).refresh().curve("eval_return")
+    folder.log.update({"score": {"returns": [10.0, 20.0, 30.0, 40.0], "cut": 0}})
+    curve = RunView(folder.path).refresh().curve("eval_return")
+    assert (curve.steps[0], curve.values[0]) == (500, logged.values[0])
+    assert (curve.steps[-1], curve.last, curve.values.max() < 9e9) == (1_000, 25, True)
+    app = visit()
+    assert "25 ± 6.5<small>standard error, 4 episodes</small>" in markup(app)
+    assert "cut short" not in charts(app)["eval_return"]["help"]
+
+
+@pytest.mark.parametrize(
+    ("score", "rows", "remark"),
+    [
+        ({"returns": [3.0], "cut": 1}, [], "<dd>3<small>1 episode, 1 cut short"),
+        (None, [(1_001, "eval_return", 7), (1_001, "eval_cut_share", 0.5)], "<dd>7<small>50% of episodes cut short"),
+        (None, [(1_001, "eval_cut_share", 0.5), (1_002, "eval_return", 7)], "<dd>7</dd>"),
+    ],
+)
+def test_episodes_that_were_cut_short_are_owned_up_to(add_run, visit, markup, charts, score, rows, remark):
+    RunFolder(add_run("dqn").path).log.update({"score": score}, metrics=rows)
+    app = visit()
+    assert remark in markup(app)
+    assert "cut short" in charts(app)["eval_return"]["help"]
+
+
+def test_changes_that_are_due_are_listed_and_retyping_a_value_leaves_them(add_run, visit, markup):
+    parent = add_run("dqn")
+    parent.set(alpha=0.2, gamma=0.5)
+    control = forks.fork(RunFolder(parent.resume(1_010).path), "control", 500, control=True)
+    app = visit(run="control")
+    assert "At step 1,000: alpha → 0.2" in markup(app)
+    assert "0.6 until step 1,000, then 0.2" in markup(app)
+    app.session_state["changes"] = True
+    assert ["due at 1,000", "gamma → 0.5"] in app.run().dataframe[0].value.values.tolist()
+    view = RunView(control.path)
+    view.set(gamma=parent.changes().set_index("name")["old"]["gamma"], alpha=0.3)
+    assert [(one.name, one.at) for part in view.refresh().unmade for one in part] == [("alpha", None), ("gamma", 1_000)]
 
 
 def test_names_errors_and_notes_stay_text(add_run, visit, markup):
@@ -188,6 +247,83 @@ def test_a_fork_with_a_bad_value_makes_no_run(add_run, visit, markup, runs):
     assert [path.name for path in runs.iterdir()] == ["dqn"]
 
 
+def test_the_fork_dialog_keeps_what_was_typed_and_wants_a_change(add_run, visit, markup, resumed, runs):
+    add_run("dqn").set(alpha=0.2, learning_rate=0.5)
+    rlviz.open_run(runs / "dqn").resume(1_250)
+    app = named(visit().button, "Fork").click().run()
+    assert "Nothing is changed" in markup(named(app.button, "Run the fork and its control").click().run())
+    named(app.text_input, "alpha").set_value("0.9")
+    named(app.number_input, "Train both to step").set_value(1_300).run()
+    named(app.selectbox, "From the checkpoint").set_value(500).run()
+    assert named(app.text_input, "learning_rate").value != "0.5"
+    named(app.button, "Run the fork and its control").click().run()
+    assert resumed == {"dqn-fork-1": 1_300, "dqn-control-1": 1_300}
+    assert rlviz.open_run(runs / "dqn-fork-1").changes().values.tolist() == [[500, "alpha", 0.6, 0.9]]
+
+
+def test_a_fork_and_its_control_take_the_waiting_changes(add_run, visit, markup, resumed, runs):
+    add_run("dqn").set(alpha=0.2)
+    app = named(visit().button, "Fork").click().run()
+    assert "waiting in this run:\nalpha → 0.2" in markup(app)
+    named(app.text_input, "learning_rate").set_value("0.5")
+    named(app.button, "Run the fork and its control").click().run()
+    assert [rlviz.open_run(runs / name).settings["alpha"] for name in resumed] == [0.2, 0.2]
+
+
+def test_forks_know_their_parent_and_each_other_and_mark_the_controls_changes(add_run, visit, charts, runs):
+    def drawn():
+        figure = charts(visit(run="fork"))["loss"]["figure"]
+        pins = [pin["hovertext"] for pin in figure["layout"]["annotations"]]
+        return {trace["name"] for trace in figure["data"]}, pins
+
+    add_run("dqn").set(alpha=0.2)
+    parent = RunFolder(rlviz.open_run(runs / "dqn").resume(1_010).path)
+    forks.fork(parent, "fork", 750)
+    parent = rename_run(parent, "renamed")
+    rlviz.open_run(forks.fork(parent, "control", 750, control=True).path).resume(1_010)
+    namesake = RunFolder(add_run("dqn").path)
+    namesake.log.update({"created": 1.0})
+    forks.fork(namesake, "stranger", 750)
+    pins = ["step 750<br>forked from renamed", "step 1,000<br>control: alpha: 0.6 → 0.2"]
+    assert drawn() == ({"fork", "control"}, pins)
+    delete_run(parent)
+    assert drawn() == ({"fork", "control"}, ["step 750<br>forked from a run that was called dqn", pins[1]])
+
+
+def test_a_dialog_holds_its_run_through_a_rename_and_a_reused_name(add_run, visit, runs):
+    folder = RunFolder(add_run("dqn", "doomed").path)
+    app = named(visit().button, "Delete").click().run()
+    rename_run(folder, "moved")
+    add_run("pg", "doomed")
+    assert app.run().selectbox("run").value == "moved"
+    named(app.button, "Delete for good").click().run()
+    assert [path.name for path in runs.iterdir()] == ["doomed"]
+
+
+@pytest.mark.parametrize(
+    ("opener", "last"),
+    [("Delete", "Delete for good"), ("Rename", "Rename the run"), ("Fork", "Run the fork and its control")],
+)
+def test_a_dialog_whose_run_is_gone_leaves_its_copy_alone(add_run, visit, markup, runs, opener, last):
+    folder, _ = RunFolder(add_run("dqn").path), add_run("dqn", "backup")
+    app = named(visit(run="dqn").button, opener).click().run()
+    delete_run(folder)
+    assert "has been deleted meanwhile" in markup(named(app.button, last).click().run())
+    assert [path.name for path in runs.iterdir()] == ["backup"]
+
+
+def test_a_late_gesture_never_reaches_the_run_that_took_the_name(add_run, visit, resumed):
+    folder = RunFolder(add_run("dqn").path)
+    folder.log.update({"target": 5_000})
+    app = visit()
+    delete_run(folder)
+    other = add_run("dqn")
+    RunFolder(other.path).log.update({"created": 1.0, "target": 5_000})
+    named(app.select_slider, "Prioritization α").set_value(0.2)
+    assert not named(app.button, "Resume").click().run().exception
+    assert (waiting(other), resumed) == ([], {})
+
+
 def test_renaming_refuses_a_taken_name(add_run, visit, markup, runs):
     add_run("dqn"), add_run("dqn", "taken")
     app = named(visit(run="dqn").button, "Rename").click().run()
@@ -216,11 +352,12 @@ def test_the_form_builds_the_recipe(visit, add_run, monkeypatch):
 
     monkeypatch.setattr(launch, "start_run", start_run)
     app = visit()
-    named(app.selectbox, "Environment").set_value("rlviz/Chain-v0").run()
     named(app.text_area, "Environment arguments").set_value("length = 4\n")
     named(app.text_input, "neighbours").set_value("7")
     named(app.text_input, "Name").set_value("mine")
-    named(app.number_input, "Steps").set_value(123)
+    named(app.number_input, "Steps").set_value(123).run()
+    add_run("pg")  # Neither a run that appears nor another environment drops what was typed.
+    named(app.text_input, "Environment").set_value("rlviz/Chain-v0").run()
     named(app.button, "Launch this run").click().run()
     [(recipe, *rest)] = started
     assert (recipe.agent, recipe.preset, recipe.env_kwargs) == ("nec", "chain", {"length": 4})

@@ -13,6 +13,10 @@ from rlviz.training.students import create_student
 from rlviz.ui import policy_imitation
 
 
+def imitate_button(app):
+    return next(button for button in app.button if button.label == "Imitate this run")
+
+
 def unpacked(array):
     values = np.frombuffer(base64.b64decode(array["bdata"]), array["dtype"])
     return values.reshape([int(side) for side in array["shape"].split(",")]) if "shape" in array else values
@@ -73,7 +77,7 @@ def test_every_view_opens_before_the_first_update_without_a_value_or_a_memory(ru
         "Learning": lambda: charts(app)["batch-advantages"]["empty"] == "Waiting for the first update.",
         "Episode": lambda: unpacked(charts(app)["episode-advantages"]["figure"]["data"][0]["y"]).tolist() == [1],
         "Gradient reach": lambda: "no recurrent layer" in markup(app),
-        "Imitation": lambda: not charts(app) and app.button(key="imitate"),
+        "Imitation": lambda: not charts(app) and imitate_button(app),
     }[view]()
 
 
@@ -88,7 +92,7 @@ def test_another_agent_s_run_can_be_imitated_from_the_page(add_run, visit, chart
     app = visit("policy")
     assert "dqn is a Prioritized DQN run" in markup(app)
     app.number_input(key="imitate/steps").set_value(600)
-    app.button(key="imitate").click().run()
+    imitate_button(app).click().run()
     assert app.session_state["run"] == "dqn-student-1"
     for key in ("imitation-loss", "imitation-accuracy"):
         assert [trace["name"] for trace in charts(app)[key]["figure"]["data"]] == ["training", "held out"]
@@ -98,7 +102,7 @@ def test_another_agent_s_run_can_be_imitated_from_the_page(add_run, visit, chart
 def test_a_refusal_from_the_student_s_process_shows_on_the_page(add_run, visit, markup):
     add_run("dqn").fork("blank", at=0)
     app = visit("policy", run="blank")
-    assert "no checkpoint past step 0" in markup(app.button(key="imitate").click().run())
+    assert "no checkpoint past step 0" in markup(imitate_button(app).click().run())
 
 
 def test_many_actions_share_a_band_and_their_names_stay_text():

@@ -33,7 +33,7 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
     app.number_input(key="sweep/jobs").set_value(1)
     app.number_input(key="sweep/steps/dqn/chain").set_value(100_000)
     app.text_area(key="sweep/arguments").set_value("length = 4")
-    app.text_input(key="sweep/setting/dqn/chain/gamma").set_value("0.5")
+    next(field for field in app.text_input if field.label == "gamma").set_value("0.5")
     app.text_input(key="sweep/name").set_value("*mine*").run()
     app.button(key="sweep/start").click().run()
     (sweep,) = list_sweeps(runs)

@@ -73,7 +73,11 @@ def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
     steered.folder.watch()
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="guide-status"):
         st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{"–" if reading is None else short(reading)}</b></p>')
-        if not steered.state.live and not read_only() and st.button("Train on", type="primary"):
+        if (
+            not steered.state.live
+            and not read_only()
+            and st.button("Train on", type="primary", key=f"on/{steered.key}")
+        ):
             _train_on(take, runs)
     st.html(_progress(take, runs))
 

@@ -93,8 +93,9 @@ def start(take: Take, root: Path) -> None:
 
 
 def prolong(take: Take, folder: RunFolder) -> None:
-    """Train one of its runs for as long again."""
-    launch.resume_run(folder, folder.state().step + take.experiment.steps)
+    """Train one of its runs for as long again, or to its own target if that lies further."""
+    state = folder.state()
+    launch.resume_run(folder, max(state.target, state.step + take.experiment.steps))
     _pace(take, folder)
 
 
