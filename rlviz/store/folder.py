@@ -144,11 +144,14 @@ class RunFolder:
         """Keep a sentence that the user should see with this run."""
         self.log.update({"notes": [*self.log.facts().get("notes", []), text][-20:]})
 
-    def load_checkpoint(self, at: int | None = None) -> Loaded:
-        """The last whole checkpoint, or the last from when the run reached step `at` or before."""
+    def load_checkpoint(self, at: int | None = None, changes: int = 0) -> Loaded:
+        """The last whole checkpoint, or the last from when the run reached step `at` or before.
+
+        Of several at that very step, it is the first by which the run had made so many `changes`.
+        """
         self.own_state()
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
-        # Of several at that very step, the first is from before the changes that were made there.
+        files = [file for file in files if file.step != at or file.changes >= changes]
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
         damaged: list[Filed] = []
         for file in reversed(files):

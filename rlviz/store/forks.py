@@ -45,16 +45,18 @@ def fork(
     settings: Mapping[str, Any] | None = None,
     *,
     control: bool = False,
+    changes: int = 0,
     warn: Callable[[str], object] = _warn,
 ) -> RunFolder:
     """A stopped run beside its parent, with a copy of its history up to the last checkpoint at or before `at`.
 
     From where the parent stands, it takes the changes that are waiting there. A control makes all of the parent's
-    later changes, each at its step, whether the parent has made them yet or not.
+    later changes, each at its step, whether the parent has made them yet or not. Of several checkpoints at `at`, it
+    starts from the first by which the parent had made so many `changes`.
     """
     state = parent.state()
     waiting, due = unmade(parent.log.commands(), state)
-    start = _start(parent, name, at, warn)
+    start = _start(parent, name, at, warn, changes)
     inherits = at is None or is_present(start.file, parent.checkpoints.files(), parent.log.changes())
     before = state.kind.settings.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
@@ -94,12 +96,14 @@ def parent_of(state: RunState, runs: Mapping[str, RunState]) -> str | None:
     return next((one for one in (name, *kin) if kin.get(one) == created), None)
 
 
-def _start(parent: RunFolder, name: str | None, at: int | None, warn: Callable[[str], object]) -> Loaded:
+def _start(
+    parent: RunFolder, name: str | None, at: int | None, warn: Callable[[str], object], changes: int = 0
+) -> Loaded:
     """The checkpoint to start from. It is refused if thinning has put it far before the step asked for."""
     if name is not None:
         check_name(parent.path.parent, name)
     at = None if at is None else whole("at", at, low=0)
-    start = parent.load_checkpoint(at)
+    start = parent.load_checkpoint(at, changes)
     step, steps = start.file.step, sorted({file.step for file in parent.checkpoints.files()})
     if start.damaged:
         warn(start.warning)
