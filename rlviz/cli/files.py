@@ -38,7 +38,7 @@ def import_logs(
     runs: Runs = Path("runs"),
     name: Name = None,
 ) -> None:
-    """Make a view-only run from Stable-Baselines3's monitor.csv or progress.csv, or from TensorBoard's events."""
+    """Make a view-only run from the logs of Stable-Baselines3 or CleanRL, or from any TensorBoard event files."""
     folder = import_path(path, runs, name)
     state, episodes = folder.state(), folder.log.marks()["episodes"] + 1
     for note in state.notes:

@@ -9,12 +9,9 @@ import pandas as pd
 
 from rlviz.errors import RlvizError, require_extra
 from rlviz.export.spreadsheet import csv_text
-from rlviz.spec.imported import EPISODE_TAGS, EXPORTED_COLUMNS, STEP_COLUMN, TAGS
+from rlviz.spec.imported import EPISODE_TAGS, EXPORTED_COLUMNS, SB3_WINDOW, STEP_COLUMN, TAGS
 from rlviz.store import tables
 from rlviz.store.folder import RunFolder
-
-SB3_WINDOW = 100
-"""The episodes behind Stable-Baselines3's running means."""
 
 
 def table_file(folder: RunFolder) -> bytes:
@@ -58,11 +55,11 @@ def _scalars(folder: RunFolder) -> dict[tuple[int, float], list[tuple[str, float
     means = episodes[["return", "length"]].rolling(SB3_WINDOW, min_periods=1).mean()
     columns = dict(zip(EPISODE_TAGS, (episodes["return"], episodes["length"]), strict=True))
     columns |= {TAGS["return"]: means["return"], "rollout/ep_len_mean": means["length"]}
-    rows = [(*row, tag) for tag, values in columns.items() for row in zip(steps, seconds, values, strict=True)]
     times = np.interp(metrics["step"], [0, *steps, state.step], [0, *seconds, state.seconds])
     tags = [TAGS.get(name, name) for name in metrics["name"]]
-    own = zip(metrics["step"], times, metrics["value"], tags, strict=True)
-    rows += [row for row in own if episodes.empty or row[3] not in columns]
+    # An imported run may have logged the running means itself, from before its first episode.
+    rows = [(*row, tag) for tag in columns if tag not in tags for row in zip(steps, seconds, columns[tag], strict=True)]
+    rows += zip(metrics["step"], times, metrics["value"], tags, strict=True)
     events = defaultdict(list)
     for step, at, value, tag in sorted(rows, key=lambda row: row[:2]):
         events[step, at].append((tag, value))

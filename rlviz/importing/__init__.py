@@ -3,57 +3,61 @@
 import re
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
+from heapq import merge
+from importlib.util import find_spec
+from itertools import repeat
 from pathlib import Path
 
-import numpy as np
-
-from rlviz.errors import RlvizError, require_extra
-from rlviz.importing.record import Episodes, Record
+from rlviz.errors import RlvizError, needs_extra, require_extra
+from rlviz.importing.joining import joined
+from rlviz.importing.record import File, Record
 from rlviz.importing.tables import read_table
 from rlviz.spec.imported import IMPORTED
 from rlviz.spec.recipe import Recipe
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name, publish, staged
 
-LARGEST_MEGABYTES = 25
-"""For all the files of one run. `.streamlit/config.toml` repeats it."""
+LARGEST_MEGABYTES = 2_000
+"""For an upload, which the server holds in memory. `.streamlit/config.toml` repeats it."""
 _LOG_FILE = re.compile(r".*monitor\.csv|progress\.csv|.*tfevents.*", re.IGNORECASE)
-_RANKED_MONITOR = re.compile(r"\d+\.monitor\.csv", re.IGNORECASE)
+_SB3_EVENT_FOLDER = re.compile(r".+_\d+")
+_INSTEAD = "Import the run's monitor.csv, progress.csv or event files."
+_NOT_LOGS = {
+    (".zip",): "is a zip archive. If it is a saved model, as Stable-Baselines3 writes, it holds weights and no curves. "
+    f"{_INSTEAD} If they are in the archive, unpack it first.",
+    (".pt", ".pth", ".pkl", ".cleanrl_model", ".safetensors", ".onnx"): "is a saved model or a part of one, "
+    f"and holds no curves. {_INSTEAD}",
+    (".npz", ".npy"): f"holds NumPy's arrays, such as EvalCallback saves beside the log of their means. {_INSTEAD}",
+    (".xlsx", ".xls", ".ods"): "is a spreadsheet's workbook. Save its sheet as CSV in UTF-8.",
+    (".gz", ".tgz", ".tar", ".bz2", ".xz", ".7z"): "is an archive. Unpack it first.",
+}
 
 
 def import_path(path: Path, root: Path, name: str | None = None) -> RunFolder:
     """A new run from a file, or from the logs that lie in a folder."""
     try:
         paths = _logs_in(path) if path.is_dir() else [path]
-        check_size(one.stat().st_size for one in paths)
-        if not paths[0].is_file():
+        if paths[0].exists() and not paths[0].is_file():
             raise RlvizError(f"{path} is neither a file nor a folder.")
-        files = {one.name: one.read_bytes() for one in paths}
+        place = path.resolve()
+        stem = place.parent.name if place.is_file() and _LOG_FILE.fullmatch(place.name) else place.stem
+        return import_files({one.name: one for one in paths}, root, name, f"{IMPORTED}-{stem}")
     except OSError as error:
         raise RlvizError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
-    place = path.resolve()
-    stem = place.parent.name if place.is_file() and _LOG_FILE.fullmatch(place.name) else place.stem
-    return import_files(files, root, name, f"{IMPORTED}-{stem}")
 
 
-def import_files(files: Mapping[str, bytes], root: Path, name: str | None = None, stem: str = IMPORTED) -> RunFolder:
+def import_files(files: Mapping[str, File], root: Path, name: str | None = None, stem: str = IMPORTED) -> RunFolder:
     """A new run from the files of one run, by name. Nothing is written unless all of them can be read."""
     if name is not None:
         check_name(root, name)
-    check_size(map(len, files.values()))
     record = _read(files)
-    if not record.signals and not (record.episodes and len(record.episodes.steps)):
+    if record.empty:
         raise RlvizError(" ".join([f"There is no episode or scalar in {record.source}.", *record.notes]))
     with staged(root) as folder:
         _store(record, folder)
         return publish(folder, name, stem)
-
-
-def check_size(sizes: Iterable[int]) -> None:
-    if (total := sum(sizes)) > LARGEST_MEGABYTES * 1e6:
-        raise RlvizError(f"That is {total / 1e6:,.1f} MB, and the limit for an import is {LARGEST_MEGABYTES} MB.")
 
 
 def _logs_in(folder: Path) -> list[Path]:
@@ -61,72 +65,45 @@ def _logs_in(folder: Path) -> list[Path]:
         found = (one for one in folder.glob(pattern) if _LOG_FILE.fullmatch(one.name) and one.is_file())
         return sorted(one for one in found if not one.name.startswith("."))
 
-    if found := logs("*"):
-        return found
-    hint = "".join(f" Import a folder that does, such as {one.parent}." for one in logs("*/*")[:1])
-    raise RlvizError(f"{folder} holds no monitor.csv, progress.csv or TensorBoard event file.{hint}")
+    found, below = logs("*"), logs("*/*")
+    if not found:
+        hint = "".join(f" Import a folder that does, such as {one.parent}." for one in below[:1])
+        raise RlvizError(f"{folder} holds no monitor.csv, progress.csv or TensorBoard event file.{hint}")
+    # `tensorboard_log=folder` puts the events in folder/PPO_1. Of several such, any may be the monitor's.
+    events = [one for one in below if _is_events(one.name) and _SB3_EVENT_FOLDER.fullmatch(one.parent.name)]
+    only_monitors = all(one.name.lower().endswith("monitor.csv") for one in found)
+    return found + events if only_monitors and len({one.parent for one in events}) == 1 else found
 
 
-def _read(files: Mapping[str, bytes]) -> Record:
-    """Episodes come from the monitor files, and signals from progress.csv or else from the event files."""
-    events = {source: content for source, content in files.items() if "tfevents" in source.lower()}
-    tables = [read_table(source, content) for source, content in sorted(files.items()) if source not in events]
-    monitors = [one for one in tables if one.episodes and not one.signals]
-    logs = [one for one in tables if one.signals or not one.episodes]
-    notes = []
+def _is_events(source: str) -> bool:
+    return "tfevents" in source.lower()
+
+
+def _read(files: Mapping[str, File]) -> Record:
+    for source in files:
+        for endings, what in _NOT_LOGS.items():
+            if source.lower().endswith(endings):
+                raise RlvizError(f"{source} {what}")
+    tables = [read_table(source, files[source]) for source in sorted(files) if not _is_events(source)]
+    monitors, logs = [one for one in tables if one.monitor], [one for one in tables if not one.monitor]
     if len(logs) > 1:
         raise RlvizError(f"{logs[0].source} and {logs[1].source} are of two runs. Import one at a time.")
-    if events and any(one.signals for one in logs):
-        notes.append(f"The event files were not read, since {logs[0].source} holds the same scalars.")
-    elif events:
+    table, sources, events = logs[0] if logs else None, sorted(filter(_is_events, files)), []
+    if table and table.signals and len(sources) == 1 and not find_spec("tensorboard"):
+        table.notes.append(f"Only {table.source} was read for signals. {sources[0]} {needs_extra('tensorboard')}")
+    elif sources:
         require_extra("tensorboard", "Reading TensorBoard's event files")
         from rlviz.importing.events import read_events
 
-        logs = [read_events(events)]
-    parts = [*monitors, *logs]
-    episodes = _joined(monitors) if monitors else logs[0].episodes
-    signals = dict(logs[0].signals) if logs else {}
-    if episodes and len(episodes.steps):
-        signals.pop("return", None)  # A running mean, of episodes that are all here.
-    return Record(
-        ", ".join(one.source for one in parts),
-        episodes,
-        signals,
-        env=monitors[0].env if monitors else "",
-        seconds=max([0, *(one.seconds for one in parts), *(episodes.seconds[-1:] if episodes else [])]),
-        notes=[*notes, *(note for one in parts for note in one.notes)],
-    )
-
-
-def _joined(monitors: Sequence[Record]) -> Episodes | None:
-    """The episodes of environments that stepped together, in the order in which they ended."""
-    if len(monitors) == 1:
-        return monitors[0].episodes
-    parts = []
-    for one in monitors:
-        if not _RANKED_MONITOR.fullmatch(one.source):
-            raise RlvizError(
-                f"{one.source} is one of several monitor files. Only those of one run's parallel environments "
-                "(0.monitor.csv, 1.monitor.csv, ...) are joined. Import the others one at a time."
-            )
-        if one.started is None:
-            raise RlvizError(f"{one.source} has lost its first line, whose t_start places it among the others.")
-        parts.append(np.array(one.episodes) + np.array([[0], [0], [0], [one.started]]))
-    _, returns, lengths, ends = np.hstack(parts)
-    order, first = np.argsort(ends, kind="stable"), min(one.started or 0 for one in monitors)
-    return Episodes(np.cumsum(lengths[order]), returns[order], lengths[order], ends[order] - first)
+        events = [read_events(source, files[source]) for source in sources]
+    return joined(monitors, table, events)
 
 
 def _store(record: Record, folder: RunFolder) -> None:
-    ended = zip(*(column.tolist() for column in record.episodes or ()), strict=True)
-    episodes = [(index, int(step), total, int(length), at) for index, (step, total, length, at) in enumerate(ended)]
-    metrics = [
-        (int(step), name, value)
-        for name, series in record.signals.items()
-        for step, value in zip(series.steps.tolist(), series.values.tolist(), strict=True)
-    ]
-    metrics.sort(key=lambda row: row[0])
-    last = max([*(row[1] for row in episodes[-1:]), *(row[0] for row in metrics[-1:])])
+    ended = enumerate(zip(*(map(float, column) for column in record.episodes), strict=True))
+    episodes = ((index, int(step), total, int(length), at) for index, (step, total, length, at) in ended)
+    signals = [zip(map(int, one.steps), repeat(name), map(float, one.values)) for name, one in record.signals.items()]
+    metrics, last = merge(*signals, key=lambda row: row[0]), int(record.last_step)
     notes = [f"Imported from {record.source}.", *record.notes]
     if "return" in record.signals:
         notes.append("It has no single episodes: its return is the running mean that was logged, and lags behind them.")

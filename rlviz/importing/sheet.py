@@ -1,21 +1,25 @@
 """A table of numbers, as a program wrote it or as a spreadsheet saved it again. What is ambiguous is refused."""
 
 import csv
+import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from io import StringIO
-from itertools import islice
+from io import TextIOWrapper
+from itertools import chain, islice
 
 import numpy as np
 
 from rlviz.errors import RlvizError
+from rlviz.importing.record import File, opened
 from rlviz.spec.settings import MOST_STEPS
 
 LINES_ABOVE_HEADER = 50
 MOST_COLUMNS = 1_000
+MOST_MEGABYTES = 250
+"""Some ten million episodes. Unlike an event file, a table is all numbers, and they are held in memory."""
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 and 1,234, where the mark may as well set off thousands."""
@@ -72,8 +76,8 @@ class Sheet:
     def require_order(self, column: str, values: np.ndarray) -> None:
         self.require(
             ~(values < np.fmax.accumulate(values)),
-            f"{column} goes backwards. The rows were sorted by another column, or the file holds more than one run. "
-            f"Sort it by {column}, or split it there.",
+            f"{column} goes backwards. If the rows were sorted by another column, import the file as it was written. "
+            "If it holds more than one run, split it there.",
         )
 
     def skip_last(self) -> None:
@@ -104,26 +108,53 @@ class Sheet:
         return "."
 
 
-def read_sheet(source: str, content: bytes, headers: Sequence[Collection[str]]) -> Sheet | None:
-    """The table under the first line that has all the columns of one of `headers`, if there is such a line."""
-    try:
-        stream = StringIO(content.decode("utf-8-sig"), newline=None)
-    except UnicodeDecodeError:
-        raise RlvizError(f"{source} is not UTF-8 text. Save it again as CSV in UTF-8.") from None
-    above: list[str] = []
-    try:
-        for line in islice(stream, LINES_ABOVE_HEADER):
-            for delimiter in ",;\t":
-                header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-                if any(set(columns) <= set(header) for columns in headers):
-                    return _filled(Sheet(source, "".join(above), delimiter, header, [], [], False), stream, len(above))
-            above.append(line)
-    except csv.Error as error:
-        raise RlvizError(f"{source} cannot be read as CSV: {error}. Look for a quote that is not closed.") from None
+def read_sheet(source: str, file: File, headers: Sequence[Collection[str]], implied: Sequence[str]) -> Sheet | None:
+    """The table under the first line that has all the columns of one of `headers`, if there is such a line.
+
+    Numbers from the first line on have the `implied` columns, and an empty file has none.
+    """
+    with opened(file) as binary, TextIOWrapper(binary, "utf-8-sig") as stream:
+        if (size := binary.seek(0, os.SEEK_END) / 1e6) > MOST_MEGABYTES:
+            raise RlvizError(f"{source} has {size:,.1f} MB, and the limit for a table is {MOST_MEGABYTES} MB.")
+        binary.seek(0)
+        try:
+            return _found(source, stream, headers, implied)
+        except UnicodeDecodeError:
+            raise RlvizError(f"{source} is not UTF-8 text. Save it again as CSV in UTF-8.") from None
+        except csv.Error as error:
+            raise RlvizError(f"{source} cannot be read as CSV: {error}. Look for a quote that is not closed.") from None
+
+
+def _found(
+    source: str, lines: Iterator[str], headers: Sequence[Collection[str]], implied: Sequence[str]
+) -> Sheet | None:
+    above = list(islice(lines, LINES_ABOVE_HEADER))
+    if not above:
+        return Sheet(source, "", ",", [], [], [], False)
+    for index, line in enumerate(above):
+        for delimiter in ",;\t":
+            header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+            if any(set(columns) <= set(header) for columns in headers):
+                sheet = Sheet(source, "".join(above[:index]), delimiter, header, [], [], False)
+                return _filled(sheet, chain(above[index + 1 :], lines), index + 1)
+    for delimiter in ";\t,":
+        cells = next(csv.reader(above[:1], delimiter=delimiter))
+        if 0 < len(implied) <= len(cells) and all(map(_NUMBER.fullmatch, cells[: len(implied)])):
+            header = [*implied, *(f"column {index + 1}" for index in range(len(implied), len(cells)))]
+            return _filled(Sheet(source, "", delimiter, header, [], [], False), chain(above, lines), 0)
     return None
 
 
-def _filled(sheet: Sheet, stream: StringIO, lines_above: int) -> Sheet:
+def _filled(sheet: Sheet, lines: Iterable[str], lines_above: int) -> Sheet:
+    ended = True
+
+    def closed() -> Iterator[str]:
+        """A run that was killed may stop within a quoted cell."""
+        nonlocal ended
+        for line in lines:
+            ended = line.endswith("\n")
+            yield line if ended else line.rstrip("\0") + '"' * (line.count('"') % 2)
+
     header = sheet.header
     while not header[-1]:
         header.pop()
@@ -132,14 +163,14 @@ def _filled(sheet: Sheet, stream: StringIO, lines_above: int) -> Sheet:
     if twice := [column for column, count in Counter(header).items() if column and count > 1]:
         raise RlvizError(f"{sheet.source} has two columns named {twice[0]!r}. Remove one.")
     # Without `strict`, a stray quote would take all the later rows for one half-written cell.
-    reader = csv.reader(stream, delimiter=sheet.delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(closed(), delimiter=sheet.delimiter, skipinitialspace=True, strict=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         sheet.open_ended = any(cells) and len(cells) <= len(header)
         if any(cells):
             sheet.rows.append(cells)
-            sheet.lines.append(lines_above + 1 + reader.line_num)
-    sheet.open_ended &= not stream.getvalue().endswith("\n")
+            sheet.lines.append(lines_above + reader.line_num)
+    sheet.open_ended &= not ended
     if sheet.rows and len(sheet.rows[-1]) < len(header):
         sheet.skip_last()
     for index, row in enumerate(sheet.rows):

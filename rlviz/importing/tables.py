@@ -6,9 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from rlviz.errors import RlvizError
-from rlviz.importing.record import Episodes, Record, Series, signal_name
+from rlviz.importing.record import Episodes, File, Record, Series, carried, falls, restart_note, signal_name
 from rlviz.importing.sheet import Sheet, read_sheet
-from rlviz.spec.imported import EXPORTED_COLUMNS, STEP_COLUMN
+from rlviz.spec.imported import EPISODE_COUNT_TAG, EXPORTED_COLUMNS, ITERATION_TAG, STEP_COLUMN, TAGS, UPDATES_TAG
 
 TIMESTEPS, ELAPSED = "time/total_timesteps", "time/time_elapsed"
 MONITOR = ("r", "l", "t")
@@ -17,9 +17,13 @@ _ENV_ID = re.compile(r'env_id"*\s*:\s*"+([^"\n]{1,200})"', re.IGNORECASE)
 _STARTED = re.compile(r't_start"*\s*:\s*(\d+(?:[.,]\d+)?)', re.IGNORECASE)
 
 
-def read_table(source: str, content: bytes) -> Record:
+def read_table(source: str, file: File) -> Record:
     readers = {MONITOR: _monitor, (TIMESTEPS,): _progress, EXPORTED_COLUMNS: _exported}
-    sheet = read_sheet(source, content, list(readers))
+    # `Monitor(override_existing=False)` writes no header, even to a new file, and a logger none before its first row.
+    implied = MONITOR if source.lower().endswith("monitor.csv") else ()
+    sheet = read_sheet(source, file, list(readers), implied)
+    if sheet and not sheet.header:
+        return Record(source, monitor=bool(implied), notes=[f"{source} is empty."])
     if sheet is None:
         raise RlvizError(
             f"{source} has no header that rlviz knows. A monitor.csv has the columns r, l and t, and a progress.csv "
@@ -32,18 +36,29 @@ def read_table(source: str, content: bytes) -> Record:
 def _monitor(sheet: Sheet) -> Record:
     if sheet.rows and not _ends_whole(sheet):
         sheet.skip_last()
-    returns, lengths, seconds = sheet.numbers("r"), sheet.counts("l"), sheet.numbers("t")
-    sheet.require_order("t", seconds)
-    steps = sheet.counts(STEP_COLUMN) if STEP_COLUMN in sheet.header else np.cumsum(lengths)
-    sheet.require_order(STEP_COLUMN, steps)
+    returns, lengths, seconds = sheet.numbers("r", gaps=True), sheet.counts("l"), sheet.numbers("t")
+    sheet.require(np.array(sheet.cells("r"), object) != "", "r is empty.")
+    if placed := STEP_COLUMN in sheet.header:
+        sheet.require_order(STEP_COLUMN, steps := sheet.counts(STEP_COLUMN))
+    else:
+        steps = np.cumsum(lengths)
+    if placed or _was_sorted(seconds, returns, lengths) or falls(seconds).sum() > max(1, len(seconds) / 3):
+        sheet.require_order("t", seconds)
     env, started = _ENV_ID.search(sheet.preamble), _STARTED.search(sheet.preamble)
     return Record(
         sheet.source,
         Episodes(steps, returns, lengths, seconds),
         env=env[1] if env and env[1] != "None" else "",
         started=float(started[1].replace(",", ".")) if started else None,
+        monitor=not placed,
         notes=sheet.notes,
     )
+
+
+def _was_sorted(*columns: np.ndarray) -> bool:
+    """Whether one of these columns rises or falls all the way, as none does in a file that was written in parts."""
+    filled = [column[~np.isnan(column)] for column in columns]
+    return any(falls(column).any() != falls(-column).any() for column in filled)
 
 
 def _ends_whole(sheet: Sheet) -> bool:
@@ -55,27 +70,55 @@ def _ends_whole(sheet: Sheet) -> bool:
     if sheet.header[-1] != "t":
         return False
     seconds = sheet.numbers("t")
-    return bool(seconds[-1] == seconds.max())
+    return not falls(seconds)[-1]
 
 
 def _progress(sheet: Sheet) -> Record:
     if sheet.open_ended:
         sheet.skip_last()
     steps = sheet.counts(TIMESTEPS, gaps=True)
-    sheet.require_order(TIMESTEPS, steps)
-    if stepless := int(np.isnan(steps).sum()):
+    placed = ~np.isnan(steps)
+    restarts = _restarts(sheet, steps, placed)
+    steps[placed] += carried(steps[placed], restarts)
+    sheet.notes += restart_note(sheet.source, restarts)
+    if stepless := int((~placed).sum()):
         sheet.notes.append(f"Skipped the rows of {sheet.source} that have no {TIMESTEPS}: {stepless:,}.")
     signals = {}
     for column in filter(None, sheet.header):
         name, filled = signal_name(column), np.array(sheet.cells(column), object) != ""
-        if column == TIMESTEPS or not (kept := filled & ~np.isnan(steps)).any():
+        if column == TIMESTEPS or not (kept := filled & placed).any():
             continue
         if name != column or sheet.holds_numbers(column):
             signals[name] = Series(steps[kept], sheet.numbers(column, gaps=True)[kept])
         else:
             sheet.notes.append(f"Left out the column {column!r} of {sheet.source}, which holds no numbers.")
-    seconds = np.nan_to_num(signals[ELAPSED].values[-1], posinf=0) if ELAPSED in signals else 0
+    elapsed = np.nan_to_num(signals[ELAPSED].values, posinf=0) if ELAPSED in signals else np.zeros(1)
+    seconds = elapsed[-1] + carried(elapsed, falls(elapsed))[-1]
     return Record(sheet.source, signals=signals, seconds=float(seconds), notes=sheet.notes)
+
+
+def _restarts(sheet: Sheet, steps: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """Among the rows that have a step, those at which `learn` began the count of steps again."""
+
+    def column(name: str) -> np.ndarray:
+        return sheet.numbers(name, gaps=True) if name in sheet.header else np.full(len(steps), np.nan)
+
+    def repeats(name: str) -> np.ndarray:
+        counts, found = column(name)[placed], np.zeros(placed.sum(), bool)
+        rows = np.flatnonzero(~np.isnan(counts))
+        found[rows[1:]] = np.diff(counts[rows]) <= 0
+        return found
+
+    restarts = falls(steps[placed])
+    if not restarts.any():
+        # The second call's first report may come at the first call's last step, or after it.
+        return repeats(EPISODE_COUNT_TAG) | (repeats(ITERATION_TAG) & repeats(TIMESTEPS))
+    # One model's count of updates never falls. Without it, only the look of the other columns shows a sorting.
+    updates = column(UPDATES_TAG)
+    others = (column(name) for name in sheet.header if name and sheet.holds_numbers(name))
+    if falls(updates[~np.isnan(updates)]).any() or (np.isnan(updates).all() and _was_sorted(*others)):
+        sheet.require_order(TIMESTEPS, steps)
+    return restarts
 
 
 def _exported(sheet: Sheet) -> Record:
@@ -85,14 +128,15 @@ def _exported(sheet: Sheet) -> Record:
     for row, run in enumerate(runs):
         if run != runs[0]:
             raise sheet.fault(row, f"run changes from {runs[0][:40]!r} to {run[:40]!r}. Split the file there.")
-    names = np.array([name.removeprefix("'").lower() for name in sheet.cells("name")], object)
+    spelled = (name.removeprefix("'") for name in sheet.cells("name"))
+    names = np.array([name.lower() if name.lower() in TAGS else name for name in spelled], object)
     steps, values = sheet.counts("step"), sheet.numbers("value", gaps=True)
     sheet.require(names != "", "name is empty.")
     sheet.require_order("step", steps)
     lengths, seconds = sheet.counts("length", gaps=True), sheet.numbers("seconds", gaps=True)
     ended = ~np.isnan(lengths)
     sheet.require(~ended | np.isfinite(values + seconds), "an episode needs its value and its seconds.")
-    episodes = Episodes(steps[ended], values[ended], lengths[ended], seconds[ended]) if ended.any() else None
+    episodes = Episodes(steps, values, lengths, seconds).where(ended)
     rows = defaultdict(list)
     for row in np.flatnonzero(~ended).tolist():
         rows[names[row]].append(row)

@@ -19,8 +19,14 @@ SB3_TAGS = {
     "explained_variance": "train/explained_variance",
     "steps_per_second": "time/fps",
 }
-"""Stable-Baselines3's tag for each signal that means the same there. Its return is a mean of the last 100 episodes."""
+"""Stable-Baselines3's tag for each signal that means the same there. Its return is a running mean."""
+SB3_WINDOW = 100
+"""The episodes behind that mean."""
+UPDATES_TAG, EPISODE_COUNT_TAG, ITERATION_TAG = "train/n_updates", "time/episodes", "time/iterations"
+"""Its counters, which only progress.csv has. A checkpoint keeps the first, and the second unless steps are reset."""
+ON_POLICY_TAG = "train/value_loss"
 EPISODE_TAGS = ("rlviz/episode_return", "rlviz/episode_length")
+CLEANRL_EPISODE_TAGS = ("charts/episodic_return", "charts/episodic_length")
 EXPORTED_COLUMNS = ("run", "step", "name", "value", "length", "seconds")
 STEP_COLUMN = "rlviz_step"
 """In our monitor files. With several environments, an episode's step is not the sum of the lengths so far."""

@@ -2,6 +2,8 @@ import re
 import shutil
 import sys
 import tomllib
+import tracemalloc
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -120,7 +122,7 @@ def test_the_monitor_s_first_line_may_be_mangled_or_lost(line, env):
     [
         ("r,l,t\n1,1,1\n".encode("utf-16"), "not UTF-8"),
         ("r,l,t\n1,1,1\n".encode("utf-16-le"), "no header.*UTF-8"),
-        (b"", "no header"),
+        (b"", "no episode or scalar.*is empty"),
         (b"r,l,t\n", "no episode or scalar"),
         (b"r;l;t\n1.234;5;1\n", "line 2: '1.234' could be a fraction or"),
         (b"r\tl\tt\n1,234\t5\t1\n", "line 2: '1,234' could be a fraction or"),
@@ -137,7 +139,8 @@ def test_the_monitor_s_first_line_may_be_mangled_or_lost(line, env):
         (b"run,step,name,value,length,seconds\na,1,return,,1,1\n", "line 2: an episode needs its value"),
         (b"run,step,name,value,length,seconds\na,1,q,1,,\nTotal,1,q,1,,\n", "line 3: run changes from 'a' to 'Total'"),
         (b"r,l,t,R\n1,1,1,1\n", "two columns named 'r'"),
-        (b"time/total_timesteps,train/loss\n5,1\n,1\n4,1\n", "line 4: time/total_timesteps goes backwards"),
+        (b"time/total_timesteps,train/loss\n5,1\n,2\n4,3\n6,4\n", "line 4: time/total_timesteps goes backwards"),
+        (b"time/total_timesteps,train/n_updates\n1,1\n2,2\n1,1\n2,2\n", "line 4: .*more than one run"),
         (b"time/total_timesteps,train/loss\n5,#DIV/0!\n", "line 2: train/loss is '#DIV/0!'"),
     ],
 )
@@ -156,6 +159,11 @@ def test_a_half_written_episode_is_skipped_and_counted(tail, returns):
     assert ["Skipped 1 half-written line" in note for note in record.notes] == [True] * (2 - len(returns))
 
 
+@pytest.mark.parametrize("tail", [b'2,"a, b', b"\0" * 9], ids=["quoted", "power cut"])
+def test_a_table_may_end_in_a_quoted_cell_or_in_zeros(tail):
+    assert read_table("f", b"train/loss,env,time/total_timesteps\n1,x,5\n" + tail).signals["loss"].steps.tolist() == [5]
+
+
 @given(st.integers(400, PROGRESS.stat().st_size))
 def test_progress_cut_anywhere_is_the_start_of_the_same_curves(length):
     content = PROGRESS.read_bytes()
@@ -169,16 +177,82 @@ def test_progress_cut_anywhere_is_the_start_of_the_same_curves(length):
 
 def test_an_event_file_that_is_cut_is_counted_and_one_that_is_damaged_is_refused():
     content = EVENTS.read_bytes()
-    whole, cut = read_events({"e": content}), read_events({"e": content[:-3]})
+    whole, cut = read_events("e", content), read_events("e", content[:-3])
     events = EventAccumulator(str(EVENTS)).Reload()
     count = sum(len(events.Scalars(tag)) for tag in events.Tags()["scalars"])
     assert [sum(len(one.steps) for one in record.signals.values()) for record in (whole, cut)] == [count, count - 1]
     assert (whole.notes, cut.notes) == ([], ["Skipped 1 half-written record at the end of e."])
     for damaged in (content[:-6] + b"\x01" + content[-5:], content.replace(b"\n", b"\r\n"), b"step,value\n1,2\n"):
         with pytest.raises(RlvizError, match="damaged"):
-            read_events({"e": damaged})
-    with pytest.raises(RlvizError, match=r"go backwards.*more than one run"):
-        read_events({"e": content, "f": content})
+            read_events("e", damaged)
+    np.testing.assert_equal(read_events("e", content + bytes(4096)).signals, whole.signals)  # A power cut.
+
+
+def test_an_event_file_of_pictures_is_read_without_being_held(tmp_path, bring):
+    picture = Event(step=1)
+    picture.summary.value.add(tag="frames").image.encoded_image_string = bytes(300_000)
+    RecordWriter(record := BytesIO()).write(picture.SerializeToString())
+    (path := tmp_path / EVENTS.name).write_bytes(record.getvalue() * 100 + EVENTS.read_bytes())
+    plain = bring(EVENTS).metrics()
+    tracemalloc.start()
+    try:
+        run, (_, peak) = bring(path), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    pd.testing.assert_frame_equal(run.metrics(), plain)
+    assert peak < 3e6
+
+
+def events(*scalars):
+    records = RecordWriter(content := BytesIO())
+    for tag, step, value in scalars:
+        event = Event(step=step)
+        event.summary.value.add(tag=tag, simple_value=value)
+        records.write(event.SerializeToString())
+    return content.getvalue()
+
+
+def test_event_files_that_record_different_things_do_not_replace_each_other(tmp_path):
+    files = {"a.tfevents": events(("a", 1, 1), ("a", 9, 2), ("a", 2, 3)), "b.tfevents": events(("b", 5, 4))}
+    rows = rlviz.open_run(import_files(files, tmp_path).path).metrics()
+    assert rows.to_numpy().tolist() == [[1, "a", 1], [5, "b", 4], [9, "a", 2], [11, "a", 3]]
+
+
+def test_returns_with_no_lengths_are_still_episodes(tmp_path):
+    content = events(*(("charts/episodic_return", *point) for point in [(5, 1), (9, np.nan), (20, 3)]))
+    episodes = rlviz.open_run(import_files({"tfevents": content}, tmp_path).path).episodes()
+    assert episodes[["step", "return", "length"]].to_numpy().tolist() == [[5, 1, 5], [20, 3, 11]]
+
+
+@pytest.mark.parametrize(
+    ("name", "what"),
+    [("best_model.zip", "saved model.*no curves"), ("evaluations.npz", "EvalCallback"), ("monitor.xlsx", "workbook")],
+)
+def test_a_file_that_is_no_log_is_called_what_it_is(tmp_path, name, what):
+    with pytest.raises(RlvizError, match=what):
+        import_files({name: b"PK\x03\x04\xff"}, tmp_path)
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(bring, shell, tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "monitor.csv").write_text("r,l,t\n" + "".join(f"1,1,{at}\n" for at in range(9_000)))
+    run, limits = bring(tmp_path / "monitor.csv"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for size, arguments, cause in [
+        (20_480, ["import", "monitor.csv"], "disk is full"),
+        (100_000, ["import", "monitor.csv"], "disk is full"),
+        (100_000, ["export", run.path, "--format", "csv", "--out", "out.csv"], "File too large"),
+    ]:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            code, said = shell(*arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert (code, cause in said) == (2, True), said
+    assert {path.name for path in (*tmp_path.iterdir(), *run.path.parent.iterdir())} == {
+        "monitor.csv",
+        "runs",
+        run.path.name,
+    }
 
 
 def test_scalars_stored_as_tensors_are_read_and_a_foreign_tag_cannot_pass_for_ours(tmp_path, bring):
@@ -205,9 +279,9 @@ def test_the_command_says_what_it_read_and_what_it_cannot(shell, tmp_path, monke
     for arguments, cause in [
         ([MONITOR, "--name", "theirs"], "is taken"),
         (["none.csv"], "No such file"),
-        ([SB3], "holds no monitor.csv.*such as .*dqn"),
+        ([SB3], "holds no monitor.csv.*such as .*appended"),
         (["."], "eval.monitor.csv is one of several"),
-        (["big.csv"], f"limit for an import is {LARGEST_MEGABYTES} MB"),
+        (["big.csv"], "limit for a table is 250 MB"),
         ([EVENTS], "needs the tensorboard extra"),
     ]:
         code, said = shell("import", *arguments)
