@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import typer
 
-from rlviz.analysis.statistics import bootstrap_band, contrasts, interquartile_mean
+from rlviz.analysis.comparison import STRETCHES
+from rlviz.analysis.series import head_starts
+from rlviz.analysis.statistics import bootstrap_band, contrasts, estimate
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 SCORES: dict[str, Draw] = {
@@ -20,21 +22,47 @@ SCORES: dict[str, Draw] = {
 DESIGNS = [(2, 5), (2, 7), (2, 10), (4, 5), (4, 10)]
 """Groups, and seeds in each."""
 SEEDS = (5, 10, 20)
+FEW_AND_MANY = (2, 3, 5, 6, 10, 20)
+
+
+def named(pairs: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """For each group and question, whether the verdict names a difference."""
+    return np.array([[one.outcome in ("higher", "lower") for one in answers] for answers in contrasts(pairs)])
+
+
+def two_questions(draw: Draw) -> Draw:
+    """Each seed gets two scores that have nothing to do with each other, which is the hardest case."""
+    return lambda rng, shape: np.stack([draw(rng, shape), draw(rng, shape)], axis=-1)
 
 
 def names_a_difference(groups: np.ndarray) -> bool:
-    return any(found.outcome in ("higher", "lower") for found in contrasts(list(groups[1:]), groups[0]))
+    return bool(named([(scores, groups[0]) for scores in groups[1:]]).any())
 
 
-def bootstrap_names_one(groups: np.ndarray, rng: np.random.Generator) -> bool:
-    """The usual alternative: whether a 95% percentile interval of a difference from the baseline leaves out 0."""
-    seeds = groups.shape[1]
-    baseline, *others = (interquartile_mean(rng.choice(scores, (seeds, 1_000))) for scores in groups)
-    return any(np.prod(np.quantile(other - baseline, [0.025, 0.975])) > 0 for other in others)
+def finds_the_first(groups: np.ndarray) -> bool:
+    return bool(named([(groups[1], groups[0])])[0, 0])
+
+
+def learning_curves(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Noisy S-curves, each with its own moment and height. One in ten never learns."""
+    moment, height = rng.uniform(0.1, 0.7, (*shape, 1)), rng.normal(1, 0.2, (*shape, 1))
+    curves = height * (rng.random((*shape, 1)) > 0.1) / (1 + np.exp(15 * (moment - np.linspace(0, 1, STRETCHES))))
+    return curves + rng.normal(0, 0.1, curves.shape)
+
+
+def curves_differ(groups: np.ndarray) -> bool:
+    pooled = [np.concatenate([curves, groups[0]]) for curves in groups[1:]]
+    scores = [np.c_[head_starts(curves), curves[:, -1]] for curves in pooled]
+    return bool(named([(one[: len(groups[0])], one[len(groups[0]) :]) for one in scores]).any())
 
 
 def band_covers_zero(scores: np.ndarray) -> bool:
     low, high = bootstrap_band(scores)
+    return low <= 0 <= high
+
+
+def interval_covers_zero(scores: np.ndarray) -> bool:
+    _, low, high = estimate(scores)
     return low <= 0 <= high
 
 
@@ -45,19 +73,24 @@ def main(trials: int = 4_000, seed: int = 0) -> None:
         rates = [np.mean([event(draw(rng, shape)) for _ in range(trials)]) for shape in shapes]
         print(f"| {title} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
 
-    def shifted(mean: float, spread: float = 1) -> Draw:
-        return lambda rng, shape: rng.normal([[0], [mean]], [[1], [spread]], shape)
+    def shifted(mean: float, spread: float = 1, second: float = 0) -> Draw:
+        return lambda rng, shape: rng.normal([[[0, 0]], [[mean, second]]], [[[1]], [[spread]]], (*shape, 2))
 
     print(f"False verdicts in {trials:,} comparisons of groups that are alike, by (groups, seeds): {DESIGNS}")
     for title, draw in SCORES.items():
-        row(title, names_a_difference, draw, DESIGNS)
-    row("normal, by a percentile bootstrap", lambda groups: bootstrap_names_one(groups, rng), SCORES["normal"], DESIGNS)
+        row(title, names_a_difference, two_questions(draw), DESIGNS)
+    row("noisy learning curves", curves_differ, learning_curves, DESIGNS)
     print(f"Verdicts on two normal groups, by seeds: {SEEDS}")
     pairs = [(2, seeds) for seeds in SEEDS]
-    row("means 1 deviation apart", names_a_difference, shifted(1), pairs)
-    row("means 2 deviations apart", names_a_difference, shifted(2), pairs)
+    row("means 1 deviation apart in one question", finds_the_first, shifted(1), pairs)
+    row("means 2 deviations apart in one question", finds_the_first, shifted(2), pairs)
+    row("means 1 deviation apart in both, found in either", names_a_difference, shifted(1, second=1), pairs)
     row("equal means, one with 4 times the deviation", names_a_difference, shifted(0, 4), pairs)
-    row("the band holds the true value", band_covers_zero, SCORES["normal"], [(seeds,) for seeds in SEEDS])
+    print(f"Intervals that hold the true value, by seeds: {FEW_AND_MANY}")
+    samples = [(seeds,) for seeds in FEW_AND_MANY]
+    row("a score's interval", interval_covers_zero, SCORES["normal"], samples)
+    row("a score's interval, heavy-tailed", interval_covers_zero, SCORES["heavy-tailed (Cauchy)"], samples)
+    row("the band", band_covers_zero, SCORES["normal"], samples)
 
 
 if __name__ == "__main__":

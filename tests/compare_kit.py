@@ -15,9 +15,12 @@ from rlviz.store.log import Change
 def write_run(root, name, values, *, seed=0, agent="dqn", env="rlviz/Chain-v0", env_kwargs=None, **more):
     """Each value is an episode of 100 steps and 2 seconds, with an evaluation and a loss of that value at its end.
 
-    Other keywords are `status`, `error`, `changes`, `signals`, or settings.
+    Other keywords are `status`, `error`, `changes`, `signals`, `digests`, `score` (its returns), `cut`, or settings.
     """
     facts = {"status": more.pop("status", "finished"), "error": more.pop("error", "")}
+    facts["env_digests"] = more.pop("digests", [])
+    if "score" in more:
+        facts["score"] = {"returns": [float(one) for one in more.pop("score")], "cut": more.pop("cut", 0)}
     changes, signals = more.pop("changes", []), more.pop("signals", ["eval_return", "loss"])
     recipe = make_recipe(agent, env, seed=seed, settings=more, env_kwargs=env_kwargs)
     folder = RunFolder(root / name)

@@ -1,55 +1,28 @@
 """Groups of runs, measured on one signal over the span that they share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rlviz.analysis import statistics
-from rlviz.analysis.groups import Grouping, Setup, gathered
-from rlviz.analysis.series import Series, Span, aligned, averaged, common_span, first_reaching
+from rlviz.analysis.entrants import NEARLY, Entrant, Final, counted
+from rlviz.analysis.groups import Grouping, differing, gathered, is_of_task
+from rlviz.analysis.series import Series, Span, aligned, averaged, common_span, first_reaching, head_starts
+from rlviz.analysis.statistics import Contrast, Estimate
 from rlviz.errors import unknown
 from rlviz.spec.signals import Signal
 
 RETURNS = ("eval_return", "return")
 """The signals of which more is better."""
-BROKEN = ("failed", "interrupted")
 FINAL_SHARE = 0.1
 THRESHOLD_SHARE = 0.9
+STRETCHES = 20
+"""Who learns sooner is read from the means of this many stretches, so that one lucky episode decides nothing."""
 
-
-@dataclass(frozen=True, eq=False)
-class Entrant:
-    """A run, and its points of the signal that is compared."""
-
-    setup: Setup
-    status: str
-    ended: bool
-    """Whether it came to an orderly end, and no more is expected of it."""
-    x: np.ndarray
-    y: np.ndarray
-    """As recorded, so perhaps not finite."""
-    series: Series
-    length: float
-    """How far along the axis the run has trained."""
-    error: str = ""
-    forked: bool = False
-    lagging: bool = False
-    """Whether its points are a running mean that another program logged."""
-
-    @property
-    def name(self) -> str:
-        return self.setup.name
-
-
-class Estimate(NamedTuple):
-    """An interquartile mean over seeds, and its bootstrap interval."""
-
-    value: float
-    low: float
-    high: float
+Seeds = Sequence[Sequence[Entrant]]
 
 
 class Line(NamedTuple):
@@ -61,22 +34,26 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """Each array has a number for each independent seed."""
+    """Each array has a number, or a row, for each independent seed."""
 
     line: Line
     """It runs as far as this group's runs do, which may be past the common span."""
     areas: np.ndarray
     finals: np.ndarray
+    errors: np.ndarray
+    """The finals' standard errors."""
+    progress: np.ndarray | None = None
+    """The mean return in each of the STRETCHES."""
     arrivals: np.ndarray | None = None
     """Where each seed first reached the threshold. Infinity for one that had not by the end of the span."""
 
     @property
     def area(self) -> Estimate:
-        return _estimate(self.areas)
+        return statistics.estimate(self.areas)
 
     @property
     def final(self) -> Estimate:
-        return _estimate(self.finals)
+        return statistics.estimate(self.finals, self.errors)
 
     @property
     def reached(self) -> int | None:
@@ -89,15 +66,25 @@ class Scores:
         return median if math.isfinite(median) else None
 
 
-@dataclass(frozen=True)
+class Answers(NamedTuple):
+    """The verdict's two questions, of one group against the baseline."""
+
+    course: Contrast
+    """Whether it learns sooner. Where more is not better, whether it is higher on average."""
+    end: Contrast
+    more_is_better: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Group:
     label: str
     runs: list[Entrant]
     seeds: list[list[Entrant]]
     """The runs that count. Those that share a seed are averaged into one."""
     scores: Scores | None
-    contrast: statistics.Contrast | None = None
-    """None for the baseline."""
+    contrast: Contrast | None = None
+    """Of the area under the curve, taken alone. Like the answers, it is None for the baseline."""
+    answers: Answers | None = None
 
     @property
     def counted(self) -> list[Entrant]:
@@ -119,6 +106,10 @@ class Comparison:
     def runs(self) -> list[Entrant]:
         return [run for group in self.groups for run in group.runs]
 
+    @property
+    def counted(self) -> list[Entrant]:
+        return [run for group in self.groups for run in group.counted]
+
 
 def compare(
     runs: Mapping[str, Entrant],
@@ -129,69 +120,98 @@ def compare(
     baseline: str | None = None,
     threshold: float | None = None,
 ) -> Comparison:
-    """The verdict rests on the area under the curve, whatever the other numbers say."""
     members = {label: [runs[setup.name] for setup in setups] for label, setups in grouping.groups.items()}
     baseline = baseline or next(iter(members))
     if baseline not in members:
         raise unknown("baseline", baseline, members)
-    counted, span = _counted(list(members.values()))
+    counting, span = counted(list(members.values()))
     seeds = {
-        label: gathered((run for run in group if run in counted), lambda run: run.setup.seed)
+        label: gathered((run for run in group if run in counting), lambda run: run.setup.seed)
         for label, group in members.items()
     }
-    curves = {label: _seed_curves(group) for label, group in seeds.items() if group}
-    scores = {label: _scores(group, span) for label, group in curves.items()} if span else {}
-    if span and threshold is None and signal.name in RETURNS:
-        threshold = _threshold([one.line for one in scores.values()], span)
-    if span and threshold is not None:
-        arrivals = _arrivals(curves, signal, span, threshold)
-        scores = {label: replace(one, arrivals=arrivals[label]) for label, one in scores.items()}
-    areas = {label: scores[label].areas if label in scores else np.empty(0) for label in members}
-    contrasts = _contrasts(areas, baseline)
-    groups = {
-        label: Group(label, group, seeds[label], scores.get(label), contrasts.get(label))
-        for label, group in members.items()
-    }
+    scores: dict[str, Scores] = {}
+    if span:
+        scores, threshold = _all_scores(
+            {label: group for label, group in seeds.items() if group}, signal, span, threshold
+        )
+    groups = {label: Group(label, group, seeds[label], scores.get(label)) for label, group in members.items()}
+    others = [group for label, group in groups.items() if label != baseline]
+    groups |= {group.label: group for group in _tested(others, groups[baseline], signal)}
     return Comparison(signal, axis, grouping, list(groups.values()), groups[baseline], span, threshold)
 
 
-def _counted(groups: Sequence[Sequence[Entrant]]) -> tuple[set[Entrant], Span | None]:
-    """The runs that cover the common span, and that span.
-
-    A run that broke does not shorten it, and nor does one that is catching up with its group's ended runs.
-    """
-    groups = [[run for run in group if len(run.series)] for group in groups]
-    if not (recorded := [run for group in groups for run in group]):
-        return set(), None
-    setting_it: list[Entrant] = []
-    for group in groups:
-        setting_it += [run for run in group if run.ended] or [run for run in group if run.status not in BROKEN]
-    stop = min(run.series.span.stop for run in setting_it or recorded)
-    counted = [run for run in recorded if run.series.span.stop >= stop]
-    span = common_span([run.series for run in counted])
-    return set(counted if span else ()), span
+def more_is_better(signal: Signal, groups: Sequence[Group]) -> bool:
+    """Only of returns, and on one task."""
+    runs = [run.setup for group in groups for run in group.counted]
+    return signal.name in RETURNS and not any(map(is_of_task, differing(runs)))
 
 
-def _seed_curves(seeds: Sequence[Sequence[Entrant]]) -> list[Series]:
-    span = common_span([run.series for seed in seeds for run in seed])
-    assert span, "Runs that count cover the common span."
-    return [averaged([run.series for run in seed], span) for seed in seeds]
+def starts_late(span: Span) -> bool:
+    """Whether it misses the first half of training, as where a slow environment leaves time for few evaluations."""
+    return span.start > span.stop / 2
 
 
-def _scores(curves: Sequence[Series], span: Span) -> Scores:
+def paces(scores: Sequence[Scores]) -> list[np.ndarray]:
+    """For each group, how soon each seed learns beside the others: more is sooner. With no curves, all tie."""
+    rows = [one.progress for one in scores if one.progress is not None]
+    if len(rows) < len(scores):
+        return [np.zeros(len(one.areas)) for one in scores]
+    return np.split(_rounded(head_starts(np.concatenate(rows))), np.cumsum([len(one) for one in rows[:-1]], dtype=int))
+
+
+def _all_scores(
+    groups: Mapping[str, Seeds], signal: Signal, span: Span, threshold: float | None
+) -> tuple[dict[str, Scores], float | None]:
+    curves = {label: _seed_curves(seeds, span, lambda run: run.series) for label, seeds in groups.items()}
+    progress = _progress(groups, span) if signal.name in RETURNS else {}
+    scores = {label: _scores(groups[label], curves[label], span, progress.get(label)) for label in groups}
+    if threshold is None and signal.name in RETURNS:
+        threshold = _threshold([one.line for one in scores.values()], span)
+    if threshold is not None:
+        arrivals = _arrivals(curves, signal, span, threshold)
+        scores = {label: replace(one, arrivals=arrivals[label]) for label, one in scores.items()}
+    return scores, threshold
+
+
+def _seed_curves(seeds: Seeds, span: Span, series: Callable[[Entrant], Series]) -> list[Series]:
+    shared = common_span([series(run) for seed in seeds for run in seed]) or span
+    return [averaged([series(run) for run in seed], shared) for seed in seeds]
+
+
+def _scores(seeds: Seeds, curves: Sequence[Series], span: Span, progress: np.ndarray | None) -> Scores:
     x, values = aligned(curves, common_span(curves) or span)
     line = Line(x, statistics.interquartile_mean(values), *statistics.bootstrap_band(values))
-    end = Span(span.stop - FINAL_SHARE * (span.stop - span.start), span.stop)
-    return Scores(line, _means(curves, span), _means(curves, end))
+    # Runs with one seed are evaluated on the same episodes, so their errors do not average out.
+    finals, errors = np.array([np.mean([_final(run, span) for run in seed], axis=0) for seed in seeds]).T
+    return Scores(line, _rounded(np.array([curve.mean(span) for curve in curves])), _rounded(finals), errors, progress)
 
 
-def _means(curves: Sequence[Series], span: Span) -> np.ndarray:
-    """Rounded, or equal curves with other recorded places would differ in the last bit, and ranks would see it."""
-    return np.array([float(f"{curve.mean(span):.9g}") for curve in curves])
+def _final(run: Entrant, span: Span) -> Final:
+    if run.evaluation and run.series.span.stop <= span.stop * NEARLY:
+        return run.evaluation
+    return Final(run.series.mean(Span(span.stop - FINAL_SHARE * (span.stop - span.start), span.stop)))
 
 
-def _estimate(scores: np.ndarray) -> Estimate:
-    return Estimate(float(statistics.interquartile_mean(scores)), *statistics.bootstrap_band(scores).tolist())
+def _progress(groups: Mapping[str, Seeds], span: Span) -> dict[str, np.ndarray]:
+    """Training episodes stand in for a signal that starts late. Nothing, if they cover no stretch either."""
+
+    def series(run: Entrant) -> Series:
+        return run.training if starts_late(span) else run.series
+
+    every = [series(run) for seeds in groups.values() for seed in seeds for run in seed]
+    shared = common_span(every) if all(map(len, every)) else None
+    if not shared or shared.start >= (stop := min(shared.stop, span.stop)):
+        return {}
+    edges = np.linspace(shared.start, stop, STRETCHES + 1)
+    return {
+        label: np.array([curve.means(edges) for curve in _seed_curves(seeds, shared, series)])
+        for label, seeds in groups.items()
+    }
+
+
+def _rounded(scores: np.ndarray) -> np.ndarray:
+    """Or equal curves with other recorded places would differ in the last bit, and ranks would see it."""
+    return np.array([float(f"{score:.9g}") for score in scores])
 
 
 def _threshold(lines: Sequence[Line], span: Span) -> float | None:
@@ -213,6 +233,22 @@ def _arrivals(curves: Mapping[str, list[Series]], signal: Signal, span: Span, le
     }
 
 
-def _contrasts(areas: Mapping[str, np.ndarray], baseline: str) -> dict[str, statistics.Contrast]:
-    others = {label: scores for label, scores in areas.items() if label != baseline}
-    return dict(zip(others, statistics.contrasts(list(others.values()), areas[baseline]), strict=True))
+def _tested(groups: Sequence[Group], baseline: Group, signal: Signal) -> list[Group]:
+    better = [more_is_better(signal, [group, baseline]) for group in groups]
+    tables = [_columns(group, baseline, learning) for group, learning in zip(groups, better, strict=True)]
+    areas = statistics.contrasts([(ours[:, :1], theirs[:, :1]) for ours, theirs in tables])
+    answers = statistics.contrasts([(ours[:, 1:], theirs[:, 1:]) for ours, theirs in tables])
+    return [
+        replace(group, contrast=area, answers=Answers(course, end, learning))
+        for group, (area,), (course, end), learning in zip(groups, areas, answers, better, strict=True)
+    ]
+
+
+def _columns(group: Group, baseline: Group, learning: bool) -> statistics.Pair:
+    """Each seed's area, and then its scores in the two questions."""
+    if not group.scores or not baseline.scores:
+        return np.empty((0, 3)), np.empty((0, 3))
+    both = [group.scores, baseline.scores]
+    courses = paces(both) if learning else [one.areas for one in both]
+    ours, theirs = (np.c_[one.areas, course, one.finals] for one, course in zip(both, courses, strict=True))
+    return ours, theirs

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import TypeVar
 
 from rlviz.errors import unknown
@@ -11,8 +12,9 @@ from rlviz.errors import unknown
 AGENT, ENV = "agent", "env"
 ARGUMENT = "env."
 """What the keys of the environment's arguments start with."""
-MOST_KEYS, LONGEST_VALUE = 3, 40
+MOST_KEYS, LONGEST_VALUE, LONGEST_LABEL = 3, 40, 60
 """Limits on a group's label."""
+MOST_NAMED = 6
 
 Item = TypeVar("Item")
 
@@ -28,6 +30,8 @@ class Setup:
     """All else that can change a result: the agent, the environment, its arguments, settings and their changes."""
     tags: dict[str, str] = field(default_factory=dict)
     """What it can be grouped by although it changes no result, such as its sweep."""
+    source: str = ""
+    """Stands for the source of its environment, where that is known."""
 
     def value(self, key: str) -> str:
         """Empty for what the run does not have, such as another agent's setting."""
@@ -62,16 +66,21 @@ class Grouping:
 
 
 def group(runs: Sequence[Setup], by: Sequence[str] = ()) -> Grouping:
-    """With no keys, runs share a group only if they differ in nothing but the seed."""
+    """With no keys, runs share a group only if they differ in nothing but the seed.
+
+    Whatever the keys, runs on two sources of an environment are never seeds of one group.
+    """
     known = {key for run in runs for key in (*run.traits, *run.tags)}
     for key in by:
         if key not in known:
             raise unknown("key to group by", key, known)
     different = differing(runs)
     keys = list(dict.fromkeys(by)) or _telling(runs, different)
+    if any(len({run.source for run in part} - {""}) > 1 for part in _split(runs, keys)):
+        keys = [ENV, *keys]
     parts = _split(runs, keys)
     parts.sort(key=lambda part: [_natural(part[0].value(key)) for key in keys])
-    labels = distinct([_label(part[0], keys) for part in parts])
+    labels = distinct([elided(_spelled_out(part[0], keys), LONGEST_LABEL) for part in parts])
     return Grouping(dict(zip(labels, parts, strict=True)), keys, different)
 
 
@@ -103,11 +112,22 @@ def distinct(names: Sequence[str]) -> list[str]:
     return found
 
 
+def listed(items: Iterable[str], last: str = "and") -> str:
+    words = list(items)
+    if len(words) > MOST_NAMED:
+        words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def elided(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
 def _telling(runs: Sequence[Setup], different: list[str]) -> list[str]:
     """Few enough keys for a label, that still part the runs as all of them do."""
     leading = [key for key in different if key == AGENT or is_of_task(key)]
     keys = [key for key in different if key in leading or _splits(runs, leading, key)]
-    if len(keys) <= MOST_KEYS:
+    if len(keys) <= MOST_KEYS and all(len(_spelled_out(run, keys)) <= LONGEST_LABEL for run in runs):
         return keys
     needed: list[str] = []
     for key in keys:
@@ -125,13 +145,13 @@ def _splits(runs: Sequence[Setup], keys: Sequence[str], key: str) -> bool:
     return len(_split(runs, [*keys, key])) > len(_split(runs, keys))
 
 
-def _label(run: Setup, keys: Sequence[str]) -> str:
+def _spelled_out(run: Setup, keys: Sequence[str]) -> str:
     parts = []
     for key in keys or [AGENT]:
         value = run.value(key)
-        if value and len(value) > LONGEST_VALUE:
-            value = f"{value[: LONGEST_VALUE // 2]}…{value[1 - LONGEST_VALUE // 2 :]}"
-        if value:
+        if key == ENV and run.source:
+            value = PurePath(value).name  # Its digest, not its folder, tells it from another file of that name.
+        if value := elided(value, LONGEST_VALUE):
             parts.append(value if key in (AGENT, ENV, "run", "name", "sweep") else f"{key}={value}")
     return " · ".join(parts) or f"no {' or '.join(keys)}"
 

@@ -92,6 +92,20 @@ def first_reaching(series: Series, stop: float, level: float, *, falling: bool =
     return float(x[reached.argmax()]) if reached.any() else math.inf
 
 
+def head_starts(returns: np.ndarray) -> np.ndarray:
+    """For each row of returns over time, the mean of its best so far, up to a level that the rows share.
+
+    So it grows as a row gets to each return below that level sooner, and not with how high the row then goes or
+    whether it stays there. The level is a tenth short of what three rows in four reach, which keeps it clear of their
+    noise. It is at least halfway to what one in four reaches, or rows that never learn would set it. It takes no
+    notice of who is in which group, so a permutation test stays valid.
+    """
+    best = np.maximum.accumulate(returns, axis=1)
+    start = np.median(best[:, 0])
+    common, rare = np.quantile(best[:, -1], 0.25, method="lower"), np.quantile(best[:, -1], 0.75, method="higher")
+    return np.minimum(best, start + max(0.9 * (common - start), 0.5 * (rare - start))).mean(axis=1)
+
+
 def _places(series: Sequence[Series], span: Span) -> np.ndarray:
     inside = [one.x[(one.x > span.start) & (one.x < span.stop)] for one in series]
     return np.unique(np.concatenate([span, *inside]))

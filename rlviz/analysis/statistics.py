@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,20 +13,30 @@ FALSE_VERDICTS = 0.05
 """The most that the chance may be of naming any difference among groups that are alike."""
 CONFIDENCE = 0.95
 RESAMPLES = 2_000
-MOST_EXACT = 3_000
-"""The exact test takes time as the square of all seeds times the smaller group's. This bounds that product."""
+PERMUTATIONS = 20_000
+"""The rank test tries every way to deal the seeds into two groups, or else this many."""
 
 Outcome = Literal["higher", "lower", "no detectable difference", "too few seeds"]
+Pair = tuple[np.ndarray, np.ndarray]
+"""A group's scores and the baseline's, with a row for each independent seed and a column for each question."""
 
 
 class Contrast(NamedTuple):
-    """One group against the baseline."""
+    """One group against the baseline, in one question."""
 
     outcome: Outcome
     improvement: float | None
     """The chance that one of its seeds scores above one of the baseline's. None for a single seed."""
     p: float | None
-    """Adjusted for the other groups. None where the seeds are too few to test."""
+    """Adjusted for the other questions and groups. None where the seeds are too few to test."""
+
+
+class Estimate(NamedTuple):
+    """An interquartile mean over seeds, and its interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
@@ -34,9 +45,24 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
 
 
 def bootstrap_band(values: np.ndarray) -> np.ndarray:
-    """The low and the high end of a percentile interval for each column's interquartile mean. Rows are seeds."""
-    estimates = _resampled_weights(len(values)) @ np.sort(values, axis=0)
-    return np.quantile(estimates, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    """The low and the high end of a percentile interval for each column's interquartile mean. Rows are seeds.
+
+    A plain one is too narrow for few seeds, so the percentiles move out as far as Student's t would take them.
+    """
+    seeds = len(values)
+    tail = stats.norm.sf(_student(seeds) * math.sqrt(seeds / (seeds - 1))) if seeds > 1 else 0
+    return np.quantile(_resampled_weights(seeds) @ np.sort(values, axis=0), [tail, 1 - tail], axis=0)
+
+
+def estimate(scores: np.ndarray, errors: np.ndarray | None = None) -> Estimate:
+    """`errors` are the scores' own standard errors, which remain when the seeds happen to agree."""
+    seeds, value = len(scores), float(interquartile_mean(scores))
+    low, high = bootstrap_band(scores).tolist()
+    margin = 0.0 if errors is None else stats.norm.ppf((1 + CONFIDENCE) / 2) * np.linalg.norm(errors) / seeds
+    if seeds > 1 and 2 * 0.5**seeds > 1 - CONFIDENCE:
+        # No resample leaves the range of the seeds, and so few lie all on one side of the truth too often.
+        margin = max(margin, _student(seeds) * scores.std(ddof=1) / math.sqrt(seeds))
+    return Estimate(value, min(low, value - float(margin)), max(high, value + float(margin)))
 
 
 def probability_of_improvement(scores: np.ndarray, baseline: np.ndarray) -> float:
@@ -44,22 +70,23 @@ def probability_of_improvement(scores: np.ndarray, baseline: np.ndarray) -> floa
     return float((1 + np.sign(scores[:, None] - baseline).mean()) / 2)
 
 
-def rank_test(scores: np.ndarray, baseline: np.ndarray) -> float:
-    """The two-sided p-value of the rank sum, counted over every way to deal the scores into two such groups.
+def rank_test(scores: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """For each column, the two-sided p-value of its rank sum by permutation, adjusted for the other columns.
 
-    SciPy's exact method ignores ties, and solved tasks are full of them.
+    This is Westfall and Young's step-down: a sum is held against the largest of the columns that are no more extreme.
+    So a question costs the others nothing if it ranks the seeds as they do, or if all seeds tie in it.
     """
-    size, total = min(len(scores), len(baseline)), len(scores) + len(baseline)
-    if size * total > MOST_EXACT:
-        p = stats.mannwhitneyu(scores, baseline, method="asymptotic").pvalue
-        return float(np.nan_to_num(p, nan=1.0))  # It is NaN when every score is the same.
-    pooled = np.concatenate(sorted([scores, baseline], key=len))
-    # Twice the mean rank among its ties, which is a whole number.
-    ranks = 1 + np.searchsorted(np.sort(pooled), pooled) + np.searchsorted(np.sort(pooled), pooled, side="right")
-    ways = _ways_to_sum(tuple(np.sort(ranks).tolist()), size)
-    expected = size * (total + 1)
-    as_extreme = np.abs(np.arange(len(ways)) - expected) >= abs(ranks[:size].sum() - expected)
-    return float(ways[as_extreme].sum() / ways.sum())
+    pooled = np.concatenate([scores, baseline])
+    ranks = 2 * stats.rankdata(pooled, axis=0) - len(pooled) - 1  # Whole numbers about 0, which add up exactly.
+    spread = np.maximum(np.linalg.norm(ranks, axis=0), 1)
+    observed = np.abs(ranks[: len(scores)].sum(axis=0)) / spread
+    in_order = ranks[np.lexsort(ranks.T)].astype(np.float32)  # So that the order of the runs cannot matter.
+    deals = _deals(len(pooled), min(len(scores), len(baseline)))
+    dealt = np.abs(in_order.T @ deals) / spread[:, None]
+    as_extreme = np.array([np.count_nonzero(dealt[observed <= one].max(axis=0) >= one - 1e-9) for one in observed])
+    own = int(deals.shape[1] == PERMUTATIONS)  # A sample of the deals has to count the one that happened too.
+    p = (as_extreme + own) / (deals.shape[1] + own)
+    return np.array([p[observed >= one].max() for one in observed])
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -70,24 +97,34 @@ def holm(p: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def contrasts(groups: Sequence[np.ndarray], baseline: np.ndarray) -> list[Contrast]:
-    """Each group's scores, one for each independent seed, against the baseline's."""
-    least = [2 / math.comb(len(scores) + len(baseline), len(baseline)) for scores in groups]
+def contrasts(pairs: Sequence[Pair]) -> list[list[Contrast]]:
+    """For each group, an answer to each question. FALSE_VERDICTS holds for all of them together."""
+    least = [2 / math.comb(len(scores) + len(baseline), len(baseline)) for scores, baseline in pairs]
     # Sizes alone decide who is tested, so leaving out the hopeless costs the others nothing in honesty.
     tested = [index for index, p in enumerate(least) if p <= FALSE_VERDICTS]
-    adjusted = holm(np.array([rank_test(groups[index], baseline) for index in tested]))
-    p_values = dict(zip(tested, adjusted.tolist(), strict=True))
-    found = []
-    for index, scores in enumerate(groups):
-        p = p_values.get(index)
-        chance = probability_of_improvement(scores, baseline) if min(len(scores), len(baseline)) > 1 else None
-        if p is not None and chance is not None and p <= FALSE_VERDICTS:
-            found.append(Contrast("higher" if chance > 0.5 else "lower", chance, p))
-        elif p is None or chance is None or least[index] * len(tested) > FALSE_VERDICTS:
-            found.append(Contrast("too few seeds", chance, None))
-        else:
-            found.append(Contrast("no detectable difference", chance, p))
-    return found
+    by_question = np.array([rank_test(*pairs[index]) for index in tested]).T
+    adjusted = dict(zip(tested, np.array([holm(p) for p in by_question]).T.tolist(), strict=True))
+    return [
+        [
+            _contrast(ours, theirs, p, reachable=least[index] * len(tested) <= FALSE_VERDICTS)
+            for ours, theirs, p in zip(scores.T, baseline.T, adjusted.get(index, [None] * len(scores.T)), strict=True)
+        ]
+        for index, (scores, baseline) in enumerate(pairs)
+    ]
+
+
+def _contrast(scores: np.ndarray, baseline: np.ndarray, p: float | None, *, reachable: bool) -> Contrast:
+    chance = probability_of_improvement(scores, baseline) if min(len(scores), len(baseline)) > 1 else None
+    if p is not None and chance is not None and p <= FALSE_VERDICTS:
+        return Contrast("higher" if chance > 0.5 else "lower", chance, p)
+    if p is None or chance is None or not reachable:
+        return Contrast("too few seeds", chance, None)
+    return Contrast("no detectable difference", chance, p)
+
+
+@lru_cache(maxsize=64)
+def _student(seeds: int) -> float:
+    return float(stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1))
 
 
 @lru_cache(maxsize=64)
@@ -100,11 +137,12 @@ def _resampled_weights(seeds: int) -> np.ndarray:
     return weights
 
 
-@lru_cache(maxsize=256)
-def _ways_to_sum(ranks: tuple[int, ...], size: int) -> np.ndarray:
-    """For each sum, how many choices of `size` of these sorted ranks have it."""
-    ways = np.zeros((size + 1, sum(ranks[-size:]) + 1))
-    ways[0, 0] = 1
-    for rank in ranks:
-        ways[1:, rank:] += ways[:-1, :-rank].copy()
-    return ways[size].copy()
+@lru_cache(maxsize=8)
+def _deals(seeds: int, size: int) -> np.ndarray:
+    """A column for each way to choose `size` of the seeds, true at those chosen."""
+    if math.comb(seeds, size) >= PERMUTATIONS:
+        return np.random.default_rng(0).permuted(np.tile(np.arange(seeds)[:, None] < size, PERMUTATIONS), axis=0)
+    chosen = np.array(list(combinations(range(seeds), size)))
+    deals = np.zeros((seeds, len(chosen)), bool)
+    deals[chosen.T, np.arange(len(chosen))] = True
+    return deals

@@ -1,15 +1,16 @@
 """A comparison in words: what it found, on what that rests, and what a reader should know before believing it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from rlviz.analysis.comparison import BROKEN, RETURNS, Comparison, Entrant, Group
-from rlviz.analysis.groups import differing, gathered, is_of_task
+from rlviz.analysis.comparison import RETURNS, Comparison, Group, more_is_better, paces, starts_late
+from rlviz.analysis.entrants import BROKEN, NEARLY, Entrant
+from rlviz.analysis.groups import differing, gathered, is_of_task, listed
 from rlviz.analysis.series import is_finite
-from rlviz.analysis.statistics import FALSE_VERDICTS
+from rlviz.analysis.statistics import FALSE_VERDICTS, interquartile_mean
 from rlviz.spec.imported import IMPORTED
 
 ENOUGH_SEEDS = 5
-MOST_NAMED = 6
+SIGNS = {"higher": 1, "lower": -1}
 SWITCHED_OFF = {
     "alpha=0": "Prioritization",
     "double=false": "Double Q-learning",
@@ -23,17 +24,20 @@ SWITCHED_OFF = {
 def verdict(comparison: Comparison) -> str:
     groups, baseline = comparison.groups, comparison.baseline
     if comparison.span is None:
-        recorded = any(len(run.series) for run in comparison.runs)
-        return f"No verdict: the runs share no {comparison.axis} of this signal." if recorded else "No points yet."
+        return "No points yet."
     if len(groups) == 1:
         return "One group, so there is nothing to compare it with. Add runs, or group these by name or by sweep."
-    found = [_difference(comparison, side) for outcome in ("higher", "lower") if (side := _with(groups, outcome))]
-    if alike := _with(groups, "no detectable difference"):
-        found.append(f"There is no detectable difference between {baseline.label} and {_labels(alike, 'or')}.")
-    if untested := _with(groups, "too few seeds"):
+    others = [group for group in groups if group is not baseline]
+    unscored = [group for group in others if not group.scores or not baseline.scores]
+    untested = [group for group in others if group not in unscored and not _is_tested(group)]
+    sides = gathered(filter(_is_tested, others), _findings)
+    found = [_difference(comparison, side) for side in sorted(sides, key=lambda side: _findings(side[0]), reverse=True)]
+    if untested:
         found.append(f"There are too few seeds for a verdict on {_labels(untested)} against {baseline.label}.")
-    if len(untested) == len(groups) - 1 and (leader := _leader(comparison)):
-        found.append(f"In these runs, {leader.label} is ahead.")
+    if unscored:
+        found.append(f"No run of {_labels(unscored if baseline.scores else [baseline], 'or')} counts.")
+    if not sides:
+        found += _leaders(comparison)
     return ("So far: " if _unfinished(comparison) else "") + " ".join(found)
 
 
@@ -44,10 +48,12 @@ def basis(comparison: Comparison) -> str:
     span = f"{comparison.axis} {start} to {stop}"
     if not _tested(comparison):
         return f"The scores cover the runs' common span, {span}."
-    small = " A small difference can go undetected." * bool(_with(comparison.groups, "no detectable difference"))
+    undetected = any(0 in _findings(group)[:2] for group in comparison.groups if _is_tested(group))
     return (
-        f"By a rank test on each seed's area under the curve, over {span}. "
-        f"If all groups are alike, the chance of a false verdict is at most {FALSE_VERDICTS:.0%}.{small}"
+        f"By a rank test on the seeds' curves over {span}, and on their final scores. If all groups are alike, the "
+        f"chance of a false verdict on either is at most {FALSE_VERDICTS:.0%}."
+        + " A small difference can go undetected."
+        * undetected
     )
 
 
@@ -65,39 +71,74 @@ def amount(x: float) -> str:
     return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
 
 
+def _findings(group: Group) -> tuple[int, int, bool]:
+    """Its side of the baseline along the way and at the end, 0 for neither, and whether more is better."""
+    assert group.answers
+    course, end, better = group.answers
+    return SIGNS.get(course.outcome, 0), SIGNS.get(end.outcome, 0), better
+
+
 def _difference(comparison: Comparison, side: list[Group]) -> str:
-    """One sentence for all the groups on one side of the baseline."""
-    pair = [side, [comparison.baseline]]
-    high, low = pair if _with(side, "higher") else pair[::-1]
+    """One sentence for all the groups that stand alike to the baseline."""
+    course, end, better = _findings(side[0])
+    if not course and not end:
+        return f"There is no detectable difference between {comparison.baseline.label} and {_labels(side, 'or')}."
+    high, low = [side, [comparison.baseline]][:: course or end]
+    one, other, s = _labels(high), _labels(low), "s" * (len(high) == 1)
+    if not better:
+        when = "at the end" if not course else "on average"
+        also = " and at the end" if course == end else ", but lower at the end" if course == -end else ""
+        return f"{comparison.signal.title} is higher with {one} than with {other} {when}{also}."
+    if course == -end:
+        return f"{one} learn{s} sooner than {other}, but {other} end{'s' * (len(low) == 1)} higher."
+    if course == end:
+        sentence = f"{one} learn{s} sooner and end{s} higher than {other}."
+    elif course:
+        sentence = f"{one} learn{s} sooner than {other}, with no detectable difference at the end."
+    else:
+        sentence = f"{one} end{s} higher than {other}, with no detectable difference in who learns sooner."
     keys = differing([run.setup for group in (*high, *low) for run in group.runs])
-    if not _more_is_better(comparison, keys):
-        return f"{comparison.signal.title} is higher with {_labels(high)} than with {_labels(low)}."
-    sentence = f"{_labels(high)} {'does' if len(high) == 1 else 'do'} better than {_labels(low)}."
-    for (one, *others), effect in [(low, "helps"), (high, "hurts")]:
-        if one.label in SWITCHED_OFF and not others and keys == comparison.grouping.by:
-            return f"{SWITCHED_OFF[one.label]} {effect}: {sentence}"
+    for (first, *others), effect in [(low, "helps"), (high, "hurts")]:
+        if first.label in SWITCHED_OFF and not others and keys == comparison.grouping.by:
+            return f"{SWITCHED_OFF[first.label]} {effect}: {sentence}"
     return sentence
 
 
-def _leader(comparison: Comparison) -> Group | None:
-    areas = {group.label: group.scores.area.value for group in comparison.groups if group.scores}
-    best = [group for group in comparison.groups if areas.get(group.label) == max(areas.values())]
-    clear = len(best) == 1 and len(areas) == len(comparison.groups)
-    return best[0] if clear and _more_is_better(comparison, comparison.grouping.differing) else None
-
-
-def _more_is_better(comparison: Comparison, differences: Iterable[str]) -> bool:
-    return comparison.signal.name in RETURNS and not any(map(is_of_task, differences))
+def _leaders(comparison: Comparison) -> list[str]:
+    """What these very runs show, where they are too few to say what others would."""
+    scores = {group.label: group.scores for group in comparison.groups if group.scores}
+    if len(scores) < 2 or not more_is_better(comparison.signal, comparison.groups):
+        return []
+    sooner, higher = ("sooner", "higher") if len(scores) == 2 else ("soonest", "highest")
+    every, found = list(scores.values()), []
+    for seeds, verb in [(paces(every), f"learns {sooner}"), ([one.finals for one in every], f"ends {higher}")]:
+        values = [float(interquartile_mean(one)) for one in seeds]
+        if len(best := [label for label, value in zip(scores, values, strict=True) if value == max(values)]) == 1:
+            found.append((best[0], verb))
+    clauses = [f"{own[0][0]} {listed(verb for _, verb in own)}" for own in gathered(found, lambda one: one[0])]
+    return [f"In these runs, {', but '.join(clauses)}."] if clauses else []
 
 
 def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
-    counted = {run for group in comparison.groups for run in group.counted}
+    counted = set(comparison.counted)
     broken = [run for run in comparison.runs if run.status in BROKEN]
     for run in broken:
         fate = "It counts as far as it came." if run in counted else "It is not counted, which may flatter its group."
         yield f"{run.name} {'failed' if run.status == 'failed' else 'was interrupted'}. {fate} {run.error}".strip()
-    if empty := [run for run in comparison.runs if run.ended and not len(run.series)]:
+    left_out = [run for run in comparison.runs if run.ended and run not in counted]
+    if empty := [run for run in left_out if not len(run.series)]:
         yield f"Not counted, with no points of {comparison.signal.name} against {comparison.axis}: {_names(empty)}."
+    if comparison.span and (outside := [run for run in left_out if len(run.series)]):
+        stop = comparison.span.stop
+        names = listed(
+            f"{run.name} (it ends at {amount(run.series.span.stop)})"
+            if run.series.span.stop < stop
+            else f"{run.name} (it starts at {amount(run.series.span.start)})"
+            for run in outside
+        )
+        yield f"Not counted, since the others are scored up to {amount(stop)} {comparison.axis}: {names}."
+    if cut := [run for run in comparison.runs if run.cut]:
+        yield f"Evaluation episodes were cut short in {_names(cut)}, so their returns are not those of whole episodes."
     if gapped := [run for run in comparison.runs if not is_finite(run.y).all()]:
         yield f"Points that are not finite numbers are left out of {_names(gapped)}."
     if lagging := [run for run in comparison.runs if run.lagging]:
@@ -107,10 +148,10 @@ def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
 def _about_groups(comparison: Comparison) -> Iterator[str]:
     grouping = comparison.grouping
     for alike in gathered(grouping.pooled.items(), lambda item: tuple(item[1])):
-        labels, keys = _listed(label for label, _ in alike), _listed(alike[0][1])
+        labels, keys = listed(label for label, _ in alike), listed(alike[0][1])
         yield f"The runs pooled in {labels} differ in more than the seed: in {keys}."
     if grouping.confounded:
-        yield f"The groups also differ in {_listed(grouping.confounded)}."
+        yield f"The groups also differ in {listed(grouping.confounded)}."
     if any(map(is_of_task, grouping.differing)) and comparison.signal.name in RETURNS:
         yield "The runs are not all on one task, so their returns may be on different scales."
     if any(run.status == IMPORTED for run in comparison.runs):
@@ -119,10 +160,10 @@ def _about_groups(comparison: Comparison) -> Iterator[str]:
 
 def _about_seeds(comparison: Comparison) -> Iterator[str]:
     if few := [group for group in comparison.groups if 0 < len(group.seeds) < ENOUGH_SEEDS]:
-        sizes = _listed(f"{group.label} has {len(group.seeds)}" for group in few)
+        sizes = listed(f"{group.label} has {len(group.seeds)}" for group in few)
         yield f"Fewer than {ENOUGH_SEEDS} seeds, so luck can pass for an effect: {sizes}."
     if repeats := [seed for group in comparison.groups for seed in group.seeds if len(seed) > 1]:
-        names = _listed(" + ".join(run.name for run in seed) for seed in repeats)
+        names = listed(" + ".join(run.name for run in seed) for seed in repeats)
         yield f"Runs with the same seed are not independent, and are averaged into one: {names}."
     kin = [runs for runs in gathered(comparison.runs, lambda run: run.setup.seed) if len(runs) > 1]
     if forks := [run for runs in kin for run in runs if run.forked]:
@@ -130,42 +171,43 @@ def _about_seeds(comparison: Comparison) -> Iterator[str]:
 
 
 def _about_span(comparison: Comparison) -> Iterator[str]:
-    counted = [run for group in comparison.groups for run in group.counted]
+    counted = comparison.counted
     if unfinished := _unfinished(comparison):
         waiting = len(set(unfinished) - set(counted))
         later = f", {waiting} of them not yet counted" if waiting else ""
         advice = " Wait for the end: stopping at a verdict that you like makes false ones likelier."
         yield f"Runs yet to finish: {len(unfinished)} of {len(comparison.runs)}{later}." + advice * _tested(comparison)
-    elif comparison.span and len({run.length for run in counted}) > 1:
+    elif comparison.span and max(lengths := [run.length for run in counted]) > min(lengths) * NEARLY:
         shortest = min(counted, key=lambda run: run.length)
         yield (
             f"The runs differ in length, so they are compared over their common span, up to "
             f"{amount(comparison.span.stop)} {comparison.axis}. The shortest is {shortest.name}."
         )
+    if comparison.signal.name == "eval_return" and comparison.span and starts_late(comparison.span):
+        late = _names([run for run in counted if run.series.span.start > comparison.span.stop / 2])
+        told = any(group.scores and group.scores.progress is not None for group in comparison.groups)
+        sooner = "is judged by the training episodes" if told else "cannot be told"
+        yield (
+            f"The first half of training has no evaluation in {late}, so the area leaves it out."
+            + f" Who learns sooner {sooner}." * (len(comparison.groups) > 1)
+        )
 
 
 def _tested(comparison: Comparison) -> bool:
-    return any(group.contrast and group.contrast.p for group in comparison.groups)
+    return any(map(_is_tested, comparison.groups))
+
+
+def _is_tested(group: Group) -> bool:
+    return bool(group.answers and (group.answers.course.p or group.answers.end.p))
 
 
 def _unfinished(comparison: Comparison) -> list[Entrant]:
     return [run for run in comparison.runs if not run.ended and run.status not in BROKEN]
 
 
-def _with(groups: Sequence[Group], *outcomes: str) -> list[Group]:
-    return [group for group in groups if group.contrast and group.contrast.outcome in outcomes]
-
-
 def _labels(groups: Sequence[Group], last: str = "and") -> str:
-    return _listed((group.label for group in groups), last)
+    return listed((group.label for group in groups), last)
 
 
 def _names(runs: Sequence[Entrant]) -> str:
-    return _listed(run.name for run in runs)
-
-
-def _listed(items: Iterable[str], last: str = "and") -> str:
-    words = list(items)
-    if len(words) > MOST_NAMED:
-        words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+    return listed(run.name for run in runs)

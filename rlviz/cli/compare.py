@@ -39,13 +39,15 @@ def compare(
     threshold: Threshold = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare groups of runs over their seeds, and say whether they differ."""
+    """Compare groups of runs over their seeds, and say who learns sooner and who ends higher."""
     paths = [find_run(run).path for run in runs]
     # SciPy takes a second to import, which the other commands need not wait for.
     from rlviz.analysis import verdicts
     from rlviz.comparing import Reader, compare_records, tables
+    from rlviz.comparing.reader import with_missing_trials
 
-    found = compare_records(Reader().read(paths), by=by or (), signal=signal, baseline=baseline, threshold=threshold)
+    records = Reader().read(with_missing_trials(paths))
+    found = compare_records(records, by=by or (), signal=signal, baseline=baseline, threshold=threshold)
     if as_json:
         typer.echo(json.dumps(tables.as_json(found), indent=2, allow_nan=False))
         return

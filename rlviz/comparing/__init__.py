@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from rlviz.analysis.comparison import BROKEN, Comparison, compare
+from rlviz.analysis.comparison import Comparison, compare
+from rlviz.analysis.entrants import BROKEN
 from rlviz.analysis.groups import group
 from rlviz.comparing.reader import Reader
 from rlviz.comparing.record import AXES, Record
@@ -49,7 +50,10 @@ def default_signal(records: Sequence[Record]) -> str:
     def will_have(record: Record) -> bool:
         return not record.ended and bool(record.recipe.settings.get("eval_every"))
 
-    with_returns = [one for one in records if one.count("return") and one.status not in BROKEN]
+    def too_short(record: Record) -> bool:
+        return record.state is not None and record.state.step < record.recipe.settings.get("eval_every", 0)
+
+    with_returns = [one for one in records if one.count("return") and one.status not in BROKEN and not too_short(one)]
     every = all(one.count("eval_return") or will_have(one) for one in with_returns)
     # A young run's single evaluation makes no line yet.
     drawable = any(one.count("eval_return") > will_have(one) for one in records)

@@ -1,14 +1,15 @@
 """All of one run's recorded points, read by cursor. Scores need every point, so none is thinned out."""
 
+import math
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from rlviz.analysis.comparison import Entrant
+from rlviz.analysis.entrants import Entrant, Final
 from rlviz.analysis.groups import Setup, gathered
-from rlviz.analysis.series import Series
-from rlviz.comparing.setups import imported_setup, own_setup
+from rlviz.analysis.series import Series, is_finite
+from rlviz.comparing.setups import Source, imported_setup, own_setup
 from rlviz.spec import agent_kind
 from rlviz.spec.imported import IMPORTED, signals_among
 from rlviz.spec.recipe import Recipe
@@ -27,6 +28,8 @@ class Record:
         self.name, self.recipe = name, recipe
         self.status, self.error = "queued", ""
         self.sweep, self.trial_steps = "", 0
+        self.source = Source(recipe.env)
+        """Its environment, under the name that it has among the runs that it is compared with."""
         self.state: RunState | None = None
         self._start_over()
 
@@ -37,7 +40,7 @@ class Record:
         """Rows of step and value."""
         self.changes: list[Change] = []
         self._last_episode = self._last_metric = -1
-        self._plotted: tuple[tuple[str, str], np.ndarray, np.ndarray, Series] | None = None
+        self._plotted: dict[tuple[str, str], tuple[np.ndarray, np.ndarray, Series]] = {}
 
     def read(self, path: Path, state: RunState) -> None:
         """Catch up with the folder, whose state this is."""
@@ -57,7 +60,7 @@ class Record:
                     self._metrics[name] = np.vstack([self._metrics.get(name, np.empty((0, 2))), points])
                 self._last_metric = metrics[-1][0]
         self.state, self.recipe, self.status, self.error = state, state.recipe, state.status, state.error
-        self._plotted = None
+        self._plotted = {}
 
     @property
     def ended(self) -> bool:
@@ -68,9 +71,11 @@ class Record:
     @property
     def setup(self) -> Setup:
         if self.recipe.agent != IMPORTED:
-            return own_setup(self.name, self.recipe, self.changes, self.sweep)
-        # All that shows two imported runs to be one is that they hold the same numbers.
-        numbers = b"".join(table[-100:].tobytes() for table in (self._episodes, *self._metrics.values()))
+            return own_setup(self.name, self.recipe, self.changes, self.sweep, self.source)
+        # All that shows two imported runs to be one is that they hold the same episodes, or else the same signals.
+        # Other files that came with the episodes may have moved their steps.
+        tables = [self._episodes[:, 1:]] if len(self._episodes) else self._metrics.values()
+        numbers = b"".join(table[-100:].tobytes() for table in tables)
         return imported_setup(self.name, self.recipe, f"unknown-{zlib.crc32(numbers):08x}")
 
     @property
@@ -84,26 +89,43 @@ class Record:
         return len(self._points(signal))
 
     def entrant(self, signal: str, axis: str) -> Entrant:
-        if self._plotted is None or self._plotted[0] != (signal, axis):
-            steps, y = self._points(signal).T
-            x = self._along(axis, steps)
-            if axis == "episodes" and signal == "return" and len(self._episodes):
-                x = np.arange(1.0, len(y) + 1)  # Several may end at one step.
-            self._plotted = (signal, axis), x, y, Series.of(x, y)
-        state = self.state
+        wanted = (signal, axis), ("return", axis)
+        self._plotted = {key: self._plotted.get(key) or self._plot(*key) for key in wanted}
+        state, evaluated = self.state, signal == "eval_return"
+        score = state.score if state and evaluated else None
+        x, y, series = self._plotted[signal, axis]
+        evaluation = None
+        if score and is_finite(y[-1]):
+            evaluation = Final(score.mean, score.error if math.isfinite(score.error) else 0.0)
         return Entrant(
             self.setup,
             self.status,
             self.ended,
-            *self._plotted[1:],
+            x,
+            y,
+            series,
+            training=self._plotted["return", axis][2],
+            steps=state.step if state else 0,
             length=float(self._along(axis, np.array([state.step]))[0]) if state else 0.0,
+            evaluation=evaluation,
+            cut=evaluated and ("eval_cut_share" in self._metrics or bool(score and score.cut)),
             error=self.error,
             forked=bool(state and state.parent),
             lagging=signal == "return" and "return" in self._metrics,
         )
 
+    def _plot(self, signal: str, axis: str) -> tuple[np.ndarray, np.ndarray, Series]:
+        steps, y = self._points(signal).T
+        x = self._along(axis, steps)
+        if axis == "episodes" and signal == "return" and len(self._episodes):
+            x = np.arange(1.0, len(y) + 1)  # Several may end at one step.
+        return x, y, Series.of(x, y)
+
     def _points(self, signal: str) -> np.ndarray:
-        return self._metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
+        points = self._metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
+        if signal == "eval_return" and self.state and self.state.score:
+            return np.vstack([points[points[:, 0] < self.state.step], [self.state.step, self.state.score.mean]])
+        return points
 
     def _along(self, axis: str, steps: np.ndarray) -> np.ndarray:
         """Steps as places on an axis, or NaN where the run cannot tell. Only episodes carry a time."""

@@ -5,13 +5,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from rlviz.analysis import verdicts
-from rlviz.analysis.comparison import FINAL_SHARE, Comparison, Estimate, Group
-from rlviz.analysis.statistics import CONFIDENCE, FALSE_VERDICTS
+from rlviz.analysis.comparison import FINAL_SHARE, Comparison, Group
+from rlviz.analysis.groups import elided, listed
+from rlviz.analysis.statistics import CONFIDENCE, FALSE_VERDICTS, Contrast, Estimate
 from rlviz.export.spreadsheet import inert
 from rlviz.figures.base import short
 
 NOTHING = "–"
-INTERVAL = f"The interquartile mean over seeds, with its {CONFIDENCE:.0%} bootstrap interval."
+INTERVAL = f"The interquartile mean over seeds, with its {CONFIDENCE:.0%} interval."
+FINAL = (
+    f"The evaluation that a run ends with, if it ends with the span, or else the mean over the last {FINAL_SHARE:.0%}. "
+    f"{INTERVAL} One seed has ± the standard error of its episodes."
+)
+LONGEST_CELL = 80
 POINT_COLUMNS = ["group", "kind", "run", "seed", "status", "counted", "signal", "x", "value", "low", "high"]
 
 
@@ -25,9 +31,7 @@ def score_columns(comparison: Comparison) -> dict[Heading, list[str]]:
     columns = {
         Heading("group", ""): [group.label for group in groups],
         Heading("seeds", "Independent seeds that count."): [str(len(group.seeds)) for group in groups],
-        Heading("final score", f"The mean over the last {FINAL_SHARE:.0%} of the span. {INTERVAL}"): [
-            _interval(group.scores.final, group) if group.scores else NOTHING for group in groups
-        ],
+        Heading("final score", FINAL): [_final(group) for group in groups],
         Heading("area under the curve", f"Divided by the span's length, so the mean over it. {INTERVAL}"): [
             _interval(group.scores.area, group) if group.scores else NOTHING for group in groups
         ],
@@ -43,9 +47,14 @@ def score_columns(comparison: Comparison) -> dict[Heading, list[str]]:
             "baseline" if group is comparison.baseline else NOTHING if chance is None else f"{chance:.0%}"
             for group, chance in zip(groups, chances, strict=True)
         ]
-        columns[Heading("p", "The rank test's two-sided p-value, with Holm's correction for the other groups.")] = [
-            short(float(f"{group.contrast.p:.2g}")) if group.contrast and group.contrast.p else NOTHING
-            for group in groups
+        test = "The rank test's two-sided p-value, corrected for the other question and the other groups."
+        answers = [group.answers for group in groups]
+        learning = all(one.more_is_better for one in answers if one)
+        question = "Does either learn sooner?" if learning else "Is either higher along the way?"
+        heading = Heading("p (sooner)" if learning else "p (curve)", f"{question} {test}")
+        columns[heading] = [_p(one.course) if one else NOTHING for one in answers]
+        columns[Heading("p (final)", f"Does either end higher? {test}")] = [
+            _p(one.end) if one else NOTHING for one in answers
         ]
     return columns
 
@@ -53,10 +62,11 @@ def score_columns(comparison: Comparison) -> dict[Heading, list[str]]:
 def differences(comparison: Comparison) -> dict[str, list[str]]:
     """For each thing that differs, a cell for each group."""
     grouping = comparison.grouping
-    return {
-        key: [" or ".join(grouping.values(label, key)) or NOTHING for label in grouping.groups]
-        for key in grouping.differing
-    }
+
+    def cell(label: str, key: str) -> str:
+        return listed((elided(value, LONGEST_CELL) for value in grouping.values(label, key)), "or") or NOTHING
+
+    return {key: [cell(label, key) for label in grouping.groups] for key in grouping.differing}
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
@@ -92,12 +102,15 @@ def points(comparison: Comparison) -> pd.DataFrame:
 
 def _group_as_json(group: Group, comparison: Comparison) -> dict[str, Any]:
     scores, contrast, grouping = group.scores, group.contrast, comparison.grouping
+    answers = group.answers
     return {
         "label": group.label,
         "values": {key: grouping.values(group.label, key) for key in grouping.differing},
         "runs": [{"name": run.name, "status": run.status, "counted": run in group.counted} for run in group.runs],
         "seeds": len(group.seeds),
         "final": scores and _estimate_as_json(scores.final, group),
+        "finals": scores.finals.tolist() if scores else [],
+        "final_errors": [error or None for error in scores.errors.tolist()] if scores else [],
         "area": scores and _estimate_as_json(scores.area, group),
         "areas": scores.areas.tolist() if scores else [],
         "steps_to_threshold": scores and scores.arrival,
@@ -105,7 +118,13 @@ def _group_as_json(group: Group, comparison: Comparison) -> dict[str, Any]:
         "probability_of_improvement": contrast and contrast.improvement,
         "p": contrast and contrast.p,
         "outcome": contrast.outcome if contrast else "baseline",
+        "learns": _answer_as_json(answers.course, "sooner", "later") if answers and answers.more_is_better else None,
+        "ends": _answer_as_json(answers.end, "higher", "lower") if answers else None,
     }
+
+
+def _answer_as_json(contrast: Contrast, higher: str, lower: str) -> dict[str, Any]:
+    return {"outcome": {"higher": higher, "lower": lower}.get(contrast.outcome, contrast.outcome), "p": contrast.p}
 
 
 def _estimate_as_json(estimate: Estimate, group: Group) -> dict[str, float | None]:
@@ -115,6 +134,17 @@ def _estimate_as_json(estimate: Estimate, group: Group) -> dict[str, float | Non
 def _interval(estimate: Estimate, group: Group) -> str:
     value, low, high = (short(float(f"{number:.4g}")) for number in estimate)
     return f"{value} ({low} to {high})" if len(group.seeds) > 1 else value
+
+
+def _final(group: Group) -> str:
+    if not group.scores:
+        return NOTHING
+    error = group.scores.errors[0] if len(group.seeds) == 1 else 0
+    return _interval(group.scores.final, group) + f" ± {short(float(f'{error:.2g}'))}" * bool(error)
+
+
+def _p(contrast: Contrast) -> str:
+    return short(float(f"{contrast.p:.2g}")) if contrast.p else NOTHING
 
 
 def _arrival(group: Group) -> str:

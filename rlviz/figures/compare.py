@@ -1,12 +1,14 @@
-"""The Compare page's figures: each group's line and band over its single seeds, and the scores behind the verdict."""
+"""The Compare page's figures: each group's line and band over its single seeds, and each seed's scores."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rlviz.analysis.comparison import Comparison, Entrant, Group
+from rlviz.analysis.comparison import Comparison, Group
+from rlviz.analysis.entrants import Entrant
 from rlviz.analysis.series import aligned
+from rlviz.analysis.statistics import interquartile_mean
 from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, level, packed, upright
 from rlviz.figures.curves import Mark, line, markers
 from rlviz.figures.palette import GREY, SERIES, faded, series_colour
@@ -37,25 +39,25 @@ def comparison_figure(comparison: Comparison, marks: Sequence[Mark] = ()) -> Fig
     )
 
 
-def scores_figure(comparison: Comparison) -> Figure:
-    """A dot for each seed's area under the curve, in a row for each group."""
+def scores_figure(comparison: Comparison, *, final: bool = False) -> Figure:
+    """A dot for each seed's area under the curve or its final score, in a row for each group."""
     traces = []
     for index, group in enumerate(comparison.groups):
         if not group.scores:
             continue
-        colour, areas = series_colour(index), group.scores.areas
-        rows = index + (np.linspace(-0.22, 0.22, len(areas) + 2)[1:-1])  # Spread out, so that ties show.
+        colour, scores = series_colour(index), group.scores.finals if final else group.scores.areas
+        rows = index + (np.linspace(-0.22, 0.22, len(scores) + 2)[1:-1])  # Spread out, so that ties show.
         names = [escape(" + ".join(run.name for run in seed)) for seed in group.seeds]
         dots: Trace = {"mode": "markers", "text": names, "hovertemplate": "%{text}: %{x:.4~g}<extra></extra>"}
         marker = {"color": faded(colour, 0.7), "size": 8}
-        traces.append(line(group.label, areas, rows, colour, uid=f"dots{index}", **dots) | {"marker": marker})
-        middle = [group.scores.area.value] * 2
+        traces.append(line(group.label, scores, rows, colour, uid=f"dots{index}", **dots) | {"marker": marker})
+        middle = [float(interquartile_mean(scores))] * 2
         traces.append(line(group.label, middle, [index - 0.35, index + 0.35], colour, uid=f"bar{index}", **QUIET))
     labels = [escape(group.label) for group in comparison.groups]
     groups = {"tickvals": list(range(len(labels))), "ticktext": labels, "range": [len(labels) - 0.5, -0.5]}
     return figure(
         traces,
-        f"mean {comparison.signal.unit} over the span",
+        f"final {comparison.signal.unit}" if final else f"mean {comparison.signal.unit} over the span",
         "group",
         yaxis=groups | {"showgrid": False, "zeroline": False},
         xaxis={"showgrid": True},

@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from rlviz.sweep.plan import Plan
-from rlviz.sweep.record import Place
+from rlviz.sweep.record import Place, Sweep
 from rlviz.sweep.runner import run_sweep, stop_on_signals
 from rlviz.training.child import reply, serve
 
 
-def sweep(root: str, plan: dict[str, Any], name: str | None, place: dict[str, Any]) -> None:
+def sweep(root: str, plan: dict[str, Any], name: str | None, place: dict[str, Any], new: bool) -> None:
     stop_on_signals()
     reply_once = cache(reply)
-    outcome = run_sweep(
-        Path(root), Plan.from_json(plan), name, Place(**place), lambda one, _: reply_once(one.name, one.output_path)
-    )
-    reply_once(outcome.sweep.name, outcome.sweep.output_path)
+
+    def started(sweep: Sweep, *_: object) -> None:
+        reply_once(sweep.name, sweep.output_path)
+
+    started(run_sweep(Path(root), Plan.from_json(plan), name, Place(**place), started, new=new).sweep)
 
 
 if __name__ == "__main__":

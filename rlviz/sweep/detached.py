@@ -9,13 +9,15 @@ from rlviz.sweep.record import Place, Sweep, open_sweep
 from rlviz.training.launch import spawn
 
 
-def start_detached(root: Path, plan: Plan, name: str | None = None, place: Place | None = None) -> Sweep:
+def start_detached(
+    root: Path, plan: Plan, name: str | None = None, place: Place | None = None, *, new: bool = False
+) -> Sweep:
     """Returns in a few seconds, once the trials have passed their check. Like the command, it trains what is missing.
 
-    So `start_detached(sweep.root, sweep.plan, sweep.name, sweep.place)` finishes a sweep.
+    So `start_detached(sweep.root, sweep.plan, sweep.name, sweep.place)` finishes a sweep. A `new` one continues none.
     """
     request = {"root": str(root), "plan": asdict(plan), "name": name, "place": asdict((place or Place()).checked())}
-    return open_sweep(root, spawn("sweep", "rlviz.sweep.child", **request))
+    return open_sweep(root, spawn("sweep", "rlviz.sweep.child", new=new, **request))
 
 
 def stop_sweep(sweep: Sweep) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from rlviz.envs.cores import allowed_cores
+from rlviz.envs.source import source_digest
 from rlviz.errors import RlvizError
 from rlviz.spec import agent_kind
 from rlviz.sweep import connection
@@ -44,12 +45,14 @@ def run_sweep(
     name: str | None = None,
     place: Place | None = None,
     watch: Callable[[Sweep, Standings], None] = lambda sweep, standings: None,
+    *,
+    new: bool = False,
 ) -> Outcome:
     """Train what is missing of a plan. Ctrl-C or `stop_sweep` ends it early, with every trial at a checkpoint.
 
-    `watch` is called a few times a second, from when the trials have passed their check.
+    `watch` is called a few times a second, from when the trials have passed their check. A `new` sweep continues none.
     """
-    with claimed(root, plan, name, (place or Place()).checked()) as sweep:
+    with claimed(root, plan, name, (place or Place()).checked(), new=new) as sweep:
         runner = _Runner(sweep, [sweep.run_name(trial) for trial in plan.trials], watch)
         stopped_by = None
         try:
@@ -75,6 +78,7 @@ def stop_on_signals() -> None:
 class _Runner:
     def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Standings], None]) -> None:
         self.sweep, self.asked, self.watch = sweep, asked, watch
+        self.source = source_digest(sweep.plan.base.env)
         before = standings(sweep)
         self.missing = [name for name in asked if before[name].status != "done"]
         self.standings = {name: before[name] for name in asked}
@@ -153,6 +157,9 @@ class _Runner:
     def _train(self, pool: Pool, name: str) -> Standing:
         order = self._order(name)
         try:
+            # Ray has its own copy of the files, from when the sweep started.
+            if self.sweep.place.ray is None and source_digest(order.recipe.env) != self.source:
+                raise RlvizError("The environment's source changed while the sweep ran. Put it back to finish.")
             pool.train(order)
             state = order.folder.state() if order.folder.path.exists() else None
         except RlvizError as error:

@@ -25,22 +25,26 @@ from rlviz.sweep import (
 )
 from rlviz.sweep.plan import MOST_TRIALS, parse_values
 from rlviz.sweep.record import MOST_JOBS
-from rlviz.ui.controls import typed
+from rlviz.ui.compare.choice import show_sweep
+from rlviz.ui.controls import kept, typed
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.sidebar import RESTING_SECONDS
 from rlviz.ui.start import argument_lines, choose_task, launches, setting_fields
 from rlviz.ui.text import code, errors_shown, notice, stats
 
-FORM, LAUNCH, WANTED = "sweep/form", "sweep/launch", "sweep/wanted"
-"""Keys in the session's state: whether the form is open, a start that is under way, and the sweep that it started."""
+FORM, LAUNCH = "sweep/form", "sweep/launch"
+"""Keys in the session's state: whether the form is open, and its last start, which stays there if it failed."""
 FIRST_GRID = {"dqn": {"alpha": "0, 0.6"}, "nec": {"neighbours": "5, 50"}, "pg": {"learning_rate": "0.001, 0.01"}}
 MOST_SHOWN = 5
 
 
 def sweep_form() -> None:
-    """A button that opens the form. Call it before the picker of sweeps, which it turns to the one that it starts."""
-    if WANTED in st.session_state:
-        st.session_state["sweep"] = [st.session_state.pop(WANTED)]
+    """A button that opens the form. Call it before the pickers, which it turns to the sweep that it starts."""
+    launch = st.session_state.get(LAUNCH)
+    if launch and launch.done() and not launch.exception():
+        show_sweep(launch.result().name)
+        st.session_state.pop(FORM, None)
+        del st.session_state[LAUNCH]
     if st.button("New sweep", icon=":material/grid_view:", disabled=read_only(), key="sweep/new"):
         st.session_state[FORM] = True
     if st.session_state.get(FORM) and not read_only():
@@ -49,27 +53,36 @@ def sweep_form() -> None:
 
 def sweep_progress() -> None:
     """The newest sweeps that are running or have trials missing. One that starts in a terminal shows up by itself."""
+    if not st.session_state.get(FORM):  # It was closed while a sweep was starting.
+        with st.container(key="sweep-launch"), errors_shown():
+            _await_launch()
     st.fragment(_progress, run_every=RESTING_SECONDS)()
 
 
-@st.dialog("A new sweep", width="medium", on_dismiss=lambda: st.session_state.pop(FORM, None))
+def _close() -> None:
+    st.session_state.pop(FORM, None)
+    if LAUNCH in st.session_state and st.session_state[LAUNCH].done() and st.session_state[LAUNCH].exception():
+        del st.session_state[LAUNCH]
+
+
+@st.dialog("A new sweep", width="medium", on_dismiss=_close)
 def _form() -> None:
     agent, env, preset = choose_task("dqn", "rlviz/Chain-v0")
     kind = AGENTS[agent]
     declared, values = kind.settings.declarations(), kind.settings.parse(kind.preset(preset).settings).model_dump()
-    keys = st.multiselect("Settings to sweep", sorted(declared), list(FIRST_GRID[agent]), key=f"sweep/keys/{agent}")
+    keys = st.multiselect(
+        "Settings to sweep", sorted(declared), list(FIRST_GRID[agent]), key=f"sweep/keys/{agent}", persist_state="page"
+    )
     with st.container(key="grid-sweep"):
         texts = {key: _values_field(agent, declared[key], values[key]) for key in keys}
     left, middle, right = st.columns(3)
     seeds = left.number_input("Seeds", 1, MOST_TRIALS, 10, key="sweep/seeds", help="For each combination of values.")
-    steps = middle.number_input(
-        "Steps", 1, MOST_STEPS, kind.preset(preset).steps, 1_000, key=f"sweep/steps/{agent}/{preset}"
-    )
+    steps = kept("steps", kind.preset(preset).steps, partial(middle.number_input, "Steps", 1, MOST_STEPS, step=1_000))
     name = right.text_input("Name", placeholder="automatic", key="sweep/name").strip()
     with st.expander("Where and how it runs"):
         seed, place, arguments = _further_fields()
     with st.expander("Other settings"):
-        entered = setting_fields(kind, preset, key=f"sweep/setting/{agent}/{preset}", without=keys)
+        entered = setting_fields(kind, preset, key=f"sweep/setting/{agent}", without=keys)
     with errors_shown():
         grid = {key: parse_values(key, text) for key, text in texts.items()}
         settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
@@ -83,7 +96,8 @@ def _form() -> None:
 def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
     first = FIRST_GRID[agent].get(declared.name) or (usual if isinstance(usual, str) else json.dumps(usual))
     about = f"{declared.about.help} Values with commas between, each {declared.accepts}."
-    return st.text_input(f"Values of {declared.name}", first, key=f"sweep/values/{agent}/{declared.name}", help=about)
+    draw = partial(st.text_input, f"Values of {declared.name}", help=about)
+    return kept(f"sweep/values/{agent}/{declared.name}", first, draw)
 
 
 def _further_fields() -> tuple[int, Place, list[str]]:
@@ -106,12 +120,15 @@ def _further_fields() -> tuple[int, Place, list[str]]:
 def _start_button(plan: Plan, name: str | None, place: Place) -> None:
     label = f"Start {len(plan.trials):,} trial{'s' * (len(plan.trials) > 1)}"
     if st.button(label, type="primary", width="stretch", icon=":material/play_arrow:", key="sweep/start"):
-        _launch(LAUNCH, partial(start_detached, runs_root(), plan, name, place))
-    if LAUNCH in st.session_state:
+        _launch(LAUNCH, partial(start_detached, runs_root(), plan, name, place, new=True))
+    _await_launch()
+
+
+def _await_launch() -> None:
+    if launch := st.session_state.get(LAUNCH):
         with st.spinner("Starting workers, and checking that every trial can be built…", show_time=True):
-            st.session_state[LAUNCH].exception()
-        st.session_state[WANTED] = st.session_state.pop(LAUNCH).result().name
-        del st.session_state[FORM]
+            launch.exception()
+        launch.result()
         st.rerun()
 
 

@@ -20,7 +20,7 @@ def test_a_live_comparison_and_its_downloads(page, runs, tmp_path, chromium):
     with growing.claimed():
         growing.log.update({"status": "running"})
         page.goto("/compare?by=name")
-        expect(page.get_by_text(f"So far: high does better than {NAME}.")).to_be_visible()
+        expect(page.get_by_text(f"So far: high learns sooner and ends higher than {NAME}.")).to_be_visible()
         extend_run(growing, [7, 7])
         page.wait_for_function(
             "document.querySelector('[data-chart=comparison] .js-plotly-plot')?.layout.yaxis.range[1] > 7"

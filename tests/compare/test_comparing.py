@@ -41,20 +41,23 @@ def test_a_worked_comparison(tmp_path):
     assert (plain.scores.arrival, plain.scores.reached) == (250, 3)
     assert (other.scores.arrival, other.scores.reached) == (None, 1)
     assert other.contrast.improvement == (1 + 2.5) / 8
-    assert verdict(found).endswith("for a verdict on alpha=0.6 against alpha=0. In these runs, alpha=0 is ahead.")
+    assert verdict(found).endswith("alpha=0.6 against alpha=0. In these runs, alpha=0 learns sooner and ends higher.")
     assert "Fewer than 5 seeds, so luck can pass for an effect: alpha=0 has 4 and alpha=0.6 has 2" in warned(found)
 
 
 def test_only_returns_on_one_task_are_better_or_worse(tmp_path):
     write_group(tmp_path, "plain", 2, alpha=0)
     write_group(tmp_path, "other", 1, alpha=0.6)
-    assert verdict(compared(tmp_path)) == "Prioritization hurts: alpha=0 does better than alpha=0.6."
+    assert verdict(compared(tmp_path)) == "Prioritization hurts: alpha=0 learns sooner and ends higher than alpha=0.6."
     assert verdict(compared(tmp_path, baseline="alpha=0.6")) == verdict(compared(tmp_path))
-    assert verdict(compared(tmp_path, signal="loss")) == "Loss is higher with alpha=0 than with alpha=0.6."
+    assert (
+        verdict(compared(tmp_path, signal="loss"))
+        == "Loss is higher with alpha=0 than with alpha=0.6 on average and at the end."
+    )
     assert cautions(compared(tmp_path)) == []
     write_group(tmp_path, "short", 3, alpha=0, env_kwargs={"length": 5})
     found = compared(tmp_path, baseline="plain-0")
-    assert "is higher with env.length=5 · alpha=0 than with env.length=default · alpha=0." in verdict(found)
+    assert "is higher with env.length=5 · alpha=0 than with env.length=default · alpha=0 on average" in verdict(found)
     assert "not all on one task" in warned(found)
 
 
@@ -109,6 +112,32 @@ def test_a_live_change_is_a_difference(tmp_path):
     assert len(compared(tmp_path / ".nec").groups) == 2
 
 
+def test_two_sources_are_two_environments_and_a_moved_file_is_one(tmp_path):
+    def seeds(**options):
+        return {group.label: len(group.seeds) for group in compared(tmp_path, **options).groups}
+
+    write_run(tmp_path, "first", [0, 1], env="/here/task.py:Task", digests=["a" * 12])
+    write_run(tmp_path, "moved", [0, 1], seed=1, env="/there/renamed.py:Task", digests=["a" * 12])
+    assert (seeds(), compared(tmp_path).grouping.differing) == ({"dqn": 2}, [])
+    write_run(tmp_path, "beside", [0, 1], seed=2, env="/here/task.py:Other", digests=["a" * 12])
+    assert seeds() == {"task.py:Other": 1, "task.py:Task": 2}
+    write_run(tmp_path, "edited", [0, 9], seed=3, env="/here/task.py:Task", digests=["b" * 12])
+    write_run(tmp_path, "both", [0, 9], seed=4, env="/here/task.py:Task", digests=["a" * 12, "b" * 12])
+    tasks = {"task.py:Other": 1, "task.py:Task #aaaaaa": 2, "task.py:Task #aaaaaa→bbbbbb": 1, "task.py:Task #bbbbbb": 1}
+    assert seeds() == tasks
+    assert seeds(by=["agent"]) == {f"{task} · dqn": count for task, count in tasks.items()}
+    assert "not all on one task" in warned(compared(tmp_path))
+    assert "In these runs" not in verdict(compared(tmp_path))
+
+
+def test_a_trial_that_has_not_started_is_on_its_sweep_s_environment(tmp_path):
+    sweep = Sweep(tmp_path, "grid", make_plan("dqn", "/here/task.py:Task", {}, 2), Place(), 0)
+    sweep.path.mkdir(parents=True)
+    sweep.save()
+    write_run(tmp_path, sweep.runs[0], [0, 1], env="/here/task.py:Task", digests=["a" * 12])
+    assert labels(compare_records(Reader().read([tmp_path / name for name in sweep.runs]))) == ["dqn"]
+
+
 def test_forks_and_reproductions_are_one_seed(tmp_path):
     parent = rlviz.train("dqn", "rlviz/Chain-v0", steps=50, device="cpu", runs=tmp_path, name="parent")
     parent.fork("fork")
@@ -140,12 +169,34 @@ def test_a_longer_run_gains_nothing_from_its_length(tmp_path):
     assert "common span, up to 300 steps. The shortest is short." in warned(found)
 
 
-def test_runs_that_share_no_span_get_no_scores(tmp_path):
+def test_of_runs_that_share_no_span_the_longer_is_scored(tmp_path):
     write_run(tmp_path, "early", [1], alpha=0)
     write_run(tmp_path, "late", [np.nan, np.inf, 1], alpha=1)
     found = compared(tmp_path)
-    assert verdict(found) == "No verdict: the runs share no steps of this signal."
+    assert (verdict(found), found.groups[1].scores.final.value) == ("No run of alpha=0 counts.", 1)
     assert "not finite numbers are left out of late" in warned(found)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize("short", [{"values": [0]}, {"values": [0, 0, 0]}, {"values": [0], "signals": []}])
+def test_one_short_run_is_named_and_changes_no_score(tmp_path, alpha, short):
+    for seed in range(5):
+        for value in (0, 1):
+            write_run(tmp_path, f"{value}-{seed}", [np.nan, np.nan, *range(value, 20)], seed=seed, alpha=value)
+            RunFolder(tmp_path / f"{value}-{seed}").log.update({"step": 2_200})
+    before = compared(tmp_path)
+    write_run(tmp_path, "brief", **short, seed=9, alpha=alpha, status="stopped")
+    found = compared(tmp_path)
+    assert (found.signal.name, found.span) == ("eval_return", (300, 2_100))
+    assert [one.scores.final for one in found.groups if one.scores] == [one.scores.final for one in before.groups]
+    assert verdict(before) in verdict(found)
+    assert [line for line in cautions(found) if line.startswith("Not counted") and "brief" in line]
+
+
+def test_a_seed_with_few_long_episodes_is_not_a_short_run(tmp_path):
+    for seed, episodes in enumerate([20, 20, 4]):
+        write_run(tmp_path, f"run-{seed}", range(episodes), seed=seed).log.update({"step": 2_000})
+    assert len(compared(tmp_path, axis="episodes").groups[0].seeds) == 3
 
 
 def test_failed_and_young_runs_are_named_and_do_not_shorten_the_span(tmp_path):
@@ -221,6 +272,14 @@ def test_imported_runs_are_seeds_by_name_unless_they_are_copies(tmp_path):
     assert "no points of return against episodes: mean." in warned(compared(tmp_path, axis="episodes"))
 
 
+def test_a_monitor_file_is_one_seed_with_or_without_its_progress(tmp_path):
+    monitor = {"monitor.csv": b"r,l,t\n0,100,1\n5,100,2\n"}
+    import_files(monitor, tmp_path, "ppo-1")
+    import_files(monitor | {"progress.csv": b"time/total_timesteps,train/loss\n100,1\n200,2\n"}, tmp_path, "ppo-2")
+    import_files({"monitor.csv": b"r,l,t\n0,100,1.1\n5,100,2.3\n"}, tmp_path, "ppo-3")
+    assert [len(seed) for seed in compared(tmp_path).groups[0].seeds] == [2, 1]
+
+
 @pytest.mark.parametrize("by", [[], ["name"]])
 def test_imports_that_nobody_named_are_not_seeds_of_one_agent(tmp_path, by):
     for total in (1, 2):
@@ -263,7 +322,10 @@ def test_the_groups_on_one_side_of_the_baseline_share_a_sentence(tmp_path):
     for level, steps in enumerate([1, 2, 3, 4]):
         write_group(tmp_path, f"n{steps}", 10 * level, range(6), n_step=steps)
     found = compared(tmp_path, baseline="n_step=2")
-    assert verdict(found) == "n_step=3 and n_step=4 do better than n_step=2. n_step=2 does better than n_step=1."
+    assert verdict(found) == (
+        "n_step=3 and n_step=4 learn sooner and end higher than n_step=2. "
+        "n_step=2 learns sooner and ends higher than n_step=1."
+    )
 
 
 def test_a_setting_that_moves_no_curve_parts_runs_only_on_request(tmp_path):

@@ -94,6 +94,17 @@ def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, work
     assert (result.exit_code, "stopped: 0 of 1 trials done" in result.output) == (143, True)
 
 
+def test_no_trial_starts_once_the_source_has_changed(tmp_path, workers_run):
+    def edit(*_):
+        file.write_text("PAY = 2")
+
+    file = tmp_path / "task.py"
+    file.write_text("PAY = 1")
+    workers_run("""import sys\nfor line in sys.stdin: print('["outcome", ""]', flush=True)""")
+    outcome = run_sweep(tmp_path / "runs", make_plan("pg", f"{file}:Task", {}, 2), place=Place(jobs=1), watch=edit)
+    assert ["source changed while the sweep ran" in one.cause for one in outcome.standings.values()] == [True, True]
+
+
 def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, workers_run):
     workers_run("import os; input(); os.kill(os.getpid(), 9)")
     outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))

@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from compare_kit import write_run
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from rlviz import RlvizError
 from rlviz.cli import app
+from rlviz.envs.source import source_digest
 from rlviz.store.runs import check_name
 from rlviz.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan, standings
 from rlviz.sweep.claim import LONGEST_NAME, claimed
@@ -26,8 +28,8 @@ def plan(grid=None, seeds=2, env=CHAIN, **options):
     return make_plan("dqn", env, grid or {"alpha": [0, 0.6]}, seeds, **options)
 
 
-def claim(root, asked, name=None):
-    with claimed(root, asked, name, Place()) as sweep:
+def claim(root, asked, name=None, **options):
+    with claimed(root, asked, name, Place(), **options) as sweep:
         return sweep
 
 
@@ -137,6 +139,35 @@ def test_anything_else_makes_another_sweep(tmp_path, other, difference):
     names = [claim(tmp_path, asked).name for asked in (plan(), plan(**other), plan())]
     assert names == ["dqn-chain-sweep1", "dqn-chain-sweep2", "dqn-chain-sweep1"]
     assert [sweep.name for sweep in list_sweeps(tmp_path)] == ["dqn-chain-sweep1", "dqn-chain-sweep2", "mine"]
+
+
+def test_a_new_sweep_continues_no_other(tmp_path):
+    first = claim(tmp_path, plan())
+    assert claim(tmp_path, plan({"alpha": [1]}), new=True).name == "dqn-chain-sweep2"
+    with pytest.raises(RlvizError, match="taken by another sweep"):
+        claim(tmp_path, plan({"alpha": [1]}), first.name, new=True)
+    assert list_sweeps(tmp_path)[1] == first
+    write_run(tmp_path, "forgotten-alpha=0-seed0", [0], alpha=0)
+    with pytest.raises(RlvizError, match="is another run"):
+        claim(tmp_path, plan(), "forgotten", new=True)
+
+
+def test_a_sweep_is_not_continued_on_another_source(tmp_path):
+    file, runs = tmp_path / "task.py", tmp_path / "runs"
+    asked = plan(env=f"{file}:Task")
+    file.write_text("PAY = 0")
+    first = claim(runs, asked)
+    file.write_text("PAY = 1")
+    assert claim(runs, asked).name == first.name, "nothing had trained yet"
+    write_run(runs, first.runs[0], [0], env=asked.base.env, digests=[source_digest(asked.base.env)], alpha=0)
+    assert claim(runs, asked).name == first.name
+    file.write_text("PAY = 2")
+    with pytest.raises(RlvizError, match="has changed since the sweep 'dqn-task-sweep1'"):
+        claim(runs, asked, first.name)
+    with pytest.warns(UserWarning, match="has changed since .* This is a new sweep"):
+        assert claim(runs, asked).name == "dqn-task-sweep2"
+    file.write_text("PAY = 1")
+    assert claim(runs, asked, first.name).runs == first.runs
 
 
 def test_a_run_counts_as_a_trial_only_if_it_is_one(desk):

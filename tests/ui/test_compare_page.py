@@ -74,3 +74,15 @@ def test_a_sweep_is_shown_from_before_its_first_run(runs, visit, charts, markup)
     assert legend(charts(app)["comparison"]) == ["alpha=0"]
     assert "So far" in markup(app)
     assert f"{sweep.runs[1]} is not a run" in markup(app)
+
+
+def test_a_failed_import_keeps_its_error_and_its_fields_until_it_is_mended(runs, visit, markup):
+    write_run(runs, "taken", [0, 1])
+    app = visit("compare", view="Import")
+    app.file_uploader[0].set_value([("monitor.csv", b"r,l,t\n0,100,1\n", "text/csv")])
+    app.text_input(key="upload/name").set_value("taken")
+    app.button(key="upload/import").click().run()
+    assert "is taken" in markup(app.run())
+    app.text_input(key="upload/name").set_value("free")
+    assert "The new run is free." in markup(app.button(key="upload/import").click().run())
+    assert ("is taken" in markup(app), app.text_input[0].value, app.file_uploader[0].value) == (False, "", [])

@@ -1,4 +1,5 @@
 import pytest
+from compare_kit import write_run
 
 from rlviz import RlvizError
 from rlviz.sweep import Place, list_sweeps, make_plan, standings
@@ -10,6 +11,16 @@ from tests.runs.run_kit import until
 def statuses(runs):
     (sweep,) = list_sweeps(runs)
     return sweep.live, [one.status for one in standings(sweep).values()]
+
+
+def field(app, label):
+    return next(one for one in (*app.text_input, *app.number_input) if one.label == label)
+
+
+def claim_only(root, plan, name, place, **options):
+    """In place of `start_detached`: the sweep is recorded, and nothing trains."""
+    with claimed(root, plan, name, place, **options) as sweep:
+        return sweep
 
 
 def stored_sweep(runs, name, cause=""):
@@ -24,16 +35,16 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
     app = visit("compare")
     app.button(key="sweep/new").click().run()
     assert app.button(key="sweep/start").label == "Start 20 trials"
-    app.text_input(key="sweep/values/dqn/alpha").set_value("0, 7").run()
+    field(app, "Values of alpha").set_value("0, 7").run()
     assert "alpha must be a number" in markup(app)
     assert "sweep/start" not in [button.key for button in app.button]
 
-    app.text_input(key="sweep/values/dqn/alpha").set_value("0, 0.5")
+    field(app, "Values of alpha").set_value("0, 0.5")
     app.number_input(key="sweep/seeds").set_value(1)
     app.number_input(key="sweep/jobs").set_value(1)
-    app.number_input(key="sweep/steps/dqn/chain").set_value(100_000)
+    field(app, "Steps").set_value(100_000)
     app.text_area(key="sweep/arguments").set_value("length = 4")
-    next(field for field in app.text_input if field.label == "gamma").set_value("0.5")
+    field(app, "gamma").set_value("0.5")
     app.text_input(key="sweep/name").set_value("*mine*").run()
     app.button(key="sweep/start").click().run()
     (sweep,) = list_sweeps(runs)
@@ -50,6 +61,37 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
     finally:
         sweep.stop_path.touch()
     assert "<dt>Unfinished</dt><dd>2</dd>" in markup(app.run())
+
+
+def test_a_new_sweep_joins_no_other_and_opens_alone(visit, runs, markup, monkeypatch):
+    monkeypatch.setattr("rlviz.ui.sweep.start_detached", claim_only)
+    earlier = claim_only(runs, make_plan("dqn", "rlviz/Chain-v0", {"alpha": [0, 1]}, 2), None, Place())
+    write_run(runs, "other", [0, 1], agent="nec")
+    choices = {"runs": "other", "by": "neighbours", "signal": "return", "axis": "seconds", "threshold": "7"}
+    app = visit("compare", **choices).button(key="sweep/new").click().run()
+    field(app, "Name").set_value(earlier.name)
+    app.button(key="sweep/start").click().run()
+    assert "is taken by another sweep" in markup(app.run()), "the error outlasts a rerun"
+    field(app, "Name").set_value("")
+    app.button(key="sweep/start").click().run()
+    new, unchanged = list_sweeps(runs)
+    assert (new.name, len(new.trials), unchanged) == ("dqn-chain-sweep2", 20, earlier)
+    assert app.run().multiselect(key="sweep").value == [new.name]
+    assert not choices.keys() & app.query_params.keys()
+    assert 'role="alert"' not in markup(app)
+    assert app.button(key="sweep/new").click().run().button(key="sweep/start"), "the form opens again, and stays"
+
+
+def test_the_form_keeps_what_was_typed_when_the_task_changes(visit):
+    app = visit("compare").button(key="sweep/new").click().run()
+    typed = {"Steps": 1_234, "gamma": "0.5", "Values of alpha": "0, 0.1, 0.2"}
+    for label, value in typed.items():
+        field(app, label).set_value(value)
+    field(app.run(), "Environment").set_value("CartPole-v1").run()
+    for agent in ("pg", "dqn"):
+        app.segmented_control(key="form/agent").set_value(agent).run()
+    assert {label: field(app, label).value for label in typed} == typed
+    assert app.button(key="sweep/start").label == "Start 30 trials"
 
 
 def test_a_failure_shows_with_its_cause_and_finishing_asks_for_the_same_sweep(visit, runs, markup, monkeypatch):

@@ -9,6 +9,7 @@ import streamlit as st
 
 from rlviz.analysis.groups import group
 from rlviz.comparing import AXES, Record, default_signal, signals_of
+from rlviz.comparing.setups import Source
 from rlviz.errors import unknown
 from rlviz.store.runs import Listing
 from rlviz.sweep import Sweep
@@ -26,6 +27,11 @@ class Choice:
     @property
     def paths(self) -> list[Path]:
         return [runs_root() / name for name in self.names]
+
+
+def show_sweep(name: str) -> None:
+    """That sweep alone, with nothing left of what was chosen for other runs. Call it before the pickers."""
+    st.session_state.update(sweep=[name], runs=[], by=[], signal=None, axis=AXES[0], baseline=None, threshold=None)
 
 
 def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> Choice:
@@ -74,10 +80,11 @@ def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> t
             return sweep.runs, {"sweep": sweep.name}
     if current is None:
         return [], {}
-    env = listing.runs[current].recipe.env
-    beside = [name for name, state in listing.runs.items() if state.recipe.env == env and name != current]
+    sources = {name: Source(state.recipe.env, tuple(state.env_digests)) for name, state in listing.runs.items()}
+    own = sources.pop(current)
+    beside = [name for name, source in sources.items() if source.env == own.env or source.identity == own.identity]
     count = "All" if len(beside) < MOST_UNASKED else f"{MOST_UNASKED} of {len(beside) + 1:,}"
-    task = env.rpartition("/")[2] or "an unknown environment"
+    task = own.env.rpartition("/")[2] or "an unknown environment"
     return [current, *beside][:MOST_UNASKED], {"runs": f"{count} on {task}"}
 
 

@@ -25,6 +25,7 @@ from rlviz.ui.text import errors_shown, notice
 REFRESH_SECONDS = 1.2
 ROW_HEIGHT, LEGEND_ROW, MOST_ROWS = 27, 20, 14
 MOST_MARKED_RUNS = 6
+SCORES = {"finals": "Final score", "areas": "Area under the curve"}
 
 
 def read(choice: Choice) -> list[Record]:
@@ -102,19 +103,18 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
     columns = [Column(heading.name, cells, heading.help) for heading, cells in tables.score_columns(comparison).items()]
     columns[0] = columns[0]._replace(dots=[series_colour(index) for index in range(len(comparison.groups))])
     _table(columns, "compare-scores", view)
-    scores, settings = st.columns(2)
-    with scores:
-        chart(
-            scores_figure(comparison),
-            key="areas",
-            title="Area under the curve",
-            help="The scores that the verdict rests on: a dot for each seed, and a bar at their interquartile mean.",
-            height=90 + 34 * min(len(comparison.groups), MOST_ROWS),
-            view=view,
-            download="areas",
-        )
-    with settings:
-        _differences(comparison, view)
+    for column, (key, title) in zip(st.columns(2), SCORES.items(), strict=True):
+        with column:
+            chart(
+                scores_figure(comparison, final=key == "finals"),
+                key=key,
+                title=title,
+                help="A dot for each seed, and a bar at their interquartile mean.",
+                height=90 + 34 * min(len(comparison.groups), MOST_ROWS),
+                view=view,
+                download=key,
+            )
+    _differences(comparison, view)
 
 
 def _differences(comparison: Comparison, view: str) -> None:
