@@ -30,8 +30,7 @@ def joined(monitors: Sequence[Record], table: Record | None, events: Sequence[Re
     episodes, offset = Episodes.chained(), 0.0
     for log, part in paired:
         reached = max([run.last_step, *episodes.steps[-1:]])
-        start = episodes.steps[-1] if len(episodes.steps) else reached
-        seconds = max([run.seconds if log or not len(episodes.steps) else 0, *episodes.seconds[-1:]])
+        start, seconds = (episodes.steps[-1], episodes.seconds[-1]) if len(episodes.steps) else (reached, run.seconds)
         if log:
             start = start_of(log, part or NO_PART, max(0, reached - offset))
             if reached and not start and ((part and len(parts) > 1) or _was_trained_before(log)):

@@ -82,7 +82,7 @@ def signal_name(tag: str) -> str:
 
 def falls(values: np.ndarray) -> np.ndarray:
     """Where a value is below the one before it."""
-    return np.diff(values, prepend=values[:1]) < 0
+    return values < np.r_[values[:1], values[:-1]]
 
 
 def carried(counts: np.ndarray, restarts: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ MOST_MEGABYTES = 250
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 and 1,234, where the mark may as well set off thousands."""
+_NO_ROW = re.compile(r"sep=|[,;\s]*$")
 _MARKS = {".": "point", ",": "comma"}
 
 
@@ -137,11 +138,12 @@ def _found(
             if any(set(columns) <= set(header) for columns in headers):
                 sheet = Sheet(source, "".join(above[:index]), delimiter, header, [], [], False)
                 return _filled(sheet, chain(above[index + 1 :], lines), index + 1)
+    first = next((index for index, line in enumerate(above) if not _NO_ROW.match(line)), 0)
     for delimiter in ";\t,":
-        cells = next(csv.reader(above[:1], delimiter=delimiter))
+        cells = [cell.strip() for cell in next(csv.reader([above[first]], delimiter=delimiter))]
         if 0 < len(implied) <= len(cells) and all(map(_NUMBER.fullmatch, cells[: len(implied)])):
             header = [*implied, *(f"column {index + 1}" for index in range(len(implied), len(cells)))]
-            return _filled(Sheet(source, "", delimiter, header, [], [], False), chain(above, lines), 0)
+            return _filled(Sheet(source, "", delimiter, header, [], [], False), chain(above[first:], lines), first)
     return None
 
 

@@ -86,7 +86,7 @@ SAME = {
     "decimal commas": german,
     "sep line": lambda text: "sep=;\n" + german(text),
     "tabs": lambda text: text.replace(",", "\t"),
-    "quoted decimal commas": lambda text: re.sub(r"(?<=[,\n])(\d+)\.(\d+)", r'"\1,\2"', text),
+    "quoted decimal commas": lambda text: re.sub(r"(?<![^,\n])(\d+)\.(\d+)", r'"\1,\2"', text),
     "empty rows": lambda text: "\n" + text.replace("\n", "\n,,\n\n"),
     "empty columns": lambda text: text.replace("\n", ",,\n"),
     "upper case": str.upper,
@@ -94,10 +94,10 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("path", [MONITOR, PROGRESS], ids=["monitor", "progress"])
+@pytest.mark.parametrize("path", [MONITOR, PROGRESS, SB3 / "appended/monitor.csv"], ids=["monitor", "progress", "bare"])
 @pytest.mark.parametrize("change", SAME)
 def test_a_file_that_went_through_a_spreadsheet_gives_the_same_curve(path, change):
-    plain, changed = (read_table("f", text.encode()) for text in (text_of(path), SAME[change](text_of(path))))
+    plain, changed = (read_table(path.name, text.encode()) for text in (text_of(path), SAME[change](text_of(path))))
     np.testing.assert_equal((changed.episodes, changed.signals), (plain.episodes, plain.signals))
     assert changed.notes == []
 

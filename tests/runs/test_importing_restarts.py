@@ -8,6 +8,7 @@ from run_kit import ROOT
 
 import rlviz
 from rlviz import RlvizError
+from rlviz.comparing import Reader
 from rlviz.importing import import_files, import_path
 from rlviz.store.folder import RunFolder
 
@@ -129,9 +130,10 @@ def test_atari_s_frames_become_the_agent_s_steps(bring, files):
 
 
 @pytest.mark.parametrize("folder", ["dqn", "resumed", "appended", "reset", "killed", "atari"])
-def test_a_monitor_gives_the_same_episodes_alone_and_with_its_progress(bring, folder):
-    alone, both = (bring(SB3 / folder, files).episodes()[["return", "length"]] for files in (["*monitor.csv"], TABLES))
-    np.testing.assert_array_equal(alone, both)
+def test_a_monitor_alone_and_with_its_progress_is_one_seed(bring, folder):
+    alone, both = bring(SB3 / folder, ["*monitor.csv"], "theirs-1"), bring(SB3 / folder, TABLES, "theirs-2")
+    np.testing.assert_array_equal(alone.episodes()[["return", "length"]], both.episodes()[["return", "length"]])
+    assert len({record.setup.seed for record in Reader().read([alone.path, both.path])}) == 1
 
 
 def test_cleanrl_s_episodes_are_the_return(bring, shell):
