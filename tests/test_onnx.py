@@ -1,6 +1,7 @@
 """Exported policies, run in onnxruntime against `run.policy()`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
 import rlviz
 from rlviz import cli
@@ -89,8 +90,11 @@ def session_of(model):
 
 
 def actions_of(session, observations, **more):
-    batch = np.array(observations, ELEMENTS[session.get_inputs()[0].type])
-    return session.run(["action"], {"observation": batch, **more})[0]
+    if isinstance(observations[0], dict):  # As lists, which onnxruntime converts to each input's type.
+        inputs = {name: [one[name] for one in observations] for name in observations[0]}
+    else:
+        inputs = {"observation": np.array(observations, ELEMENTS[session.get_inputs()[0].type])}
+    return session.run(None, inputs | more)[0]
 
 
 def assert_same_actions(run, observations, inputs=None):
@@ -137,18 +141,90 @@ def test_one_array_goes_in_as_the_environment_gives_it(train, space):
     assert_same_actions(*train("nec", space, steps=80))
 
 
-@pytest.mark.parametrize("side", [4, 29], ids=["small image", "averaged image"])
-def test_a_dict_goes_in_as_its_arrays_end_to_end(train, side):
-    space = Dict(arm=Tuple([Discrete(3, start=1), VECTOR]), eye=Box(0, 255, (side, side, 3), np.uint8))
-    run, observations = train("nec", space, steps=60, warmup=100)
-    flat = [np.concatenate([*one["arm"], one["eye"]], axis=None) for one in observations]
-    assert_same_actions(run, observations, flat)
-    fields = json.loads(exported(run).get_modelmeta().custom_metadata_map["fields"])
-    assert [(one["name"], one["shape"]) for one in fields] == [
-        ("arm[0]", []),
-        ("arm[1]", [5]),
-        ("eye", [side, side, 3]),
+def inputs_of(session):
+    return {one.name: (one.type, one.shape[1:]) for one in session.get_inputs()}
+
+
+def fields_of(session):
+    return json.loads(session.get_modelmeta().custom_metadata_map["fields"])
+
+
+@pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
+def test_a_dict_goes_in_by_its_names(train, agent):
+    space = Dict({"speed": VECTOR, "goal": VECTOR, "gear": Discrete(3, start=1), "fuel": Box(0, 9, (), np.float64)})
+    run, observations = train(agent, space)
+    assert_same_actions(run, observations, [dict(reversed(one.items())) for one in observations])
+    numbers, category = ("tensor(float)", [5]), ("tensor(int64)", [])
+    expected = {"speed": numbers, "goal": numbers, "gear": category, "fuel": ("tensor(float)", [])}
+    assert inputs_of(exported(run)) == expected
+
+
+@pytest.mark.parametrize(("agent", "side"), [("nec", 4), ("nec", 29), ("dqn", 29), ("pg", 29)])
+def test_nested_parts_go_in_by_their_paths_and_an_image_at_full_size(train, agent, side):
+    arm = Tuple([MultiDiscrete([2, 3]), Dict(grip=MultiBinary(3))])
+    space = Dict(arm=arm, eye=Box(0, 255, (side, side, 3), np.uint8), mission=Text(5))
+    run, observations = train(agent, space, steps=60, **{"warmup": 100} if agent == "nec" else {})
+    named = [{"arm[0]": one["arm"][0], "arm[1].grip": one["arm"][1]["grip"], "eye": one["eye"]} for one in observations]
+    assert_same_actions(run, observations, named)
+    assert [(one["input"], one["path"], one["shape"]) for one in fields_of(exported(run))] == [
+        ("arm[0]", ["arm", 0], [2]),
+        ("arm[1].grip", ["arm", 1, "grip"], [3]),
+        ("eye", ["eye"], [side, side, 3]),
     ]
+
+
+def test_a_dicts_only_array_goes_by_its_name_too(train):
+    run, observations = train("dqn", Dict(eye=PICTURE), steps=60)
+    assert_same_actions(run, observations)
+    assert inputs_of(exported(run)) == {"eye": ("tensor(uint8)", [9, 7, 3])}
+
+
+def test_a_tuple_goes_in_end_to_end_unless_it_holds_a_dict(train):
+    run, observations = train("nec", Tuple([Discrete(3), Tuple([VECTOR])]), steps=60)
+    assert_same_actions(run, observations, [[first, *rest] for first, (rest,) in observations])
+    run, observations = train("nec", Tuple([Discrete(3), Dict({7: VECTOR})]), steps=60)
+    named = [{"observation[0]": first, "observation[1][7]": rest[7]} for first, rest in observations]
+    assert_same_actions(run, observations, named)
+
+
+def test_keys_keep_their_names_and_the_models_own_give_way(train):
+    space = Dict(dict.fromkeys(["mask", "mask_", "state", "action", "next_state"], VECTOR))
+    run, observations = train("pg", space, masked=True, recurrent="gru", recurrent_size=8)
+    session, mask = exported(run), np.array([True, False, True, True])
+    expected = [run.policy().act(observation, mask) for observation in observations]
+    own = {"mask__": np.tile(mask, (100, 1)), "state_": np.zeros((100, 8), np.float32)}
+    assert len(set(expected)) > 1
+    assert actions_of(session, observations, **own).tolist() == expected
+    assert [one.name for one in session.get_outputs()] == ["action_", "next_state_"]
+
+
+def test_any_text_can_be_a_key(train):
+    inner = [f"{kind}_{number}" for kind in ("Cast", "constant") for number in range(36, 46)]
+    plain = ["a.b", "_", "θ / 速度", "two\nlines", "batch", "row", "result", "observation", *inner]
+    number = Box(-1, 1, (1,))
+    run, observations = train("nec", Dict(dict.fromkeys([*plain, "", "nul\0"], number) | {"a": Dict(b=number)}))
+    named = [
+        {key: one[key] for key in plain} | {"__": one[""], "nul\\x00": one["nul\0"], "a.b_": one["a"]["b"]}
+        for one in observations
+    ]
+    assert_same_actions(run, observations, named)
+    assert {one["input"] for one in fields_of(exported(run))} == set(named[0])
+
+
+def test_beside_an_averaged_image_exact_recall_tells_close_numbers_apart(train):
+    space = Dict(clock=Box(1e6, 1e6 + 5, (1,)), eye=Box(7, 7, (29, 29, 3), np.uint8))
+    assert_same_actions(*train("nec", space, steps=60, warmup=100))
+
+
+@pytest.mark.parametrize("name", ["nec", "dqn-alpha=0.6-seed0", "pg", "pong"])
+def test_a_run_of_the_first_format_exports(tmp_path, name):
+    run = rlviz.open_run(shutil.copytree(Path(__file__).parent / "fixtures/format-1" / name, tmp_path / name))
+    export_onnx(find_run(run.path), tmp_path / "policy.onnx")
+    session = session_of(onnx.load(tmp_path / "policy.onnx"))
+    first, *state = session.get_inputs()
+    observations = np.random.default_rng(0).integers(3, size=(5, *first.shape[1:]))
+    blank = {one.name: np.zeros((5, one.shape[1]), np.float32) for one in state}
+    assert actions_of(session, observations, **blank).tolist() == [run.policy().act(one) for one in observations]
 
 
 @pytest.mark.parametrize(

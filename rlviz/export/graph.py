@@ -4,8 +4,7 @@ PyTorch's exporters take seconds for each model and change from release to relea
 enough to be spelled out.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,11 +27,11 @@ Operand = Value | Tensor | np.ndarray | float | Sequence[int]
 class Graph:
     """`graph.Add(x, 1.0)` appends that operator and returns its result. Operands that are not values become constants.
 
-    A float becomes float32, and whole numbers int64.
+    A float becomes float32, and whole numbers int64. A name that is taken gets underscores added.
     """
 
-    def __init__(self, numbers: Iterator[int] | None = None) -> None:
-        self._numbers = numbers or count()
+    def __init__(self) -> None:
+        self._taken = {""}  # To ONNX, the empty name means an operand that is left out.
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -54,19 +53,21 @@ class Graph:
         return self.Slice(x, [start], [end], [axis])
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str] | None) -> Value:
+        name = self._free(name)
         self._inputs.append(helper.make_tensor_value_info(name, _element(dtype), shape))
         return name
 
     def output(self, name: str, x: Value, dtype: DTypeLike, shape: Sequence[int | str] | None) -> None:
+        name = self._free(name)
         self._nodes.append(helper.make_node("Identity", [x], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, _element(dtype), shape))
 
     def row_by_row(self, work: Callable[..., Value], batches: dict[Value, DTypeLike], dtype: DTypeLike) -> Value:
         """`work(graph, *rows)` for each row of the batches in turn, so that its memory does not grow with them."""
-        body = Graph(self._numbers)
-        body._constants = self._constants
-        rows = [body.input(self._name("row"), given, None) for given in batches.values()]
-        body.output(self._name("result"), work(body, *rows), dtype, None)
+        body = Graph()
+        body._taken, body._constants = self._taken, self._constants
+        rows = [body.input("row", given, None) for given in batches.values()]
+        body.output("result", work(body, *rows), dtype, None)
         steps = helper.make_graph(body._nodes, self._name("body"), body._inputs, body._outputs)
         return self.Scan(*batches, body=steps, num_scan_inputs=len(batches))
 
@@ -86,7 +87,13 @@ class Graph:
         return self._constants[-1].name
 
     def _name(self, kind: str) -> Value:
-        return f"{kind}_{next(self._numbers)}"
+        return self._free(f"{kind}_{len(self._taken)}")
+
+    def _free(self, name: str) -> Value:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
 
 
 def check_size(size: int) -> None:

@@ -59,8 +59,9 @@ def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -
     check_size(len(tags) * prod(spaces.shape) * spaces.dtype.itemsize)
     known = memory.observations(kept[first]).reshape(len(tags), -1)
     if any(field.pool > 1 for field in spaces.fields):
+        pooled = np.concatenate([np.full(prod(field.pooled_shape), field.pool > 1) for field in spaces.fields])
         # The graph averages an image in another order than NumPy, so the two agree only up to rounding.
-        same = g.LessOrEqual(g.Abs(g.Sub(known, observation)), 1e-5 * np.abs(known).max(0))
+        same = g.LessOrEqual(g.Abs(g.Sub(known, observation)), 1e-5 * np.abs(known).max(0) * pooled)
     else:
         same = g.Equal(known, observation)
     matches = g.ReduceMin(g.cast(same, np.uint8), [1], keepdims=0)
