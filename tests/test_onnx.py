@@ -269,6 +269,15 @@ def test_exact_recall_is_what_decides_for_stored_states(train):
     assert (assert_same_actions(run.resume(81), observations) != exact)[:40].any()
 
 
+def test_an_image_is_recalled_to_the_pixel_from_a_file_that_does_not_hold_it(train):
+    run, observations = train("nec", PICTURE, kernel_delta=10, steps=80)
+    met, changed = observations[:40], np.array(observations[:40])
+    changed[:, 0, 0, 0] ^= 1
+    assert (assert_same_actions(run, met) != assert_same_actions(run, changed)).any()
+    file = policy_model(run._stored.current()).SerializeToString()
+    assert not any(run._folder.spaces.encode(one).tobytes() in file for one in met)
+
+
 def test_entries_without_their_observation_are_reported(train):
     run, observations = train("nec", observation_budget=0, steps=80)
     with pytest.warns(UserWarning, match=f"{len(run.memory())} entries kept no observation"):

@@ -45,7 +45,7 @@ def _read(g: Graph, memory: EpisodicMemory, key: Value) -> Value:
 
 def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -> Value:
     """`q`, except that an action that holds this very observation answers with that entry's value."""
-    ledger, spaces, kept = memory.ledger, memory.context.spaces, memory.kept_rows()
+    ledger, kept = memory.ledger, memory.kept_rows()
     tags, first = np.unique(ledger.tags[kept], return_index=True)
     own = ledger.find(tags.tolist())
     if lost := sum(ledger.sizes()) - np.count_nonzero(own >= 0):
@@ -56,15 +56,26 @@ def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -
         )
     if not len(tags):
         return q
-    check_size(len(tags) * prod(spaces.shape) * spaces.dtype.itemsize)
-    known = memory.observations(kept[first]).reshape(len(tags), -1)
-    if any(field.pool > 1 for field in spaces.fields):
-        pooled = np.concatenate([np.full(prod(field.pooled_shape), field.pool > 1) for field in spaces.fields])
-        # The graph averages an image in another order than NumPy, so the two agree only up to rounding.
-        same = g.LessOrEqual(g.Abs(g.Sub(known, observation)), 1e-5 * np.abs(known).max(0) * pooled)
-    else:
-        same = g.Equal(known, observation)
+    same = _compared(g, memory, observation, kept[first])
     matches = g.ReduceMin(g.cast(same, np.uint8), [1], keepdims=0)
     match = g.ArgMax(matches, keepdims=0)
     held = g.And(g.cast(g.Gather(matches, match), bool), g.Gather(own >= 0, match))
     return g.Where(held, g.cast(g.Gather(memory.dnd.values_at(own), match), np.float64), q)
+
+
+def _compared(g: Graph, memory: EpisodicMemory, observation: Value, rows: np.ndarray) -> Value:
+    """A line of flags for each row, all true where it holds this observation."""
+    spaces = memory.context.spaces
+    if spaces.dtype == np.uint8:
+        # Three random sums stand for an image. They are whole numbers under 2⁵³, and so exact in any order.
+        size = prod(spaces.shape)
+        weights = np.random.default_rng(0).integers(2**53 // (256 * size), size=(size, 3)).astype(np.float64)
+        sums = [memory.observations(some).reshape(-1, size) @ weights for some in memory.batches(rows)]
+        return g.Equal(np.concatenate(sums), g.MatMul(g.cast(observation, np.float64), weights))
+    check_size(len(rows) * spaces.nbytes)
+    known = memory.observations(rows).reshape(len(rows), -1)
+    if all(field.pool == 1 for field in spaces.fields):
+        return g.Equal(known, observation)
+    # The graph averages an image in another order than NumPy, so there the two agree only up to rounding.
+    pooled = np.concatenate([np.full(prod(field.pooled_shape), field.pool > 1) for field in spaces.fields])
+    return g.LessOrEqual(g.Abs(g.Sub(known, observation)), 1e-5 * np.abs(known).max(0) * pooled)
