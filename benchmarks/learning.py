@@ -17,7 +17,7 @@ from rlviz.spec import AGENTS
 from rlviz.spec.recipe import make_recipe
 from rlviz.spec.text import parse_pairs
 from rlviz.training.environments import make_environment
-from rlviz.training.evaluator import greedy_returns
+from rlviz.training.episodes import greedy_score
 from rlviz.training.trainer import Trainer
 
 
@@ -37,7 +37,7 @@ def learning_curve(case: Case, seed: int, settings: dict[str, Any], device: str)
         started = time.process_time()
         trainer.advance(case.steps * check // case.checks - trainer.step)
         seconds += time.process_time() - started
-        scores.append(greedy_returns(env, trainer.agent.policy(), case.episodes, seed=1_000 * seed).mean())
+        scores.append(greedy_score(env, trainer.agent.policy(), case.episodes, seed=1_000 * seed).mean)
     return scores, seconds
 
 

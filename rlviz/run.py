@@ -1,8 +1,8 @@
 """The Python interface: `train`, `open_run` and the `Run` that they return."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlviz.envs import Spaces, held
+from rlviz.envs.environment import NO_LIMIT
 from rlviz.errors import RlvizError
 from rlviz.figures.catalogue import named_figure
 from rlviz.figures.source import Source
@@ -20,7 +21,6 @@ from rlviz.spec.recipe import make_recipe, whole
 from rlviz.store import forks, mailbox, tables
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
-from rlviz.training.environments import make_environment
 from rlviz.training.progress import notebook_progress
 from rlviz.training.stored import StoredAgent
 
@@ -114,6 +114,11 @@ class Run:
     def status(self) -> str:
         return self._folder.state().status
 
+    @property
+    def notes(self) -> list[str]:
+        """What rlviz adapted or could not do, as the Lab lists it."""
+        return self._folder.state().notes
+
     def episodes(self) -> pd.DataFrame:
         """A row for each training episode: `episode`, `step` and training `seconds` at its end, `return`, `length`."""
         return tables.episodes(self._folder)
@@ -150,8 +155,12 @@ class Run:
         if wanted:
             self._folder.log.send({"forget": wanted})
 
-    def resume(self, steps: int | None = None) -> "Run":
-        """Train until `steps` in total, by default the last target. A paused run goes on in its own worker."""
+    def resume(self, steps: int | None = None, env: str | Callable[..., Any] | None = None) -> "Run":
+        """Train until `steps` in total, by default the last target. A paused run goes on in its own worker.
+
+        `env` says where the environment is now, if it has moved. The run remembers that.
+        """
+        moved = held.name_of(env)
         pausing = any(command.name == "pause" for command in self._folder.log.commands())
         with notebook_progress(self._folder) as progress:
             if self.status == "paused" or (pausing and self._folder.state().live):
@@ -160,8 +169,8 @@ class Run:
                     time.sleep(0.05)
                     progress(self.step)
             else:
-                with held.in_use(self._recipe.env):
-                    lifecycle.work(self._folder, steps, progress=progress)
+                with held.in_use(moved or self._folder.state().recipe.env):
+                    lifecycle.work(self._folder, steps, env=moved, progress=progress)
         return self
 
     def fork(self, name: str, at: int | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
@@ -183,11 +192,15 @@ class Run:
         self._need("q_values", "nec", "dqn")
         return self._decide(observation, None)["reasons"]["q"]
 
-    def evaluate(self, episodes: int = 10, seed: int = 0) -> np.ndarray:
-        """The returns of greedy episodes on a fresh environment, as of the last checkpoint."""
-        episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        with held.in_use(self._recipe.env), closing(make_environment(self._folder.own_state().recipe)) as env:
-            return self._stored.evaluate(env, episodes, seed)
+    def evaluate(self, episodes: int = 10, seed: int = 0, env: str | Callable[..., Any] | None = None) -> np.ndarray:
+        """The returns of greedy episodes as of the last checkpoint, with what the environment had learned by then.
+
+        It warns if an episode was cut short, or if the environment is not the one that was trained on.
+        """
+        score = self._stored.evaluate(episodes, seed, held.name_of(env))
+        if score.cut:
+            warnings.warn(f"{score.cut:,} of these episodes were cut short. {NO_LIMIT}", stacklevel=2)
+        return np.array(score.returns)
 
     def weights(self) -> dict[str, np.ndarray]:
         """The network's parameters and buffers, by their PyTorch names."""

@@ -14,8 +14,12 @@ def returns_to_go(rewards: np.ndarray, tail: float, gamma: float) -> np.ndarray:
     return returns
 
 
-def overestimation(chosen: np.ndarray, rewards: np.ndarray, tail: float, gamma: float) -> float:
-    """The mean of Q(s, a) less the discounted return that followed, over one episode."""
+def overestimation(chosen: np.ndarray, rewards: np.ndarray, terminated: bool, gamma: float) -> float:
+    """The mean of Q(s, a) less the discounted return that followed, over one episode.
+
+    Q looks past a time limit, so there the rewards are taken to go on at their mean over the episode's second half.
+    """
+    tail = 0.0 if terminated or gamma == 1 else rewards[len(rewards) // 2 :].mean() / (1 - gamma)
     return float(np.mean(chosen - returns_to_go(rewards, tail, gamma)))
 
 

@@ -20,6 +20,9 @@ Name = Annotated[str | None, typer.Option(help="The new run's name. By default, 
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")]
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="nec, dqn or pg.")]
 Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, module:Id, or file.py:ClassOrFactory.")]
+MovedEnv = Annotated[
+    str | None, typer.Option("--env", metavar="ENV", help="Where the run's environment is now, if it has moved.")
+]
 Steps = Annotated[int | None, typer.Option(help="By default, what the preset suggests.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Preset = Annotated[str | None, typer.Option(help="By default, the one shipped for this environment.")]

@@ -5,23 +5,21 @@ from typing import Annotated
 
 import typer
 
-import rlviz
-from rlviz.cli.options import RunPath, Runs, console, print_table
+from rlviz.cli.options import MovedEnv, RunPath, Runs, console, print_table
 from rlviz.store.folder import RunFolder, RunState
-from rlviz.store.runs import list_runs
+from rlviz.store.runs import find_run, list_runs
+from rlviz.training.stored import StoredAgent
 
 
 def evaluate(
     run: RunPath,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to play.")] = 10,
     seed: Annotated[int, typer.Option(help="Of the environment.")] = 0,
+    env: MovedEnv = None,
 ) -> None:
     """Play greedy episodes with a run's last checkpoint."""
-    returns = rlviz.open_run(run).evaluate(episodes, seed)
-    console.print(
-        f"Mean return {returns.mean():.6g} over {len(returns)} episodes "
-        f"(deviation {returns.std():.3g}, from {returns.min():.6g} to {returns.max():.6g})."
-    )
+    score = StoredAgent(find_run(run)).evaluate(episodes, seed, env)
+    console.print(f"Mean return {score}, from {min(score.returns):.6g} to {max(score.returns):.6g}.")
 
 
 def list_them(runs: Runs = Path("runs")) -> None:

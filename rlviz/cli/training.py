@@ -8,7 +8,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Name, Preset, RunPath, Runs, Sets, Steps, console
+from rlviz.cli.options import (
+    Agent,
+    Config,
+    Device,
+    Env,
+    EnvArgs,
+    MovedEnv,
+    Name,
+    Preset,
+    RunPath,
+    Runs,
+    Sets,
+    Steps,
+    console,
+)
 from rlviz.spec import agent_kind
 from rlviz.spec.pg import IMITATION_STEPS
 from rlviz.spec.recipe import make_recipe
@@ -49,9 +63,10 @@ def resume(
     run: RunPath,
     steps: Annotated[int | None, typer.Option(metavar="TOTAL", help="By default, the run's last target.")] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu or cuda. By default, the run's own.")] = None,
+    env: MovedEnv = None,
 ) -> None:
     """Go on training a run from its last checkpoint."""
-    _work(find_run(run), steps, device)
+    _work(find_run(run), steps, device, env=env)
 
 
 def fork(
@@ -83,16 +98,25 @@ def imitate(
     _work(folder, steps, trainer=trainer)
 
 
-def _work(folder: RunFolder, steps: int | None, device: str | None = None, trainer: "Trainer | None" = None) -> None:
+def _work(
+    folder: RunFolder,
+    steps: int | None,
+    device: str | None = None,
+    trainer: "Trainer | None" = None,
+    env: str | None = None,
+) -> None:
     """Train in the foreground, behind a progress bar."""
     before, bar = folder.state(), ProgressBar(folder, console)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        lifecycle.work(folder, steps, device, trainer=trainer, own_process=True, progress=bar.update)
+        lifecycle.work(folder, steps, device, env=env, trainer=trainer, own_process=True, progress=bar.update)
     finally:
         bar.close()
         if bar.shown:
             state = folder.state()
-            for note in state.notes[0 if trainer else len(before.notes) :]:
-                console.print(note)
+            for note in state.notes:
+                if trainer or note not in before.notes:
+                    console.print(note)
+            if state.score:
+                console.print(f"Greedy return {state.score}.")
             console.print(f"{state.status.capitalize()} at step {state.step:,}: {folder.path}")

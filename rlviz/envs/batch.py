@@ -2,8 +2,8 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,8 @@ class Step(NamedTuple):
     truncated: np.ndarray
     next_observations: np.ndarray
     next_masks: np.ndarray
-    finished: list[tuple[float, int]]
-    """The return and the length of each episode that ended."""
+    finished: list[tuple[float, int, bool]]
+    """For each episode that ended: its return, its length, and whether it was truncated."""
 
 
 class EnvBatch:
@@ -42,7 +42,9 @@ class EnvBatch:
                 stack.callback(env.close)
                 self._players.append(_Player(env, seed, index))
             self._closing = stack.pop_all()
-        self.spaces = self._players[0].env.spaces
+        self.first = self._players[0].env
+        self.spaces, self.side_by_side = self.first.spaces, count
+        """`side_by_side` counts the copies that share this process."""
         self._nobody = np.zeros(count, bool)
         self._gather()
 
@@ -66,6 +68,28 @@ class EnvBatch:
         self._gather()
         return inexact
 
+    @property
+    def between_episodes(self) -> bool:
+        """Whether the first environment has yet to take a step of its episode."""
+        return not self._players[0].actions
+
+    @contextmanager
+    def lent(self) -> Iterator[Environment]:
+        """The first environment, between episodes. Afterwards it has its state back, and begins that episode anew."""
+        player = self._players[0]
+        state = player.env.attributes.state() | player.carried
+        try:
+            yield player.env
+        finally:
+            player.begin(player.episode, state)
+            self._gather()
+
+    def adopt(self, state: Tree) -> None:
+        """Before the first step, take the state that another run's first environment had in a checkpoint."""
+        for player in self._players:
+            player.begin(0, stored_state(state) or {})
+        self._gather()
+
     def close(self) -> None:
         self._closing.close()
 
@@ -75,7 +99,7 @@ class EnvBatch:
         for index, player in enumerate(self._players):
             if player.ended:
                 (terminated if player.terminated else truncated)[index] = True
-                step.finished.append((player.total, len(player.actions)))
+                step.finished.append((player.env.episode_return(), len(player.actions), not player.terminated))
                 player.move_on()
         self._gather()
         return step
@@ -95,8 +119,16 @@ def episodes_in(state: Tree, count: int) -> list[Tree]:
     return episodes
 
 
-def episode_seed(seed: int, index: int, episode: int) -> int:
-    """From 2**30 up, clear of the small seeds of evaluation, and below 2**31, which C libraries accept."""
+def stored_state(state: Tree) -> Tree | None:
+    """What the first environment had learned by a checkpoint. Format 1 kept none."""
+    return state["episodes"][0].get("attributes")
+
+
+def episode_seed(seed: int, index: int | str, episode: int) -> int:
+    """For one of a run's environments, or a named series of its evaluations.
+
+    From 2**30 up, clear of the small seeds of `Run.evaluate`, and below 2**31, which C libraries accept.
+    """
     digest = hashlib.blake2b(f"{seed} {index} {episode}".encode(), digest_size=4).digest()
     return 2**30 + int.from_bytes(digest) % 2**30
 
@@ -109,12 +141,12 @@ class _Player:
     def __init__(self, env: Environment, seed: int, index: int) -> None:
         self.env, self._seed, self.index = env, seed, index
         self._witness: Tree | None = None
-        self._begin(0)
+        self.begin(0)
 
     def move_on(self) -> None:
         # An episode that has only just begun cannot show whether the environment replays. The last one can.
         self._witness = self._record() if len(self.actions) <= _LONGEST_WITNESS else None
-        self._begin(self.episode + 1)
+        self.begin(self.episode + 1)
 
     def step(self, action: int) -> float:
         self.observation, self.mask, reward, self.terminated, truncated = self.env.step(action)
@@ -125,18 +157,21 @@ class _Player:
         return reward
 
     def state(self) -> Tree:
-        return {"current": self._record(), "previous": self._witness}
+        return {"current": self._record(), "previous": self._witness, "attributes": self.env.attributes.state()}
 
     def replay(self, saved: Tree) -> bool:
         """Returns to a saved place, or failing that begins the episode after it."""
-        current, self._witness = saved["current"], saved["previous"]
-        if (self._witness is None or self._repeats(self._witness)) and self._repeats(current):
+        current, self._witness, state = saved["current"], saved["previous"], saved.get("attributes", {})
+        if (self._witness is None or self._repeats(self._witness, state)) and self._repeats(current, state):
             return True
         self._witness = None
-        self._begin(current["number"] + 1)
+        self.begin(current["number"] + 1, state)
         return False
 
-    def _begin(self, episode: int) -> None:
+    def begin(self, episode: int, state: Tree | None = None) -> None:
+        if state is not None:
+            self.env.attributes.restore(state)
+        self.carried = self.env.attributes.carried()
         self.episode = episode
         self.actions: list[int] = []
         self.total = 0.0
@@ -155,10 +190,11 @@ class _Player:
             "return": self.total,
             "ended": self.ended,
             "checksum": self._checksum,
+            "carried": self.carried,
         }
 
-    def _repeats(self, record: Tree) -> bool:
-        self._begin(record["number"])
+    def _repeats(self, record: Tree, state: Tree) -> bool:
+        self.begin(record["number"], state | record.get("carried", {}))
         for action in record["actions"].tolist():
             if self.ended:
                 return False

@@ -43,6 +43,10 @@ class Share(ExitStack):
     def load(self, state: Tree) -> tuple[Any, ...]:
         return self._with_place(self._batch.load(state))
 
+    def adopt(self, state: Tree) -> tuple[Any, ...]:
+        self._batch.adopt(state)
+        return self._with_place(None)
+
     def _with_place(self, result: Any) -> tuple[Any, ...]:
         return result, self._batch.observations, self._batch.masks
 

@@ -31,6 +31,19 @@ def describe(env: gym.Env, choices: Choices, observations: list[Any]) -> Spaces:
     return replace(spaces, best_return=_best_return(env), grid=_grid(env, spaces), notes=tuple(notes))
 
 
+def with_encoding(spaces: Spaces, stored: Spaces) -> Spaces:
+    """A run keeps the encoding that it was made with, whatever a first look at the environment suggests today."""
+    shapes, stored_shapes = ([(field.path, field.shape) for field in one.fields] for one in (spaces, stored))
+    same_levels = (
+        spaces.is_image or stored.is_image or list(filter(None, spaces.levels)) == list(filter(None, stored.levels))
+    )
+    if shapes != stored_shapes or not same_levels or spaces.actions != stored.actions:
+        changed = "number of actions" if spaces.actions != stored.actions else "observation space"
+        raise RlvizError(f"The environment's {changed} is not the one that this run was trained with. Train a new run.")
+    members = ("fields", "shape", "dtype", "feature_names", "levels", "pixel_scale", "frames", "grid")
+    return replace(spaces, **{member: getattr(stored, member) for member in members})
+
+
 def _action_names(env: gym.Env, choices: Choices, notes: list[str]) -> tuple[str, ...]:
     count = math.prod(choices.sizes)
     if isinstance(env.action_space, gym.spaces.Discrete):

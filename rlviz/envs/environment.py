@@ -4,10 +4,11 @@ import math
 import reprlib
 import sys
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,18 +16,27 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.envs.actions import choices_of
-from rlviz.envs.describe import describe
-from rlviz.envs.loading import OLD_API, load
+from rlviz.envs.attributes import Attributes, layers_of, shared_data
+from rlviz.envs.describe import describe, with_encoding
+from rlviz.envs.generators import GlobalState, drawn_since, globals_kept, seed_globals
+from rlviz.envs.loading import OLD_API, draw_offscreen, load
 from rlviz.envs.spaces import Spaces
 from rlviz.errors import RlvizError
 
 ENDLESS_CUT = 10_000
+NO_LIMIT = f"No time limit is declared, so episodes last at most {ENDLESS_CUT:,} steps (max_episode_steps)."
 
 
 class Environment:
-    """Whatever goes wrong in the environment's code comes out as an RlvizError that names the cause."""
+    """Whatever goes wrong in the environment's code comes out as an RlvizError that names the cause.
+
+    It seeds the global generators, so whoever makes one keeps the caller's with `generators.globals_kept`.
+    """
 
     spaces: Spaces
+    attributes: Attributes
+    cut_short: bool
+    """Whether rlviz ended the last episode, for want of a time limit."""
 
     def __init__(
         self,
@@ -36,24 +46,22 @@ class Environment:
         action_bins: int = 5,
         max_episode_steps: int | None = None,
         render: bool = False,
+        seed: int = 0,
+        encoding: Spaces | None = None,
     ) -> None:
+        """`seed` is for what the constructor draws. `encoding` is that of a stored run, which its agent expects."""
         if max_episode_steps is not None and max_episode_steps < 1:
             raise RlvizError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
-        with warnings.catch_warnings(action="ignore"):
-            self._env = load(name, kwargs, render=render)
-            try:
-                self._adapt(action_bins, max_episode_steps)
-            except Exception as error:
-                self.close()
-                if isinstance(error, RlvizError):
-                    raise
-                raise RlvizError(f"Could not adapt {name}: {type(error).__name__}: {error}") from error
-        modes = self._env.metadata.get("render_modes") or ["rgb_array"]
-        self._renders = render and "rgb_array" in modes and self._env.render_mode in (None, "rgb_array")
+        self._name, self._load = name, partial(load, name, kwargs, render=render, seed=seed)
+        self._options = action_bins, max_episode_steps, encoding
+        self._open()
+        if not self._rewinds():
+            self.reopen()
+            self.attributes.leave_alone()
 
     def reset(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         observation, info = self._raw_reset(seed)
-        self._steps = 0
+        self._steps, self._total, self._info, self.cut_short = 0, 0.0, info, False
         return self.spaces.encode(observation), self._mask(info, False)
 
     def step(self, index: int) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
@@ -62,53 +70,113 @@ class Environment:
         if action is None:
             action = self.spaces.decode_action(index)
         observation, reward, terminated, truncated, info = self._raw_step(action)
-        self._steps += 1
-        truncated = (truncated or self._steps >= self._cut) and not terminated
+        self._steps, self._total, self._info = self._steps + 1, self._total + reward, info
+        if self._steps >= self._cut and not (terminated or truncated):
+            truncated, self.cut_short = True, self.spaces.time_limit is None
+        truncated = truncated and not terminated
         mask = self._mask(info, terminated or truncated) if info or self._mask_method else self._all_allowed.copy()
         return self.spaces.encode(observation), mask, reward, terminated, truncated
 
+    def episode_return(self) -> float:
+        """Of the episode that has just ended. The environment's own count outranks rewards that a wrapper rescaled."""
+        report = self._info.get("episode")
+        if isinstance(report, Mapping) and "r" in report:
+            with suppress(RlvizError):
+                return _scalar(report["r"])
+        return self._total if self._tally is None else _scalar(self._tally.episode_returns)
+
     def render(self) -> np.ndarray | None:
         """RGB pixels, or None if the environment cannot draw itself."""
-        if self._renders:
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                return _rgb(self._env.render())
+        modes = self._env.metadata.get("render_modes") or ["rgb_array"]
+        if "rgb_array" not in modes or self._env.render_mode not in (None, "rgb_array"):
+            return None
+        draw_offscreen()
+        with suppress(Exception), warnings.catch_warnings(action="ignore"), globals_kept(), _drawing(self._env):
+            return _rgb(self._env.render())
         return None
+
+    def shared_data(self) -> dict[str, int]:
+        return shared_data(self._env)
+
+    @contextmanager
+    def own_generators(self) -> Iterator[None]:
+        """Within it, no other copy's draws from the global generators reach this one. It slows each step."""
+        before, self._isolated = self._isolated, True
+        try:
+            yield
+        finally:
+            self._isolated = before
+
+    def reopen(self) -> None:
+        """Start over with a new instance."""
+        self.close()
+        self._open()
 
     def close(self) -> None:
         with suppress(Exception):  # A broken renderer must not fail a run that has done its work.
             self._env.close()
 
-    def _adapt(self, action_bins: int, max_episode_steps: int | None) -> None:
-        """Takes one step to see what the spaces do not say: the API, the masks and the scale of pixels."""
+    def _open(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self._env = self._load()
+            try:
+                self._adapt(*self._options)
+            except Exception as error:
+                self.close()
+                if isinstance(error, RlvizError):
+                    raise
+                raise RlvizError(f"Could not adapt {self._name}: {type(error).__name__}: {error}") from error
+
+    def _adapt(self, action_bins: int, max_episode_steps: int | None, encoding: Spaces | None) -> None:
+        """Takes one step to see what the spaces do not say: the API, the masks, the scale of pixels, the state."""
         env = self._env
-        self._steps = 0
+        self._steps, self._isolated = 0, False
         method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._mask_method = method if callable(method) else None
         time_limit = _settle_time_limit(env, max_episode_steps)
         self._cut = time_limit or ENDLESS_CUT
+        self._tally = _tally_of(env)
         choices = choices_of(env.action_space, action_bins)
 
+        self.attributes = Attributes(env)
         first, info = self._raw_reset(0)
         first, mask = deepcopy(first), self._raw_mask(info)
-        action = 0 if mask is None else int(choices.allowed(mask).argmax())
-        second, *_, later_info = self._raw_step(choices.decode(action))
+        self.attributes.note_reset()
+        self._first_action = choices.decode(0 if mask is None else int(choices.allowed(mask).argmax()))
+        second, *_, later_info = self._raw_step(deepcopy(self._first_action))
+        self.attributes.note_step()
+        self._isolated = drawn_since(0)
 
         spaces = describe(env, choices, [first, second])
+        spaces = spaces if encoding is None else with_encoding(spaces, encoding)
         spaces.encode(first)
         spaces.encode(second)
         spaces.encode_mask(mask)
-        notes = spaces.notes
-        if time_limit is None and not type(env.unwrapped).__module__.startswith("rlviz."):
-            notes += (
-                f"No time limit is declared, so episodes last at most {ENDLESS_CUT:,} steps (max_episode_steps).",
-            )
+        endless = time_limit is None and not type(env.unwrapped).__module__.startswith("rlviz.")
         masked = mask is not None or later_info.get("action_mask") is not None
-        self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=notes)
+        self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=spaces.notes + (NO_LIMIT,) * endless)
         self._all_allowed = spaces.encode_mask(None)
         # An array is made anew for each step, since the environment may keep or change it.
         self._plain_actions = dict(enumerate(choices.values[0])) if choices.shape is None else {}
 
+    def _rewinds(self) -> bool:
+        """Finds what outlasts a reset. Returns whether that can be put back, as a count of messages sent cannot."""
+        if not self.attributes.watched:
+            return True
+        try:
+            self._raw_reset(0)
+            if self.attributes.note_reset_again():
+                self.attributes.restore({})
+                self._raw_reset(0)
+                self.attributes.note_cursors()
+                self._raw_step(self._first_action)
+                self.attributes.restore({})
+        except RlvizError:
+            return False
+        return True
+
     def _raw_reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
+        seed_globals(int(seed))
         try:
             result: Any = self._env.reset(seed=int(seed))
         except Exception as error:
@@ -117,15 +185,21 @@ class Environment:
             raise _failure("reset", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise RlvizError(f"reset() returned {reprlib.repr(result)}, not (observation, info). {OLD_API}")
+        if self._isolated:
+            self._globals = GlobalState.now()
         return result
 
     def _raw_step(self, action: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
+        if self._isolated:
+            self._globals.restore()
         try:
             result: Any = self._env.step(action)
         except Exception as error:
             if "(expected 5, got 4)" in str(error):  # A wrapper met the old API before we could.
                 raise RlvizError(f"step() returned 4 values, not 5. {OLD_API}") from error
             raise _failure("step", error) from error
+        if self._isolated:
+            self._globals = GlobalState.now()
         try:
             observation, reward, terminated, truncated, info = result
             terminated, truncated = bool(terminated), bool(truncated)
@@ -157,13 +231,46 @@ class Environment:
 def _settle_time_limit(env: gym.Env, override: int | None) -> int | None:
     """The limit in force. An override lifts every TimeLimit, also one inside a user's factory."""
     limits = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(int(env._max_episode_steps))
+    for layer in layers_of(env):
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            limits.append(int(layer._max_episode_steps))
             if override is not None:
-                env._max_episode_steps = sys.maxsize
-        env = env.env
+                layer._max_episode_steps = sys.maxsize
     return override or min(limits, default=None)
+
+
+class _Tally(gym.RewardWrapper):
+    def reset(self, **given: Any) -> Any:
+        self.episode_returns = 0.0
+        return super().reset(**given)
+
+    def reward(self, reward: Any) -> Any:
+        self.episode_returns += reward
+        return reward
+
+
+def _tally_of(env: gym.Env) -> gym.wrappers.RecordEpisodeStatistics | _Tally | None:
+    """The wrapper that sums the true rewards. One is put beneath a NormalizeReward that has none."""
+    for layer in reversed(list(layers_of(env))):
+        if isinstance(layer, gym.wrappers.RecordEpisodeStatistics):
+            return layer
+        if isinstance(layer, gym.wrappers.NormalizeReward):
+            layer.env = tally = _Tally(layer.env)
+            return tally
+    return None
+
+
+@contextmanager
+def _drawing(env: gym.Env) -> Iterator[None]:
+    """The copy that trains is made with no render mode, since some environments would then draw every step."""
+    own = vars(env.unwrapped)
+    before = {"render_mode": own["render_mode"]} if "render_mode" in own else {}
+    own["render_mode"] = "rgb_array"
+    try:
+        yield
+    finally:
+        del own["render_mode"]
+        own |= before
 
 
 def _scalar(reward: Any) -> float:

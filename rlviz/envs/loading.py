@@ -17,6 +17,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlviz.envs import atari
+from rlviz.envs.generators import seed_globals
 from rlviz.envs.held import Factory, factory_of, is_held
 from rlviz.errors import RlvizError, needs_extra, unknown
 from rlviz.paths import expanded
@@ -34,10 +35,13 @@ def resolve(name: str) -> str:
     return f"{expanded(source).resolve()}:{target}" if source.endswith(".py") else name.strip()
 
 
-def load(name: str, kwargs: dict[str, Any], *, render: bool) -> gym.Env:
+def load(name: str, kwargs: dict[str, Any], *, render: bool, seed: int = 0) -> gym.Env:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
-        env = _build(_factory(name), deepcopy(kwargs), render)
+        seed_globals(0)  # A file is run once in a process, whichever run comes first.
+        factory = _factory(name)
+        seed_globals(seed)
+        env = _build(factory, deepcopy(kwargs), render)
     except RlvizError:
         raise
     except (Exception, SystemExit) as error:  # A script may parse its arguments, and exit, on import.
@@ -45,6 +49,13 @@ def load(name: str, kwargs: dict[str, Any], *, render: bool) -> gym.Env:
         raise RlvizError(f"Could not make {name}{arguments}: {_explain(error)}") from error
     _check_kind(name, env)
     return env
+
+
+def draw_offscreen() -> None:
+    """SDL would otherwise look for a screen and speakers, and take over Ctrl-C and SIGTERM."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
 
 
 def _split(name: str) -> tuple[str, str]:
@@ -128,10 +139,7 @@ def _build(factory: Factory, kwargs: dict[str, Any], render: bool) -> Any:
     # No window ever opens. A user's own rgb_array stays, as the observations may depend on it.
     kwargs = {key: value for key, value in kwargs.items() if key != "render_mode" or value == "rgb_array"}
     if render:
-        # SDL would otherwise look for a screen and speakers, and take over Ctrl-C and SIGTERM.
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+        draw_offscreen()
         with suppress(Exception):  # Any fault that is not the renderer's comes up again below.
             return factory(**kwargs | {"render_mode": "rgb_array"})
     try:

@@ -17,6 +17,8 @@ MAX_PIXELS = 2**22
 MAX_PIXELS_IN_VECTOR = 2048
 LARGEST_CATEGORY = 2**24  # float32 holds every whole number up to here.
 LARGEST_GRID_CODE = 16
+BRIGHTEST = 255
+PIXEL_RANGES = ((0, 1), (-1, 1), (0, BRIGHTEST))
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
@@ -64,11 +66,16 @@ def _leaves(parts: dict[Path, Space], notes: list[str]) -> dict[Path, Leaf]:
 
 
 def _is_image(box: spaces.Box) -> bool:
-    """The cells of an image share one range. A narrow table of unlike or unbounded numbers is a vector."""
+    """An image's cells share one scale, which its bounds tell. A table's columns each need standardizing."""
     if not 2 <= len(box.shape) <= 4:
         return False
-    alike = box.low.min() == box.low.max() and box.high.min() == box.high.max() and box.is_bounded()
-    return min(box.shape[axis] for axis in image_axes(box.shape)) >= (3 if alike else 32)
+    sides = [box.shape[axis] for axis in image_axes(box.shape)]
+    low, high = float(box.low.min()), float(box.high.max())
+    alike = low == box.low.max() and high == box.high.min() and max(-low, high) <= BRIGHTEST
+    if len(box.shape) == 2 and sides[0] != sides[1] and box.dtype.kind == "f" and box.low.size <= MAX_FEATURES:
+        # Rows of time by columns of features look just like this, unless the range is that of pixels.
+        return alike and (low, high) in PIXEL_RANGES and min(sides) >= 3
+    return min(sides) >= (3 if alike else 32)
 
 
 def _image_layout(field: Field, box: spaces.Box, samples: list[Any]) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import os
 import pickle
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, Literal
@@ -49,7 +49,8 @@ class SpreadBatch:
             if not all(repeated) and trial.repeats(make):
                 raise _NotElsewhereError("It behaves differently there, so this program must have changed it.")
             self._closing = stack.pop_all()
-        self.spaces, self.processes = self._own.spaces, processes
+        self.spaces, self.first, self.processes = self._own.spaces, self._own.first, processes
+        self.side_by_side = len(self._shares[-1])
 
     def step(self, actions: np.ndarray) -> Step:
         own, *theirs = self._split(actions)
@@ -69,6 +70,26 @@ class SpreadBatch:
         for child, episodes in zip(self._children, theirs, strict=True):
             child.ask("load", {"episodes": episodes})
         return list(chain(*self._collect(self._own.load({"episodes": own}))))
+
+    @property
+    def between_episodes(self) -> bool:
+        return self._own.between_episodes
+
+    @contextmanager
+    def lent(self) -> Iterator[Environment]:
+        try:
+            with self._own.lent() as env:
+                yield env
+        finally:
+            theirs = slice(len(self._shares[0]), None)
+            self.observations = np.concatenate([self._own.observations, self.observations[theirs]])
+            self.masks = np.concatenate([self._own.masks, self.masks[theirs]])
+
+    def adopt(self, state: Tree) -> None:
+        for child in self._children:
+            child.ask("adopt", state)
+        self._own.adopt(state)
+        self._collect(None)
 
     def close(self) -> None:
         self._closing.close()

@@ -15,11 +15,15 @@ WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 560, 170, 60, 22, 8
 def summary_html(name: str, state: RunState, returns: Curve, episodes: int, results: dict[str, float | None]) -> str:
     task = state.recipe.env if state.imported else f"{state.kind.title} on {state.recipe.env}, seed {state.recipe.seed}"
     facts = [f"{state.status} at step {state.step:,}", *([f"{episodes:,} episodes"] if episodes else [])]
-    facts += [f"{label} {short(value)}" for label, value in results.items() if value is not None]
+    shown = {label: short(value) for label, value in results.items() if value is not None}
+    facts += [
+        f"{label} {value}" for label, value in (shown | ({"greedy return": state.score} if state.score else {})).items()
+    ]
     lines = [
         f'<b>{escape(name)}</b> <span style="color:{GREY}">{escape(task)}</span>',
         escape(" · ".join(facts)),
         *([escape(state.error)] if state.error else []),
+        *(f'<span style="color:{GREY}">{escape(note)}</span>' for note in state.notes),
         _curve(returns, smooth=episodes > 0),
     ]
     # These classes keep MathJax from reading a name's dollar signs as mathematics.

@@ -102,6 +102,17 @@ class Settings(BaseModel):
     action_bins: Annotated[int, About("Choices that each dimension of a continuous action is cut into.", 2, 1024)] = 5
     eval_every: Annotated[int, About("Steps between greedy evaluations; 0 is off.", 0, MOST_STEPS, live=True)] = 2_000
     eval_episodes: Annotated[int, About("Episodes in each greedy evaluation.", 1, 1_000, live=True)] = 3
+    eval_share: Annotated[
+        float | Auto,
+        About("Most evaluation steps per training step; auto is 0.1 on a slow environment.", 1e-6, 10**6, live=True),
+    ] = "auto"
+    final_episodes: Annotated[
+        int | Auto, About("Episodes in the final evaluation; auto is up to 100, and 0 is off.", 0, 100_000, live=True)
+    ] = "auto"
+    eval_env: Annotated[
+        Literal["auto", "training"],
+        About("Evaluate on a second copy of the environment if that is faithful, or never make one."),
+    ] = "auto"
     checkpoint_every: Annotated[
         int, About("Steps between the checkpoints that a fork can start from; 0 is off.", 0, MOST_STEPS, live=True)
     ] = 5_000

@@ -25,6 +25,14 @@ TIME_PARTS = {
 COMMON = (
     Signal("return", "Return", "return", "The sum of rewards in each training episode, exploration included."),
     Signal("eval_return", "Greedy evaluation", "return", "The mean return of greedy episodes, with no exploration."),
+    Signal("eval_error", "Standard error", "return", "The standard error of the final evaluation's mean return."),
+    Signal("eval_count", "Final episodes", "episodes", "How many episodes the final evaluation played."),
+    Signal(
+        "eval_cut_share",
+        "Episodes cut short",
+        "share",
+        "Of an evaluation's episodes, where some were cut because the environment declares no time limit.",
+    ),
     Signal("steps_per_second", "Speed", "steps per second", "Environment steps per second, pauses left out."),
     Signal("grad_norm", "Gradient norm", "norm", "The norm of all the network's gradients, before clipping.", log=True),
     Signal("clipped_share", "Updates clipped", "share", "The share of updates whose gradients were clipped."),

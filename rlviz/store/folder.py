@@ -58,7 +58,11 @@ class RunState:
     pending: dict[str, float] = field(default_factory=dict)
     """The means of the signals since their last rows, which belong at `step`."""
     evaluation_due: bool = False
-    """Whether a stop had cut an evaluation short at the checkpoint that the run was last rewound to."""
+    """Whether an evaluation was still to be played at the checkpoint that the run was last rewound to."""
+    evaluation_paid: int = 0
+    """As of that checkpoint, the step up to which training pays for the evaluations so far."""
+    evaluation: dict[str, Any] | None = None
+    """Once the environment has been tried: why evaluation takes `turns` on it, or None, and whether it is `slow`."""
     error: str = ""
     notes: list[str] = field(default_factory=list)
     parent: dict[str, Any] | None = None
@@ -69,6 +73,8 @@ class RunState:
     """The final evaluation of a finished run, at `step`. It outranks an `eval_return` that was logged at that step."""
     env_digests: list[str] = field(default_factory=list)
     """Of each version of the environment's source that the run has trained on. An installed environment has none."""
+    env_constants: dict[str, int] = field(default_factory=dict)
+    """A checksum for each of the environment's attributes that never changes, such as its map."""
 
     @property
     def live(self) -> bool:
@@ -140,9 +146,16 @@ class RunFolder:
             )
         return state
 
-    def note(self, text: str) -> None:
-        """Keep a sentence that the user should see with this run."""
-        self.log.update({"notes": [*self.log.facts().get("notes", []), text][-20:]})
+    def note(self, text: str) -> list[str]:
+        """Keep a sentence that the user should see with this run. Returns all its notes."""
+        notes = [*self.drop_note(text), text][-20:]
+        self.log.update({"notes": notes})
+        return notes
+
+    def drop_note(self, text: str) -> list[str]:
+        notes = [note for note in self.log.facts().get("notes", []) if note != text]
+        self.log.update({"notes": notes})
+        return notes
 
     def load_checkpoint(self, at: int | None = None, changes: int = 0) -> Loaded:
         """The last whole checkpoint, or the last from when the run reached step `at` or before.
@@ -165,7 +178,7 @@ class RunFolder:
 
     def rewind(self, to: Loaded) -> None:
         """Forget all that happened after a checkpoint, except that its changes are due again."""
-        facts = {name: to.tree[name] for name in ("seconds", "evaluation_due")}
+        facts = {name: to.tree.get(name, 0) for name in ("seconds", "evaluation_due", "evaluation_paid")}
         facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}, "score": None}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])

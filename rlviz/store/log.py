@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rlviz.errors import RlvizError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA user_version = {FORMAT_VERSION};
@@ -132,6 +132,7 @@ class Log:
             for table in HISTORY:
                 db.execute(f"DELETE FROM {table} WHERE id > ?", (marks[table],))
             _put(db, facts)
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")  # What is written from here on is of this version.
 
     def sync(self) -> None:
         """Put the log on the disk, so that it never knows less than a checkpoint after a power cut."""

@@ -21,6 +21,11 @@ class Score:
         count = len(self.returns)
         return statistics.stdev(self.returns) / math.sqrt(count) if count > 1 else math.nan
 
+    def signals(self) -> dict[str, float]:
+        count = len(self.returns)
+        cut = {"eval_cut_share": self.cut / count} if self.cut else {}
+        return {"eval_return": self.mean, "eval_error": self.error, "eval_count": count} | cut
+
     def __str__(self) -> str:
         count = len(self.returns)
         text = f"{self.mean:.6g} in 1 episode"

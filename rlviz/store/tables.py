@@ -16,11 +16,18 @@ def episodes(folder: RunFolder) -> pd.DataFrame:
 
 
 def metrics(folder: RunFolder) -> pd.DataFrame:
-    """The logged rows, and a last point for the steps since, so that even a short run has its signals."""
+    """The logged rows, and a last point for the steps since, so that even a short run has its signals.
+
+    A finished run ends on its final evaluation.
+    """
     state = folder.state()
     rows = [row[1:] for row in folder.log.metrics()]
     if not rows or rows[-1][0] <= state.step:
         rows += [(state.step, name, value) for name, value in state.pending.items()]
+    if state.score:
+        final = state.score.signals()
+        rows = [row for row in rows if row[0] != state.step or row[1] not in ("eval_return", "eval_cut_share")]
+        rows += [(state.step, name, value) for name, value in final.items()]
     return pd.DataFrame(rows, columns=list(METRIC_TYPES)).astype(METRIC_TYPES)
 
 

@@ -1,22 +1,56 @@
-"""The environment that a recipe names. Calling this runs the environment's code."""
+"""The environment that a recipe names, and whether it is still the one that a run had. Making it runs its code."""
 
 from functools import partial
+from pathlib import Path
+from typing import Any
 
-from rlviz.envs import EnvBatch, Environment
+from rlviz.envs import EnvBatch, Environment, Spaces
+from rlviz.envs.attributes import differing
+from rlviz.envs.source import source_digest
 from rlviz.envs.spread import SpreadBatch, spread
+from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
+from rlviz.store.folder import RunState
 
 
-def make_environment(recipe: Recipe, *, render: bool = False) -> Environment:
-    return _maker(recipe)(render=render)
+def make_environment(recipe: Recipe, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
+    return _maker(recipe, encoding)(render=render)
 
 
-def make_batch(recipe: Recipe, settings: Settings) -> EnvBatch | SpreadBatch:
-    return spread(recipe.env, _maker(recipe), settings.num_envs, recipe.seed, settings.env_processes)
+def make_batch(recipe: Recipe, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SpreadBatch:
+    return spread(recipe.env, _maker(recipe, encoding), settings.num_envs, recipe.seed, settings.env_processes)
 
 
-def _maker(recipe: Recipe) -> partial[Environment]:
+def identity(name: str, env: Environment, earlier: list[str]) -> dict[str, Any]:
+    """The facts by which a run knows its environment again."""
+    digest = source_digest(name)
+    digests = earlier if digest is None or [digest] == earlier[-1:] else [*earlier, digest]
+    return {"env_digests": digests, "env_constants": env.attributes.constants}
+
+
+def difference(state: RunState, name: str, env: Environment) -> str:
+    """How the environment of that name differs from the one that the run last trained on, if it does."""
+    if state.env_digests and source_digest(name) not in (None, state.env_digests[-1]):
+        return f"The environment's file has changed since the run was trained on it: {name.rpartition(':')[0]}."
+    if names := differing(state.env_constants, env.attributes.constants):
+        return (
+            f"The environment is not the same task as in training: it differs in {names}. "
+            "If it draws that as it is made, give it a fixed seed to draw from."
+        )
+    return ""
+
+
+def check_in_place(name: str) -> None:
+    file = name.rpartition(":")[0]
+    if file.endswith(".py") and not Path(file).is_file():
+        raise RlvizError(
+            f"There is no file {file}. If the run's environment has moved, say where it is now: "
+            "--env FILE.py:NAME for rlviz resume and rlviz eval, or env= in Python."
+        )
+
+
+def _maker(recipe: Recipe, encoding: Spaces | None) -> partial[Environment]:
     """Unlike a closure, it can be sent to another process."""
     limit = recipe.settings["max_episode_steps"]
     return partial(
@@ -25,4 +59,6 @@ def _maker(recipe: Recipe) -> partial[Environment]:
         recipe.env_kwargs,
         action_bins=recipe.settings["action_bins"],
         max_episode_steps=None if limit == "auto" else limit,
+        seed=recipe.seed,
+        encoding=encoding,
     )

@@ -1,98 +1,233 @@
-"""Greedy episodes on an environment of their own: scores for the log, and one episode to watch."""
+"""A run's evaluations and its video: where they are played, and how much of them the run can afford."""
 
-import io
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+from statistics import fmean
 
-import numpy as np
-from PIL import Image
-
-from rlviz.agents.base import Policy
-from rlviz.analysis.values import action_gaps, overestimation
 from rlviz.envs import Environment
+from rlviz.envs.batch import episode_seed
+from rlviz.envs.copies import likeness, sample
+from rlviz.envs.generators import globals_kept
+from rlviz.errors import RlvizError
+from rlviz.store.folder import RunFolder
+from rlviz.store.score import Score
+from rlviz.store.treefile import write_tree
+from rlviz.training.environments import make_environment
+from rlviz.training.episodes import Rollout, play
+from rlviz.training.pacing import Allowance
+from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
-ENDLESS_LIMIT = 1_000
-"""Where an evaluation during training is cut, if the environment declares no limit."""
-FRAME_SIDE = 400
-FIRST_SEED = 1_000_000
-"""Evaluations during training all start from the same seeds, apart from those that `Run.evaluate` uses by default."""
+SLOW_SECONDS = 0.002
+"""An environment is slow if a step takes this long. Then evaluation is rationed by steps, so that it repeats."""
+SLOW_SHARE, SLOW_FINAL_SHARE = 0.1, 0.2
+"""Of the training steps. Together they make 23% of all steps."""
+ORDINARY_LENGTH = 2_000
+"""On a fast environment, only episodes longer than this put the next evaluation off."""
+FINAL_EPISODES, FEWEST_FINAL_EPISODES, FINAL_STEPS = 100, 2, 20_000
+FILM_STEPS, GLIMPSE_STEPS = 500, 50
+DRAWING_SECONDS, SLOW_DRAWING_SHARE = 10.0, 0.02
+
+TURNS = "Evaluation takes its turn on the training environment, between episodes, since {}."
+REASONS = {
+    "asked": "eval_env says so",
+    "alone": "a second copy could not be made",
+    "shared": "two copies disturb each other",
+    "different": "a second copy is not the same task",
+    "unrepeatable": "one seed gives different episodes, so no copy can be shown to be the same task",
+}
+LEAVES_TRACES = " If the environment carries something over that rlviz cannot put back, evaluation affects training."
 
 
-@dataclass
-class Rollout:
-    """One greedy episode: a step for each reward, and in `steps` and `frames` also the state after the last."""
+class Evaluator:
+    def __init__(self, folder: RunFolder, recorder: Recorder, between_steps: Callable[[], None]) -> None:
+        state = folder.state()
+        self.folder, self.recorder, self.trainer = folder, recorder, recorder.trainer
+        self.due, self.paid_until = state.evaluation_due, state.evaluation_paid
+        """Training up to the step `paid_until` pays for the evaluations so far."""
+        self._setup = state.evaluation
+        self._between_steps = between_steps
+        self._copy: Environment | None = None
+        self._films = Allowance(interval=2.0, share=0.25)
+        self._filmed: int | None = None
+        self._filmed_at = recorder.seconds
 
-    rewards: list[float] = field(default_factory=list)
-    terminated: bool = False
-    values: list[tuple[np.ndarray, np.ndarray, int]] = field(default_factory=list)
-    """(Q, mask, action) for every state, if the agent has action values."""
-    steps: list[Tree] = field(default_factory=list)
-    frames: list[bytes] = field(default_factory=list)
+    @property
+    def awaits_reset(self) -> bool:
+        """Whether it needs the training environment, as soon as that is between episodes."""
+        if self._setup is None:
+            return bool(self.trainer.settings.eval_every or self.due or self.trainer.envs.side_by_side > 1)
+        return self.due and not self._on_copy
 
-    def value_signals(self, gamma: float) -> dict[str, float]:
-        if not self.values:
-            return {}
-        q, masks, actions = (np.array(column) for column in zip(*self.values, strict=True))
-        chosen = q[np.arange(len(q)), actions]
-        tail = 0.0 if self.terminated else chosen[-1]
-        signals = {"overestimation": overestimation(chosen[:-1], np.array(self.rewards), tail, gamma)}
-        gaps = action_gaps(q[:-1], masks[:-1])
-        return signals | {"action_gap": float(gaps.mean())} if len(gaps) else signals
+    def steps_taken(self) -> None:
+        self.due |= bool(self.trainer.context.due(self.trainer.settings.eval_every) and self._affordable_episodes())
 
-    def film(self) -> Tree:
-        """The first steps, to scrub through. Frame t is the JPEG in `frames[frame_ends[t - 1] : frame_ends[t]]`."""
-        steps = self.steps[:-1]
-        return {
-            "return": sum(self.rewards),
-            "length": len(self.rewards),
-            "terminated": self.terminated,
-            "rewards": np.array(self.rewards[: len(steps)]),
-            **{name: np.array([step[name] for step in steps]) for name in ("observations", "masks", "actions")},
-            "reasons": {name: np.array([step["reasons"][name] for step in steps]) for name in steps[0]["reasons"]},
-            "frames": np.frombuffer(b"".join(self.frames), np.uint8),
-            "frame_ends": np.cumsum([len(frame) for frame in self.frames], dtype=np.int64),
-        }
+    def evaluate_if_due(self) -> None:
+        if self.awaits_reset and not self.trainer.envs.between_episodes:
+            return
+        if self.awaits_reset and self._setup is None:
+            with self._working("trying the environment"):
+                self._set_up()
+        if self.due:
+            with self._working("evaluating"):
+                self._evaluate()
+            self.due = False
 
+    def finish(self) -> None:
+        """The final evaluation, on episodes that no earlier one played. The trainer must take no step afterwards."""
+        settings, step = self.trainer.settings, self.trainer.step
+        wanted, budget = settings.final_episodes, float("inf")
+        if wanted == "auto":
+            wanted = FINAL_EPISODES if settings.eval_every else 0
+            budget = SLOW_FINAL_SHARE * step if self._slow else max(step, min(FINAL_STEPS, 10 * step))
+        if not wanted:
+            return self.film(unwatched_too=True)
+        returns, cut, spent = [], 0, 0
+        with self._working("evaluating"), self._environment(lent=False) as (env, state):
+            while len(returns) < wanted:
+                if len(returns) >= FEWEST_FINAL_EPISODES and spent + spent / len(returns) > budget:
+                    break
+                filmed = FILM_STEPS if self.recorder.full and not returns else 0
+                rollout = self._play(env, state, "final", len(returns), filmed)
+                returns.append(rollout.total)
+                cut, spent = cut + rollout.cut_short, spent + len(rollout.rewards)
+            return self.recorder.flush(score=asdict(Score(returns, cut)))
 
-def play(
-    env: Environment,
-    policy: Policy,
-    seed: int,
-    *,
-    limit: int | None = None,
-    filmed_steps: int = 0,
-    between_steps: Callable[[], None] = lambda: None,
-) -> Rollout:
-    rollout, over = Rollout(), False
-    policy.reset()
-    observation, mask = env.reset(seed)
-    while True:
-        action, reasons = policy.decide(observation, mask)
-        if "q" in reasons:
-            rollout.values.append((reasons["q"], mask, action))
-        if filmed_steps and len(rollout.steps) <= filmed_steps:
-            rollout.steps.append({"observations": observation, "masks": mask, "actions": action, "reasons": reasons})
-            rollout.frames += _frame(env, observation)
-        if over:
-            return rollout
-        observation, mask, reward, rollout.terminated, truncated = env.step(action)
-        rollout.rewards.append(reward)
-        over = rollout.terminated or truncated or len(rollout.rewards) == limit
-        between_steps()
+    def film(self, *, unwatched_too: bool = False) -> None:
+        """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
+        stale = self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step
+        if stale and self._on_copy and not self._slow and (unwatched_too or self._audience()):
+            with self._working("evaluating"), self._environment() as (env, state):
+                self._play(env, state, "evaluation", 0, FILM_STEPS)
 
+    def close(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
 
-def greedy_returns(env: Environment, policy: Policy, episodes: int, seed: int) -> np.ndarray:
-    return np.array([sum(play(env, policy, seed + number).rewards) for number in range(episodes)], dtype=float)
+    @property
+    def _on_copy(self) -> bool:
+        return self._setup is not None and self._setup["turns"] is None
 
+    @property
+    def _slow(self) -> bool:
+        return self._setup is not None and self._setup["slow"]
 
-def _frame(env: Environment, observation: np.ndarray) -> list[bytes]:
-    """The environment's picture, or else the observation's, as a list of one JPEG or none."""
-    pixels = env.render()
-    if pixels is None:
-        pixels = env.spaces.picture(observation)
-    if pixels is None:
-        return []
-    image, jpeg = Image.fromarray(pixels), io.BytesIO()
-    image.reduce(-(-max(image.size) // FRAME_SIDE)).save(jpeg, "JPEG", quality=85)
-    return [jpeg.getvalue()]
+    @property
+    def _share(self) -> float:
+        """The evaluation steps that each training step pays for."""
+        settings = self.trainer.settings
+        if settings.eval_share != "auto":
+            return settings.eval_share
+        ordinary = settings.eval_episodes * ORDINARY_LENGTH / max(1, settings.eval_every)
+        return SLOW_SHARE if self._slow else max(SLOW_SHARE, ordinary)
+
+    @property
+    def _rationed(self) -> bool:
+        return self._slow or self.trainer.settings.eval_share != "auto"
+
+    def _affordable_episodes(self) -> int:
+        """A rationed run saves up for its episodes, which it expects to be as long as training's. Others pay after."""
+        context, wanted = self.trainer.context, self.trainer.settings.eval_episodes
+        if not self._rationed:
+            return wanted if context.step >= self.paid_until else 0
+        saved = max(0, context.step - self.paid_until) * self._share
+        return min(wanted, int(saved * max(1, context.episode) / context.step))
+
+    def _set_up(self) -> None:
+        envs, cause = self.trainer.envs, ""
+        with envs.lent() as env:
+            alone = sample(env)
+            if alone.uses_shared_data:
+                turns: str | None = "shared"
+            elif not alone.repeats or self.trainer.settings.eval_env == "training":
+                turns = "asked" if alone.repeats else "unrepeatable"
+            else:
+                try:
+                    turns = likeness(env, self._opened_copy(), alone)
+                except RlvizError as error:
+                    turns, cause = "alone", f" {error}"
+                turns = None if turns == "faithful" else turns
+            if turns and sample(env).steps[-1] is None and alone.steps[-1] is not None:  # The copy took its place.
+                self.close()
+                self._copy = None
+                env.reopen()
+        if turns == "shared" and envs.side_by_side > 1:
+            raise RlvizError("The environment's copies disturb each other. Train a new run with num_envs=1.")
+        if turns and self.trainer.settings.eval_every:
+            self.folder.note(TURNS.format(REASONS[turns]) + LEAVES_TRACES * (not alone.repeats) + cause)
+        self._setup = {"turns": turns, "slow": alone.seconds >= SLOW_SECONDS}
+        if self._slow and self.trainer.settings.eval_every and self.trainer.settings.eval_share == "auto":
+            self.folder.note(
+                f"A step of the environment takes {alone.seconds * 1e3:,.0f} ms, so evaluations are fewer and smaller "
+                "than eval_every and eval_episodes ask. eval_share and final_episodes set how much they get."
+            )
+        self.recorder.flush(evaluation=self._setup)
+
+    def _evaluate(self) -> None:
+        signals, spent, cut = defaultdict(list), 0, []
+        with self._environment() as (env, state):
+            for number in range(max(1, self._affordable_episodes())):
+                rollout = self._play(env, state, "evaluation", number, self._steps_to_film() if number == 0 else 0)
+                values = rollout.value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
+                for name, value in (values | {"eval_return": rollout.total}).items():
+                    signals[name].append(value)
+                spent += len(rollout.rewards)
+                cut.append(rollout.cut_short)
+        if any(cut):
+            signals["eval_cut_share"] = cut
+        self.recorder.add({name: fmean(values) for name, values in signals.items()})
+        self.paid_until = (self.paid_until if self._rationed else self.trainer.step) + int(spent / self._share)
+
+    @contextmanager
+    def _working(self, activity: str) -> Iterator[None]:
+        with self.recorder.clock.stopped(), self.recorder.busy(activity), globals_kept():
+            yield
+
+    @contextmanager
+    def _environment(self, *, lent: bool = True) -> Iterator[tuple[Environment, Tree]]:
+        """Where to play, and the state that training has brought its own environment to."""
+        envs = self.trainer.envs
+        state = envs.first.attributes.state()
+        if self._on_copy:
+            yield self._opened_copy(), state
+        else:
+            with envs.lent() if lent else nullcontext(envs.first) as env:
+                yield env, state
+
+    def _opened_copy(self) -> Environment:
+        # Even one that proved unfit stays open to the end, since closing it may close what it shares.
+        if self._copy is None:
+            self._copy = make_environment(self.trainer.recipe, self.trainer.envs.spaces, render=self.recorder.full)
+        return self._copy
+
+    def _audience(self) -> bool:
+        return self._films.due and self.folder.is_watched()
+
+    def _steps_to_film(self) -> int:
+        """Drawing costs far more than playing, so a run that nobody watches gets only a glimpse to start with."""
+        if not self.recorder.full:
+            return 0
+        if self._audience():
+            return FILM_STEPS
+        return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
+
+    def _play(self, env: Environment, state: Tree, series: str, number: int, filmed_steps: int) -> Rollout:
+        seed = episode_seed(self.trainer.recipe.seed, series, number)
+        env.attributes.restore_to_evaluate(state, seed, first=number == 0)
+        since = self.recorder.seconds - self._filmed_at
+        with self._films.spending() if filmed_steps else nullcontext():
+            rollout = play(
+                env,
+                self.trainer.agent.policy(),
+                seed,
+                filmed_steps=filmed_steps,
+                drawing_seconds=max(1.0, SLOW_DRAWING_SHARE * since) if self._slow else DRAWING_SECONDS,
+                between_steps=self._between_steps,
+            )
+            if filmed_steps:
+                write_tree(self.folder.episode_path, rollout.film() | {"step": self.trainer.step})
+                self._filmed = self.trainer.step if filmed_steps >= min(len(rollout.rewards), FILM_STEPS) else None
+                self._filmed_at = self.recorder.seconds
+        return rollout

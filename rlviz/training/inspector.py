@@ -1,63 +1,32 @@
-"""All that a worker does for onlookers: evaluations, the episode to watch, snapshots and answers."""
+"""What a worker shows of its agent: snapshots and answers."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import cached_property, partial
-from statistics import fmean
+from functools import partial
 
 from rlviz.agents.reports import answer
 from rlviz.agents.reports.base import Report
 from rlviz.agents.reports.network import NetworkReport
 from rlviz.analysis.projection import fit_projection, project
 from rlviz.analysis.sampling import steady_sample
-from rlviz.envs import Environment
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
-from rlviz.training.environments import make_environment
-from rlviz.training.evaluator import ENDLESS_LIMIT, FIRST_SEED, Rollout, play
 from rlviz.training.pacing import Allowance
 from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
 HISTORY_FILES = 60
 HISTORY_ROWS = 4_096
-FILM_STEPS, GLIMPSE_STEPS = 500, 50
 
 
 class Inspector:
-    def __init__(self, folder: RunFolder, recorder: Recorder, between_steps: Callable[[], None]) -> None:
+    def __init__(self, folder: RunFolder, recorder: Recorder) -> None:
         self.folder, self.recorder, self.trainer = folder, recorder, recorder.trainer
-        self._between_steps = between_steps
         self._live = Allowance(interval=0.5, share=0.25)
         self._past = Allowance(interval=0.1, share=0.03)
-        self._films = Allowance(interval=2.0, share=0.25)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
-        self._filmed: int | None = None
         self._projection = last_projection(folder)
-
-    @cached_property
-    def _env(self) -> Environment:
-        return make_environment(self.trainer.recipe, render=self.recorder.full)
-
-    def evaluate(self) -> None:
-        settings, signals = self.trainer.settings, defaultdict(list)
-        with self.recorder.busy("evaluating"):
-            for number in range(settings.eval_episodes):
-                rollout = self._play(number, self._steps_to_film() if number == 0 else 0)
-                values = rollout.value_signals(settings.gamma) if self.recorder.full else {}
-                for name, value in (values | {"eval_return": sum(rollout.rewards)}).items():
-                    signals[name].append(value)
-            self.recorder.add({name: fmean(values) for name, values in signals.items()})
-
-    def film(self, *, unwatched_too: bool = False) -> None:
-        """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
-        stale = self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step
-        if stale and (unwatched_too or self._audience()):
-            with self.recorder.busy("evaluating"):
-                self._play(0, FILM_STEPS)
 
     def answer_questions(self) -> None:
         mailbox.serve(self.folder, partial(answer, self.trainer.agent))
@@ -79,31 +48,6 @@ class Inspector:
                 self.folder.history.put(*now, _sampled(snapshot))
                 self.folder.history.thin(HISTORY_FILES)
                 self._archived = now[0]
-
-    def close(self) -> None:
-        if "_env" in vars(self):
-            self._env.close()
-
-    def _audience(self) -> bool:
-        return self._films.due and self.folder.is_watched()
-
-    def _steps_to_film(self) -> int:
-        """Drawing costs far more than playing, so a run that nobody watches gets only a glimpse to start with."""
-        if not self.recorder.full:
-            return 0
-        if self._audience():
-            return FILM_STEPS
-        return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
-
-    def _play(self, number: int, filmed_steps: int) -> Rollout:
-        env, policy, seed = self._env, self.trainer.agent.policy(), FIRST_SEED + number
-        limit = env.spaces.time_limit or ENDLESS_LIMIT
-        with self._films.spending() if filmed_steps else nullcontext():
-            rollout = play(env, policy, seed, limit=limit, filmed_steps=filmed_steps, between_steps=self._between_steps)
-            if filmed_steps:
-                write_tree(self.folder.episode_path, rollout.film() | {"step": self.trainer.step})
-                self._filmed = self.trainer.step if filmed_steps >= min(len(rollout.rewards), FILM_STEPS) else None
-        return rollout
 
 
 def take_snapshot(report: Report, network: NetworkReport, projection: Tree | None) -> Tree:

@@ -7,6 +7,7 @@ import signal
 import time
 import traceback
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
@@ -15,13 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from rlviz.envs import resolve
+from rlviz.envs import Spaces, resolve
+from rlviz.envs.generators import globals_kept
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, check_device, whole
 from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.treefile import PARTIAL
+from rlviz.training.environments import check_in_place, difference, identity
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ def create(
     device: str,
     prepare: Callable[["Trainer"], None] = lambda trainer: None,
     notes: Sequence[str] = (),
+    encoding: Spaces | None = None,
 ) -> tuple[RunFolder, "Trainer"]:
     """A queued run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
     steps = whole("steps", steps)
@@ -45,7 +49,7 @@ def create(
     from rlviz.training.worker import save_checkpoint
 
     recipe = replace(recipe, env=resolve(recipe.env))
-    with _built(recipe, device) as trainer:
+    with globals_kept(), _built(recipe, device, encoding) as trainer:
         prepare(trainer)
         with staged(root) as folder:
             folder.log.create(_first_facts(trainer, steps, notes))
@@ -65,6 +69,7 @@ def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[
         "status": "queued",
         "notes": [*trainer.envs.spaces.notes, *notes],
         "epoch": uuid.uuid4().hex,
+        **identity(trainer.recipe.env, trainer.envs.first, []),
     }
 
 
@@ -73,6 +78,7 @@ def work(
     steps: int | None = None,
     device: str | None = None,
     *,
+    env: str | None = None,
     trainer: "Trainer | None" = None,
     own_process: bool = False,
     claimed: Callable[[], None] = lambda: None,
@@ -80,14 +86,16 @@ def work(
 ) -> None:
     """Train a run until `steps` in total, or until it is stopped, from its last checkpoint or with a new `trainer`.
 
-    However it ends, the trainer is closed. A signal that stopped it is raised again afterwards, so Ctrl-C still ends
-    the program around it.
+    `env` is where its environment is now. However it ends, the trainer is closed. A signal that stopped it is raised
+    again afterwards, so Ctrl-C still ends the program around it.
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
     before = folder.own_state()
     with closing(trainer) if trainer else nullcontext(), folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
+        recipe = before.recipe if env is None else replace(before.recipe, env=resolve(env))
+        check_in_place(recipe.env)
         for command in folder.log.commands():
             if command.name in CONTROLS:
                 folder.log.settle(command.id)  # It was meant for an earlier worker.
@@ -97,18 +105,27 @@ def work(
         with Stopper(folder, may_exit=own_process) as stopper, _ending(folder, before) as end:
             folder.log.update(facts | {"updated": time.time()})
             claimed()
-            end["status"] = _train(folder, trainer, device, stopper, progress)
+            end["status"] = _train(folder, trainer, recipe, device, stopper, progress)
+            while end["status"] == "finished" and (state := folder.state()).target > state.step:
+                # It was given a later target during its final evaluation.
+                end["status"] = _train(folder, None, recipe, device, stopper, progress)
     if stopper.signal:
         signal.raise_signal(stopper.signal)
 
 
 def _train(
-    folder: RunFolder, trainer: "Trainer | None", device: str, stopper: Stopper, progress: Callable[[int], None]
+    folder: RunFolder,
+    trainer: "Trainer | None",
+    recipe: Recipe,
+    device: str,
+    stopper: Stopper,
+    progress: Callable[[int], None],
 ) -> str:
     from rlviz.training.devices import limited_threads
     from rlviz.training.worker import Worker
 
-    with limited_threads(folder.state().settings["threads"]), closing(trainer or _restored(folder, device)) as trainer:
+    threads = limited_threads(recipe.settings["threads"])
+    with globals_kept(), threads, closing(trainer or _restored(folder, recipe, device)) as trainer:
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
         try:
             return Worker(folder, trainer, stopper, progress).run()
@@ -117,12 +134,12 @@ def _train(
 
 
 @contextmanager
-def _built(recipe: Recipe, device: str) -> Iterator["Trainer"]:
+def _built(recipe: Recipe, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
     """A new trainer that outlives the block, unless the block fails. Then its environments are closed."""
     from rlviz.training.trainer import Trainer
 
     try:
-        trainer = Trainer(recipe, device)
+        trainer = Trainer(recipe, device, encoding)
     except (MemoryError, RuntimeError) as error:  # PyTorch runs out of memory with a RuntimeError.
         raise RlvizError(f"Cannot build the agent. {_cause(error)}") from error
     with ExitStack() as on_failure:
@@ -131,11 +148,17 @@ def _built(recipe: Recipe, device: str) -> Iterator["Trainer"]:
         on_failure.pop_all()
 
 
-def _restored(folder: RunFolder, device: str) -> "Trainer":
-    start = folder.load_checkpoint()
-    with _built(folder.state().recipe, device) as trainer:
+def _restored(folder: RunFolder, recipe: Recipe, device: str) -> "Trainer":
+    state, start = folder.state(), folder.load_checkpoint()
+    with _built(recipe, device, folder.spaces) as trainer:
         exact = trainer.load(start.tree["trainer"])
         _clear_beyond(folder, start)
+        facts = identity(recipe.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(recipe)}
+        if changed := difference(state, recipe.env, trainer.envs.first):
+            facts["evaluation"] = None  # It is to be tried again.
+            folder.note(message := f"{changed} The run trains on it as it is now from step {trainer.step:,}.")
+            warnings.warn(message, stacklevel=2)
+        folder.log.update(facts)
         if not exact:
             folder.note(
                 f"The resume at step {trainer.step:,} was inexact: the environment did not replay its episode, "

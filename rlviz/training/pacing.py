@@ -1,11 +1,35 @@
-"""The worker's two uses of the clock: how often costly extras may run, and how fast steps may come."""
+"""The worker's uses of the clock: what counts as training, how often extras may run, and how fast steps may come."""
 
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 BURST_SECONDS = 0.03
 LONGEST_BURST = 100
+
+
+class TrainingClock:
+    """Stands still while the worker evaluates, or waits for kernels that only a process's first run has to load."""
+
+    def __init__(self) -> None:
+        self._excused = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self._excused
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        started = self.now()
+        yield
+        self._excuse(self.now() - started)
+
+    def stopped_by_compiling(self) -> AbstractContextManager[None]:
+        events = sys.modules.get("numba.core.event")
+        return events.install_timer("numba:compiler_lock", self._excuse) if events else nullcontext()
+
+    def _excuse(self, seconds: float) -> None:
+        self._excused += seconds
 
 
 class Allowance:

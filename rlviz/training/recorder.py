@@ -9,6 +9,7 @@ from rlviz.agents.reports import make_report
 from rlviz.agents.reports.network import NetworkReport
 from rlviz.spec.signals import TIME_PARTS
 from rlviz.store.log import Log
+from rlviz.training.pacing import TrainingClock
 from rlviz.training.trainer import Episode, Trainer
 
 GAUGED_EVERY = 5
@@ -28,6 +29,7 @@ class Recorder:
         self.full = trainer.settings.record == "full"
         self.seconds = seconds
         """Time spent training, kept by the worker."""
+        self.clock = TrainingClock()
         self._episodes: list[tuple] = []
         self._metrics: list[tuple] = []
         self._timed_from = (trainer.step, seconds)
@@ -36,7 +38,7 @@ class Recorder:
 
     def steps_taken(self, episodes: list[Episode]) -> None:
         """Called after each burst. A burst never runs past a multiple of `row_every`."""
-        self._episodes += [(*episode, self.seconds) for episode in episodes]
+        self._episodes += [(one.number, one.step, one.total, one.length, self.seconds) for one in episodes]
         context = self.trainer.context
         every = row_every(context.previous_step)
         if not context.due(every):

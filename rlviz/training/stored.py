@@ -1,13 +1,19 @@
-"""The agent in a run's last checkpoint, for questions. It runs on the CPU and needs no environment."""
+"""The agent in a run's last checkpoint, for questions. It runs on the CPU. Only evaluating needs the environment."""
 
 import warnings
+from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rlviz.envs import Environment
+from rlviz.envs import held, resolve
+from rlviz.envs.batch import stored_state
+from rlviz.envs.generators import globals_kept
+from rlviz.errors import RlvizError
+from rlviz.spec.recipe import whole
 from rlviz.store.folder import RunFolder
+from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
+from rlviz.training.environments import check_in_place, difference, make_environment
 from rlviz.tree import Tree
 
 if TYPE_CHECKING:
@@ -20,6 +26,7 @@ class StoredAgent:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._loaded: tuple[object, Agent] | None = None
+        self._env_state: Tree | None = None
 
     def current(self) -> "Agent":
         """Later checkpoints leave the agent that this returns as it is."""
@@ -34,7 +41,7 @@ class StoredAgent:
             agent = stored_agent(state.recipe, self.folder.spaces, loaded.tree["trainer"])
             if state.step == loaded.file.step:  # A new fork has changes that no checkpoint holds yet.
                 agent.configure(state.kind.settings.parse(state.settings))
-            self._loaded = version, agent
+            self._loaded, self._env_state = (version, agent), stored_state(loaded.tree["trainer"]["envs"])
         return self._loaded[1]
 
     def answer(self, question: str, arguments: Tree) -> Any:
@@ -52,10 +59,29 @@ class StoredAgent:
             snapshot = take_snapshot(report, NetworkReport(agent, report), last_projection(self.folder))
             return write_tree(self.folder.snapshot_path, snapshot)
 
-    def evaluate(self, env: Environment, episodes: int, seed: int) -> np.ndarray:
+    def evaluate(self, episodes: int, seed: int, env_name: str | None = None) -> Score:
+        """On a new instance of the environment, which `env_name` says where to find now. Warns of any doubt."""
         from rlviz.training.devices import limited_threads
-        from rlviz.training.evaluator import greedy_returns
+        from rlviz.training.episodes import greedy_score
 
-        agent = self.current()
-        with limited_threads(agent.settings.threads):
-            return greedy_returns(env, agent.policy(), episodes, seed)
+        episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
+        state, agent = self.folder.own_state(), self.current()
+        if state.live and state.evaluation and state.evaluation["turns"] in ("alone", "shared", "asked"):
+            raise RlvizError(
+                f"A second copy of the environment could disturb {self.folder.name!r}. Stop the run first."
+            )
+        recipe = state.recipe if env_name is None else replace(state.recipe, env=resolve(env_name))
+        check_in_place(recipe.env)
+        with (
+            globals_kept(),
+            limited_threads(agent.settings.threads),
+            held.in_use(recipe.env),
+            closing(make_environment(recipe, self.folder.spaces)) as env,
+        ):
+            doubts = [difference(state, recipe.env, env)]
+            if self._env_state is None and env.attributes.learns:
+                doubts.append("The run was stored without the statistics that its environment learned in training.")
+            score = greedy_score(env, agent.policy(), episodes, seed, self._env_state)
+        for doubt in filter(None, doubts):
+            warnings.warn(f"{doubt} So these returns may not be those of the task that it trained on.", stacklevel=3)
+        return score

@@ -9,6 +9,7 @@ from rlviz.spec.recipe import make_recipe, whole
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import unused_name
 from rlviz.training import lifecycle
+from rlviz.training.environments import check_in_place, difference
 
 if TYPE_CHECKING:
     from rlviz.agents.pg import PolicyGradient
@@ -23,21 +24,21 @@ def create_student(
     taught, root = state.recipe, teacher.path.parent
     if not start.file.step:
         raise RlvizError(f"The run {teacher.name!r} has no checkpoint past step 0 to imitate. Train it for longer.")
-    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps")}
+    check_in_place(taught.env)
+    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps", "eval_env")}
     if taught.settings.get("recurrent", "none") != "none":
         inherited["recurrent"] = taught.settings["recurrent"]  # What a teacher remembers, its student must too.
     settings = inherited | {"imitate_steps": whole("steps", steps)} | dict(settings or {})
     recipe = make_recipe("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
     if not recipe.settings["imitate_steps"]:
         raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")
+    if recipe.settings["action_bins"] != inherited["action_bins"]:
+        raise RlvizError(f"The student's actions would differ from those of {teacher.name!r}. Keep its action_bins.")
 
     def prepare(trainer: "Trainer") -> None:
-        ours, theirs = trainer.envs.spaces, teacher.spaces
-        if (ours.shape, ours.levels, ours.actions) != (theirs.shape, theirs.levels, theirs.actions):
-            raise RlvizError(
-                f"The student's observations or actions differ from those of {teacher.name!r}. "
-                "Keep its action_bins, and its environment as it was."
-            )
+        trainer.envs.adopt(start.tree["trainer"]["envs"])
+        if changed := difference(state, taught.env, trainer.envs.first):
+            notes.append(f"Its teacher may not know this task. {changed}")
         stored = {key: start.tree["trainer"][key] for key in ("settings", "context", "agent")}
         cast("PolicyGradient", trainer.agent).imitate(stored | {"kind": taught.agent})
 
@@ -45,4 +46,4 @@ def create_student(
     notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
     if start.damaged:
         notes.append(start.warning)
-    return lifecycle.create(recipe, root, name, steps, "auto", prepare, notes)
+    return lifecycle.create(recipe, root, name, steps, "auto", prepare, notes, teacher.spaces)

@@ -23,14 +23,15 @@ class Episode(NamedTuple):
     step: int
     total: float
     length: int
+    truncated: bool
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, device: str = "cpu") -> None:
+    def __init__(self, recipe: Recipe, device: str = "cpu", encoding: Spaces | None = None) -> None:
         settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
         self.recipe = recipe
         with ExitStack() as on_failure:
-            self.envs = on_failure.enter_context(closing(make_batch(recipe, settings)))
+            self.envs = on_failure.enter_context(closing(make_batch(recipe, settings, encoding)))
             device = choose_device(device, self.envs.spaces)
             check_fits(settings, self.envs.spaces, device)
             if device == "cuda":
@@ -47,8 +48,11 @@ class Trainer:
     def settings(self) -> Settings:
         return self.agent.settings
 
-    def advance(self, steps: int) -> list[Episode]:
-        """Take that many steps, rounded up to a multiple of `num_envs`. Returns the episodes that ended."""
+    def advance(self, steps: int, *, until_reset: bool = False) -> list[Episode]:
+        """Take that many steps, rounded up to a multiple of `num_envs`. Returns the episodes that ended.
+
+        With `until_reset`, it stops sooner if the first environment ends an episode.
+        """
         agent, envs, context, meter = self.agent, self.envs, self.context, self.context.meter
         episodes, until = [], context.step + steps
         with meter.timing("acting"):
@@ -58,9 +62,11 @@ class Trainer:
                 with meter.timing("environment"):
                     outcome = envs.step(actions)
                 agent.observe(outcome)
-                for total, length in outcome.finished:
-                    episodes.append(Episode(context.episode, context.step, total, length))
+                for ending in outcome.finished:
+                    episodes.append(Episode(context.episode, context.step, *ending))
                     context.episode += 1
+                if until_reset and envs.between_episodes:
+                    break
         agent.learner.check()
         return episodes
 

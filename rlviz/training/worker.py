@@ -7,7 +7,9 @@ from contextlib import suppress
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.log import CONTROLS, Change, Command
+from rlviz.training.evaluator import Evaluator
 from rlviz.training.inspector import Inspector
+from rlviz.training.limits import LimitNotes
 from rlviz.training.pacing import Allowance, Pace
 from rlviz.training.recorder import Recorder, row_every
 from rlviz.training.stopping import Stopper
@@ -26,45 +28,53 @@ class Worker:
         self.folder, self.trainer, self.stopper, self.progress = folder, trainer, stopper, progress
         self.target = state.target
         self.recorder = Recorder(folder.log, trainer, state.seconds)
-        self.inspector = Inspector(folder, self.recorder, between_steps=self._attend_while_playing)
+        self.inspector = Inspector(folder, self.recorder)
+        self.evaluator = Evaluator(folder, self.recorder, between_steps=self._attend_while_playing)
+        self.limits = LimitNotes(folder, trainer)
         self.pace = Pace()
         self.changes = len(folder.log.changes())
         self._waiting: list[Command] = []
-        self._evaluation_due = state.evaluation_due
         self._attention = Allowance(interval=0.1, share=0.5)
         self._safety = Allowance(interval=45.0, share=0.05, wait_first=True)
 
     def run(self) -> str:
         """Train until the target or a stop, and return the status that the run ends in."""
+        status, arrived = "stopped", False
         try:
             with suppress(_StoppedWhilePlayingError):
                 while self._turn():
                     pass
-            finished = self.trainer.step >= self.target and not self._evaluation_due
+                arrived = self.trainer.step >= self.target
             self.checkpoint()
-            self.stopper.requested = self.stopper.signal is not None  # Only a signal cannot wait for a last film.
-            with suppress(_StoppedWhilePlayingError):
-                self.inspector.film(unwatched_too=finished)
             self.inspector.look(self.changes, last=True)
-            return "finished" if finished else "stopped"
+            self.stopper.requested = self.stopper.signal is not None  # Only a signal cannot wait for what follows.
+            with suppress(_StoppedWhilePlayingError):
+                if arrived:
+                    self.evaluator.finish()
+                    status = "finished"
+                else:
+                    self.evaluator.film()
+            return status
         finally:
             with suppress(RlvizError):  # Whatever ended the run matters more.
                 self.recorder.flush(activity="")
-            self.inspector.close()
+            self.evaluator.close()
 
     def checkpoint(self) -> None:
         if self.folder.checkpoints.files()[-1][:2] == (self.trainer.step, self.changes):
             return
         with self._safety.spending(), self.recorder.busy("taking a checkpoint"):
-            save_checkpoint(self.folder, self.trainer, self.recorder.seconds, evaluation_due=self._evaluation_due)
+            save_checkpoint(
+                self.folder, self.trainer, self.recorder.seconds, self.evaluator.due, self.evaluator.paid_until
+            )
             undo_points = {change.step for change in self.folder.log.changes() if change.name == "forget"}
             self.folder.checkpoints.thin(MOST_CHECKPOINTS, self.trainer.settings.checkpoint_budget * 1e6, undo_points)
 
     def _turn(self) -> bool:
         """See to commands, then take one burst of steps or a short rest. Returns whether to go on."""
-        started, step = time.monotonic(), self.trainer.step
+        started, step = self.recorder.clock.now(), self.trainer.step
         with self.trainer.context.meter.timing("recording"):
-            self._evaluate_if_due()
+            self.evaluator.evaluate_if_due()
             self._attend(now=step >= self.target)
             self._make_changes()
             if self.stopper.requested or step >= self.target:
@@ -73,31 +83,28 @@ class Worker:
                 self._advance(steps)
             self.inspector.look(self.changes)
             if self.pace.paused(step):
-                self.inspector.film()
+                self.evaluator.film()
             if self._safety.due:
                 self.checkpoint()
         if not steps:
             self.inspector.answer_questions()
             time.sleep(0.01)
         if not self.pace.paused(step):
-            self.recorder.seconds += time.monotonic() - started
+            self.recorder.seconds += self.recorder.clock.now() - started
         return True
 
     def _advance(self, steps: int) -> None:
         started, context = time.monotonic(), self.trainer.context
         first = context.step
-        episodes = self.trainer.advance(steps)
+        with self.recorder.clock.stopped_by_compiling():
+            episodes = self.trainer.advance(steps, until_reset=self.evaluator.awaits_reset)
         self.pace.took(context.step - first, time.monotonic() - started)
         self.recorder.steps_taken(episodes)
-        self._evaluation_due = bool(context.due(self.trainer.settings.eval_every))
-        self._evaluate_if_due()
+        self.limits.episodes_ended(episodes)
+        self.evaluator.steps_taken()
+        self.evaluator.evaluate_if_due()
         if context.due(self.trainer.settings.checkpoint_every):
             self.checkpoint()
-
-    def _evaluate_if_due(self) -> None:
-        if self._evaluation_due:
-            self.inspector.evaluate()
-            self._evaluation_due = False
 
     def _attend_while_playing(self) -> None:
         self._attend()
@@ -163,9 +170,12 @@ class Worker:
         return self.folder.log.settle(command.id, change, {"settings": self.trainer.settings.model_dump()})
 
 
-def save_checkpoint(folder: RunFolder, trainer: Trainer, seconds: float, *, evaluation_due: bool = False) -> None:
+def save_checkpoint(
+    folder: RunFolder, trainer: Trainer, seconds: float, evaluation_due: bool = False, paid: int = 0
+) -> None:
     """The log must be up to date, since the checkpoint notes how much of it is accounted for."""
     marks = folder.log.marks()
     folder.log.sync()
-    tree = {"trainer": trainer.state(), "marks": marks, "seconds": seconds, "evaluation_due": evaluation_due}
+    tree = {"trainer": trainer.state(), "marks": marks, "seconds": seconds}
+    tree |= {"evaluation_due": evaluation_due, "evaluation_paid": paid}
     folder.checkpoints.put(trainer.step, max(0, marks["changes"]), tree, durable=True)

@@ -11,7 +11,7 @@ from rlviz.memory.outcomes import MOST_PER_ENTRY, Outcomes
 from rlviz.spec.nec import PAPER
 from rlviz.spec.recipe import make_recipe
 from rlviz.training.environments import make_environment
-from rlviz.training.evaluator import greedy_returns
+from rlviz.training.episodes import greedy_score
 from rlviz.training.trainer import Trainer
 
 SMALL_PAPER = PAPER | {"memory_capacity": 500, "key_size": 8, "hidden": [16], "warmup": 20, "n_step": 3}
@@ -28,7 +28,7 @@ def q_of(trainer, observation):
 
 
 def score(trainer, episodes):
-    return greedy_returns(make_environment(trainer.recipe), trainer.agent.policy(), episodes, seed=0).mean()
+    return greedy_score(make_environment(trainer.recipe), trainer.agent.policy(), episodes, seed=0).mean
 
 
 def store(memory, observation, action, value, reward=0.0, successor=None, mask=(True, True)):

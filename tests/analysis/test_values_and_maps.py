@@ -4,15 +4,20 @@ import pytest
 from rlviz.analysis.projection import fit_projection, project
 from rlviz.analysis.sampling import steady_sample
 from rlviz.analysis.values import action_gaps, overestimation
-from rlviz.training.evaluator import Rollout
+from rlviz.training.episodes import Rollout
 
 
-def test_overestimation_accounts_for_a_time_limit_s_tail():
-    # Q is exactly right for a reward of 1 for ever at γ 0.9.
-    values = [(np.array([10.0, 7.0]), np.ones(2, bool), 0)] * 4
-    assert Rollout([1.0] * 3, False, values).value_signals(0.9) == pytest.approx({"overestimation": 0, "action_gap": 3})
-    assert Rollout([1.0] * 3, True, values).value_signals(0.9)["overestimation"] == pytest.approx(10 - 5.61 / 3)
-    assert overestimation(np.array([5.0, 5.0]), np.array([1.0, 1.0]), tail=8, gamma=0.5) == (1.5 + 0) / 2
+def test_overestimation_rests_on_the_rewards_past_a_time_limit_too():
+    def signals(q, terminated):
+        values = [(np.array([q, q - 3]), np.ones(2, bool), 0)] * 3
+        return Rollout([1.0] * 3, terminated=terminated, values=values).value_signals(0.9)
+
+    # A reward of 1 for ever is worth 10 at γ 0.9.
+    assert signals(10.0, False) == pytest.approx({"overestimation": 0, "action_gap": 3})
+    assert signals(15.0, False)["overestimation"] == pytest.approx(5)
+    assert signals(10.0, True)["overestimation"] == pytest.approx(10 - 5.61 / 3)
+    assert overestimation(np.array([5.0, 5.0]), np.array([0.0, 2.0]), False, gamma=0.5) == (3 + 1) / 2
+    assert overestimation(np.array([5.0, 5.0]), np.array([1.0, 1.0]), False, gamma=1) == (3 + 4) / 2
 
 
 def test_the_action_gap_is_between_allowed_actions():

@@ -3,18 +3,18 @@ from toy_envs import toy
 
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
-from rlviz.training import inspector
+from rlviz.training import evaluator
 
 
 def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_film(tmp_path, monkeypatch):
-    lengths, write = [], inspector.write_tree
+    lengths, write = [], evaluator.write_tree
 
     def noting(path, tree):
         lengths.extend([len(tree["actions"])] if "actions" in tree else [])
         write(path, tree)
 
-    monkeypatch.setattr(inspector, "write_tree", noting)
+    monkeypatch.setattr(evaluator, "write_tree", noting)
     run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
     film = read_tree(RunFolder(run.path).episode_path)
-    assert lengths == [inspector.GLIMPSE_STEPS, 80]
+    assert lengths == [evaluator.GLIMPSE_STEPS, 80]
     assert (film["length"], len(film["rewards"]), len(film["observations"])) == (80, 80, 80)

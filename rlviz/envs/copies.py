@@ -1,0 +1,83 @@
+"""Whether a second copy of an environment is the same task, and leaves the first one alone."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from rlviz.envs.attributes import differing
+from rlviz.envs.environment import Environment
+from rlviz.errors import RlvizError
+from rlviz.tree import Tree
+
+MOST_STEPS, FEWEST_STEPS = 25, 3
+MOST_SECONDS = 0.25
+SEED = 1
+
+
+class Sample(NamedTuple):
+    """A few random steps."""
+
+    steps: list[Any]
+    seconds: float
+    """The median step, by the wall clock."""
+    repeats: bool
+    """Whether the same seed and actions gave the same steps again."""
+    uses_shared_data: bool
+    """Whether a step changed a class's or a module's variable, and a reset put it back. A mere counter goes on."""
+
+
+def sample(env: Environment) -> Sample:
+    """It leaves the environment in mid-episode, and its state moved."""
+    state, steps, times = env.attributes.state(), [], []
+    walk = _walk(env, state)
+    steps.append(next(walk))
+    at_reset, started = env.shared_data(), time.perf_counter()
+    for step in walk:
+        steps.append(step)
+        times.append(time.perf_counter() - started)
+        if len(times) == MOST_STEPS or (len(times) >= FEWEST_STEPS and sum(times) > MOST_SECONDS):
+            break
+        started = time.perf_counter()
+    stepped, again = env.shared_data(), _walk(env, state)
+    repeated = [next(again)]
+    put_back = (place for place, crc in env.shared_data().items() if crc == at_reset.get(place))
+    shares = any(stepped.get(place) != at_reset[place] for place in put_back)
+    repeated += islice(again, len(steps) - 1)
+    env.attributes.restore(state)
+    return Sample(steps, statistics.median(times or [0.0]), repeated == steps, shares)
+
+
+def likeness(env: Environment, copy: Environment, alone: Sample) -> Literal["faithful", "shared", "different"]:
+    """Plays the sample again on both, with the copy a step behind, as an evaluation would come between two steps."""
+    state = env.attributes.state()
+    ours, theirs = _walk(env, state), _walk(copy, state)
+    played, copied = [next(ours)], []
+    for _ in alone.steps[1:]:
+        played.append(next(ours, None))
+        copied.append(next(theirs, None))
+    copied.append(next(theirs, None))
+    if played != alone.steps:
+        return "shared"
+    same = copied == alone.steps and not differing(env.attributes.constants, copy.attributes.constants)
+    return "faithful" if same else "different"
+
+
+def _walk(env: Environment, state: Tree) -> Iterator[Any]:
+    """What the environment answers to random actions. It ends at a fault, which the run will report with its step."""
+    rng, over = np.random.default_rng(SEED), True
+    env.attributes.restore(state)
+    with suppress(RlvizError):
+        while True:
+            with env.own_generators():
+                if over:
+                    (observation, mask), outcome = env.reset(SEED), [0.0, False, False]
+                else:
+                    observation, mask, *outcome = env.step(int(rng.choice(np.flatnonzero(mask))))
+            over = any(outcome[1:])
+            yield observation.tobytes(), mask.tobytes(), outcome
+    yield None
