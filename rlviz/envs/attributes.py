@@ -57,7 +57,7 @@ class Attributes:
         """After the first reset."""
         self._first = _read(self._layers)
         # A library's environment may compute more in its reset, and round that otherwise on another machine.
-        found = {place: one for place, one in (self._built | self._first).items() if _describes_task(one)}
+        found = {place: one for place, one in (self._built | self._first).items() if _describes_task(place, one)}
         built = {place: one for place, one in self._built.items() if one.value is not None}
         self.constants = {place: built.get(place, one).checksum for place, one in found.items()}
         self._built = {}
@@ -213,11 +213,12 @@ def _may_have_state(layer: gym.Env) -> bool:
     return _package(type(layer)) not in STATELESS or hasattr(layer, "update_running_mean")
 
 
-def _describes_task(reading: Reading) -> bool:
+def _describes_task(place: str, reading: Reading) -> bool:
     """A lone text is most often a name or a path, and a number near the present is the time."""
     value = reading.value
     is_time = isinstance(value, float) and abs(value - time.time()) < DAY
-    return not (value is None or is_time or isinstance(value, (str, *plain.GENERATORS)))
+    is_seed = "_np_random_seed" in place  # Gymnasium's own.
+    return not (value is None or is_time or is_seed or isinstance(value, (str, *plain.GENERATORS)))
 
 
 def _is_the_users(kind: type) -> bool:

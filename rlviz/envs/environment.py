@@ -37,6 +37,8 @@ class Environment:
     attributes: Attributes
     cut_short: bool
     """Whether rlviz ended the last episode, for want of a time limit."""
+    _isolated: bool
+    """Whether it has its own stream of the global generators, which is swapped in for each step."""
 
     def __init__(
         self,
@@ -130,7 +132,7 @@ class Environment:
     def _adapt(self, action_bins: int, max_episode_steps: int | None, encoding: Spaces | None) -> None:
         """Takes one step to see what the spaces do not say: the API, the masks, the scale of pixels, the state."""
         env = self._env
-        self._steps, self._isolated = 0, False
+        self._steps, self._total, self._isolated = 0, 0.0, False
         method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._mask_method = method if callable(method) else None
         time_limit = _settle_time_limit(env, max_episode_steps)

@@ -13,7 +13,12 @@ from pathlib import Path
 
 from rlviz.paths import expanded
 
-_LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+_LIBRARIES = [
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parents[1]),
+]
 
 
 def source_digest(name: str) -> str | None:
@@ -38,7 +43,7 @@ def source_digest(name: str) -> str | None:
 def is_installed(file: str | Path) -> bool:
     """Whether a file belongs to Python, to an installed package or to rlviz, rather than to the user."""
     path = Path(file).resolve()
-    return any(path.is_relative_to(Path(library).resolve()) for library in [*_LIBRARIES, Path(__file__).parents[1]])
+    return any(path.is_relative_to(Path(library).resolve()) for library in _LIBRARIES)
 
 
 def _module_on_path(module: str) -> tuple[Path, Path] | None:

@@ -28,6 +28,9 @@ class _NotElsewhereError(Exception):
 class SpreadBatch:
     """Has the members of an `EnvBatch`. After an error, all that is left to do with it is to close it."""
 
+    observations: np.ndarray
+    masks: np.ndarray
+
     def __init__(
         self, name: str, make: Callable[[], Environment], count: int, seed: int, processes: int, trial: Trial
     ) -> None:

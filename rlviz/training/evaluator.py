@@ -84,7 +84,8 @@ class Evaluator:
             budget = SLOW_FINAL_SHARE * step if self._slow else max(step, min(FINAL_STEPS, 10 * step))
         if not wanted:
             return self.film(unwatched_too=True)
-        returns, cut, spent = [], 0, 0
+        returns: list[float] = []
+        cut = spent = 0
         with self._working("evaluating"), self._environment(lent=False) as (env, state):
             while len(returns) < wanted:
                 if len(returns) >= FEWEST_FINAL_EPISODES and spent + spent / len(returns) > budget:
@@ -174,7 +175,7 @@ class Evaluator:
                 for name, value in (values | {"eval_return": rollout.total}).items():
                     signals[name].append(value)
                 spent += len(rollout.rewards)
-                cut.append(rollout.cut_short)
+                cut.append(float(rollout.cut_short))
         if any(cut):
             signals["eval_cut_share"] = cut
         self.recorder.add({name: fmean(values) for name, values in signals.items()})

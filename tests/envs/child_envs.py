@@ -23,7 +23,7 @@ class Hill(gym.Env):
         self.steps = 0
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed if self.seeded else None)
+        super().reset(seed=seed if self.seeded else int.from_bytes(os.urandom(4)))
         self.place, self.time = self.np_random.standard_normal(2), 0
         return self.place, self.info()
 

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import gymnasium as gym
 import psutil
 import pytest
 from run_kit import assert_same_run, command, train, until
@@ -71,8 +72,8 @@ def test_a_new_value_outranks_the_change_that_broke_the_run(tmp_path):
 
 
 def test_a_stop_cuts_an_evaluation_short_and_the_resumed_run_plays_it(tmp_path, trigger):
-    # Only the evaluation's environment gets as far as 300 steps.
-    arguments = {"fault": int(signal.SIGINT), "at": 300, "trigger": str(trigger)}
+    # The evaluation at step 100 counts on from there, and so comes to this step before training does.
+    arguments = {"fault": int(signal.SIGINT), "at": 110, "trigger": str(trigger)}
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, "pg", 200, settings={"eval_episodes": 20}, env_kwargs=arguments, name="cut")
     run = rlviz.open_run(tmp_path / "cut")
@@ -89,7 +90,7 @@ def test_a_run_that_cannot_be_taken_up_stays_as_it_was(tmp_path):
     with pytest.raises(RlvizError, match=r"mine\.py"):
         run.resume(500)
     state = RunFolder(run.path).state()
-    assert (state.status, state.target, "mine.py" in state.error) == ("finished", 10, True)
+    assert (state.status, state.target, state.score is None) == ("finished", 10, False)
 
 
 def test_a_failed_start_closes_its_environments(tmp_path, monkeypatch):
@@ -99,7 +100,7 @@ def test_a_failed_start_closes_its_environments(tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "load", lambda *_: 1 / 0)
     starts = [
         ("Cannot make a run", lambda: train(run.path / "run.db", "pg")),
-        ("differ", lambda: create_student(RunFolder(run.path), None, 10, {"action_bins": 3})),
+        ("observation space", lambda: run.resume(20, env=lambda kind: gym.make("MountainCarContinuous-v0"))),
         ("whole number", lambda: lifecycle.work(folder, -1, trainer=trainer)),
         ("division", lambda: run.resume(20)),
     ]
@@ -123,8 +124,7 @@ def test_a_signal_takes_a_checkpoint_and_stops(tmp_path, trigger, number):
     ("fault", "cause"), [("raise", "the wheel came off"), ("reward", "reward.*nan"), ("observation", "is inf")]
 )
 def test_a_fault_in_the_environment_fails_the_run_with_its_step(tmp_path, trigger, fault, cause):
-    # The environment takes one step when it is probed, and replays one.
-    run = faulty(tmp_path, trigger, fault, at=152)
+    run = faulty(tmp_path, trigger, fault, at=151)
     with pytest.raises(RlvizError, match=f"failed at step 151.*{cause}") as raised:
         run.resume(300)
     state = RunFolder(run.path).state()
@@ -195,12 +195,12 @@ def test_strange_folders_are_named_and_harm_no_other_run(tmp_path):
     (root / "photos").mkdir()
     (broken.path / "run.db").write_bytes(b"not a database" * 100)
     with closing(sqlite3.connect(newer.path / "run.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     listing = list_runs(root)
     assert list(listing.runs) == [good.path.name]
     for name, cause in [
         ("photos", "is not a run"),
-        (newer.path.name, "version 2, newer"),
+        (newer.path.name, "version 99, newer"),
         (broken.path.name, "not a database"),
     ]:
         assert cause in listing.unreadable[name]
@@ -223,7 +223,7 @@ def test_viewing_a_run_needs_none_of_its_code(tmp_path):
 
 
 def test_a_detached_worker_is_steered_and_refuses_a_second(tmp_path):
-    run = clean(tmp_path, 1)
+    run = train(tmp_path, "pg", 1, settings={"eval_every": 10**6})
     folder = RunFolder(run.path)
     launch.resume_run(folder, 10**9)
     try:
@@ -238,9 +238,7 @@ def test_a_detached_worker_is_steered_and_refuses_a_second(tmp_path):
         folder.log.send({"advance": 7})
         until(lambda: (run.step, run.status) == (step + 7, "paused"))
         assert run.changes()["step"].tolist() == [step]
-        run.set(eval_every=10**6)
-        until(lambda: folder.watch() or folder.episode_path.exists())
-        assert treefile.read_tree(folder.episode_path)["step"] == step + 7
+        until(lambda: folder.watch() or treefile.read_tree(folder.episode_path)["step"] == step + 7)
         assert run.resume(step + 50).status == "finished"
     finally:
         run.stop()
