@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rlviz.paths import expanded
 
+_RLVIZ = str(Path(__file__).parents[1])
 _LIBRARIES = [
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
