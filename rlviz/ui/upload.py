@@ -52,7 +52,7 @@ def _import(uploads: list[UploadedFile], name: str | None) -> str:
     require_control()
     files = {upload.name: upload.getvalue() for upload in uploads}
     if not files:
-        raise RlvizError(f"Choose a file first, of up to {LARGEST_MEGABYTES} MB.")
+        raise RlvizError(f"Choose a file first, of up to {LARGEST_MEGABYTES:,} MB.")
     if len(files) < len(uploads):
         raise RlvizError("Two of the files have the same name, so they are of two runs. Import one at a time.")
     folder = import_files(files, runs_root(), name)

@@ -1,9 +1,12 @@
+from urllib.parse import parse_qs, urlsplit
 from xml.etree import ElementTree
 
 import pandas as pd
-from compare_kit import extend_run, write_group
+from compare_kit import extend_run, write_group, write_run
 from PIL import Image
 from playwright.sync_api import expect
+
+from rlviz.sweep import list_sweeps
 
 NAME = "<img src=x> & <!--<script>"
 
@@ -39,3 +42,24 @@ def test_a_live_comparison_and_its_downloads(page, runs, tmp_path, chromium):
     offline.goto(download(card, "HTML").as_uri(), timeout=60_000)
     expect(offline.locator(".legendtext")).to_have_text([NAME, "high"])
     offline.close()
+
+
+def test_a_sweep_whose_form_was_closed_while_it_started_opens_alone(page, runs, until):
+    write_run(runs, "other", [0, 1], agent="nec")
+    page.goto("/compare?runs=other&by=neighbours&signal=return&axis=seconds&threshold=7")
+    page.get_by_role("button", name="New sweep").click()
+    for label, value in [("Steps", "50"), ("Seeds", "1")]:
+        page.get_by_role("spinbutton", name=label, exact=True).fill(value)
+        page.keyboard.press("Tab")
+    page.get_by_role("button", name="Start 2 trials").click()
+    expect(page.get_by_text("Starting workers")).to_be_visible()
+    page.get_by_role("button", name="Close").click()
+    scores = page.locator(".st-key-verdict")
+    expect(scores).to_contain_text("alpha=0.6 against alpha=0")
+    (sweep,) = list_sweeps(runs)
+    until(lambda: not sweep.live)
+    assert [trial.steps for trial in sweep.trials.values()] == [50, 50]
+
+    page.get_by_role("button", name="New sweep").click()
+    expect(page.get_by_role("button", name="Start 20 trials")).to_be_visible()
+    assert parse_qs(urlsplit(page.url).query).keys() == {"run", "sweep"}
