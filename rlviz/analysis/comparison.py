@@ -121,14 +121,14 @@ def compare(
     threshold: float | None = None,
 ) -> Comparison:
     members = {label: [runs[setup.name] for setup in setups] for label, setups in grouping.groups.items()}
-    baseline = baseline or next(iter(members))
-    if baseline not in members:
+    if baseline and baseline not in members:
         raise unknown("baseline", baseline, members)
     counting, span = counted(list(members.values()))
     seeds = {
         label: gathered((run for run in group if run in counting), lambda run: run.setup.seed)
         for label, group in members.items()
     }
+    baseline = baseline or next(filter(seeds.get, seeds), next(iter(seeds)))
     scores: dict[str, Scores] = {}
     if span:
         scores, threshold = _all_scores(

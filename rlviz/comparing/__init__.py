@@ -23,7 +23,7 @@ def compare_records(
     baseline: str | None = None,
     threshold: float | None = None,
 ) -> Comparison:
-    """`baseline` is a group's label, or the name of one of its runs. By default it is the first group."""
+    """`baseline` is a group's label, or the name of one of its runs. By default it is the first that counts."""
     signals, signal = signals_of(records), signal or default_signal(records)
     if signal not in signals:
         raise unknown("signal", signal, signals)

@@ -72,9 +72,10 @@ class Record:
     def setup(self) -> Setup:
         if self.recipe.agent != IMPORTED:
             return own_setup(self.name, self.recipe, self.changes, self.sweep, self.source)
-        # All that shows two imported runs to be one is that they hold the same episodes, or else the same signals.
-        # Other files that came with the episodes may have moved their steps.
-        tables = [self._episodes[:, 1:]] if len(self._episodes) else self._metrics.values()
+        # All that shows two imported runs to be one is that they end with the same episodes, or else the same signals.
+        # Files that came with the episodes may have moved their steps and their clock, or undone earlier ones.
+        _, returns, seconds = self._episodes[-5:].T
+        tables = [returns, np.diff(seconds).round(6)] if len(returns) else list(self._metrics.values())
         numbers = b"".join(table[-100:].tobytes() for table in tables)
         return imported_setup(self.name, self.recipe, f"unknown-{zlib.crc32(numbers):08x}")
 

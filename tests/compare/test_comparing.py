@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from rlviz.analysis.verdicts import cautions, verdict
 from rlviz.comparing import Reader, compare_records, default_signal, tables
 from rlviz.comparing.reader import MOST_RUNS
 from rlviz.comparing.setups import stem
-from rlviz.importing import import_files
+from rlviz.importing import import_files, import_path
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.sweep.plan import make_plan
 from rlviz.sweep.record import News, Place, Sweep
+
+SB3 = Path(__file__).parents[1] / "sb3"
 
 
 def labels(comparison):
@@ -177,12 +180,12 @@ def test_of_runs_that_share_no_span_the_longer_is_scored(tmp_path):
     assert "not finite numbers are left out of late" in warned(found)
 
 
-@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize("alpha", [0, 0.3, 0.5])
 @pytest.mark.parametrize("short", [{"values": [0]}, {"values": [0, 0, 0]}, {"values": [0], "signals": []}])
 def test_one_short_run_is_named_and_changes_no_score(tmp_path, alpha, short):
     for seed in range(5):
-        for value in (0, 1):
-            write_run(tmp_path, f"{value}-{seed}", [np.nan, np.nan, *range(value, 20)], seed=seed, alpha=value)
+        for value, own in enumerate([0.3, 1]):
+            write_run(tmp_path, f"{value}-{seed}", [np.nan, np.nan, *range(value, 20)], seed=seed, alpha=own)
             RunFolder(tmp_path / f"{value}-{seed}").log.update({"step": 2_200})
     before = compared(tmp_path)
     write_run(tmp_path, "brief", **short, seed=9, alpha=alpha, status="stopped")
@@ -272,12 +275,18 @@ def test_imported_runs_are_seeds_by_name_unless_they_are_copies(tmp_path):
     assert "no points of return against episodes: mean." in warned(compared(tmp_path, axis="episodes"))
 
 
-def test_a_monitor_file_is_one_seed_with_or_without_its_progress(tmp_path):
-    monitor = {"monitor.csv": b"r,l,t\n0,100,1\n5,100,2\n"}
-    import_files(monitor, tmp_path, "ppo-1")
-    import_files(monitor | {"progress.csv": b"time/total_timesteps,train/loss\n100,1\n200,2\n"}, tmp_path, "ppo-2")
-    import_files({"monitor.csv": b"r,l,t\n0,100,1.1\n5,100,2.3\n"}, tmp_path, "ppo-3")
-    assert [len(seed) for seed in compared(tmp_path).groups[0].seeds] == [2, 1]
+@pytest.mark.parametrize("logs", ["dqn", "resumed", "rewound", "sac"])
+def test_a_monitor_file_is_one_seed_with_or_without_the_logs_beside_it(tmp_path, logs):
+    import_path(SB3 / logs / "monitor.csv", tmp_path, "ppo-1")
+    import_path(SB3 / logs, tmp_path, "ppo-2")
+    alone, together = Reader().read([tmp_path / "ppo-1", tmp_path / "ppo-2"])
+    assert alone.setup.seed == together.setup.seed
+
+
+def test_equal_returns_at_other_times_are_two_seeds(tmp_path):
+    for seed in (1, 2):
+        import_files({"monitor.csv": f"r,l,t\n-200,200,1\n-200,200,2.0{seed}\n".encode()}, tmp_path, f"ppo-{seed}")
+    assert len(compared(tmp_path).groups[0].seeds) == 2
 
 
 @pytest.mark.parametrize("by", [[], ["name"]])

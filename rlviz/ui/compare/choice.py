@@ -66,7 +66,7 @@ def pick_measure(records: list[Record], by: list[str]) -> dict[str, Any]:
     labels = list(group([record.setup for record in records], by).groups)
     signal = _selectbox("Signal", "signal", [*signals_of(records), *_asked("signal")], default_signal(records))
     axis = st.selectbox("Against", AXES, key="axis", bind="query-params")
-    baseline = _selectbox("Baseline", "baseline", labels, labels[0])
+    baseline = _selectbox("Baseline", "baseline", labels, "The first group")
     threshold = st.number_input(
         "Threshold", value=None, format="%g", placeholder="Automatic", key="threshold", bind="query-params"
     )

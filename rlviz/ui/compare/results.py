@@ -84,6 +84,8 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
     signal = comparison.signal
     banded = any(len(group.seeds) > 1 for group in comparison.groups)
     legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
+    if any(1 < len(group.seeds) < verdicts.ENOUGH_SEEDS for group in comparison.groups):
+        legend += f" With under {verdicts.ENOUGH_SEEDS} seeds, a band is only their range."
     chart(
         comparison_figure(comparison, marks),
         key="comparison",
