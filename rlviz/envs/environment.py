@@ -165,6 +165,7 @@ class Environment:
         """Finds what outlasts a reset. Returns whether that can be put back, as a count of messages sent cannot."""
         if not self.attributes.watched:
             return True
+        stepped = self.attributes.state()
         try:
             self._raw_reset(0)
             if self.attributes.note_reset_again():
@@ -172,7 +173,7 @@ class Environment:
                 self._raw_reset(0)
                 self.attributes.note_cursors()
                 self._raw_step(self._first_action)
-                self.attributes.restore({})
+                self.attributes.restore(stepped)
         except RlvizError:
             return False
         return True

@@ -13,6 +13,8 @@ from rlviz.spec.recipe import Recipe
 from rlviz.spec.settings import Settings
 from rlviz.store.folder import RunState
 
+NO_STATISTICS = "The run was stored without the statistics that its environment learned in training."
+
 
 def make_environment(recipe: Recipe, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
     return _maker(recipe, encoding)(render=render)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from rlviz.envs import Spaces, resolve
+from rlviz.envs.batch import stored_state
 from rlviz.envs.generators import globals_kept
 from rlviz.errors import RlvizError
 from rlviz.spec.recipe import Recipe, check_device, whole
@@ -24,7 +25,7 @@ from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.treefile import PARTIAL
-from rlviz.training.environments import check_in_place, difference, identity
+from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
 
 if TYPE_CHECKING:
@@ -159,6 +160,8 @@ def _restored(folder: RunFolder, recipe: Recipe, device: str) -> "Trainer":
             folder.note(message := f"{changed} The run trains on it as it is now from step {trainer.step:,}.")
             warnings.warn(message, stacklevel=2)
         folder.log.update(facts)
+        if stored_state(start.tree["trainer"]["envs"]) is None and trainer.envs.first.attributes.learns:
+            folder.note(f"{NO_STATISTICS} They start anew at step {trainer.step:,}.")
         if not exact:
             folder.note(
                 f"The resume at step {trainer.step:,} was inexact: the environment did not replay its episode, "

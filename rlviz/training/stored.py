@@ -13,7 +13,7 @@ from rlviz.spec.recipe import whole
 from rlviz.store.folder import RunFolder
 from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
-from rlviz.training.environments import check_in_place, difference, make_environment
+from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment
 from rlviz.tree import Tree
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class StoredAgent:
         ):
             doubts = [difference(state, recipe.env, env)]
             if self._env_state is None and env.attributes.learns:
-                doubts.append("The run was stored without the statistics that its environment learned in training.")
+                doubts.append(NO_STATISTICS)
             score = greedy_score(env, agent.policy(), episodes, seed, self._env_state)
         for doubt in filter(None, doubts):
             warnings.warn(f"{doubt} So these returns may not be those of the task that it trained on.", stacklevel=3)

@@ -18,11 +18,12 @@ QUICK = {
     "dqn": {"warmup": 20, "target_every": 30, "replay_capacity": 90, "n_step": 3, "noisy": True},
     "pg": {"episodes_per_update": 1, "recurrent": "gru"},
 }
-COMMON = {"hidden": [8], "eval_every": 100, "eval_episodes": 1, "final_episodes": 2, "checkpoint_every": 100}
+COMMON = {"hidden": [8], "eval_every": 100, "eval_episodes": 1, "checkpoint_every": 100}
 
 
 def train(runs, agent="nec", steps=200, env=None, settings=None, **options):
     settings = COMMON | QUICK[agent] | (settings or {})
+    settings = {"final_episodes": 2 if settings["eval_every"] else "auto"} | settings
     return rlviz.train(agent, env or toy("Walk"), steps=steps, settings=settings, runs=runs, **options)
 
 

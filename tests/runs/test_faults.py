@@ -124,7 +124,7 @@ def test_a_signal_takes_a_checkpoint_and_stops(tmp_path, trigger, number):
     ("fault", "cause"), [("raise", "the wheel came off"), ("reward", "reward.*nan"), ("observation", "is inf")]
 )
 def test_a_fault_in_the_environment_fails_the_run_with_its_step(tmp_path, trigger, fault, cause):
-    run = faulty(tmp_path, trigger, fault, at=151)
+    run = faulty(tmp_path, trigger, fault, at=152)  # The environment takes one step as it is made.
     with pytest.raises(RlvizError, match=f"failed at step 151.*{cause}") as raised:
         run.resume(300)
     state = RunFolder(run.path).state()
