@@ -79,6 +79,7 @@ def markers(marks: Sequence[Mark]) -> dict[str, Any]:
         texts[step].append(escape(text))
     steps = sorted(texts)[-MOST_MARKS:]
     pin = {"text": "▼", "yref": "paper", "y": 1, "showarrow": False, "font": {"color": GREY, "size": 14}}
+    pin |= {"height": 14, "borderpad": 0}  # Its whole box catches the pointer.
     return {
         "shapes": [upright(step, GREY, "dot") for step in steps],
         "annotations": [
