@@ -47,7 +47,10 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
 
 
 def rewarding(rewards: np.ndarray) -> np.ndarray:
-    """Which rewards are positive, or above the median: where each step costs, the goal is a step that costs less."""
+    """Which rewards are positive, or above the median: where each step costs, the goal is a step that costs less.
+
+    They must be single steps' rewards. A sum of costs that a time limit cut short would pass for a goal.
+    """
     return rewards > min(0, np.median(rewards))
 
 

@@ -83,7 +83,10 @@ def _episode_values(run: Source) -> Figure:
 
 
 def _reach(run: Source) -> Figure:
-    return policy.lag_figure(run.ask("reach", **policy.reach_question(run.film))["maps"], "mean norm")
+    answer = run.ask("reach", **policy.reach_question(run.film))
+    drawn = policy.lag_figure(answer["maps"], "mean norm")
+    drawn["layout"]["title"] = {"subtitle": {"text": policy.about_window(answer)}}
+    return drawn
 
 
 def _networks(run: Source) -> network.Timeline:

@@ -87,6 +87,17 @@ def reach_question(film: Tree) -> Tree:
     return columns | {"terminated": _shows_its_end(film)}
 
 
+def about_window(reach: Tree) -> str:
+    """Which window the agent measured its gradients with."""
+    window, own, steps = reach["window"], reach["own_window"], len(reach["maps"]["full"])
+    about = f"With this run's window of {own:,}." if window == own else f"A preview with a window of {window:,}."
+    if window >= steps:
+        return f"{about} It covers every step, so the three modes agree."
+    if own >= steps:
+        return f"{about} This run's window of {own:,} covers all {steps} steps, so under it the three modes agree."
+    return about if window == own else f"{about} This run's is {own:,}."
+
+
 def values_figure(returns: np.ndarray, values: np.ndarray | None, x: str, rules: Iterable[float]) -> Figure:
     steps = np.arange(len(returns))
     expected = [] if values is None else [line("value", steps, values, ORANGE)]

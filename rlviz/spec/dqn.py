@@ -90,7 +90,7 @@ SIGNALS = (
         "rewarding_stored",
         "Rewarding, stored",
         "share",
-        "The share of the replay whose n-step reward is positive or above the median.",
+        "The share of the replay whose own reward is positive or above the median.",
     ),
     Signal("rewarding_drawn", "Rewarding, drawn", "share", "The chance that a draw is a rewarding transition."),
     Signal("terminal_stored", "Terminal, stored", "share", "The share of the replay that reaches an episode's end."),

@@ -12,6 +12,7 @@ from streamlit.components.v1 import declare_component
 
 from rlviz.figures.base import Figure
 from rlviz.figures.curves import signal_figure
+from rlviz.ui.gestures import listeners, scope_of
 from rlviz.ui.view import RunView
 
 STATIC = Path(__file__).parent / "static"
@@ -86,22 +87,18 @@ def chart(
     The callbacks run before the rerun, as a widget's do. With `on_select`, dragging draws a lasso, and a double
     click gives None. With `download`, buttons save the figure under that name, as SVG, PNG or HTML.
     """
-
-    def event(name: str) -> dict[str, Any]:
-        return {field: value for field, value in st.session_state[key][name].items() if field != "nonce"}
-
-    callbacks: dict[str, Any] = {}
+    handlers: dict[str, Callable[[Any], None]] = {}
     if on_click:
-        callbacks["on_click_change"] = lambda: on_click(Click(**event("click")))
+        handlers["click"] = lambda place: on_click(Click(**place))
     if on_select:
-        callbacks["on_select_change"] = lambda: on_select(Region(**event("select")) if event("select") else None)
+        handlers["select"] = lambda corners: on_select(Region(**corners) if corners else None)
     data = {
         "key": key,
         "figure": figure,
         "title": title,
         "help": help,
         "height": height,
-        "view": f"{st.session_state.get('run')}/{view}",
+        "view": scope_of(view),
         "token": token,
         "empty": empty,
         "download": download,
@@ -109,7 +106,7 @@ def chart(
         "selects": bool(on_select),
         "plotly": PLOTLY_URL,
     }
-    _chart(key=key, data=data, **callbacks)
+    _chart(key=key, data=data, **listeners(key, scope_of(view), **handlers))
 
 
 def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int = 200, empty: str = NOTHING) -> None:

@@ -56,7 +56,7 @@ def no_episode(run: RunView) -> str:
 
 def scrub_episode(run: RunView, key: str) -> tuple[Episode, int] | None:
     """A slider over a greedy episode's steps. The episode stays until the user asks for the newer one."""
-    held, latest = f"{key}/{run.name}", run.episode()
+    held, latest = f"{key}/{run.key}", run.episode()
     episode = st.session_state.get(f"{key}/episode") if st.session_state.get(f"{key}/of") == held else None
     if (episode := episode or latest) is None:
         notice(no_episode(run))

@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from rlviz.figures.policy import lag_figure, reach_decades, reach_figure, reach_question, relative_reach
+from rlviz.figures.policy import about_window, lag_figure, reach_decades, reach_figure, reach_question, relative_reach
+from rlviz.spec.settings import MOST_STEPS
 from rlviz.tree import Tree
 from rlviz.ui.chart import chart
 from rlviz.ui.controls import live_field
@@ -27,25 +28,35 @@ def gradient_reach(run: RunView) -> None:
             "Start a run with recurrent set to lstm or gru, as the preset for rlviz/Cue-v0 does."
         )
         return
-    mode, window, scale = st.columns(3, vertical_alignment="center")
+    mode, window, preview, scale = st.columns(4)
     with mode:
         live_field(run, "gradients", key="reach")
     with window:
         live_field(run, "window", key="reach")
+    other = preview.number_input(
+        "Preview another window",
+        1,
+        MOST_STEPS,
+        None,
+        placeholder="automatic",
+        help="For these charts alone: the run does not change. Left empty, it is the run's window, or half the steps "
+        "if that covers them all.",
+        key=f"reach/preview/{run.key}",
+    )
     about = "Takes out the size of each step's advantage."
     relative = scale.toggle("Relative to each loss's own step", help=about, key="relative", bind="query-params")
     if film := run.episode():
-        _maps(_measured(run, film), film, relative=relative)
+        _maps(_measured(run, film, other), film, relative=relative)
     else:
         notice(no_episode(run))
 
 
-def _measured(run: RunView, film: Episode) -> Tree:
-    """The agent's answer, asked once for each filmed episode and each change to the run."""
-    version = (run.name, film.token, len(run.changes))
+def _measured(run: RunView, film: Episode, window: int | None) -> Tree:
+    """The agent's answer, asked once for each filmed episode, window and change to the run."""
+    version = (run.key, film.token, window, len(run.changes))
     if st.session_state.get("reach/of") != version:
         with st.spinner("Measuring gradients…"):
-            answer = run.ask("reach", **reach_question(film.tree))
+            answer = run.ask("reach", **reach_question(film.tree), window=window)
         st.session_state.update({"reach/answer": answer, "reach/of": version})
     return st.session_state["reach/answer"]
 
@@ -53,11 +64,13 @@ def _measured(run: RunView, film: Episode) -> Tree:
 def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
     maps = {mode: relative_reach(norms) if relative else norms for mode, norms in answer["maps"].items()}
     powers = reach_decades(maps.values())
+    notice(about_window(answer))
     for column, (mode, about) in zip(st.columns(3), MODES.items(), strict=True):
         about = about.format(window=answer["window"])
         if mode != "full" and mode in answer["cosines"]:
             about += f" Cosine to full's gradient: {answer['cosines'][mode]:.3f}."
-        title = f"{mode} (this run)" if mode == answer["mode"] else mode
+        as_trained = mode == "full" or answer["window"] == answer["own_window"]
+        title = f"{mode} (this run{'' if as_trained else ', with another window'})" if mode == answer["mode"] else mode
         with column:
             chart(reach_figure(maps[mode], powers), key=f"reach-{mode}", title=title, help=about, height=300)
     about = (
@@ -65,7 +78,5 @@ def _maps(answer: Tree, film: Episode, *, relative: bool) -> None:
         f"{film.step:,}, with the weights of step {answer['step']:,}. "
         "In the maps, a clear cell is a gradient of exactly zero."
     )
-    if answer["window"] >= len(maps["full"]):
-        about += " The window covers the whole episode, so the three agree."
     unit = "share of the norm at lag 0" if relative else "mean norm"
     chart(lag_figure(maps, unit), key="reach-lag", title="Gradient reach by lag", help=about, height=320, view=unit)

@@ -73,9 +73,7 @@ def effect(run: RunView) -> None:
         partial(_lines, run, [size.name, "transitions"], size.title, size.help),
         partial(_lines, run, ["top_1_share", "top_10_share"], "The likeliest 1% and 10%", shares),
     )
-    rewarding = (
-        "Those whose n-step reward is positive or above the median. Uniform replay draws them as it stores them."
-    )
+    rewarding = "Those whose own reward is positive or above the median. Uniform replay draws them as it stores them."
     terminal = (
         "Those that reach an episode's end. They anchor every other value, since no estimate closes their return."
     )

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from rlviz.analysis.entries import Filter, first_rows
+from rlviz.analysis.entries import Filter, first_rows, rows_of
 from rlviz.envs import Spaces
 from rlviz.figures.base import short
 from rlviz.tree import Tree
 from rlviz.ui.download import csv_button
 from rlviz.ui.episode import named_features, show_pixels
-from rlviz.ui.filters import choose_filter
+from rlviz.ui.filters import choose_filter, clear_filter
 from rlviz.ui.live import live
 from rlviz.ui.replay import NO_UPDATE, filled_snapshot
 from rlviz.ui.table import Column, Sort, action_column, table
@@ -50,6 +50,8 @@ class Browsing:
     picked: int | None = None
     opened: Tree | None = None
     """The picked transition, as it was when the agent was asked for it."""
+    shown: Snapshot | None = None
+    """The snapshot on screen, for the download."""
 
     def pick(self, transition: int | None) -> None:
         self.picked, self.opened = transition, None
@@ -77,27 +79,34 @@ def gallery(run: RunView) -> None:
 
 
 def transitions(run: RunView) -> None:
+    browsing = st.session_state.setdefault(f"browsing/{run.key}", Browsing())
     with st.container(horizontal=True, vertical_alignment="center"):
         wanted = choose_filter(run, BOUNDED, flags=["terminal"])
         with st.container(width="content"):
             csv_button(
-                lambda: as_frame(run.snapshot(), wanted), f"{run.name}-replay.csv", "Download the matching rows."
+                lambda: as_frame(browsing.shown, wanted, browsing.sort),
+                f"{run.name}-replay.csv",
+                "Download the matching rows, in the table's order.",
             )
-    _table(run, wanted)
+        if wanted:
+            st.button("Clear", icon=":material/close:", type="tertiary", on_click=clear_filter, args=[run])
+    _table(run, browsing, wanted)
 
 
-def as_frame(snapshot: Snapshot | None, wanted: Filter) -> pd.DataFrame:
+def as_frame(snapshot: Snapshot | None, wanted: Filter, sort: Sort) -> pd.DataFrame:
     if snapshot is None:
         return pd.DataFrame(columns=list(MEANINGS))
     columns = snapshot.tree["table"]
-    return pd.DataFrame({name: columns[name] for name in MEANINGS})[wanted.matches(columns)].sort_values("id")
+    rows = np.flatnonzero(wanted.matches(columns))
+    rows = first_rows(columns, rows, sort.by, len(rows), descending=sort.descending)
+    return pd.DataFrame({name: columns[name][rows] for name in MEANINGS})
 
 
 @live
-def _table(run: RunView, wanted: Filter) -> None:
+def _table(run: RunView, browsing: Browsing, wanted: Filter) -> None:
     if not (snapshot := filled_snapshot(run)):
         return
-    browsing = st.session_state.setdefault(f"browsing/{run.name}/{run.state.created}", Browsing())
+    browsing.shown = snapshot
     matching, listed = _rows(snapshot, wanted, browsing.sort)
     st.caption(
         f"The first {len(listed):,} of {matching:,} matching transitions, out of {snapshot.tree['rows']:,}. "
@@ -108,7 +117,7 @@ def _table(run: RunView, wanted: Filter) -> None:
         columns["id"][listed].tolist(),
         [_column(run.spaces, name, columns[name][listed].tolist()) for name in MEANINGS],
         key="transitions",
-        view=f"{run.name}/{wanted}/{browsing.sort}",
+        view=f"{wanted}/{browsing.sort}",
         height=340,
         on_pick=browsing.pick,
         picked=browsing.picked,
@@ -116,7 +125,7 @@ def _table(run: RunView, wanted: Filter) -> None:
         on_sort=browsing.sort_by,
     )
     with st.container(), errors_shown():
-        _opened(run, browsing)
+        _opened(run, browsing, columns)
 
 
 @lru_cache(maxsize=2)
@@ -137,15 +146,21 @@ def _number(value: float) -> str:
     return "–" if math.isnan(value) else short(value)
 
 
-def _opened(run: RunView, browsing: Browsing) -> None:
+def _opened(run: RunView, browsing: Browsing, columns: Tree) -> None:
+    """Its observations never change, so they are fetched once. Its numbers follow the table."""
     if browsing.picked is not None and browsing.opened is None:
         # Unpicked first, so that one which has been overwritten is not asked for at every refresh.
         asked, browsing.picked = browsing.picked, None
         with st.spinner("Opening the transition…"):
             browsing.opened, browsing.picked = run.ask("transition", id=asked), asked
     if browsing.opened:
+        rows = rows_of(columns, browsing.opened["id"])
+        now = {name: columns[name][rows] for name in MEANINGS} if rows[0] >= 0 else {}
         with st.container(border=True, width=480):
-            _card(run.spaces, browsing.opened, 0)
+            if not now:
+                notice("This transition has been overwritten. It is shown as it was when you opened it.", "warning")
+            _card(run.spaces, browsing.opened | now, 0)
+            st.button("Close", icon=":material/close:", type="tertiary", on_click=browsing.pick, args=[None])
 
 
 def _card(spaces: Spaces, exhibits: Tree, index: int) -> None:

@@ -1,12 +1,13 @@
 """A live table. Its rows are picked by id and sorted on the server, so it can show one page of very many."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import streamlit as st
 
 from rlviz.figures.palette import action_colour
 from rlviz.ui.chart import STATIC
+from rlviz.ui.gestures import listeners, scope_of
 
 _table = st.components.v2.component(
     "rlviz_table",
@@ -57,21 +58,16 @@ def table(
 
     A row whose id is −1 cannot be picked, and the rows numbered in `totals` stand out.
     """
-
-    def event(name: str) -> Any:
-        return st.session_state[key][name]["value"]
-
     data = {
         "key": key,
         "ids": ids,
         "columns": [column._asdict() for column in columns],
-        "view": view,
+        "scope": scope_of(),
+        "view": scope_of(view),
         "height": height,
         "picked": picked,
         "sort": sort and sort._asdict(),
         "totals": list(totals),
         "empty": empty,
     }
-    _table(
-        key=key, data=data, on_pick_change=lambda: on_pick(event("pick")), on_sort_change=lambda: on_sort(event("sort"))
-    )
+    _table(key=key, data=data, **listeners(key, scope_of(), pick=on_pick, sort=on_sort))

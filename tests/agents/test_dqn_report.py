@@ -40,6 +40,13 @@ def test_a_goal_is_rewarding_whether_it_pays_or_only_costs_less():
     assert rewarding(np.array([1, 1, 0])).tolist() == [True, True, False]
 
 
+def test_returns_that_a_time_limit_cut_short_are_not_rewarding():
+    report = DQNReport(trained("rlviz/Maze-v0", 100, max_episode_steps=10, n_step=3))
+    table, gauges = report.snapshot()["table"], report.gauges()
+    assert (len(set(table["reward"])), len(set(table["n_step_reward"]))) == (1, 3)
+    assert gauges["rewarding_drawn"] == gauges["rewarding_stored"] == 0
+
+
 def test_a_profile_averages_stretches_of_the_buffer():
     assert profile(np.array([1.0, 3, 5, 7, 9]), 2).tolist() == [2, 7]
     assert profile(np.array([1.0, 3]), 100).tolist() == [1, 3]

@@ -33,7 +33,7 @@ def within_reach(mode, window, steps):
 
 def ask_reach(run, episode):
     columns = (episode[name] for name in ("observations", "masks", "actions", "rewards"))
-    return PolicyGradientReport(run.agent).reach(*columns, terminated=True)
+    return PolicyGradientReport(run.agent).reach(*columns, terminated=True, window=run.agent.settings.window)
 
 
 def assert_training_sees_what_acting_saw(agent):

@@ -1,11 +1,11 @@
-"""The Memory page under a real pointer, while its run trains."""
+"""The Memory and Replay pages under a real pointer, while their runs train."""
 
 import re
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
-import rlviz
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.view import RunView
@@ -22,12 +22,43 @@ def await_refresh(page):
     expect(card).not_to_have_attribute("data-token", card.get_attribute("data-token"))
 
 
-def test_click_lasso_forget_and_scrub_while_training(add_run, page, until):
-    folder = RunFolder(add_run("nec").path)
-    run = rlviz.open_run(folder.path)
-    run.set(eval_every=0)
-    launch.resume_run(folder, 1_000_000)
-    folder.log.send({"speed_limit": 10})
+def lasso(page):
+    """Around the second and third cells of the top row."""
+    page.locator("[data-chart=map]").evaluate("card => card.scrollIntoView({block: 'center'})")
+    page.mouse.move(*cell(page, 0.5, 2.6))
+    page.mouse.down()
+    for corner in [(-0.48, 2.6), (-0.48, 0.5), (0.5, 0.5), (0.5, 2.6)]:
+        page.mouse.move(*cell(page, *corner), steps=2)
+    page.mouse.up()
+
+
+def sort(table, column):
+    heading = table.locator(f"[data-column={column}]")
+    heading.click()
+    expect(heading).to_have_attribute("aria-sort", "descending")
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    return pd.read_csv(download.value.path())
+
+
+@pytest.fixture
+def training(add_run):
+    def start(agent):
+        run = add_run(agent)
+        run.set(eval_every=0)
+        folder = RunFolder(run.path)
+        launch.resume_run(folder, 1_000_000)
+        folder.log.send({"speed_limit": 10})
+        return run
+
+    return start
+
+
+def test_click_lasso_forget_and_scrub_while_training(training, page, until):
+    run = training("nec")
     page.goto("/memory?run=nec")
     expect(page.locator("[data-chart=map]")).to_have_attribute("data-token", re.compile("."))
     await_refresh(page)
@@ -39,18 +70,12 @@ def test_click_lasso_forget_and_scrub_while_training(add_run, page, until):
     expect(card).to_contain_text(f"Entry {right} ● right")
     expect(card.locator("tbody tr")).to_have_count(16)
 
-    page.mouse.move(*cell(page, 0.5, 2.6))
-    page.mouse.down()
-    for corner in [(-0.48, 2.6), (-0.48, 0.5), (0.5, 0.5), (0.5, 2.6)]:
-        page.mouse.move(*cell(page, *corner), steps=2)
-    page.mouse.up()
+    lasso(page)
     circled = {id for column in (1, 2) for id in run.explain([0, column])["id"]}
     expect(page.locator(".rl-count")).to_contain_text("8 selected")
     await_refresh(page)
     expect(card).to_contain_text(f"Entry {right} ")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="CSV").click()
-    assert set(pd.read_csv(download.value.path())["id"]) == circled
+    assert set(downloaded(page)["id"]) == circled
 
     table = page.locator("[data-table=entries]")
     table.locator("[data-column=id]").click()
@@ -69,11 +94,82 @@ def test_click_lasso_forget_and_scrub_while_training(add_run, page, until):
     assert set(run.changes()["new"].iloc[-1]) == circled
 
     page.get_by_text("Why this action?").click()
-    film, neighbours = RunView(folder.path).episode().tree, page.locator("[data-table=neighbours] tbody tr")
+    film, neighbours = RunView(run.path).episode().tree, page.locator("[data-table=neighbours] tbody tr")
     slider = page.locator(".st-key-why").get_by_role("slider")
     for t in range(3):
         action = film["actions"][t]
-        expect(neighbours.nth(1)).to_have_attribute("data-id", str(film["reasons"]["ids"][t, action, 0]))
-        expect(neighbours.first).to_contain_text(f"{film['reasons']['q'][t, action]:.4g}")
+        if circled & set(film["reasons"]["ids"][t].flat):
+            expect(page.get_by_text("answers without them")).to_be_visible()
+            until(lambda: not circled & set(neighbours.evaluate_all("rows => rows.map(row => +row.dataset.id)")))
+        else:
+            expect(neighbours.nth(1)).to_have_attribute("data-id", str(film["reasons"]["ids"][t, action, 0]))
+            expect(neighbours.first).to_contain_text(f"{film['reasons']['q'][t, action]:.4g}")
         slider.press("ArrowRight")
     assert run.status == "running"
+
+
+def test_gestures_that_were_taken_back_stay_away(training, page):
+    training("nec")
+    page.goto("/memory?run=nec")
+    table, count, card = (page.locator(one) for one in ("[data-table=entries]", ".rl-count", ".st-key-entry"))
+    for column in ("age", "value"):
+        expect(page.locator("[data-chart=map]")).to_have_attribute("data-token", re.compile("."))
+        lasso(page)
+        expect(count).to_contain_text("8 selected")
+        page.get_by_role("button", name="Clear").click()
+        expect(count).not_to_contain_text("selected")
+        expect(page.locator("[data-chart=map] .selectionlayer path")).to_have_count(0)
+        sort(table, column)
+        table.locator("tbody tr").first.click()
+        card.get_by_role("button", name="Close").click()
+        page.get_by_label("Open an entry by its id").fill("3")
+        page.keyboard.press("Enter")
+        expect(card).to_contain_text("Entry 3 ")
+        card.get_by_role("button", name="Close").click()
+        expect(card).to_have_count(0)
+        page.get_by_text("Health", exact=True).click()
+        expect(page.locator("[data-chart=health]")).to_be_visible()
+        page.get_by_text("Entries", exact=True).click()
+        page.get_by_role("button", name="Next").click()
+        expect(page.get_by_text("Rows 51 to")).to_be_visible()
+        await_refresh(page)
+        expect(table.locator(f"[data-column={column}]")).to_have_attribute("aria-sort", "descending")
+        assert "selected" not in count.inner_text()
+        assert not card.count()
+
+    lasso(page)
+    expect(count).to_contain_text("8 selected")
+    page.mouse.dblclick(*cell(page, 0, 3))
+    expect(count).not_to_contain_text("selected")
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "column"), [("nec", "memory?", "value"), ("dqn", "replay?view=Table&", "priority")]
+)
+def test_a_filter_shows_as_typed_and_stays_cleared(training, page, agent, path, column):
+    training(agent)
+    page.goto(f"/{path}run={agent}")
+    table, button = page.locator("[data-table]"), page.get_by_role("button", name="Filter")
+    expect(table.locator("tbody tr").first).to_be_visible()
+    button.click()
+    field = page.get_by_label(f"Least {column}")
+    field.fill("0.874")
+    field.press("Enter")
+    expect(button).to_contain_text("Filter (1)")
+    field.blur()
+    expect(field).to_have_value("0.874")
+    page.keyboard.press("Escape")
+    expect(field).to_have_count(0)
+    sort(table, "age")
+    filtered = downloaded(page)
+    assert filtered[column].min() >= 0.874
+    assert filtered["age"].is_monotonic_decreasing
+
+    page.get_by_role("button", name="Clear").click()
+    expect(button).not_to_contain_text("(1)")
+    sort(table, "id")
+    everything = downloaded(page)
+    assert everything[column].min() < 0.874
+    assert everything["id"].is_monotonic_decreasing
+    button.click()
+    expect(field).to_have_value("")

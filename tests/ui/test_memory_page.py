@@ -17,9 +17,10 @@ from rlviz.ui.chart import Click, Region
 from rlviz.ui.memory import answers, maps
 from rlviz.ui.memory.entries import as_frame
 from rlviz.ui.memory.focus import Focus
+from rlviz.ui.table import Sort
 from rlviz.ui.view import RunView
 
-WHY = "Why this action?"
+WHY, FINDER = "Why this action?", "Open an entry by its id"
 PIXELS = """
 import gymnasium as gym, numpy as np
 
@@ -110,11 +111,11 @@ def test_the_table_pages_through_a_sort_of_all_entries(add_run, visit):
     assert listed(app, "entries").index.tolist() == ranked[50:100]
 
 
-def test_the_csv_holds_every_selected_row_and_no_formula(add_run):
+def test_the_csv_holds_every_selected_row_in_the_tables_order_and_no_formula(add_run):
     run = add_run("nec")
     snapshot = RunView(run.path).snapshot().tree
-    table = as_frame(snapshot, np.flatnonzero(snapshot["table"]["action"]), ("=1+1", "column"))
-    wanted = run.memory().query("action > 0").reset_index(drop=True)
+    table = as_frame(snapshot, np.flatnonzero(snapshot["table"]["action"]), Sort("hits", True), ("=1+1", "column"))
+    wanted = run.memory().query("action > 0").sort_values(["hits", "id"], ascending=[False, True], ignore_index=True)
     pd.testing.assert_frame_equal(table[wanted.columns], wanted, check_dtype=False)
     assert table.loc[0, ["observation: =1+1", "observation: column"]].tolist() == list(
         run.entry(table["id"][0])["observation"]
@@ -139,7 +140,7 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
     monkeypatch.setattr(inspector, "HISTORY_ROWS", 25)
     run = train(500, memory_capacity=50, consolidate_every=250, eval_every=250)
     entry, app = run.entry(run.memory()["id"].max()), visit("memory")
-    app.number_input(key="entry id").set_value(entry["id"]).run()
+    named(app.number_input, FINDER).set_value(entry["id"]).run()
     assert f"episode {entry['episode']}, step {entry['step']}" in markup(app)
     assert "pole angle" in markup(app)
     rings = unpacked(traces(charts(app)["map"], "neighbours")[0]["customdata"])
@@ -162,11 +163,11 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
 
     app = visit("memory", view="History")
     assert charts(app)["past-map"]["title"] == "100 entries at step 500"
-    assert "an estimate from the 25 entries" in charts(app)["past-distributions"]["help"]
     assert np.nansum(unpacked(charts(app)["ages"]["figure"]["data"][0]["z"])[:, -1]) == 100
-    first = RunView(run.path).history()[0].step
-    named(app.select_slider, "Step").set_value(first).run()
-    assert charts(app)["past-map"]["title"].endswith(f"at step {first}")
+    earlier = RunView(run.path).history()[-2].step
+    named(app.select_slider, "Step").set_value(earlier).run()
+    assert charts(app)["past-map"]["title"].endswith(f"at step {earlier}")
+    assert "an estimate from the 25 entries" in charts(app)["past-distributions"]["help"]
 
 
 def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train, visit, charts, markup):
@@ -244,11 +245,58 @@ def test_interventions_wait_for_a_worker_and_forgetting_can_be_undone(add_run, v
     pd.testing.assert_frame_equal(rlviz.open_run(runs / app.session_state["run"]).memory(), before)
 
 
+def test_each_of_two_forgets_at_one_step_is_undone_alone_from_a_new_tab(add_run, visit, charts, markup, runs):
+    run = add_run("nec")
+    ids = run.memory()["id"].tolist()
+    run.forget(ids[:5])
+    run.forget(ids[5:8])
+    run.resume()
+    assert charts(visit("memory", view="History"))["past-map"]["title"] == f"{len(ids) - 8} entries at step 1,500"
+    app = visit("memory")
+    for forgot, left in [(3, ids[5:]), (5, ids)]:
+        assert f"Forgot {forgot} entries at step 1,500" in markup(app)
+        named(app.button, "Undo in a fork").click().run()
+        assert rlviz.open_run(runs / app.session_state["run"]).memory()["id"].tolist() == left
+    assert "Forgot" not in markup(app)
+    assert "Forgot" not in markup(named(visit("memory", run="nec").button, "Dismiss").click().run())
+
+
+def test_an_explanation_drops_the_neighbours_that_were_forgotten_after_its_episode(add_run, visit, charts):
+    run, app = add_run("nec"), visit("memory", view=WHY)
+    neighbours = {id for id in listed(app, "neighbours").index if id >= 0}
+    run.forget(neighbours)
+    run.resume()
+    assert not neighbours & set(listed(app.run(), "neighbours").index)
+    assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]) == pytest.approx(run.q_values([0, 0]))
+    assert any(f"forgotten {len(neighbours)} neighbours" in one.value for one in app.caption)
+
+
+def test_editing_an_observation_keeps_its_barred_actions_barred(train, visit, charts):
+    run = train(300, "Taxi-v4", max_episode_steps=20)
+    film, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
+    assert not film["masks"][0][film["reasons"]["q"][0].argmax()]
+    chosen = charts(app)["q"]["title"]
+    assert charts(named(app.toggle, "Edit the observation").set_value(True).run())["q"]["title"] == chosen
+
+
+def test_a_click_on_forget_does_not_pass_to_another_selection_or_run(add_run, visit, runs):
+    add_run("nec", "other")
+    add_run("nec")
+    app, buttons = visit("memory", run="nec"), set()
+    for name, action in [("nec", "up"), ("nec", "down"), ("other", "up")]:
+        app.selectbox(key="run").select(name).run()
+        named(app.multiselect, "Actions").set_value([action]).run()
+        for id in (0, 1):
+            app.session_state[f"focus/{RunView(runs / name).key}"].pick(id)
+            buttons |= {one.proto.id for one in app.run().button if one.label.startswith("Forget")}
+    assert len(buttons) == 3 + 4
+
+
 def test_a_read_only_page_looks_but_cannot_intervene(add_run, visit, monkeypatch):
     add_run("nec")
     monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "192.0.2.1")
     app = visit("memory")
-    app.number_input(key="entry id").set_value(0).run()
+    named(app.number_input, FINDER).set_value(0).run()
     assert len(listed(app, "entry-neighbours"))
     assert named(app.button, "Forget this entry").disabled
     assert named(app.button, "Re-encode the keys").disabled

@@ -67,6 +67,23 @@ def test_the_reach_is_measured_once_and_drawn_for_all_three_modes(add_run, visit
         assert (np.isfinite(powers[9]).sum(), powers[9, 9]) == (reached, 0)
 
 
+def test_the_reach_previews_a_shorter_window_where_the_runs_own_covers_the_episode(add_run, visit, charts, markup):
+    def reached():
+        maps = [charts(app)[f"reach-{mode}"]["figure"]["data"][0]["z"] for mode in ("full", "last_step", "truncated")]
+        return [np.isfinite(unpacked(one)[9]).sum() for one in maps]
+
+    run, app = add_run("pg"), visit("policy", view="Gradient reach")
+    assert reached() == [10, 6, 4]
+    assert "A preview with a window of 6." in markup(app)
+    assert charts(app)["reach-last_step"]["title"] == "last_step (this run, with another window)"
+    assert "A preview with a window of 6." in run.figure("policy/reach").layout.title.subtitle.text
+    for window, steps in [(3, [10, 3, 1]), (12, [10, 10, 10])]:
+        app.main.number_input[0].set_value(window).run()
+        assert reached() == steps
+    assert "the three modes agree" in markup(app)
+    assert not RunFolder(run.path).log.commands()
+
+
 @pytest.mark.parametrize("view", ["Learning", "Episode", "Gradient reach", "Imitation"])
 def test_every_view_opens_before_the_first_update_without_a_value_or_a_memory(runs, visit, charts, markup, view):
     settings = {"baseline": "none", "max_episode_steps": 1}

@@ -11,6 +11,7 @@ from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
 from rlviz.ui.replay_transitions import as_frame
+from rlviz.ui.table import Sort
 from rlviz.ui.view import RunView
 
 
@@ -71,7 +72,7 @@ def test_the_gallery_leads_with_the_highest_priority_drawn(add_run, visit, marku
 def test_the_table_filters_and_opens_a_row(add_run, visit):
     run = add_run("dqn")
     rows, app = run.replay(), visit("replay", view="Table")
-    app.number_input(key="filter/dqn/Least samples").set_value(10).run()
+    next(one for one in app.number_input if one.label == "Least samples").set_value(10).run()
     assert f"of {(rows['samples'] >= 10).sum():,} matching" in app.main.caption[0].value
     browsing = app.session_state[f"browsing/dqn/{RunFolder(run.path).state().created}"]
     browsing.pick(17)
@@ -80,10 +81,22 @@ def test_the_table_filters_and_opens_a_row(add_run, visit):
     assert any("is not in the replay" in one.proto.body for one in app.run().get("html"))
 
 
-def test_the_download_holds_the_chosen_rows(add_run):
+def test_an_open_transition_follows_the_table_until_it_is_overwritten(runs, visit, markup):
+    settings = {"replay_capacity": 100, "warmup": 20, "eval_every": 0, "train_every": 1, "hidden": [8]}
+    run = rlviz.train("dqn", "CartPole-v1", steps=50, settings=settings, device="cpu", runs=runs)
+    app = visit("replay", view="Table")
+    app.session_state[f"browsing/{RunView(run.path).key}"].pick(17)
+    for step in (50, 80):
+        drawn = run.resume(step).replay().set_index("id").loc[17, "samples"]
+        assert f"<dt>Times drawn</dt><dd>{drawn}</dd>" in markup(app.run())
+    run.resume(130)
+    assert "has been overwritten" in markup(app.run())
+
+
+def test_the_download_holds_the_chosen_rows_in_the_tables_order(add_run):
     run = add_run("dqn")
-    file = as_frame(RunView(run.path).snapshot(), Filter((1,), (("age", 500, None),)))
-    expected = run.replay().query("action == 1 and age >= 500")
+    file = as_frame(RunView(run.path).snapshot(), Filter((1,), (("age", 500, None),)), Sort("age", False))
+    expected = run.replay().query("action == 1 and age >= 500").sort_values(["age", "id"])
     assert file[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(float))
 
 

@@ -35,7 +35,7 @@ class DQNReport:
             return gauges
         probabilities, rows = replay.probabilities(), replay.rows
         gauges["effective_sample_size"], gauges["top_1_share"], gauges["top_10_share"] = concentration(probabilities)
-        for kind, among in {"rewarding": rewarding(rows["rewards"]), "terminal": rows["terminal"]}.items():
+        for kind, among in {"rewarding": rewarding(rows["reward"]), "terminal": rows["terminal"]}.items():
             gauges[f"{kind}_stored"] = float(among.mean())
             gauges[f"{kind}_drawn"] = float(probabilities[among].sum())
         if np.isfinite(ceiling := value_ceiling(rows["rewards"], rows["discount"])):

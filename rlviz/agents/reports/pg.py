@@ -45,10 +45,17 @@ class PolicyGradientReport:
 
     @torch.enable_grad()
     def reach(
-        self, observations: np.ndarray, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, terminated: bool
+        self,
+        observations: np.ndarray,
+        masks: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        terminated: bool,
+        window: int | None = None,
     ) -> Tree:
         """The gradient-reach map of one episode under each mode, on today's weights.
 
+        With no `window` it takes the run's own, or half the steps where under that one the three maps would be equal.
         "cosines" compares a mode's gradient for the weights with `full`'s, where the two compute the same outputs.
         """
         network, settings = self.agent.network, self.agent.settings
@@ -61,20 +68,22 @@ class PolicyGradientReport:
         returns = discounted_returns(batch, values, settings)
         advantages = advantages_of(returns, values, settings.baseline, network.value.units()[1])
         inputs = network.embed(self.agent.context.tensor(batch.acted_on[:LONGEST_REACH]))
+        if window is None:
+            window = settings.window if settings.window < len(inputs) or len(inputs) == 1 else len(inputs) // 2
         maps, gradients = {}, {}
         for mode in get_args(Mode):
-            hidden, probes = probe(network.recurrent, mode, settings.window, inputs)
+            hidden, probes = probe(network.recurrent, mode, window, inputs)
             losses = loss_terms(network, hidden, batch, returns, advantages).total(settings)
             maps[mode] = host_copy(reach(losses, probes))
-            if mode != "last_step" or settings.window >= len(inputs):
+            if mode != "last_step" or window >= len(inputs):
                 gradients[mode] = self._weight_gradient(losses.mean())
         cosines = {
             mode: float(gradient @ gradients["full"] / norms)
             for mode, gradient in gradients.items()
             if (norms := np.linalg.norm(gradient) * np.linalg.norm(gradients["full"]))
         }
-        own = {"step": self.agent.context.step, "mode": settings.gradients, "window": settings.window}
-        return own | {"maps": maps, "cosines": cosines}
+        own = {"step": self.agent.context.step, "mode": settings.gradients, "own_window": settings.window}
+        return own | {"window": window, "maps": maps, "cosines": cosines}
 
     def _as_batch(
         self, observations: np.ndarray, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, terminated: bool

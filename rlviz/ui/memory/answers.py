@@ -23,7 +23,7 @@ class Inquiry:
 
 def answer(run: RunView, slot: str, subject: Hashable, version: str, ask: Callable[[], Any]) -> Any:
     """The latest answer about a subject, or None until the first. It is asked again when `version` changes."""
-    subject, inquiry = (run.name, subject), st.session_state.get(f"inquiry/{slot}")
+    subject, inquiry = (run.key, subject), st.session_state.get(f"inquiry/{slot}")
     if inquiry is None or inquiry.subject != subject:
         if inquiry:
             inquiry.pending.cancel()

@@ -46,7 +46,7 @@ def _number_fields(spaces: Spaces, edit: Edit) -> None:
         edit.observation[index] = st.session_state[key]
 
     for index, name in enumerate(spaces.feature_names[:MOST_FIELDS]):
-        key, step = f"feature/{edit.subject}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
+        key, step = f"feature/{edit.key}/{index}", 1.0 if spaces.levels[index] else 0.5 if spaces.grid else 0.05
         value = float(str(edit.observation[index]))  # The shortest decimal that is this float32.
         if st.session_state.get(key) != value:
             st.session_state[key] = value
@@ -56,7 +56,7 @@ def _number_fields(spaces: Spaces, edit: Edit) -> None:
 def _text_box(spaces: Spaces, edit: Edit) -> str:
     """It starts afresh after each edit that makes sense, and otherwise keeps its text for the message to be about."""
     written = ", ".join(map(str, edit.observation))
-    key = f"numbers/{edit.subject}/{written}"
+    key = f"numbers/{edit.key}/{written}"
 
     def paste() -> None:
         with suppress(RlvizError):
@@ -88,6 +88,7 @@ def _blank_pixels(spaces: Spaces, edit: Edit) -> None:
         title="The observation",
         help=about,
         height=180,
+        view=edit.key,
         on_click=click,
         on_select=select,
     )

@@ -21,7 +21,7 @@ from rlviz.ui.memory import maps
 from rlviz.ui.memory.entry import MEANINGS, Entry, column, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
 from rlviz.ui.memory.interventions import forget_button
-from rlviz.ui.table import action_column, table
+from rlviz.ui.table import Sort, action_column, table
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 
@@ -41,6 +41,7 @@ def entries(run: RunView) -> None:
         wanted = choose_filter(run, BOUNDED, on_change=partial(focus.turn_to, 0))
     rows = maps.matching(snapshot, wanted, focus.lasso)
     focus.selection = snapshot.tree, rows
+    selection = f"{wanted}/{focus.lasso and focus.lasso.key}"
     left, right = st.columns([2, 1])
     with right:
         with st.container(gap=None):
@@ -48,30 +49,30 @@ def entries(run: RunView) -> None:
             if entry:
                 entry_card(run, focus, entry)
             else:
-                entry_finder(focus)
+                entry_finder(run, focus)
         _fill(run, snapshot.tree)
     with left:
         _map(run, focus, snapshot, plane, colour, wanted, entry)
-        _selection(run, focus, snapshot.tree, rows, filtered=bool(wanted or focus.lasso))
+        _selection(run, focus, snapshot.tree, rows, selection, filtered=bool(wanted or focus.lasso))
         _distributions_chart(snapshot, wanted, focus.lasso)
-        _table(run, focus, snapshot.tree, rows, view=f"{run.name}/{wanted}/{id(focus.lasso)}")
+        _table(run, focus, snapshot.tree, rows, view=selection)
 
 
 def download(run: RunView) -> None:
     focus, names = focus_of(run), run.spaces.feature_names
     csv_button(
-        lambda: as_frame(*focus.selection, names) if focus.selection else pd.DataFrame(columns=COLUMNS),
+        lambda: as_frame(*focus.selection, focus.sort, names) if focus.selection else pd.DataFrame(columns=COLUMNS),
         f"{run.name}-memory.csv",
-        help="Download the selected entries, or all of them if there is no selection.",
+        help="Download the selected entries, or all of them if there is no selection, in the table's order.",
     )
 
 
-def as_frame(snapshot: Tree, rows: np.ndarray, feature_names: tuple[str, ...]) -> pd.DataFrame:
+def as_frame(snapshot: Tree, rows: np.ndarray, sort: Sort, feature_names: tuple[str, ...]) -> pd.DataFrame:
     """The prefix keeps a spreadsheet from reading a feature's name as a formula."""
     features = {f"feature {index}": f"observation: {name}" for index, name in enumerate(feature_names)}
     titles, columns = {name: name for name in COLUMNS} | features, snapshot["table"]
-    chosen = pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
-    return chosen.sort_values("id", ignore_index=True)
+    rows = first_rows(columns, rows, sort.by, len(rows), descending=sort.descending)
+    return pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
 
 
 def _clear(run: RunView, focus: Focus) -> None:
@@ -126,7 +127,7 @@ def _spotlight(shown: MemoryMap, ids: list[int]) -> list[Trace]:
     return [*shown.lit(place, near, np.zeros(len(near)), RED), pin(place, f"entry {ids[0]}")]
 
 
-def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, filtered: bool) -> None:
+def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, key: str, *, filtered: bool) -> None:
     with st.container(
         horizontal=True, vertical_alignment="center", gap="xsmall", key="selection", height=40, border=False
     ):
@@ -135,7 +136,7 @@ def _selection(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, *, 
         if filtered:
             st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[run, focus])
         if filtered and len(rows):
-            forget_button(run, snapshot["table"]["id"][rows], key="forget selection", then=partial(_clear, run, focus))
+            forget_button(run, snapshot["table"]["id"][rows], key=key, then=partial(_clear, run, focus))
 
 
 @lru_cache(maxsize=3)

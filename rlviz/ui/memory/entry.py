@@ -74,11 +74,17 @@ def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False)
             _facts(known)
         if known and not brief:
             _neighbours(focus, entry)
-            forget_button(run, np.array([entry.id]), key="forget entry", what="this entry")
+            forget_button(run, np.array([entry.id]), key=f"entry {entry.id}", what="this entry")
 
 
-def entry_finder(focus: Focus) -> None:
+def entry_finder(run: RunView, focus: Focus) -> None:
     """What stands in the card's place while no entry is open."""
+    picks, key = focus.picks, f"entry id/{run.key}/{focus.picks}"
+
+    def open_typed() -> None:
+        if focus.picks == picks:  # A field that has left the page can report its value again.
+            focus.pick(st.session_state[key])
+
     with st.container(border=True, gap="xsmall"):
         st.caption("Click a dot or a row to open that entry. Drag on the map to lasso a region.")
         st.number_input(
@@ -86,9 +92,9 @@ def entry_finder(focus: Focus) -> None:
             0,
             value=None,
             placeholder="or type an id",
-            key="entry id",
+            key=key,
             label_visibility="collapsed",
-            on_change=lambda: focus.pick(st.session_state["entry id"]),
+            on_change=open_typed,
         )
 
 

@@ -1,6 +1,7 @@
 """What one tab has picked in a run's memory. It names entries by id, so it outlasts every refresh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from uuid import uuid4
 
 import numpy as np
 import streamlit as st
@@ -21,6 +22,7 @@ class Lasso:
     """The entries that lay inside when it was drawn."""
     region: Region
     plane: Plane
+    key: str = field(default_factory=lambda: uuid4().hex)
 
 
 @dataclass
@@ -30,11 +32,15 @@ class Edit:
     subject: str
     """Names the step that it started from."""
     observation: np.ndarray
+    key: str = field(default_factory=lambda: uuid4().hex)
+    """For its fields, so that they hold nothing of an edit that was dropped."""
 
 
 @dataclass
 class Focus:
     entry: int | None = None
+    picks: int = 0
+    """How often an entry has been opened or closed."""
     lasso: Lasso | None = None
     sort: Sort = MOST_HITS_FIRST
     page: int = 0
@@ -45,11 +51,11 @@ class Focus:
     """The snapshot on screen and its selected rows, for the download."""
     met: Snapshot | None = None
     """The snapshot that a click or a lasso has just landed on."""
-    forgot: bool = False
-    """Whether to offer an undo."""
+    dismissed: int = 0
+    """How many of the run's changes need no offer of an undo."""
 
     def pick(self, entry: int | None) -> None:
-        self.entry = entry
+        self.entry, self.picks = entry, self.picks + 1
 
     def drop_edit(self) -> None:
         self.edit = None
@@ -62,4 +68,4 @@ class Focus:
 
 
 def focus_of(run: RunView) -> Focus:
-    return st.session_state.setdefault(f"focus/{run.name}/{run.state.created}", Focus())
+    return st.session_state.setdefault(f"focus/{run.key}", Focus())

@@ -14,6 +14,7 @@ from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
 from rlviz.figures.memory_health import full_marks
 from rlviz.figures.memory_map import MemoryMap
 from rlviz.ui.chart import Click, chart
+from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.text import notice
 from rlviz.ui.trees import Snapshot
@@ -23,15 +24,13 @@ LATEST = "latest"
 
 
 def history(run: RunView) -> None:
-    past = {file.step: snapshot for file in run.history() if (snapshot := run.past(file))}
-    if not past:
+    if not (steps := [file.step for file in run.history()]):
         recording = run.state.settings["record"] == "full"
         notice("The run has no history yet." if recording else 'This run keeps no history, since record is "episodes".')
         return
-    key, steps = f"past/{run.name}", list(past)
-
-    def nearest(step: float) -> int:
-        return min(steps, key=lambda one: abs(one - step))
+    if not (latest := latest_snapshot(run)):
+        return
+    key, snapshots = f"past/{run.key}", tuple(run.timeline(latest))
 
     def go_to(click: Click) -> None:
         st.session_state[key] = next((step for step in steps if step >= click.x), LATEST)
@@ -39,10 +38,10 @@ def history(run: RunView) -> None:
     # History is thinned as it ages. The chosen stop stays on the slider, or its thumb would jump.
     stops = sorted({*steps, st.session_state.get(key, LATEST)} - {LATEST})
     with st.container(horizontal=True, vertical_alignment="center"):
-        plane, colour = maps.choose_plane(run, past[steps[-1]]), maps.choose_colour()
+        plane, colour = maps.choose_plane(run, latest), maps.choose_colour()
         chosen = st.select_slider("Step", [*stops, LATEST], LATEST, _stop_label, key=key, label_visibility="collapsed")
-    then = past[nearest(chosen) if isinstance(chosen, int) else steps[-1]]
-    snapshots, rows = tuple(past.values()), np.arange(len(then.tree["table"]["id"]))
+    then = min(snapshots, key=lambda one: abs(one.step - chosen)) if isinstance(chosen, int) else snapshots[-1]
+    rows = np.arange(len(then.tree["table"]["id"]))
     shown = MemoryMap(then.tree, run.spaces, plane, rows, colour, _extent(snapshots, run.spaces, plane))
     left, right = st.columns(2)
     with left:

@@ -1,6 +1,6 @@
 """Why this action? One step of a greedy episode: its Q for each action, and the neighbours behind each Q."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import streamlit as st
@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from rlviz.analysis.entries import rows_of
 from rlviz.analysis.explanation import PRIOR_ID, neighbour_table
 from rlviz.analysis.planes import Extent, Plane, steady_extent
-from rlviz.figures.base import Trace, short
+from rlviz.figures.base import Trace, how_many, short
 from rlviz.figures.memory import q_figure
 from rlviz.figures.memory_map import MemoryMap, pin
 from rlviz.figures.palette import action_colour
@@ -28,6 +28,7 @@ from rlviz.ui.trees import Episode, Snapshot
 from rlviz.ui.view import RunView
 
 LISTED = ("id", "distance", "weight", "value", "w × v")
+ASKING = "Asking the agent… Until it answers, this is the step as it was played."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Decision:
     reasons: Tree
     step: int
     """The step of the run whose memory answered."""
+    played: bool = False
+    """Whether these are the episode's own reasons, and no later answer."""
     unedited: np.ndarray | None = None
     """After an edit: the Q that the same memory gives the observation as it was."""
 
@@ -64,6 +67,8 @@ def why(run: RunView) -> None:
     with picture if run.spaces.is_image else above, errors_shown():
         if editing:
             decision = _edited(run, focus, decision, f"{film.token}/{t}", snapshot.token, above)
+        elif forgotten := _forgotten(run, decision):
+            decision = _revised(run, decision, forgotten, snapshot.token, above)
     listed = decision.action if focus.action is None else focus.action
     if not (editing and run.spaces.is_image):
         with picture:
@@ -90,7 +95,29 @@ def verdict(decision: Decision, names: tuple[str, ...]) -> str:
 
 def _filmed(film: Episode, t: int) -> Decision:
     reasons = {name: steps[t] for name, steps in film.tree["reasons"].items()}
-    return Decision(film.tree["observations"][t], film.tree["masks"][t], reasons, film.step)
+    return Decision(film.tree["observations"][t], film.tree["masks"][t], reasons, film.step, played=True)
+
+
+def _forgotten(run: RunView, filmed: Decision) -> int:
+    """How many of the neighbours behind a decision have been forgotten since."""
+    forgets = [change.new for change in run.changes if change.name == "forget" and change.step >= filmed.step]
+    return int(np.isin(filmed.reasons["ids"], np.concatenate(forgets)).sum()) if forgets else 0
+
+
+def _revised(run: RunView, filmed: Decision, forgotten: int, version: str, news: DeltaGenerator) -> Decision:
+    """The same observation, put to the memory as it is now."""
+
+    def ask() -> Decision:
+        told = run.ask("explain", observation=filmed.observation)
+        return Decision(filmed.observation, filmed.allowed, told["reasons"], told["step"])
+
+    decision = answer(
+        run, "revision", (filmed.observation.tobytes(), filmed.allowed.tobytes(), forgotten), version, ask
+    )
+    answered = decision and f"The memory at step {decision.step:,} answers without them."
+    lost = how_many(forgotten, "neighbour")
+    news.caption(f"Since this step was played, the agent has forgotten {lost} of it. {answered or ASKING}")
+    return decision or filmed
 
 
 def _picture(run: RunView, film: Episode, t: int, decision: Decision) -> None:
@@ -107,13 +134,12 @@ def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version:
 
     def ask() -> Decision:
         before, after = (run.ask("explain", observation=one) for one in (filmed.observation, observation))
-        unmasked = replace(filmed, observation=observation, allowed=np.ones_like(filmed.allowed))
-        return replace(unmasked, reasons=after["reasons"], step=after["step"], unedited=before["reasons"]["q"])
+        return Decision(observation, filmed.allowed, after["reasons"], after["step"], unedited=before["reasons"]["q"])
 
     decision = answer(run, "edit", (subject, observation.tobytes()), version, ask)
-    masks = " Masks are left aside." if run.spaces.masked else ""
+    masks = " The actions that this step barred stay barred." if run.spaces.masked else ""
     answered = decision and f"The memory at step {decision.step:,} answers. Ticks mark its Q before your edit.{masks}"
-    news.caption(answered or "Asking the agent… Until it answers, this is the step as it was played.")
+    news.caption(answered or ASKING)
     return decision or filmed
 
 
@@ -154,7 +180,7 @@ def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int)
         ids,
         [Column(name, texts, MEANINGS[name], **marks.get(name, {})) for name, texts in zip(LISTED, cells, strict=True)],
         key="neighbours",
-        view=f"{first}/{hash(decision.observation.tobytes())}",
+        view=f"{first}/{decision.played}/{hash(decision.observation.tobytes())}",
         height=425,
         on_pick=focus.pick,
         picked=focus.entry,

@@ -68,11 +68,11 @@ class Chart {
     this.sizes.observe(this.plot);
   }
 
-  show({ data, parentElement, setStateValue }) {
+  show({ data, parentElement, setTriggerValue }) {
     this.data = data;
     this.send = (name, value) => {
       this.askedAt = performance.now();
-      setStateValue(name, { ...value, nonce: Math.random() });
+      setTriggerValue(name, { value, scope: this.view, id: Math.random() });
     };
     const [title, frame, help] = this.card.children;
     title.textContent = data.title;
@@ -117,10 +117,11 @@ class Chart {
         modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : ["toImage"])]],
       },
     );
+    this.view = view;
     this.token = this.card.dataset.token = token;
     if (first) {
       this.plot.on("plotly_selected", (event) => this.select(event));
-      this.plot.on("plotly_deselect", () => this.data.selects && this.send("select", {}));
+      this.plot.on("plotly_deselect", () => this.data.selects && this.send("select", null));
     }
     if (this.hover) {
       const { clientX, clientY } = this.hover;

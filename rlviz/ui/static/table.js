@@ -14,13 +14,13 @@ class Table {
     parent.append(this.frame);
   }
 
-  show({ data, setStateValue }) {
+  show({ data, setTriggerValue }) {
     const moved = data.view !== this.data?.view;
     this.data = data;
-    this.send = (name, value) => setStateValue(name, { value, nonce: Math.random() });
+    this.send = (name, value) => setTriggerValue(name, { value, scope: data.scope, id: Math.random() });
     this.frame.style.height = `${data.height}px`;
     if (moved) this.frame.scrollTop = 0;
-    if (moved || !this.held) this.draw();
+    if (moved || !this.held || !this.body.rows.length) this.draw();
     this.highlight();
   }
 
