@@ -109,8 +109,8 @@ def _start(
         warn(start.warning)
     elif at is not None and step < at < steps[-1]:
         settings = start.tree["trainer"]["settings"]
-        changes = [one for one in parent.log.changes() if one.name == "checkpoint_every" and step <= one.step < at]
-        periods = [settings["checkpoint_every"], *(change.new for change in changes)]
+        since = [one for one in parent.log.changes() if one.name == "checkpoint_every" and step <= one.step < at]
+        periods = [settings["checkpoint_every"], *(change.new for change in since)]
         # Several environments step together, so a checkpoint can come a few steps late.
         thinned = all(periods) and at - step >= max(periods) + settings["num_envs"] - 1
         far = at - step > NEAR * at

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,6 +56,8 @@ def _connect(address: str, runtime_env: dict[str, Any]) -> None:
     try:
         if address == "local":
             os.environ.update(child_variables(), RAY_enable_worker_prestart="0")  # They would lack the job's folder.
+            # Ray's own folder is open to every account. The path is short, since Ray puts sockets in it.
+            os.environ["RAY_TMPDIR"] = tempfile.mkdtemp(prefix="rlviz-")
             # With the dashboard and usage reports both off, Ray still starts an API server whose one act is to probe
             # the clouds' metadata addresses. No option leaves it out. The `ray` extra ends at the newest release whose
             # source was read for other ways to start it.

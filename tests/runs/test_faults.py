@@ -175,6 +175,16 @@ def test_a_write_that_the_system_refuses_gets_a_message(tmp_path):
     assert run.resume(run.step + 10).status == "finished"
 
 
+def test_a_full_disk_under_a_new_run_gets_a_message_and_leaves_nothing(tmp_path):
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20 * 512,) * 2)
+
+    result = command("train", "pg", "CartPole-v1", "--steps", 10, "--runs", tmp_path, preexec_fn=fill)
+    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert "free some space" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-1] + bytes([data[-1] ^ 1])]
 )

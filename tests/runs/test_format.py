@@ -8,9 +8,11 @@ from typing import Annotated
 
 import pytest
 from format_kit import FIXTURES, PRESENT, contents, layout, make_runs
+from habit_envs import habit
+from run_kit import assert_same_run, train
 
 import rlviz
-from rlviz.envs import held
+from rlviz.envs import held, observations
 from rlviz.envs.batch import episode_seed
 from rlviz.spec import AGENTS
 from rlviz.spec.settings import About
@@ -93,6 +95,16 @@ def test_a_stored_run_has_the_default_of_a_setting_that_came_later(copies, monke
     assert fork.resume(10).changes().to_numpy().tolist() == [[0, "patience", 3, 4]]
     run.set(patience=5)
     assert run.resume(step + 10).changes().to_numpy().tolist()[-1] == [step, "patience", 3, 5]
+
+
+def test_a_run_trains_on_with_the_encoding_that_it_was_stored_with(tmp_path, monkeypatch):
+    with monkeypatch.context() as version_1:
+        version_1.setattr(observations, "_is_image", lambda box: len(box.shape) == 2)
+        unbroken, stored = (train(tmp_path, "dqn", steps, habit("Quotes")) for steps in (200, 100))
+    assert RunFolder(stored.path).spaces.is_image
+    assert not RunFolder(train(tmp_path, "dqn", 1, habit("Quotes")).path).spaces.is_image
+    assert_same_run(stored.resume(200), unbroken)
+    assert stored.evaluate(2).shape == (2,)
 
 
 def test_the_layout_changes_only_with_the_format_version(copies, tmp_path):
