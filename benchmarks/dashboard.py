@@ -15,7 +15,7 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 from streamlit.testing.v1 import AppTest
 
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import make_config
 from rlviz.store.folder import DATABASE, RunFolder
 from rlviz.store.runs import list_runs
 from rlviz.training import launch
@@ -78,7 +78,7 @@ def live_run(root: Path, minutes: int) -> RunFolder:
         first = "document.querySelector('[data-chart=return] .scatterlayer .trace')"
         report("Start to the first curve", [timed(lambda: page.wait_for_function(first, timeout=120_000))])
         RunFolder(root / "nec-maze-1").log.send({"stop": None})
-        folder = launch.start_run(make_recipe("dqn", "CartPole-v1"), root, "live", 10**8, "cpu")
+        folder = launch.start_run(make_config("dqn", "CartPole-v1"), root, "live", 10**8, "cpu")
         try:
             page.goto(f"{url}/?run=live")
             page.wait_for_function(DRAWN_STEP, timeout=120_000)

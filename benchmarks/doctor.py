@@ -23,8 +23,8 @@ from scipy.stats import binomtest, mannwhitneyu
 
 import rlviz
 from benchmarks.doctor_cases import LIMITS, PLANTINGS, SPLITS, Suite
-from rlviz.analysis.diagnosis import Evidence, diagnose
 from rlviz.analysis.downsampling import Curve
+from rlviz.doctor import Evidence, diagnose
 from rlviz.store.folder import RunFolder
 from rlviz.training.environments import make_environment
 
@@ -32,7 +32,7 @@ LOOK_EVERY = 500
 RANDOM_STEPS = 5_000
 SIGNIFICANCE = 0.01
 UNWATCHED = {"eval_every": 0, "checkpoint_every": 0}
-"""Neither changes a run, the doctor reads neither, and films would take most of the time."""
+"""Neither changes a run, the doctor reads neither, and videos would take most of the time."""
 Name = StrEnum("Name", list(SPLITS))
 
 
@@ -55,7 +55,7 @@ def watched(folder: RunFolder) -> Iterator[set[str]]:
     for _, step, name, value in folder.log.metrics():
         rows[name].append((step, value))
     points = {name: np.array(pairs, float).reshape(-1, 2) for name, pairs in rows.items()}
-    settings = state.kind.settings.parse(state.settings)
+    settings = state.spec.settings.parse(state.settings)
     for step in [*range(LOOK_EVERY, state.step, LOOK_EVERY), state.step]:
 
         def curve(name: str, step: int = step) -> Curve:
@@ -64,7 +64,7 @@ def watched(folder: RunFolder) -> Iterator[set[str]]:
 
         error = state.error if step == state.step else ""
         limits = spaces.actions, spaces.time_limit, spaces.best_return
-        evidence = Evidence(state.recipe.agent, step, settings, curve, *limits, error)
+        evidence = Evidence(state.config.agent, step, settings, curve, *limits, error)
         yield {finding.fault.name for finding in diagnose(evidence).findings}
 
 
@@ -79,7 +79,7 @@ def is_healthy(folder: RunFolder) -> bool:
 
 def random_returns(folder: RunFolder) -> list[float]:
     rng, returns, steps = np.random.default_rng(0), [], 0
-    with closing(make_environment(folder.state().recipe)) as env:
+    with closing(make_environment(folder.state().config)) as env:
         while steps < RANDOM_STEPS:
             (_, mask), total, over = env.reset(len(returns)), 0.0, False
             while not over:

@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.envs import EnvBatch, Environment
-from rlviz.envs.cores import free_cores
-from rlviz.envs.spread import SpreadBatch, spread
+from rlviz.envs.vector.cores import free_cores
+from rlviz.envs.vector.subprocess_envs import SubprocessEnvs, spread
 
 COPIES = 8
 ROUNDS = 5
@@ -33,7 +33,7 @@ class Slow(gym.Env):
         return action, 0.0, False, False, {}
 
 
-def steps_per_second(batch: EnvBatch | SpreadBatch) -> float:
+def steps_per_second(batch: EnvBatch | SubprocessEnvs) -> float:
     steps, rng, started = 0, np.random.default_rng(0), time.perf_counter()
     while (seconds := time.perf_counter() - started) < SECONDS:
         for actions in rng.integers(batch.spaces.actions, size=(10, COPIES)):

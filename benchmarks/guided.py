@@ -15,9 +15,9 @@ import numpy as np
 import typer
 
 import rlviz
-from rlviz.analysis.comparison import Comparison
-from rlviz.comparing import Reader, compare_records
-from rlviz.spec.recipe import Recipe
+from rlviz.compare import Reader, compare_records
+from rlviz.compare.comparison import Comparison
+from rlviz.config.run import RunConfig
 from rlviz.store.runs import list_runs
 from rlviz.sweep import list_sweeps
 from rlviz.sweep.record import Place
@@ -79,16 +79,16 @@ def trained(take: Take, root: Path, steps: int) -> Comparison:
     """Neither the speed limit nor the recording changes a result, so runs go without what they can."""
     slider = take.experiment.slider
     for arm in take.experiment.arms:
-        recipe = lean(take.recipe(arm)) if slider.signal == "eval_return" else take.recipe(arm)
-        folder, trainer = lifecycle.create(recipe, root, take.run_name(arm), steps, "cpu")
+        config = lean(take.config(arm)) if slider.signal == "eval_return" else take.config(arm)
+        folder, trainer = lifecycle.create(config, root, take.run_name(arm), steps, "cpu")
         lifecycle.work(folder, trainer=trainer)
     if plan := take.plan():
         run_sweep(root, replace(plan, base=lean(plan.base)), take.name, Place(jobs=1))
     return compare_records(Reader().read(compared(take, root)), signal="eval_return")
 
 
-def lean(recipe: Recipe) -> Recipe:
-    return replace(recipe, settings=recipe.settings | {"record": "episodes"})
+def lean(config: RunConfig) -> RunConfig:
+    return replace(config, settings=config.settings | {"record": "episodes"})
 
 
 def steered(take: Take, root: Path, promise: Promise) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import typer
 
 import rlviz
 from rlviz.store.runs import find_run
-from rlviz.training.students import create_student
+from rlviz.training.imitation import create_student
 
 STEPS = 10_000
 EPISODES = 10

@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 import rlviz
-from rlviz.spec import AGENTS
+from rlviz.agents.registry import AGENTS
 from rlviz.store.folder import RunFolder
 
 # Frequent checkpoints, so that many kills land in one.
@@ -26,7 +26,7 @@ def resume(path: str) -> None:
 def main(kills: int = 102, seed: int = 0) -> None:
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        ["rlviz.run", "rlviz.training.worker", *(f"rlviz.agents.{name}" for name in AGENTS)]
+        ["rlviz.run", "rlviz.training.worker", *(f"rlviz.agents.{name}.agent" for name in AGENTS)]
     )
     rng, landed, agents = random.Random(seed), Counter[str](), cycle(AGENTS)
     with tempfile.TemporaryDirectory() as runs:

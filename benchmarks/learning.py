@@ -13,9 +13,8 @@ import torch
 import typer
 
 from benchmarks.case import Case
-from rlviz.spec import AGENTS
-from rlviz.spec.recipe import make_recipe
-from rlviz.spec.text import parse_pairs
+from rlviz.agents.registry import AGENTS, make_config
+from rlviz.config.text import parse_pairs
 from rlviz.training.environments import make_environment
 from rlviz.training.episodes import greedy_score
 from rlviz.training.trainer import Trainer
@@ -23,7 +22,7 @@ from rlviz.training.trainer import Trainer
 
 def learning_curve(case: Case, seed: int, settings: dict[str, Any], device: str) -> tuple[list[float], float]:
     """The mean greedy return at each check, and the CPU seconds that training took."""
-    recipe = make_recipe(
+    config = make_config(
         case.agent,
         case.env,
         seed=seed,
@@ -31,7 +30,7 @@ def learning_curve(case: Case, seed: int, settings: dict[str, Any], device: str)
         settings={**case.settings, **settings},
         env_kwargs=case.env_kwargs,
     )
-    trainer, env = Trainer(recipe, device), make_environment(recipe)
+    trainer, env = Trainer(config, device), make_environment(config)
     scores, seconds = [], 0.0
     for check in range(1, case.checks + 1):
         started = time.process_time()

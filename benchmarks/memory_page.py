@@ -15,9 +15,9 @@ import gymnasium as gym
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from rlviz.agents.episodic import Experience
+from rlviz.agents.nec.memory import Experience
+from rlviz.agents.registry import make_config
 from rlviz.analysis.values import returns_to_go
-from rlviz.spec.recipe import make_recipe
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch, lifecycle
 from rlviz.training.trainer import Trainer
@@ -52,8 +52,8 @@ def fill(trainer: Trainer, entries: int) -> None:
 def training_run(runs: Path, entries: int) -> RunFolder:
     """Consolidation and evaluation are off: the worker publishes no snapshot during them, whatever the page does."""
     settings = {"memory_capacity": entries, "consolidate_every": 0, "eval_every": 0}
-    recipe = make_recipe("nec", ENV, settings=settings)
-    folder, trainer = lifecycle.create(recipe, runs, "large", 10 * entries, "cpu", partial(fill, entries=entries))
+    config = make_config("nec", ENV, settings=settings)
+    folder, trainer = lifecycle.create(config, runs, "large", 10 * entries, "cpu", partial(fill, entries=entries))
     trainer.close()
     launch.resume_run(folder)
     folder.log.send({"speed_limit": STEPS_PER_SECOND})

@@ -10,18 +10,17 @@ from pathlib import Path
 import psutil
 import typer
 
-from rlviz.spec import agent_kind
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import agent_spec, make_config
 from rlviz.training import launch
 
 BUFFERS = {"nec": {"memory_capacity": 5_000, "replay_capacity": 10_000}, "dqn": {"replay_capacity": 10_000}, "pg": {}}
 
 
 def main(agent: str, env: str = "CartPole-v1", times: int = 10) -> None:
-    recipe = make_recipe(agent, env, settings=BUFFERS[agent] | {"eval_episodes": 1})
-    usual = agent_kind(agent).preset(recipe.preset).steps
+    config = make_config(agent, env, settings=BUFFERS[agent] | {"eval_episodes": 1})
+    usual = agent_spec(agent).preset(config.preset).steps
     with tempfile.TemporaryDirectory() as runs:
-        folder = launch.start_run(recipe, Path(runs), None, (times + 1) * usual, "cpu")
+        folder = launch.start_run(config, Path(runs), None, (times + 1) * usual, "cpu")
         try:
             worker = psutil.Process((folder.state().worker or {})["pid"])
             for step in range(usual, (times + 1) * usual, usual):

@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 
 import rlviz
-from rlviz.envs.cores import allowed_cores
+from rlviz.envs.vector.cores import allowed_cores
 from rlviz.sweep import list_sweeps
 
 SWEEP = ["sweep", "dqn", "rlviz/Chain-v0", "--grid", "alpha=0,0.6"]

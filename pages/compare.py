@@ -4,11 +4,11 @@ import streamlit as st
 
 from rlviz.sweep import list_sweeps
 from rlviz.ui.compare import choice, results
+from rlviz.ui.compare.sweep import sweep_form, sweep_progress
+from rlviz.ui.compare.upload import upload_form
 from rlviz.ui.server import runs_root
 from rlviz.ui.shell import choose_view, visit
-from rlviz.ui.sweep import sweep_form, sweep_progress
-from rlviz.ui.text import notice
-from rlviz.ui.upload import upload_form
+from rlviz.ui.widgets.text import notice
 
 listing, run = visit()
 toolbar = st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center")

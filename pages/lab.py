@@ -3,17 +3,17 @@
 import streamlit as st
 
 from rlviz.figures.curves import Mark
-from rlviz.ui import learning, steering
-from rlviz.ui.chart import preload_plotly
-from rlviz.ui.dialogs import show_dialog
-from rlviz.ui.doctor import doctor
-from rlviz.ui.imported import imported_lab
-from rlviz.ui.live import live
-from rlviz.ui.player import player
+from rlviz.ui.lab import learning, steering
+from rlviz.ui.lab.dialogs import show_dialog
+from rlviz.ui.lab.doctor import doctor
+from rlviz.ui.lab.imported import imported_lab
+from rlviz.ui.lab.player import player
+from rlviz.ui.lab.start import start_screen
 from rlviz.ui.shell import visit
 from rlviz.ui.sidebar import NEW_RUN
-from rlviz.ui.start import start_screen
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import preload_plotly
+from rlviz.ui.widgets.live import live
 
 
 @live
@@ -22,10 +22,10 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     steering.progress(run)
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         steering.faults(run)
-    curve, film = st.columns([2, 1])
+    curve, video = st.columns([2, 1])
     with curve:
         learning.return_chart(run, siblings, forked)
-    with film:
+    with video:
         player(run, height=290)
     doctor(run)
     with st.container():

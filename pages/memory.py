@@ -2,8 +2,6 @@
 
 import streamlit as st
 
-from rlviz.ui.chart import STATIC
-from rlviz.ui.live import live
 from rlviz.ui.memory import interventions
 from rlviz.ui.memory.entries import download, entries
 from rlviz.ui.memory.health import health
@@ -11,6 +9,8 @@ from rlviz.ui.memory.history import history
 from rlviz.ui.memory.why import why
 from rlviz.ui.shell import choose_view, page_run
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import STATIC
+from rlviz.ui.widgets.live import live
 
 VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Health": health}
 

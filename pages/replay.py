@@ -1,14 +1,14 @@
 """What prioritized DQN replays, and whether its priorities are doing anything."""
 
-from rlviz.ui import replay, replay_transitions
+from rlviz.ui.replay import charts, transitions
 from rlviz.ui.shell import choose_view, page_run
 
 VIEWS = {
-    "Priorities": replay.priorities,
-    "Effect": replay.effect,
-    "Gallery": replay_transitions.gallery,
-    "Table": replay_transitions.transitions,
-    "Learning": replay.learning,
+    "Priorities": charts.priorities,
+    "Effect": charts.effect,
+    "Gallery": transitions.gallery,
+    "Table": transitions.transitions,
+    "Learning": charts.learning,
 }
 
 run = page_run("dqn", about="What an agent replays, and whether its priorities matter")

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rlviz.envs import Spaces, held
+from rlviz.agents.registry import agent_spec, make_config
+from rlviz.config.run import whole
+from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.environment import NO_LIMIT
 from rlviz.errors import RlvizError
 from rlviz.figures.catalogue import named_figure
 from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
 from rlviz.paths import expanded
-from rlviz.spec import agent_kind
-from rlviz.spec.recipe import make_recipe, whole
 from rlviz.store import forks, mailbox, tables
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
@@ -50,10 +50,12 @@ def train(
 
     `env` is a name, or an environment's class or factory. Without `steps`, it trains as long as its preset suggests.
     """
-    recipe = make_recipe(agent, held.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs)
-    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
-    with held.in_use(recipe.env):
-        folder, trainer = lifecycle.create(recipe, expanded(runs), name, steps, device)
+    config = make_config(
+        agent, notebook_envs.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs
+    )
+    steps = agent_spec(agent).preset(config.preset).steps if steps is None else steps
+    with notebook_envs.in_use(config.env):
+        folder, trainer = lifecycle.create(config, expanded(runs), name, steps, device)
         with notebook_progress(folder) as progress:
             lifecycle.work(folder, trainer=trainer, progress=progress)
     return Run(folder.path)
@@ -84,12 +86,12 @@ class Run:
 
     def __init__(self, path: str | Path) -> None:
         self._folder = find_run(path)
-        self._recipe = self._folder.state().recipe
+        self._recipe = self._folder.state().config
         self._stored = StoredAgent(self._folder)
 
     def __repr__(self) -> str:
         state = self._folder.state()
-        task = " on ".join(filter(None, [state.recipe.agent, state.recipe.env]))
+        task = " on ".join(filter(None, [state.config.agent, state.config.env]))
         return f"<Run {self._folder.name!r}: {task}, {state.status} at step {state.step:,}>"
 
     def _repr_html_(self) -> str:
@@ -160,7 +162,7 @@ class Run:
 
         `env` says where the environment is now, if it has moved. The run remembers that.
         """
-        moved = held.name_of(env)
+        moved = notebook_envs.name_of(env)
         pausing = any(command.name == "pause" for command in self._folder.log.commands())
         with notebook_progress(self._folder) as progress:
             if self.status == "paused" or (pausing and self._folder.state().live):
@@ -169,7 +171,7 @@ class Run:
                     time.sleep(0.05)
                     progress(self.step)
             else:
-                with held.in_use(moved or self._folder.state().recipe.env):
+                with notebook_envs.in_use(moved or self._folder.state().config.env):
                     lifecycle.work(self._folder, steps, env=moved, progress=progress)
         return self
 
@@ -197,7 +199,7 @@ class Run:
 
         It warns if an episode was cut short, or if the environment is not the one that was trained on.
         """
-        score = self._stored.evaluate(episodes, seed, held.name_of(env))
+        score = self._stored.evaluate(episodes, seed, notebook_envs.name_of(env))
         if score.cut:
             warnings.warn(f"{score.cut:,} of these episodes were cut short. {NO_LIMIT}", stacklevel=2)
         return np.array(score.returns)
@@ -240,7 +242,7 @@ class Run:
         return plotly_figure(*named_figure(Source(self._folder, self._ask), name))
 
     def _need(self, method: str, *agents: str) -> None:
-        agent = self._folder.own_state().recipe.agent
+        agent = self._folder.own_state().config.agent
         if agent not in agents:
             raise RlvizError(
                 f"{method}() is for {' and '.join(agents)} runs, and {self._folder.name!r} is a {agent} run."

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from rlviz.comparing import Reader, compare_records
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import make_config
+from rlviz.compare import Reader, compare_records
 from rlviz.store.folder import RunFolder
 from rlviz.store.log import Change
 
@@ -22,10 +22,10 @@ def write_run(root, name, values, *, seed=0, agent="dqn", env="rlviz/Chain-v0", 
     if "score" in more:
         facts["score"] = {"returns": [float(one) for one in more.pop("score")], "cut": more.pop("cut", 0)}
     changes, signals = more.pop("changes", []), more.pop("signals", ["eval_return", "loss"])
-    recipe = make_recipe(agent, env, seed=seed, settings=more, env_kwargs=env_kwargs)
+    config = make_config(agent, env, seed=seed, settings=more, env_kwargs=env_kwargs)
     folder = RunFolder(root / name)
     folder.path.mkdir(parents=True)
-    facts |= {"recipe": asdict(recipe), "settings": recipe.settings, "created": time.time(), "epoch": "first"}
+    facts |= {"recipe": asdict(config), "settings": config.settings, "created": time.time(), "epoch": "first"}
     folder.log.create(facts | {"spaces": {}, "modules": [], "device": "cpu", "target": 100 * len(values)})
     extend_run(folder, values, signals)
     for change in changes:

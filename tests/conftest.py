@@ -1,12 +1,14 @@
 import os
 import signal
+import sys
 
 import pytest
 import torch
 from hypothesis import settings
 from simulated_gpu import simulated_gpu
 
-from rlviz.nn import graphs
+from rlviz import cli
+from rlviz.accel import graphs
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 torch.set_num_threads(1)
@@ -45,3 +47,17 @@ device = pytest.fixture(device_name, name="device", params=["cpu", "simulated", 
 gpu = pytest.fixture(device_name, name="gpu", params=["simulated", CUDA])
 # For tests that train for too long to simulate.
 real_device = pytest.fixture(device_name, name="real_device", params=["cpu", CUDA])
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch, capsys):
+    """Runs `rlviz` with these arguments in an empty folder. Gives its exit code and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rlviz", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return call

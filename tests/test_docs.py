@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from rlviz.spec import AGENTS
-from rlviz.spec.reference import reference
+from rlviz.agents.registry import AGENTS
+from rlviz.cli.reference import reference
 
 ROOT = Path(__file__).parents[1]
 

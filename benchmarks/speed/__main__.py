@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import agents, structures
 from benchmarks.speed.timing import whole_run
-from rlviz.spec import AGENTS
+from rlviz.agents.registry import AGENTS
 
 PARTS = {
     "lookup": structures.lookup,

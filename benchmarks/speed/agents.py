@@ -19,8 +19,7 @@ from torch import nn
 
 import rlviz
 from benchmarks.speed.timing import Row, in_turn, timed, whole_run
-from rlviz.spec import AGENTS, agent_kind
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import AGENTS, agent_spec, make_config
 from rlviz.training import lifecycle
 
 ENV = "CartPole-v1"
@@ -77,22 +76,22 @@ def pg(steps: int = 50_000) -> Iterator[Row]:
 
 
 def recording() -> Iterator[Row]:
-    """Each agent's CartPole preset, evaluations included. A run that records everything ends by filming an episode."""
+    """Each agent's CartPole preset, evaluations included. A run that records everything ends with a video."""
 
     def seconds(agent: str, record: str) -> tuple[float, float]:
         """Until the last step, and in all."""
         with TemporaryDirectory() as runs:
             started, reached = time.process_time(), []
-            recipe = make_recipe(agent, ENV, seed=100, settings={"record": record})
-            steps = agent_kind(agent).preset(recipe.preset).steps
-            folder, trainer = lifecycle.create(recipe, Path(runs), None, steps, "cpu")
+            config = make_config(agent, ENV, seed=100, settings={"record": record})
+            steps = agent_spec(agent).preset(config.preset).steps
+            folder, trainer = lifecycle.create(config, Path(runs), None, steps, "cpu")
             lifecycle.work(folder, trainer=trainer, progress=lambda step: reached.append((step, time.process_time())))
             return next(when for step, when in reached if step == steps) - started, time.process_time() - started
 
     for agent in AGENTS:
         full, bare = np.median([[seconds(agent, record) for record in ("full", "episodes")] for _ in range(3)], axis=0)
         yield Row(f"{agent} with all recording beside record=episodes", full[0], bare[0], 0.9)
-        yield Row("  with its last checkpoint and film", full[1], bare[1], None)
+        yield Row("  with its last checkpoint and video", full[1], bare[1], None)
 
 
 def memory_size(steps: int = 5_000) -> Iterator[Row]:

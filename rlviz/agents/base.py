@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rlviz.accel.arrays import Array, library_of, tensor_on
+from rlviz.agents.registry import agent_spec
+from rlviz.config.settings import Settings
 from rlviz.envs import Spaces, Step
-from rlviz.nn.arrays import Array, library_of, tensor_on
 from rlviz.nn.learner import Learner
 from rlviz.nn.meter import Meter
 from rlviz.tree import Tree
@@ -96,6 +99,16 @@ class Agent(Protocol):
         """A copy of everything that `load` needs to go on bit for bit. Taken only after an `observe`."""
 
     def load(self, state: Tree) -> None: ...
+
+
+def make_agent(name: str, settings: Settings, spaces: Spaces, seed: int, device: str = "cpu") -> Agent:
+    # Imported on demand, so that a policy-gradient run does not wait for the others' compiled kernels.
+    build: Callable[[Any, Context], Agent] = getattr(
+        import_module(f"rlviz.agents.{name}.agent"), agent_spec(name).class_name
+    )
+    # PyTorch's constructors draw from the global generator. Every weight is drawn again from the run's own.
+    with torch.random.fork_rng(devices=[]):
+        return build(settings, Context(spaces, torch.device(device), np.random.default_rng(seed)))
 
 
 def best_allowed(scores: Array, masks: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from rlviz.tree import Tree
 
 
-class Ripe(NamedTuple):
+class NStepReturn(NamedTuple):
     """A step whose target is `rewards + discount × the value of the newest state`."""
 
     item: list[Any]
@@ -24,7 +24,7 @@ class NStepWindow:
         self.items.append(item)
         self.rewards.append(float(reward))
 
-    def ripe(self, n: int, gamma: float) -> list[Ripe]:
+    def pop_ready(self, n: int, gamma: float) -> list[NStepReturn]:
         """Take out the steps that have n rewards, oldest first."""
         count = len(self.items) - n + 1
         if count <= 0:
@@ -33,13 +33,13 @@ class NStepWindow:
         for position in reversed(range(len(self.items))):
             total, discount = self.rewards[position] + gamma * total, gamma * discount
             if position < count:
-                taken.append(Ripe(self.items[position], total, discount))
+                taken.append(NStepReturn(self.items[position], total, discount))
         del self.items[:count], self.rewards[:count]
         return taken[::-1]
 
-    def flush(self, gamma: float, *, terminated: bool = False) -> list[Ripe]:
+    def flush(self, gamma: float, *, terminated: bool = False) -> list[NStepReturn]:
         """Take out every step. Only a true ending zeroes the discount; a time limit is no ending."""
-        steps = self.ripe(1, gamma)
+        steps = self.pop_ready(1, gamma)
         return [step._replace(discount=0.0) for step in steps] if terminated else steps
 
     def state(self) -> Tree:

@@ -42,9 +42,8 @@ def compare(
     """Compare groups of runs over their seeds, and say who learns sooner and who ends higher."""
     paths = [find_run(run).path for run in runs]
     # SciPy takes a second to import, which the other commands need not wait for.
-    from rlviz.analysis import verdicts
-    from rlviz.comparing import Reader, compare_records, tables
-    from rlviz.comparing.reader import with_missing_trials
+    from rlviz.compare import Reader, compare_records, tables, verdicts
+    from rlviz.compare.reader import with_missing_trials
 
     records = Reader().read(with_missing_trials(paths))
     found = compare_records(records, by=by or (), signal=signal, baseline=baseline, threshold=threshold)

@@ -27,7 +27,7 @@ Steps = Annotated[int | None, typer.Option(help="By default, what the preset sug
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Preset = Annotated[str | None, typer.Option(help="By default, the one shipped for this environment.")]
 Config = Annotated[
-    Path | None, typer.Option(metavar="FILE.toml", parser=expanded, help="A flat TOML file of settings.")
+    Path | None, typer.Option("--config", metavar="FILE.toml", parser=expanded, help="A flat TOML file of settings.")
 ]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment.")]
 

@@ -37,4 +37,4 @@ def list_them(runs: Runs = Path("runs")) -> None:
 def _row(path: Path, state: RunState) -> tuple[str, ...]:
     recent = RunFolder(path).log.recent_return()
     shown = "" if recent is None else f"{recent:.4g}"
-    return path.name, state.recipe.agent, state.recipe.env, state.status, f"{state.step:,}", shown
+    return path.name, state.config.agent, state.config.env, state.status, f"{state.step:,}", shown

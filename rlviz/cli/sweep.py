@@ -10,11 +10,11 @@ import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Preset, Runs, Sets, Steps, console
+from rlviz.config.text import parse_pairs, read_config
 from rlviz.errors import RlvizError
-from rlviz.spec.text import parse_pairs, read_config
 from rlviz.sweep import Place, Sweep, make_plan
 from rlviz.sweep.plan import parse_grid
-from rlviz.sweep.runner import Outcome, Standings, run_sweep, stop_on_signals
+from rlviz.sweep.runner import Outcome, Statuses, run_sweep, stop_on_signals
 
 Grid = Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="A setting's values. May be repeated.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Trials at once. By default, one for each core.")]
@@ -32,7 +32,7 @@ def sweep(
     seed: Annotated[int, typer.Option(help="The first seed.")] = 0,
     device: Device = "auto",
     preset: Preset = None,
-    config: Config = None,
+    config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
     runs: Runs = Path("runs"),
@@ -42,7 +42,7 @@ def sweep(
     swept, fixed = parse_grid(grid or ()), parse_pairs(sets or ())
     if both := sorted(swept.keys() & fixed.keys()):
         raise RlvizError(f"{both[0]} is in both --grid and --set. Keep one of them.")
-    settings, env_kwargs = (read_config(config) if config else {}) | fixed, parse_pairs(env_arg or ())
+    settings, env_kwargs = (read_config(config_file) if config_file else {}) | fixed, parse_pairs(env_arg or ())
     plan = make_plan(
         agent, env, swept, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
     )
@@ -53,7 +53,7 @@ def sweep(
     _suggest_comparing(outcome, runs)
     if outcome.stopped_by:
         raise typer.Exit(128 + outcome.stopped_by)
-    if any(one.status != "done" for one in outcome.standings.values()):
+    if any(one.status != "done" for one in outcome.statuses.values()):
         raise typer.Exit(1)
 
 
@@ -67,37 +67,37 @@ class _Display(Progress):
         self._bar = self.add_task("Checking the trials", total=None)
         self._open: set[str] | None = None
 
-    def watch(self, sweep: Sweep, standings: Standings) -> None:
-        ended = {name for name, one in standings.items() if one.status in ("done", "failed")}
-        total = sum(sweep.trials[name].steps for name in standings)
-        completed = sum(sweep.trials[name].steps if name in ended else one.step for name, one in standings.items())
+    def watch(self, sweep: Sweep, statuses: Statuses) -> None:
+        ended = {name for name, one in statuses.items() if one.status in ("done", "failed")}
+        total = sum(sweep.trials[name].steps for name in statuses)
+        completed = sum(sweep.trials[name].steps if name in ended else one.step for name, one in statuses.items())
         if self._open is None:
-            console.print(f"Sweep {sweep.name}: training {len(standings) - len(ended):,} of {len(standings):,} trials.")
+            console.print(f"Sweep {sweep.name}: training {len(statuses) - len(ended):,} of {len(statuses):,} trials.")
             self.reset(self._bar, total=total, completed=completed)  # So that earlier work does not count as speed.
         for number, name in enumerate(just := sorted(ended & (self._open or set())), len(ended) - len(just) + 1):
-            console.print(f"[{number}/{len(standings)}] {standings[name].status}: {name}")
-        self._open = standings.keys() - ended
-        self.update(self._bar, description=_tally(standings), completed=completed)
+            console.print(f"[{number}/{len(statuses)}] {statuses[name].status}: {name}")
+        self._open = statuses.keys() - ended
+        self.update(self._bar, description=_tally(statuses), completed=completed)
 
 
-def _tally(standings: Standings) -> str:
-    counts = Counter(one.status for one in standings.values())
+def _tally(statuses: Statuses) -> str:
+    counts = Counter(one.status for one in statuses.values())
     others = (f", {counts[status]:,} {status}" for status in ("running", "failed") if counts[status])
-    return f"{counts['done']:,} of {len(standings):,} trials done{''.join(others)}"
+    return f"{counts['done']:,} of {len(statuses):,} trials done{''.join(others)}"
 
 
 def _report(outcome: Outcome) -> None:
-    sweep, standings = outcome.sweep, outcome.standings
-    done = {name: one.step for name, one in standings.items() if one.status == "done"}
-    for name, one in standings.items():
+    sweep, statuses = outcome.sweep, outcome.statuses
+    done = {name: one.step for name, one in statuses.items() if one.status == "done"}
+    for name, one in statuses.items():
         if one.status == "failed":
             console.print(f"Failed: {name}. {one.cause}")
         elif one.status != "done" and not outcome.stopped_by:
             console.print(f"Unfinished: {name}. It was stopped at step {one.step:,}.")
     ending = "" if outcome.trained else " Nothing was missing."
-    if len(done) < len(standings):
+    if len(done) < len(statuses):
         ending = " The same command finishes what is missing."
-    console.print(f"Sweep {sweep.name}{' stopped' if outcome.stopped_by else ''}: {_tally(standings)}.{ending}")
+    console.print(f"Sweep {sweep.name}{' stopped' if outcome.stopped_by else ''}: {_tally(statuses)}.{ending}")
     if longer := sum(_overshoots(sweep, name, step) for name, step in done.items()):
         console.print(f"{longer:,} of them had already trained for longer than was asked, and stay as they are.")
 
@@ -110,8 +110,8 @@ def _overshoots(sweep: Sweep, name: str, step: int) -> bool:
 
 def _suggest_comparing(outcome: Outcome, runs: Path) -> None:
     """Failed and unfinished trials go along, so that the comparison names them instead of resting on the survivors."""
-    if any(one.status == "done" for one in outcome.standings.values()):
-        names = [name for name in outcome.standings if (runs / name).exists()]
+    if any(one.status == "done" for one in outcome.statuses.values()):
+        names = [name for name in outcome.statuses if (runs / name).exists()]
         grouping = "".join(f" --by {key}" for key in outcome.sweep.keys)
         console.print(f"Compare them with:\n  rlviz compare {_shell_words(runs, outcome.sweep, names)}{grouping}")
 

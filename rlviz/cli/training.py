@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rlviz.agents.pg.config import IMITATION_STEPS
+from rlviz.agents.registry import agent_spec, make_config
 from rlviz.cli.options import (
     Agent,
     Config,
@@ -23,16 +25,13 @@ from rlviz.cli.options import (
     Steps,
     console,
 )
-from rlviz.spec import agent_kind
-from rlviz.spec.pg import IMITATION_STEPS
-from rlviz.spec.recipe import make_recipe
-from rlviz.spec.text import parse_pairs, read_config
+from rlviz.config.text import parse_pairs, read_config
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
+from rlviz.training.imitation import create_student
 from rlviz.training.progress import ProgressBar
-from rlviz.training.students import create_student
 
 if TYPE_CHECKING:
     from rlviz.training.trainer import Trainer
@@ -45,17 +44,17 @@ def train(
     seed: Annotated[int, typer.Option(help="Of the agent and its environment.")] = 0,
     device: Device = "auto",
     preset: Preset = None,
-    config: Config = None,
+    config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
     runs: Runs = Path("runs"),
     name: Name = None,
 ) -> None:
     """Train a new run. Later wins: defaults, preset, config file, --set."""
-    settings = (read_config(config) if config else {}) | parse_pairs(sets or ())
-    recipe = make_recipe(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(env_arg or ()))
-    steps = agent_kind(agent).preset(recipe.preset).steps if steps is None else steps
-    folder, trainer = lifecycle.create(recipe, runs, name, steps, device)
+    settings = (read_config(config_file) if config_file else {}) | parse_pairs(sets or ())
+    config = make_config(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(env_arg or ()))
+    steps = agent_spec(agent).preset(config.preset).steps if steps is None else steps
+    folder, trainer = lifecycle.create(config, runs, name, steps, device)
     _work(folder, steps, trainer=trainer)
 
 

@@ -2,11 +2,11 @@
 
 import gymnasium as gym
 
-from rlviz.envs.batch import EnvBatch, Step
 from rlviz.envs.environment import Environment
 from rlviz.envs.known import KNOWN
 from rlviz.envs.loading import resolve
 from rlviz.envs.spaces import Spaces
+from rlviz.envs.vector.batch import EnvBatch, Step
 
 __all__ = ["KNOWN", "EnvBatch", "Environment", "Spaces", "Step", "resolve"]
 

@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlviz.envs import atari
 from rlviz.envs.generators import seed_globals
-from rlviz.envs.held import Factory, factory_of, is_held
+from rlviz.envs.notebook_envs import Factory, factory_of, is_held
 from rlviz.errors import RlvizError, needs_extra, unknown
 from rlviz.paths import expanded
 

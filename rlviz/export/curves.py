@@ -9,9 +9,9 @@ import pandas as pd
 
 from rlviz.errors import RlvizError, require_extra
 from rlviz.export.spreadsheet import csv_text
-from rlviz.spec.imported import EPISODE_TAGS, EXPORTED_COLUMNS, SB3_WINDOW, STEP_COLUMN, TAGS
 from rlviz.store import tables
 from rlviz.store.folder import RunFolder
+from rlviz.store.imported import EPISODE_TAGS, EXPORTED_COLUMNS, SB3_WINDOW, STEP_COLUMN, TAGS
 
 
 def table_file(folder: RunFolder) -> bytes:
@@ -27,7 +27,7 @@ def monitor_file(folder: RunFolder) -> bytes:
         raise RlvizError(f"The run {folder.name!r} has no single episodes, and a monitor file holds nothing else.")
     columns = {"return": "r", "length": "l", "seconds": "t", "step": STEP_COLUMN}
     # A spreadsheet cuts this line at its commas and semicolons, and what follows one could pass for a formula.
-    env = json.dumps(state.recipe.env or "None").replace(",", r"\u002c").replace(";", r"\u003b")
+    env = json.dumps(state.config.env or "None").replace(",", r"\u002c").replace(";", r"\u003b")
     header = f'#{{"t_start": {state.created}, "env_id": {env}}}\n'
     return (header + csv_text(episodes[list(columns)].rename(columns=columns))).encode()
 

@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor, nn
 
+from rlviz.agents.dqn.network import QNetwork
+from rlviz.agents.nec.network import Encoder
+from rlviz.agents.pg.network import PolicyNetwork
+from rlviz.agents.pg.recurrent import LSTM, Recurrent
 from rlviz.export.graph import Graph, Value
-from rlviz.nn.encoder import Encoder
 from rlviz.nn.features import LIMIT, Features
 from rlviz.nn.layers import BatchNorm, Dropout
-from rlviz.nn.policy import PolicyNetwork
-from rlviz.nn.qnetwork import QNetwork
-from rlviz.nn.recurrent import LSTM, Recurrent
 
 # ONNX's defaults for these are PyTorch's.
 PLAIN: dict[type[nn.Module], str] = {

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 
 from rlviz.agents.base import Agent
-from rlviz.agents.nec import NEC
+from rlviz.agents.nec.agent import NEC
+from rlviz.agents.pg.network import PolicyNetwork
 from rlviz.envs import Spaces
 from rlviz.export.graph import Graph, Value
 from rlviz.export.inputs import BATCH, observation_inputs
 from rlviz.export.modules import remember, through
 from rlviz.export.recall import recall
-from rlviz.nn.policy import PolicyNetwork
 
 
 def policy_model(agent: Agent) -> onnx.ModelProto:
@@ -46,7 +46,7 @@ def _choose(g: Graph, spaces: Spaces, scores: Value, mask: Value | None) -> None
 
 def _play(g: Graph, spaces: Spaces, network: PolicyNetwork, observations: Value, mask: Value | None) -> None:
     hidden, state = through(g, observations, network.features, network.body), None
-    state_shape = BATCH, network.blank(1).numel()
+    state_shape = BATCH, network.initial_state(1).numel()
     if network.recurrent is not None:
         hidden, state = remember(g, network, hidden, g.input("state", np.float32, state_shape))
     logits = through(g, hidden, network.head)

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from rlviz.agents.episodic import EpisodicMemory
+from rlviz.agents.nec.memory import EpisodicMemory
 from rlviz.export.graph import Graph, Value, check_size
 from rlviz.export.modules import through
 
@@ -23,16 +23,16 @@ def recall(g: Graph, memory: EpisodicMemory, observations: Value) -> Value:
 
 def _read(g: Graph, memory: EpisodicMemory, key: Value) -> Value:
     """Σ wᵢvᵢ over each action's k nearest keys, and the prior."""
-    settings, ledger = memory.settings, memory.ledger
-    rows = ledger.rows()
-    rows = rows[ledger.ids[rows].argsort()]  # TopK gives a tie to the earlier place, and so to the lower id.
+    settings, metadata = memory.settings, memory.metadata
+    rows = metadata.rows()
+    rows = rows[metadata.ids[rows].argsort()]  # TopK gives a tie to the earlier place, and so to the lower id.
     check_size(len(rows) * memory.dnd.key_size * 4)
     # One more entry, infinitely far away, fills the places of the actions that hold fewer than the fullest.
     keys = np.pad(memory.dnd.keys_at(rows), [(0, 1), (0, 0)], constant_values=np.inf)
     values = np.append(memory.dnd.values_at(rows), 0.0)
-    places = np.full((ledger.actions, max(1, *ledger.sizes())), len(rows), np.int32)
-    for action, size in enumerate(ledger.sizes()):
-        places[action, :size] = np.flatnonzero(rows // ledger.capacity == action)
+    places = np.full((metadata.actions, max(1, *metadata.sizes())), len(rows), np.int32)
+    for action, size in enumerate(metadata.sizes()):
+        places[action, :size] = np.flatnonzero(rows // metadata.capacity == action)
 
     distances = g.Gather(g.ReduceSumSquare(g.Sub(keys, key), [1], keepdims=0), places)
     nearest, chosen = g.several("TopK", 2, distances, [min(settings.neighbours, places.shape[1])], largest=0)
@@ -45,10 +45,10 @@ def _read(g: Graph, memory: EpisodicMemory, key: Value) -> Value:
 
 def _recognise(g: Graph, memory: EpisodicMemory, observation: Value, q: Value) -> Value:
     """`q`, except that an action that holds this very observation answers with that entry's value."""
-    ledger, kept = memory.ledger, memory.kept_rows()
-    tags, first = np.unique(ledger.tags[kept], return_index=True)
-    own = ledger.find(tags.tolist())
-    if lost := sum(ledger.sizes()) - np.count_nonzero(own >= 0):
+    metadata, kept = memory.metadata, memory.kept_rows()
+    tags, first = np.unique(metadata.tags[kept], return_index=True)
+    own = metadata.find(tags.tolist())
+    if lost := sum(metadata.sizes()) - np.count_nonzero(own >= 0):
         warnings.warn(
             f"{lost:,} entries kept no observation, so in the export they answer as ordinary neighbours and not by "
             "exact recall. A larger observation_budget avoids that.",

@@ -25,11 +25,11 @@ def named_figure(run: Source, name: str) -> tuple[str, Figure]:
     """A figure's title and the figure."""
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
     if not run.state.imported:
-        entries |= BY_AGENT.get(run.state.recipe.agent, {}) | NETWORK
+        entries |= BY_AGENT.get(run.state.config.agent, {}) | NETWORK
     if run.state.settings.get("recurrent", "none") != "none":
         entries |= RECURRENT
     if not isinstance(name, str) or name not in entries:
-        fault = f"The run has not recorded {name!r}." if str(name) in run.state.kind.signals else None
+        fault = f"The run has not recorded {name!r}." if str(name) in run.state.spec.signals else None
         nearest = str(unknown("figure", name, entries)).partition(" Choose from")[0]
         raise RlvizError(f"{fault or nearest} This run's figures are: {', '.join(entries)}.")
     title, draw = entries[name]
@@ -54,7 +54,7 @@ def _map(run: Source) -> Figure:
 
 
 def _health(run: Source) -> Figure:
-    drawn = memory_health.health_figure(run.state.kind.signals, run.curve, run.marks)
+    drawn = memory_health.health_figure(run.state.spec.signals, run.curve, run.marks)
     drawn["layout"] |= {"height": 160 + memory_health.STRIP_PIXELS * len(memory_health.STRIPS), "margin": {"t": 130}}
     return drawn
 
@@ -74,16 +74,16 @@ def _batch(run: Source) -> tuple[Figure, Figure]:
 
 
 def _episode_probabilities(run: Source) -> Figure:
-    return policy.probabilities_figure(_actions(run), run.film["reasons"]["probabilities"], policy.IN_EPISODE, [])
+    return policy.probabilities_figure(_actions(run), run.video["reasons"]["probabilities"], policy.IN_EPISODE, [])
 
 
 def _episode_values(run: Source) -> Figure:
-    returns = policy.film_returns(run.film, run.state.settings["gamma"])
-    return policy.values_figure(returns, run.film["reasons"].get("value"), policy.IN_EPISODE, [])
+    returns = policy.video_returns(run.video, run.state.settings["gamma"])
+    return policy.values_figure(returns, run.video["reasons"].get("value"), policy.IN_EPISODE, [])
 
 
 def _reach(run: Source) -> Figure:
-    answer = run.ask("reach", **policy.reach_question(run.film))
+    answer = run.ask("reach", **policy.reach_question(run.video))
     drawn = policy.lag_figure(answer["maps"], "mean norm")
     drawn["layout"]["title"] = {"subtitle": {"text": policy.about_window(answer)}}
     return drawn
@@ -118,7 +118,7 @@ MEMORY: dict[str, Entry] = {
     "memory/health": ("The memory's health", _health),
     "memory/turnover": (
         "Turnover per action",
-        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.kind.signals),
+        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.spec.signals),
     ),
 }
 REPLAY: dict[str, Entry] = {
@@ -141,7 +141,7 @@ POLICY: dict[str, Entry] = {
     "policy/episode_values": ("Return and value", _episode_values),
     "policy/episode_hidden": (
         "Hidden state",
-        lambda run: policy.hidden_figure(run.film["reasons"]["hidden"], policy.IN_EPISODE, []),
+        lambda run: policy.hidden_figure(run.video["reasons"]["hidden"], policy.IN_EPISODE, []),
     ),
 }
 RECURRENT: dict[str, Entry] = {"policy/reach": ("Gradient reach by lag", _reach)}

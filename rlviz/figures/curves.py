@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.signals import Signal
 from rlviz.figures.base import Figure, Trace, escape, figure, packed, short, upright
 from rlviz.figures.palette import BLUE, GREY, faded, series_colour
-from rlviz.spec.signals import Signal
 from rlviz.store.log import Change, Command
 
 Mark = tuple[int, str]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.signals import Signal
 from rlviz.figures.base import SILENT, Figure, level, packed
 from rlviz.figures.curves import Mark, line, over_steps, signal_figure
 from rlviz.figures.palette import BLUE, GREEN, PAPER, faded, series_colour
-from rlviz.spec.signals import Signal
 
 
 def learning_figure(

@@ -5,11 +5,11 @@ from typing import Any
 
 from rlviz.analysis.downsampling import Curve
 from rlviz.analysis.entries import became_full
+from rlviz.config.signals import Signal
 from rlviz.figures.base import Figure, axis, escape, figure, upright
 from rlviz.figures.curves import Mark, line, over_steps
 from rlviz.figures.palette import BLUE, GREEN, GREY, RED
 from rlviz.figures.plots import bars
-from rlviz.spec.signals import Signal
 from rlviz.tree import Tree
 
 TURNOVER = {"append_share": BLUE, "rewrite_share": GREEN, "eviction_share": RED}

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.signals import TIME_PARTS
 from rlviz.figures.base import Figure, level
 from rlviz.figures.curves import Mark, line, lines_figure, over_steps
 from rlviz.figures.palette import BLUE, ORANGE, RED, faded, series_colour
 from rlviz.figures.plots import heat
-from rlviz.spec.signals import TIME_PARTS
 from rlviz.tree import Tree
 
 Timeline = Mapping[int, Tree]

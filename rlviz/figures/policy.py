@@ -75,16 +75,16 @@ def batch_figures(names: Sequence[str], batch: Tree, baseline: str) -> tuple[Fig
     return probabilities, advantages
 
 
-def film_returns(film: Tree, gamma: float) -> np.ndarray:
-    """Where a time limit or the film's end cuts the episode, the last value stands in for the rest."""
-    values = film["reasons"].get("value")
-    return returns_to_go(film["rewards"], 0.0 if _shows_its_end(film) or values is None else values[-1], gamma)
+def video_returns(video: Tree, gamma: float) -> np.ndarray:
+    """Where a time limit or the video's end cuts the episode, the last value stands in for the rest."""
+    values = video["reasons"].get("value")
+    return returns_to_go(video["rewards"], 0.0 if _shows_its_end(video) or values is None else values[-1], gamma)
 
 
-def reach_question(film: Tree) -> Tree:
-    """What the agent needs in order to measure its gradients along a filmed episode."""
-    columns = {name: film[name] for name in ("observations", "masks", "actions", "rewards")}
-    return columns | {"terminated": _shows_its_end(film)}
+def reach_question(video: Tree) -> Tree:
+    """What the agent needs in order to measure its gradients along a recorded episode."""
+    columns = {name: video[name] for name in ("observations", "masks", "actions", "rewards")}
+    return columns | {"terminated": _shows_its_end(video)}
 
 
 def about_window(reach: Tree) -> str:
@@ -153,8 +153,8 @@ def lag_figure(maps: Mapping[str, np.ndarray], y: str) -> Figure:
     return figure(traces, "lag: t − k", y, log_y=True, hovermode="x unified")
 
 
-def _shows_its_end(film: Tree) -> bool:
-    return film["terminated"] and len(film["actions"]) == film["length"]
+def _shows_its_end(video: Tree) -> bool:
+    return video["terminated"] and len(video["actions"]) == video["length"]
 
 
 def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[float], **layout: Any) -> Figure:

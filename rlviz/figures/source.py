@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.signals import Signal
 from rlviz.errors import RlvizError
 from rlviz.figures.curves import change_marks
-from rlviz.spec.imported import signals_among
-from rlviz.spec.signals import Signal
 from rlviz.store import tables
 from rlviz.store.folder import WATCHED_FOR, RunFolder
+from rlviz.store.imported import signals_among
 from rlviz.store.treefile import read_tree
 from rlviz.tree import Tree
 
@@ -33,7 +33,7 @@ class Source:
         """Those that the run has recorded."""
         if self.state.imported:
             return signals_among(self._points, len(self.episodes) > 0)
-        return {name: signal for name, signal in self.state.kind.signals.items() if name in self._points}
+        return {name: signal for name, signal in self.state.spec.signals.items() if name in self._points}
 
     def curve(self, name: str) -> Curve:
         return Curve().extended(*self._points.get(name, ([], [])))
@@ -67,11 +67,11 @@ class Source:
         return [*earlier.values(), self.snapshot]
 
     @cached_property
-    def film(self) -> Tree:
+    def video(self) -> Tree:
         try:
             return read_tree(self.folder.episode_path)
         except FileNotFoundError:
             raise RlvizError(
-                f"The run {self.folder.name!r} has filmed no greedy episode yet. "
+                f"The run {self.folder.name!r} has recorded no greedy episode yet. "
                 'That takes record = "full" and an eval_every above 0.'
             ) from None

@@ -13,7 +13,7 @@ WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 560, 170, 60, 22, 8
 
 
 def summary_html(name: str, state: RunState, returns: Curve, episodes: int, results: dict[str, float | None]) -> str:
-    task = state.recipe.env if state.imported else f"{state.kind.title} on {state.recipe.env}, seed {state.recipe.seed}"
+    task = state.config.env if state.imported else f"{state.spec.title} on {state.config.env}, seed {state.config.seed}"
     facts = [f"{state.status} at step {state.step:,}", *([f"{episodes:,} episodes"] if episodes else [])]
     shown = {label: short(value) for label, value in results.items() if value is not None}
     facts += [

@@ -10,13 +10,13 @@ from importlib.util import find_spec
 from itertools import repeat
 from pathlib import Path
 
+from rlviz.config.run import RunConfig
 from rlviz.errors import RlvizError, needs_extra, require_extra
 from rlviz.importing.joining import joined
 from rlviz.importing.record import File, Record
 from rlviz.importing.tables import read_table
-from rlviz.spec.imported import IMPORTED
-from rlviz.spec.recipe import Recipe
 from rlviz.store.folder import RunFolder
+from rlviz.store.imported import IMPORTED
 from rlviz.store.runs import check_name, publish, staged
 
 LARGEST_MEGABYTES = 2_000
@@ -108,7 +108,7 @@ def _store(record: Record, folder: RunFolder) -> None:
     if "return" in record.signals:
         notes.append("It has no single episodes: its return is the running mean that was logged, and lags behind them.")
     facts = {
-        "recipe": asdict(Recipe(IMPORTED, record.env, {}, 0, "", {})),
+        "recipe": asdict(RunConfig(IMPORTED, record.env, {}, 0, "", {})),
         "spaces": {},
         "modules": [],
         "created": time.time(),

@@ -18,10 +18,10 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import masked_crc32c
 from tensorboard.util.tensor_util import make_ndarray
 
+from rlviz.config.settings import MOST_STEPS
 from rlviz.errors import RlvizError
 from rlviz.importing.record import Episodes, File, Record, Series, carried, falls, opened, restart_note, signal_name
-from rlviz.spec.imported import CLEANRL_EPISODE_TAGS, EPISODE_TAGS, ON_POLICY_TAG, SB3_TAGS
-from rlviz.spec.settings import MOST_STEPS
+from rlviz.store.imported import CLEANRL_EPISODE_TAGS, EPISODE_TAGS, ON_POLICY_TAG, SB3_TAGS
 
 _HEAD = struct.Struct("<8sI")
 """A record's length, and the checksum of that length."""

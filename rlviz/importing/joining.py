@@ -9,7 +9,7 @@ import numpy as np
 from rlviz.errors import RlvizError
 from rlviz.importing.monitors import NO_PART, Part, frames_per_step, parts_of, start_of
 from rlviz.importing.record import Episodes, Record, Series
-from rlviz.spec.imported import SB3_TAGS, UPDATES_TAG
+from rlviz.store.imported import SB3_TAGS, UPDATES_TAG
 
 
 def joined(monitors: Sequence[Record], table: Record | None, events: Sequence[Record]) -> Record:

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlviz.errors import RlvizError
 from rlviz.importing.record import Episodes, Record, falls
-from rlviz.spec.imported import EPISODE_COUNT_TAG, ITERATION_TAG, ON_POLICY_TAG, SB3_WINDOW
+from rlviz.store.imported import EPISODE_COUNT_TAG, ITERATION_TAG, ON_POLICY_TAG, SB3_WINDOW
 
 FRAME_SKIP = 4
 _RANKED = re.compile(r"\d+\.monitor\.csv", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from rlviz.spec.imported import TAGS
+from rlviz.store.imported import TAGS
 
 File = Path | bytes
 """On the disk, or uploaded."""

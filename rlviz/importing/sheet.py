@@ -12,9 +12,9 @@ from itertools import chain, islice
 
 import numpy as np
 
+from rlviz.config.settings import MOST_STEPS
 from rlviz.errors import RlvizError
 from rlviz.importing.record import File, opened
-from rlviz.spec.settings import MOST_STEPS
 
 LINES_ABOVE_HEADER = 50
 MOST_COLUMNS = 1_000

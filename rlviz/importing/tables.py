@@ -8,7 +8,7 @@ import numpy as np
 from rlviz.errors import RlvizError
 from rlviz.importing.record import Episodes, File, Record, Series, carried, falls, restart_note, signal_name
 from rlviz.importing.sheet import Sheet, read_sheet
-from rlviz.spec.imported import EPISODE_COUNT_TAG, EXPORTED_COLUMNS, ITERATION_TAG, STEP_COLUMN, TAGS, UPDATES_TAG
+from rlviz.store.imported import EPISODE_COUNT_TAG, EXPORTED_COLUMNS, ITERATION_TAG, STEP_COLUMN, TAGS, UPDATES_TAG
 
 TIMESTEPS, ELAPSED = "time/total_timesteps", "time/time_elapsed"
 MONITOR = ("r", "l", "t")

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlviz.accel.arrays import Array, as_tensor, on_host
+from rlviz.accel.graphs import Graphed
 from rlviz.memory.replay import PrioritizedReplay, Transition, importance_weights, priorities_of
-from rlviz.nn.arrays import Array, as_tensor, on_host
-from rlviz.nn.graphs import Graphed
 from rlviz.tree import Tree
 
 GRAINS = 2.0**52

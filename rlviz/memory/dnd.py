@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlviz.accel.arrays import as_array, tensor_on
+from rlviz.config.run import whole
 from rlviz.errors import RlvizError
 from rlviz.memory.entries import Entries, filled, read
-from rlviz.memory.ledger import NO_TAG
+from rlviz.memory.metadata import NO_TAG
 from rlviz.memory.observations import fingerprint
-from rlviz.nn.arrays import as_array, tensor_on
-from rlviz.spec.recipe import whole
 
 
 class Hit(NamedTuple):
@@ -85,7 +85,7 @@ class DND(nn.Module):
             )
         _require_finite(keys, "keys")
         _require_finite(targets, "values")
-        self._entries.ledger.now += 1
+        self._entries.metadata.now += 1
         written = self._current().write([action] * len(keys), as_array(keys), targets.tolist(), marks, self.write_rate)
         return torch.tensor([one.id for one in written], dtype=torch.long, device=self.keys.device)
 
@@ -93,7 +93,7 @@ class DND(nn.Module):
         """Read every action's Q for queries [batch, key_size]. It is differentiable, and changes nothing."""
         entries, queries = self._current(), self._checked(queries, "queries")
         rows, _ = entries.nearest(queries, self.neighbours)
-        ids, device = entries.ledger.ids[rows], queries.device
+        ids, device = entries.metadata.ids[rows], queries.device
         found = index = tensor_on(device, rows)
         absent = None
         if (missing := rows < 0).any():
@@ -107,8 +107,8 @@ class DND(nn.Module):
     def touch(self, hit: Hit) -> None:
         """Count a lookup's neighbours as used. Those that have since been evicted are passed over."""
         rows, ids = hit.rows.numpy(force=True), hit.ids.numpy(force=True)
-        self._entries.ledger.now += 1
-        self._entries.ledger.touch(rows[self._entries.ledger.ids[rows] == ids])
+        self._entries.metadata.now += 1
+        self._entries.metadata.touch(rows[self._entries.metadata.ids[rows] == ids])
 
     def _current(self) -> Entries:
         """The entries, indexed anew if the keys were changed from outside, as by an optimiser or by `to`."""
@@ -137,5 +137,5 @@ def _require_finite(numbers: Tensor, name: str) -> None:
 def _as_tag(tag: Any) -> int:
     if isinstance(tag, str | bytes):
         return fingerprint(np.frombuffer(tag.encode() if isinstance(tag, str) else tag, np.uint8))
-    # Unsigned 64-bit hashes wrap round into the ledger's signed column.
+    # Unsigned 64-bit hashes wrap round into the metadata's signed column.
     return NO_TAG if tag is None else (int(tag) + 2**63) % 2**64 - 2**63

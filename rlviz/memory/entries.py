@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host, placed
 from rlviz.errors import RlvizError
-from rlviz.memory.ledger import STATE, Ledger
+from rlviz.memory.metadata import STATE, EntryMetadata
 from rlviz.memory.search import make_search
-from rlviz.nn.arrays import Array, as_array, as_tensor, library_of, on_host, placed
 
 
 class Written(NamedTuple):
@@ -44,7 +44,7 @@ def read(
 
 
 class Entries(nn.Module):
-    """Keys and values for each action, with their ledger and their index. It works on rows and trusts its input."""
+    """Keys and values for each action, with their metadata and their index. It works on rows and trusts its input."""
 
     def __init__(self, actions: int, key_size: int, capacity: int, device: str | torch.device) -> None:
         super().__init__()
@@ -52,14 +52,14 @@ class Entries(nn.Module):
         # NumPy's zeros take no memory until they are written, so a large capacity costs little while it is empty.
         self.keys = nn.Parameter(torch.from_numpy(np.zeros((actions * capacity, key_size), np.float32)).to(device))
         self.values = nn.Parameter(torch.from_numpy(np.zeros((actions * capacity, 1), np.float32)).to(device))
-        self.ledger = Ledger(actions, capacity)
+        self.metadata = EntryMetadata(actions, capacity)
         self.reindex()
 
     @torch.inference_mode(False)  # An index that is first asked for in that mode is changed outside it.
     def reindex(self) -> None:
         """Start from a new index, which any change from outside needs."""
         shape, self._device = (self.actions, self.capacity), self.keys.device
-        self._search = make_search(self.keys.detach().view(*shape, -1), self.ledger.ids.reshape(shape))
+        self._search = make_search(self.keys.detach().view(*shape, -1), self.metadata.ids.reshape(shape))
         # Through `data`, so that a write between a lookup and its backward pass does not count as spoiling it.
         self._keys, self._values = as_array(self.keys.data), as_array(self.values.data)[:, 0]
 
@@ -92,12 +92,12 @@ class Entries(nn.Module):
         self, actions: Sequence[int], keys: Array, targets: Sequence[float], tags: Sequence[int], rate: float
     ) -> list[Written]:
         """A tag that its action holds moves that value by `rate` and refreshes the key. Any other is a new entry."""
-        ledger, device, written = self.ledger, self._device, []
+        metadata, device, written = self.metadata, self._device, []
         # One row can be written twice in a batch. Its last key stays, and its value ends as kept × old + added.
         ends: dict[int, tuple[int, float, float]] = {}
         for position, (action, tag, target) in enumerate(zip(actions, tags, targets, strict=True)):
-            row, kind = ledger.place(action, tag)
-            written.append(Written(row, ledger.ids.item(row), kind))
+            row, kind = metadata.place(action, tag)
+            written.append(Written(row, metadata.ids.item(row), kind))
             _, kept, added = ends.get(row, (position, 1.0, 0.0))
             share = rate if kind == "rewrite" else 1.0
             ends[row] = position, (1 - share) * kept, (1 - share) * added + share * target
@@ -119,12 +119,12 @@ class Entries(nn.Module):
         self._search.changed(rows.ravel())
 
     def remove(self, rows: np.ndarray) -> None:
-        self.ledger.remove(rows)
+        self.metadata.remove(rows)
         self._search.reset()
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """A state dict holds the filled rows alone, with their bookkeeping."""
-        state = {name: torch.from_numpy(column) for name, column in self.ledger.state().items()}
+        state = {name: torch.from_numpy(column) for name, column in self.metadata.state().items()}
         state |= {name: parameter.detach()[state["rows"]] for name, parameter in self.named_parameters()}
         destination.update({prefix + name: tensor for name, tensor in state.items()})
 
@@ -141,5 +141,5 @@ class Entries(nn.Module):
             raise RlvizError(f"This state is from a DND with other actions, capacity or key size: {saved}.")
         for name, parameter in self.named_parameters():
             parameter.detach()[state["rows"]] = state.pop(name).to(parameter)
-        self.ledger.load({name: column.numpy(force=True) for name, column in state.items()})
+        self.metadata.load({name: column.numpy(force=True) for name, column in state.items()})
         self._search.reset()

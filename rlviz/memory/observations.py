@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import CPU, Array, placed, tensor_on
+from rlviz.accel.arrays import CPU, Array, placed, tensor_on
 from rlviz.tree import Tree
 
 GROWTH = 1.25

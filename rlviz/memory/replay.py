@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rlviz.accel.arrays import Array, library_of
 from rlviz.memory.ring import Ring
 from rlviz.memory.sumtree import SumTree
-from rlviz.nn.arrays import Array, library_of
 from rlviz.tree import Tree
 
 FLOOR = 1e-5

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlviz.accel.arrays import Array
+from rlviz.config.layers import input_shape
 from rlviz.envs import Spaces
-from rlviz.nn.arrays import Array
-from rlviz.spec.layers import input_shape
 
 LIMIT = 10.0
 """Standardised features are cut off here, so that one outlier cannot swamp a network."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import Array
+from rlviz.accel.arrays import Array
 
 
 def backward(outputs: Tensor, gradient: Tensor, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from rlviz.nn.arrays import Array, as_array, as_tensor
-from rlviz.nn.graphs import Graphed
+from rlviz.accel.arrays import Array, as_array, as_tensor
+from rlviz.accel.graphs import Graphed
 
 SMALL = 2**18
 """Multiplications in one layer's product. Past this, NumPy's BLAS would start threads of its own."""

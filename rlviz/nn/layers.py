@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlviz.nn.arrays import as_tensor
-from rlviz.nn.graphs import fed
-from rlviz.spec import layers as spec
+from rlviz.accel.arrays import as_tensor
+from rlviz.accel.graphs import fed
+from rlviz.config import layers as spec
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,

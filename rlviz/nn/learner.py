@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlviz.accel.arrays import Array, host_copy
+from rlviz.accel.graphs import fed
+from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError, unknown
-from rlviz.nn.arrays import Array, host_copy
 from rlviz.nn.features import Features
 from rlviz.nn.gradients import adam_corrections, backward, clip, descent
-from rlviz.nn.graphs import fed
 from rlviz.nn.layers import BatchNorm, Dropout, NoisyLinear, switched_on
 from rlviz.nn.meter import Meter
-from rlviz.spec.settings import Settings
 from rlviz.tree import Tree
 
 BAD_LOSS = "The loss became {}. Try a lower learning_rate, or clip the gradients."

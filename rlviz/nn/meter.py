@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from rlviz.nn.arrays import Array
+from rlviz.accel.arrays import Array
 
 
 class Meter:

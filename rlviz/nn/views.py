@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rlviz.nn.arrays import Array, as_tensor
+from rlviz.accel.arrays import Array, as_tensor
 from rlviz.nn.features import LIMIT, Features
 
 Forward = Callable[[Array], Array]

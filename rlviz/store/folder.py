@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from rlviz.agents.registry import agent_spec
+from rlviz.config.agent import AgentSpec
+from rlviz.config.run import RunConfig
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.paths import expanded
-from rlviz.spec import agent_kind, imported
-from rlviz.spec.kind import AgentKind
-from rlviz.spec.recipe import Recipe
+from rlviz.store import imported
+from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.store.locks import holding, is_held
 from rlviz.store.log import Log
 from rlviz.store.score import Score
-from rlviz.store.shelf import Filed, Shelf
 from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
 from rlviz.tree import Tree
 
@@ -32,7 +33,7 @@ WATCHED_FOR = 5.0
 class RunState:
     """The facts in a run's log, as they were at one moment."""
 
-    recipe: Recipe
+    config: RunConfig
     spaces: dict[str, Any]
     modules: list[str]
     """The names of the network's modules."""
@@ -83,17 +84,17 @@ class RunState:
     @property
     def imported(self) -> bool:
         """Whether another program trained it, so that it has curves and nothing else."""
-        return self.recipe.agent == imported.IMPORTED
+        return self.config.agent == imported.IMPORTED
 
     @property
-    def kind(self) -> AgentKind:
-        return imported.KIND if self.imported else agent_kind(self.recipe.agent)
+    def spec(self) -> AgentSpec:
+        return imported.KIND if self.imported else agent_spec(self.config.agent)
 
 
 class Loaded(NamedTuple):
-    file: Filed
+    file: CheckpointFile
     tree: Tree
-    damaged: list[Filed]
+    damaged: list[CheckpointFile]
     """The later checkpoints that could not be read."""
 
     @property
@@ -106,8 +107,8 @@ class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = expanded(path).resolve()
         self.log = Log(self.path / DATABASE)
-        self.checkpoints = Shelf(self.path / "checkpoints")
-        self.history = Shelf(self.path / "history")
+        self.checkpoints = CheckpointDir(self.path / "checkpoints")
+        self.history = CheckpointDir(self.path / "history")
         self.snapshot_path = self.path / f"snapshot{SUFFIX}"
         self.episode_path = self.path / f"episode{SUFFIX}"
         self.output_path = self.path / "worker.log"
@@ -131,7 +132,7 @@ class RunFolder:
                 facts |= {"status": "interrupted", "activity": ""}
         try:
             known: dict[str, Any] = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
-            known["recipe"] = Recipe(**facts["recipe"])
+            known["config"] = RunConfig(**facts["recipe"])
             known["score"] = Score(**facts["score"]) if facts.get("score") else None
             return _with_later_settings(RunState(**known))
         except (KeyError, TypeError) as error:
@@ -166,7 +167,7 @@ class RunFolder:
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
         files = [file for file in files if file.step != at or file.changes >= changes]
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
-        damaged: list[Filed] = []
+        damaged: list[CheckpointFile] = []
         for file in reversed(files):
             try:
                 return Loaded(file, read_tree(file.path), damaged)
@@ -221,6 +222,6 @@ def _with_later_settings(state: RunState) -> RunState:
     """So that no reader has to ask which release stored the run."""
     if state.imported:
         return state
-    completed = state.kind.settings.completed
-    recipe = replace(state.recipe, settings=completed(state.recipe.settings))
-    return replace(state, recipe=recipe, settings=completed(state.settings))
+    completed = state.spec.settings.completed
+    config = replace(state.config, settings=completed(state.config.settings))
+    return replace(state, config=config, settings=completed(state.settings))

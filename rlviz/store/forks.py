@@ -8,13 +8,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from rlviz.config.run import whole
+from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError, unknown
-from rlviz.spec.recipe import whole
-from rlviz.spec.settings import Settings
+from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, Change, Command
 from rlviz.store.runs import check_name, publish, staged, unused_name
-from rlviz.store.shelf import Filed
 
 NEAR = 0.1
 """The share of the steps asked for that a fork may lose to thinning."""
@@ -58,7 +58,7 @@ def fork(
     waiting, due = unmade(parent.log.commands(), state)
     start = _start(parent, name, at, warn, changes)
     inherits = at is None or is_present(start.file, parent.checkpoints.files(), parent.log.changes())
-    before = state.kind.settings.completed(start.tree["trainer"]["settings"])
+    before = state.spec.settings.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
     current = state.settings if at is None and not control and state.step == start.file.step else before
     taken = waiting if inherits else []
@@ -76,11 +76,11 @@ def reproduction(original: RunFolder, name: str | None) -> RunFolder:
     """A run that will go the original's whole way again: a control from step 0, where the seed alone has acted."""
     name = unused_name(original.path.parent, f"{original.name}-again") if name is None else name
     start, state = _start(original, name, 0, _warn), original.state()
-    first = state.kind.settings.completed(start.tree["trainer"]["settings"])
+    first = state.spec.settings.completed(start.tree["trainer"]["settings"])
     return _copy(original, name, start, first, unmade(original.log.commands(), state).due, control=True)
 
 
-def is_present(file: Filed, checkpoints: Sequence[Filed], changes: Sequence[Change]) -> bool:
+def is_present(file: CheckpointFile, checkpoints: Sequence[CheckpointFile], changes: Sequence[Change]) -> bool:
     """Whether a checkpoint is the run's last, with no change made since."""
     return list(checkpoints[-1:]) == [file] and file.changes == len(changes)
 
@@ -90,7 +90,7 @@ def parent_of(state: RunState, runs: Mapping[str, RunState]) -> str | None:
     if not state.parent:
         return None
     name, created = state.parent["name"], state.parent.get("created")
-    kin = {one: other.created for one, other in runs.items() if other.recipe == state.recipe}
+    kin = {one: other.created for one, other in runs.items() if other.config == state.config}
     if created is None:  # Format 1 stored the name alone.
         return name if kin.get(name, state.created) < state.created else None
     return next((one for one in (name, *kin) if kin.get(one) == created), None)
@@ -136,7 +136,7 @@ def _copy(
 ) -> RunFolder:
     """The run as it was at `start`, with `settings` in force and `commands` to come."""
     state, step = parent.state(), start.file.step
-    before = state.kind.settings.completed(start.tree["trainer"]["settings"])
+    before = state.spec.settings.completed(start.tree["trainer"]["settings"])
     with staged(parent.path.parent) as child:
         parent.log.copy_to(child.log)
         for source, target in [(parent.checkpoints, child.checkpoints), (parent.history, child.history)]:
@@ -168,7 +168,7 @@ def _copy(
 
 def checked_changes(state: RunState, current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """A user's new values for a run's live settings, validated and as JSON."""
-    settings: Settings = state.kind.settings.parse(current).changed(values)
+    settings: Settings = state.spec.settings.parse(current).changed(values)
     for module in settings.frozen:
         if module not in state.modules:
             raise unknown("module", module, state.modules)

@@ -7,17 +7,17 @@ from rlviz.sweep.claim import forget_sweep
 from rlviz.sweep.detached import start_detached, stop_sweep
 from rlviz.sweep.plan import Plan, make_plan
 from rlviz.sweep.record import Place, Sweep, list_sweeps
-from rlviz.sweep.standing import Standing, standings
+from rlviz.sweep.status import TrialStatus, trial_statuses
 
 __all__ = [
     "Place",
     "Plan",
-    "Standing",
     "Sweep",
+    "TrialStatus",
     "forget_sweep",
     "list_sweeps",
     "make_plan",
-    "standings",
     "start_detached",
     "stop_sweep",
+    "trial_statuses",
 ]

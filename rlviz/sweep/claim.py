@@ -18,7 +18,7 @@ from rlviz.store.locks import holding
 from rlviz.store.runs import check_name, list_runs
 from rlviz.sweep.plan import Plan
 from rlviz.sweep.record import HOME, News, Place, Sweep, list_sweeps, open_sweep
-from rlviz.sweep.standing import is_run_of
+from rlviz.sweep.status import is_run_of
 
 LONGEST_NAME = 64
 """In bytes. It leaves room in a run's name for the values and the seed."""

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import TextIO
 
 from rlviz.errors import RlvizError
-from rlviz.sweep.orders import ATTEMPTS, Order, WorkerDiedError
+from rlviz.sweep.jobs import ATTEMPTS, TrialJob, WorkerDiedError
 from rlviz.training.launch import start_python
 
 Worker = subprocess.Popen[str]
@@ -42,15 +42,15 @@ class LocalPool:
         for _ in range(slots):
             self._idle.put(self._hire())
 
-    def check(self, order: Order) -> None:
-        self._ask("check", order)
+    def check(self, job: TrialJob) -> None:
+        self._ask("check", job)
 
-    def train(self, order: Order) -> None:
-        self._steps[order.name] = 0
+    def train(self, job: TrialJob) -> None:
+        self._steps[job.name] = 0
         try:
-            self._ask("train", order)
+            self._ask("train", job)
         finally:
-            del self._steps[order.name]
+            del self._steps[job.name]
 
     def running(self) -> dict[str, int]:
         return self._steps.copy()
@@ -66,7 +66,7 @@ class LocalPool:
         for worker in self._workers.copy():
             self._dismiss(worker)
 
-    def _ask(self, job: str, order: Order) -> None:
+    def _ask(self, action: str, job: TrialJob) -> None:
         """Where a worker dies, a new one goes on from the trial's last checkpoint."""
         for _ in range(ATTEMPTS):
             began, outcome = time.time(), None
@@ -74,7 +74,7 @@ class LocalPool:
                 self._idle.put(None)
                 return
             try:
-                outcome = self._converse(worker, job, order)
+                outcome = self._converse(worker, action, job)
             finally:
                 fit = outcome is not None and "CUDA" not in outcome  # An error of CUDA's stays with its process.
                 if not fit:
@@ -82,20 +82,20 @@ class LocalPool:
                 self._idle.put(worker if fit else None)
             if outcome:
                 raise RlvizError(outcome)
-            if outcome is not None or self._stopping or _stopped_since(order, began):
+            if outcome is not None or self._stopping or _stopped_since(job, began):
                 return
             ending = _ending(worker)
         raise WorkerDiedError(ending)
 
-    def _converse(self, worker: Worker, job: str, order: Order) -> str | None:
+    def _converse(self, worker: Worker, action: str, job: TrialJob) -> str | None:
         """The cause of a failure, "" for a success, or None if the worker ended."""
         assert worker.stdout
         with suppress(BrokenPipeError, ValueError):  # It has died, or a stop has closed its pipe.
-            print(json.dumps({"job": job, "order": asdict(order)}), file=worker.stdin, flush=True)
+            print(json.dumps({"action": action, "job": asdict(job)}), file=worker.stdin, flush=True)
             for kind, value in map(json.loads, worker.stdout):
                 if kind == "outcome":
                     return value
-                self._steps[order.name] = value
+                self._steps[job.name] = value
         return None
 
     def _hire(self) -> Worker | None:
@@ -122,10 +122,10 @@ def _hang_up(worker: Worker) -> None:
         worker.stdin.close()
 
 
-def _stopped_since(order: Order, moment: float) -> bool:
+def _stopped_since(job: TrialJob, moment: float) -> bool:
     """Whether the worker ended because someone stopped its run by force. That is no death to undo."""
     with suppress(RlvizError):
-        state = order.folder.state()
+        state = job.folder.state()
         return state.status == "stopped" and state.updated >= moment
     return False
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
 
+from rlviz.agents.registry import agent_spec, make_config
+from rlviz.config.run import RunConfig, whole
+from rlviz.config.text import parse_value
 from rlviz.envs import resolve
 from rlviz.errors import RlvizError
-from rlviz.spec import agent_kind
-from rlviz.spec.recipe import Recipe, make_recipe, whole
-from rlviz.spec.text import parse_value
 
 MOST_TRIALS = 10_000
 _MARKS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|[][{},]""")
@@ -34,20 +34,20 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    base: Recipe
+    base: RunConfig
     """What the trials share. It has seed 0, and lacks the swept settings."""
     keys: list[str]
     trials: list[Trial]
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(Recipe(**data["base"]), list(data["keys"]), [Trial(*trial) for trial in data["trials"]])
+        return cls(RunConfig(**data["base"]), list(data["keys"]), [Trial(*trial) for trial in data["trials"]])
 
     def settings(self, trial: Trial) -> dict[str, Any]:
         return self.base.settings | trial.values
 
-    def recipe(self, trial: Trial) -> Recipe:
-        settings = agent_kind(self.base.agent).settings.parse(self.settings(trial))
+    def config(self, trial: Trial) -> RunConfig:
+        settings = agent_spec(self.base.agent).settings.parse(self.settings(trial))
         return replace(self.base, seed=trial.seed, settings=settings.model_dump())
 
     def difference(self, other: "Plan") -> str:
@@ -88,15 +88,15 @@ def make_plan(
     cells = {}
     for values in product(*grid.values()):
         given = {**(settings or {}), **dict(zip(grid, values, strict=True))}
-        recipe = make_recipe(agent, env, preset=preset, settings=given, env_kwargs=env_kwargs)
-        cell = {key: recipe.settings[key] for key in grid}  # As parsed, where 0 and 0.0 are one value.
+        config = make_config(agent, env, preset=preset, settings=given, env_kwargs=env_kwargs)
+        cell = {key: config.settings[key] for key in grid}  # As parsed, where 0 and 0.0 are one value.
         cells[json.dumps(cell)] = cell
     if len(cells) < math.prod(map(len, grid.values())):
         warnings.warn("The grid repeats a value. Each is trained once.", stacklevel=2)
-    shared = {name: value for name, value in recipe.settings.items() if name not in grid}
-    steps = whole("steps", agent_kind(agent).preset(recipe.preset).steps if steps is None else steps)
+    shared = {name: value for name, value in config.settings.items() if name not in grid}
+    steps = whole("steps", agent_spec(agent).preset(config.preset).steps if steps is None else steps)
     trials = [Trial(cell, one, steps) for one in range(seed, seed + seeds) for cell in cells.values()]
-    return Plan(replace(recipe, env=resolve(recipe.env), settings=shared), list(grid), trials)
+    return Plan(replace(config, env=resolve(config.env), settings=shared), list(grid), trials)
 
 
 def parse_grid(lines: Iterable[str]) -> dict[str, list[Any]]:

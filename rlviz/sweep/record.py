@@ -11,8 +11,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from rlviz.config.run import check_device, whole
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import check_device, whole
 from rlviz.store.locks import is_held
 from rlviz.sweep.plan import Plan, Trial
 

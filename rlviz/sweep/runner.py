@@ -10,28 +10,28 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from rlviz.envs.cores import allowed_cores
+from rlviz.agents.registry import agent_spec
 from rlviz.envs.source import source_digest
+from rlviz.envs.vector.cores import allowed_cores
 from rlviz.errors import RlvizError
-from rlviz.spec import agent_kind
-from rlviz.sweep import connection
 from rlviz.sweep.claim import RefusedError, claimed
+from rlviz.sweep.jobs import Pool, TrialJob, WorkerDiedError
 from rlviz.sweep.local import local_pool
-from rlviz.sweep.orders import Order, Pool, WorkerDiedError
 from rlviz.sweep.plan import Plan
+from rlviz.sweep.ray import connection
 from rlviz.sweep.record import News, Place, Sweep
-from rlviz.sweep.standing import Standing, is_done, standings
+from rlviz.sweep.status import TrialStatus, is_done, trial_statuses
 
 GRACE = 30.0
 """Seconds that the trials get to take their checkpoints after a stop."""
 TICK = 0.25
 Work = TypeVar("Work")
-Standings = dict[str, Standing]
+Statuses = dict[str, TrialStatus]
 
 
 class Outcome(NamedTuple):
     sweep: Sweep
-    standings: Standings
+    statuses: Statuses
     """Of the trials that were asked for. The sweep may hold more, from earlier requests."""
     trained: int
     """How many of them were missing at first."""
@@ -44,7 +44,7 @@ def run_sweep(
     plan: Plan,
     name: str | None = None,
     place: Place | None = None,
-    watch: Callable[[Sweep, Standings], None] = lambda sweep, standings: None,
+    watch: Callable[[Sweep, Statuses], None] = lambda sweep, statuses: None,
     *,
     new: bool = False,
 ) -> Outcome:
@@ -60,7 +60,7 @@ def run_sweep(
         except KeyboardInterrupt as stop:
             stopped_by = stop.args[0] if stop.args else signal.SIGINT
         sweep.tell(News(failures=runner.failures))
-        ended = standings(sweep)
+        ended = trial_statuses(sweep)
         return Outcome(sweep, {name: ended[name] for name in runner.asked}, len(runner.missing), stopped_by)
 
 
@@ -76,14 +76,14 @@ def stop_on_signals() -> None:
 
 
 class _Runner:
-    def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Standings], None]) -> None:
+    def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Statuses], None]) -> None:
         self.sweep, self.asked, self.watch = sweep, asked, watch
         self.source = source_digest(sweep.plan.base.env)
-        before = standings(sweep)
+        before = trial_statuses(sweep)
         self.missing = [name for name in asked if before[name].status != "done"]
-        self.standings = {name: before[name] for name in asked}
-        self.standings |= {name: Standing("unfinished", before[name].step) for name in self.missing}
-        self.failures = {name: cause for name, cause in sweep.news().failures.items() if name not in self.standings}
+        self.statuses = {name: before[name] for name in asked}
+        self.statuses |= {name: TrialStatus("unfinished", before[name].step) for name in self.missing}
+        self.failures = {name: cause for name, cause in sweep.news().failures.items() if name not in self.statuses}
 
     def run(self) -> None:
         if not self.missing:
@@ -97,9 +97,9 @@ class _Runner:
             except RlvizError as error:
                 raise RefusedError(str(error)) from error
             self.sweep.tell(News(failures=self.failures))
-            self.watch(self.sweep, self.standings)
+            self.watch(self.sweep, self.statuses)
             for name, trained in self._completed(pool, threads, self._train, self.missing, self._publish):
-                self.standings[name] = trained.result()
+                self.statuses[name] = trained.result()
 
     def _pool(self) -> AbstractContextManager[Pool]:
         plan, place = self.sweep.plan, self.sweep.place
@@ -108,7 +108,7 @@ class _Runner:
             slots = min(place.jobs or max(1, len(allowed_cores()) // threads), len(self.missing))
             return local_pool(slots, self.sweep.output_path)
         connection.prepare(place.ray)
-        from rlviz.sweep.cluster import ray_pool
+        from rlviz.sweep.ray.cluster import ray_pool
 
         return ray_pool(place.ray, plan.base, place.device)
 
@@ -134,8 +134,8 @@ class _Runner:
 
     def _builds(self) -> list[tuple[str, list[str]]]:
         """The missing trials, grouped by those of their values that can keep an agent from being built."""
-        declared = agent_kind(self.sweep.plan.base.agent).settings.declarations()
-        keys = [key for key in self.sweep.keys if key in ("frozen", "batch_size") or not declared[key].about.live]
+        declared = agent_spec(self.sweep.plan.base.agent).settings.declarations()
+        keys = [key for key in self.sweep.keys if key in ("frozen", "batch_size") or not declared[key].param.live]
         groups: dict[str, list[str]] = {}
         for name in self.missing:
             values = self.sweep.trials[name].values
@@ -148,38 +148,38 @@ class _Runner:
         for name in dict.fromkeys([alike[0], alike[-1]]):
             try:
                 with suppress(WorkerDiedError):
-                    pool.check(self._order(name))
+                    pool.check(self._job(name))
                 return
             except RlvizError as error:
                 cause = str(error)
         raise RlvizError(f"{cause} (Found in the trials with {values}.)" if values else cause)
 
-    def _train(self, pool: Pool, name: str) -> Standing:
-        order = self._order(name)
+    def _train(self, pool: Pool, name: str) -> TrialStatus:
+        job = self._job(name)
         try:
             # Ray has its own copy of the files, from when the sweep started.
-            if self.sweep.place.ray is None and source_digest(order.recipe.env) != self.source:
+            if self.sweep.place.ray is None and source_digest(job.config.env) != self.source:
                 raise RlvizError("The environment's source changed while the sweep ran. Put it back to finish.")
-            pool.train(order)
-            state = order.folder.state() if order.folder.path.exists() else None
+            pool.train(job)
+            state = job.folder.state() if job.folder.path.exists() else None
         except RlvizError as error:
             self.failures[name] = str(error).replace(f"The run {name!r} failed", "It failed", 1)
-            return Standing("failed", 0, self.failures[name])
+            return TrialStatus("failed", 0, self.failures[name])
         done = state is not None and is_done(self.sweep.trials[name], state)
-        return Standing("done" if done else "unfinished", state.step if state else 0)
+        return TrialStatus("done" if done else "unfinished", state.step if state else 0)
 
-    def _order(self, name: str) -> Order:
+    def _job(self, name: str) -> TrialJob:
         sweep, trial = self.sweep, self.sweep.trials[name]
-        return Order(str(sweep.root), name, sweep.plan.recipe(trial), trial.steps, sweep.place.device)
+        return TrialJob(str(sweep.root), name, sweep.plan.config(trial), trial.steps, sweep.place.device)
 
     def _publish(self, pool: Pool) -> None:
         running = {
-            name: max(step, self.standings[name].step)
+            name: max(step, self.statuses[name].step)
             for name, step in pool.running().items()
-            if self.standings[name].status == "unfinished"
+            if self.statuses[name].status == "unfinished"
         }
         self.sweep.tell(News(running, self.failures.copy()))
-        self.watch(self.sweep, self.standings | {name: Standing("running", step) for name, step in running.items()})
+        self.watch(self.sweep, self.statuses | {name: TrialStatus("running", step) for name, step in running.items()})
 
 
 @contextmanager

@@ -1,6 +1,6 @@
-"""A local worker, `python -m rlviz.sweep.worker`. It imports PyTorch once, then takes one order after another.
+"""A local worker, `python -m rlviz.sweep.worker`. It imports PyTorch once, then takes one job after another.
 
-Orders come on standard input, and steps and outcomes go to standard output, a line of JSON each. The end of the input
+Jobs come on standard input, and steps and outcomes go to standard output, a line of JSON each. The end of the input
 means stop, so a worker also takes a checkpoint and leaves when its sweep is killed.
 """
 
@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import Any, TextIO
 
 from rlviz.errors import RlvizError
-from rlviz.sweep import orders
+from rlviz.sweep import jobs
 
 
 def main() -> None:
@@ -32,12 +32,12 @@ def main() -> None:
 
 
 def _obey(message: dict[str, Any], said: TextIO) -> str:
-    order = orders.Order.from_json(message["order"])
+    job = jobs.TrialJob.from_json(message["job"])
     try:
-        if message["job"] == "check":
-            orders.check(order)
+        if message["action"] == "check":
+            jobs.check(job)
         else:
-            orders.train(order, partial(_say, said, "step"), own_process=True)
+            jobs.train(job, partial(_say, said, "step"), own_process=True)
     except RlvizError as error:
         return str(error)
     return ""

@@ -12,21 +12,21 @@ from typing import Any
 
 from filelock import Timeout
 
+from rlviz.config.run import RunConfig
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import Recipe
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.training.environments import make_environment
+from rlviz.training.imitation import create_student
 from rlviz.training.launch import REPLY
 from rlviz.training.lifecycle import create, work
 from rlviz.training.stored import StoredAgent
-from rlviz.training.students import create_student
 
 IDLE_SECONDS = 60
 
 
-def start(recipe: dict[str, Any], root: str, name: str | None, steps: int, device: str) -> None:
-    folder, trainer = create(Recipe(**recipe), Path(root), name, steps, device)
+def start(config: dict[str, Any], root: str, name: str | None, steps: int, device: str) -> None:
+    folder, trainer = create(RunConfig(**config), Path(root), name, steps, device)
     work(folder, trainer=trainer, own_process=True, claimed=partial(reply, str(folder.path), folder.output_path))
 
 
@@ -40,8 +40,8 @@ def resume(path: str, steps: int | None, device: str | None) -> None:
     work(folder, steps, device, own_process=True, claimed=partial(reply, None, folder.output_path))
 
 
-def describe(recipe: dict[str, Any]) -> None:
-    with closing(make_environment(Recipe(**recipe))) as env:
+def describe(config: dict[str, Any]) -> None:
+    with closing(make_environment(RunConfig(**config))) as env:
         reply(env.spaces.to_json())
 
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import torch
 from threadpoolctl import ThreadpoolController
 
+from rlviz.config.layers import NATURE_CNN_SMALLEST_SIDE
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
-from rlviz.spec.layers import NATURE_CNN_SMALLEST_SIDE
 
 _POOLS = ThreadpoolController()
 

@@ -1,27 +1,27 @@
-"""The environment that a recipe names, and whether it is still the one that a run had. Making it runs its code."""
+"""The environment that a config names, and whether it is still the one that a run had. Making it runs its code."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rlviz.config.run import RunConfig
+from rlviz.config.settings import Settings
 from rlviz.envs import EnvBatch, Environment, Spaces
 from rlviz.envs.attributes import differing
 from rlviz.envs.source import source_digest
-from rlviz.envs.spread import SpreadBatch, spread
+from rlviz.envs.vector.subprocess_envs import SubprocessEnvs, spread
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import Recipe
-from rlviz.spec.settings import Settings
 from rlviz.store.folder import RunState
 
 NO_STATISTICS = "The run was stored without the statistics that its environment learned in training."
 
 
-def make_environment(recipe: Recipe, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
-    return _maker(recipe, encoding)(render=render)
+def make_environment(config: RunConfig, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
+    return _maker(config, encoding)(render=render)
 
 
-def make_batch(recipe: Recipe, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SpreadBatch:
-    return spread(recipe.env, _maker(recipe, encoding), settings.num_envs, recipe.seed, settings.env_processes)
+def make_batch(config: RunConfig, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SubprocessEnvs:
+    return spread(config.env, _maker(config, encoding), settings.num_envs, config.seed, settings.env_processes)
 
 
 def identity(name: str, env: Environment, earlier: list[str]) -> dict[str, Any]:
@@ -52,15 +52,15 @@ def check_in_place(name: str) -> None:
         )
 
 
-def _maker(recipe: Recipe, encoding: Spaces | None) -> partial[Environment]:
+def _maker(config: RunConfig, encoding: Spaces | None) -> partial[Environment]:
     """Unlike a closure, it can be sent to another process."""
-    limit = recipe.settings["max_episode_steps"]
+    limit = config.settings["max_episode_steps"]
     return partial(
         Environment,
-        recipe.env,
-        recipe.env_kwargs,
-        action_bins=recipe.settings["action_bins"],
+        config.env,
+        config.env_kwargs,
+        action_bins=config.settings["action_bins"],
         max_episode_steps=None if limit == "auto" else limit,
-        seed=recipe.seed,
+        seed=config.seed,
         encoding=encoding,
     )

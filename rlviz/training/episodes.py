@@ -41,7 +41,7 @@ class Rollout:
         gaps = action_gaps(q, masks)
         return signals | {"action_gap": float(gaps.mean())} if len(gaps) else signals
 
-    def film(self) -> Tree:
+    def video(self) -> Tree:
         """The first steps, to scrub through. Frame t is the JPEG in `frames[frame_ends[t - 1] : frame_ends[t]]`."""
         steps = self.steps[:-1]
         return {
@@ -62,11 +62,11 @@ def play(
     policy: Policy,
     seed: int,
     *,
-    filmed_steps: int = 0,
+    video_steps: int = 0,
     drawing_seconds: float = math.inf,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
-    """The film ends early if drawing it takes longer than `drawing_seconds`."""
+    """The video ends early if drawing it takes longer than `drawing_seconds`."""
     rollout, over = Rollout(), False
     policy.reset()
     observation, mask = env.reset(seed)
@@ -74,12 +74,12 @@ def play(
         action, reasons = policy.decide(observation, mask)
         if "q" in reasons and not over:
             rollout.values.append((reasons["q"], mask, action))
-        if filmed_steps and len(rollout.steps) <= filmed_steps:
+        if video_steps and len(rollout.steps) <= video_steps:
             rollout.steps.append({"observations": observation, "masks": mask, "actions": action, "reasons": reasons})
             started = time.monotonic()
             rollout.frames += _frame(env, observation)
             drawing_seconds -= time.monotonic() - started
-            filmed_steps = filmed_steps if drawing_seconds > 0 else 1
+            video_steps = video_steps if drawing_seconds > 0 else 1
         if over:
             rollout.total, rollout.cut_short = env.episode_return(), env.cut_short
             return rollout

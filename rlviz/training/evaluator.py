@@ -7,16 +7,16 @@ from dataclasses import asdict
 from statistics import fmean
 
 from rlviz.envs import Environment
-from rlviz.envs.batch import episode_seed
 from rlviz.envs.copies import likeness, sample
 from rlviz.envs.generators import globals_kept
+from rlviz.envs.vector.batch import episode_seed
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
+from rlviz.tracking.pacing import Throttle
 from rlviz.training.environments import make_environment
 from rlviz.training.episodes import Rollout, play
-from rlviz.training.pacing import Allowance
 from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
@@ -27,7 +27,7 @@ SLOW_SHARE, SLOW_FINAL_SHARE = 0.1, 0.2
 ORDINARY_LENGTH = 2_000
 """On a fast environment, only episodes longer than this put the next evaluation off."""
 FINAL_EPISODES, FEWEST_FINAL_EPISODES, FINAL_STEPS = 100, 2, 20_000
-FILM_STEPS, GLIMPSE_STEPS = 500, 50
+VIDEO_STEPS, GLIMPSE_STEPS = 500, 50
 DRAWING_SECONDS, SLOW_DRAWING_SHARE = 10.0, 0.02
 
 TURNS = "Evaluation takes its turn on the training environment, between episodes, since {}."
@@ -50,9 +50,9 @@ class Evaluator:
         self._setup = state.evaluation
         self._between_steps = between_steps
         self._copy: Environment | None = None
-        self._films = Allowance(interval=2.0, share=0.25)
-        self._filmed: int | None = None
-        self._filmed_at = recorder.seconds
+        self._videos = Throttle(interval=2.0, share=0.25)
+        self._recorded: int | None = None
+        self._recorded_at = recorder.seconds
 
     @property
     def awaits_reset(self) -> bool:
@@ -83,25 +83,25 @@ class Evaluator:
             wanted = FINAL_EPISODES if settings.eval_every else 0
             budget = SLOW_FINAL_SHARE * step if self._slow else max(step, min(FINAL_STEPS, 10 * step))
         if not wanted:
-            return self.film(unwatched_too=True)
+            return self.record_episode(unwatched_too=True)
         returns: list[float] = []
         cut = spent = 0
         with self._working("evaluating"), self._environment(lent=False) as (env, state):
             while len(returns) < wanted:
                 if len(returns) >= FEWEST_FINAL_EPISODES and spent + spent / len(returns) > budget:
                     break
-                filmed = FILM_STEPS if self.recorder.full and not returns else 0
-                rollout = self._play(env, state, "final", len(returns), filmed)
+                recorded = VIDEO_STEPS if self.recorder.full and not returns else 0
+                rollout = self._play(env, state, "final", len(returns), recorded)
                 returns.append(rollout.total)
                 cut, spent = cut + rollout.cut_short, spent + len(rollout.rewards)
             return self.recorder.flush(score=asdict(Score(returns, cut)))
 
-    def film(self, *, unwatched_too: bool = False) -> None:
+    def record_episode(self, *, unwatched_too: bool = False) -> None:
         """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
-        stale = self.recorder.full and self.trainer.settings.eval_every and self._filmed != self.trainer.step
+        stale = self.recorder.full and self.trainer.settings.eval_every and self._recorded != self.trainer.step
         if stale and self._on_copy and not self._slow and (unwatched_too or self._audience()):
             with self._working("evaluating"), self._environment() as (env, state):
-                self._play(env, state, "evaluation", 0, FILM_STEPS)
+                self._play(env, state, "evaluation", 0, VIDEO_STEPS)
 
     def close(self) -> None:
         if self._copy is not None:
@@ -170,7 +170,7 @@ class Evaluator:
         signals, spent, cut = defaultdict(list), 0, []
         with self._environment() as (env, state):
             for number in range(max(1, self._affordable_episodes())):
-                rollout = self._play(env, state, "evaluation", number, self._steps_to_film() if number == 0 else 0)
+                rollout = self._play(env, state, "evaluation", number, self._video_steps() if number == 0 else 0)
                 values = rollout.value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
                 for name, value in (values | {"eval_return": rollout.total}).items():
                     signals[name].append(value)
@@ -200,35 +200,35 @@ class Evaluator:
     def _opened_copy(self) -> Environment:
         # Even one that proved unfit stays open to the end, since closing it may close what it shares.
         if self._copy is None:
-            self._copy = make_environment(self.trainer.recipe, self.trainer.envs.spaces, render=self.recorder.full)
+            self._copy = make_environment(self.trainer.config, self.trainer.envs.spaces, render=self.recorder.full)
         return self._copy
 
     def _audience(self) -> bool:
-        return self._films.due and self.folder.is_watched()
+        return self._videos.due and self.folder.is_watched()
 
-    def _steps_to_film(self) -> int:
+    def _video_steps(self) -> int:
         """Drawing costs far more than playing, so a run that nobody watches gets only a glimpse to start with."""
         if not self.recorder.full:
             return 0
         if self._audience():
-            return FILM_STEPS
+            return VIDEO_STEPS
         return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
 
-    def _play(self, env: Environment, state: Tree, series: str, number: int, filmed_steps: int) -> Rollout:
-        seed = episode_seed(self.trainer.recipe.seed, series, number)
+    def _play(self, env: Environment, state: Tree, series: str, number: int, video_steps: int) -> Rollout:
+        seed = episode_seed(self.trainer.config.seed, series, number)
         env.attributes.restore_to_evaluate(state, seed, first=number == 0)
-        since = self.recorder.seconds - self._filmed_at
-        with self._films.spending() if filmed_steps else nullcontext():
+        since = self.recorder.seconds - self._recorded_at
+        with self._videos.spending() if video_steps else nullcontext():
             rollout = play(
                 env,
                 self.trainer.agent.policy(),
                 seed,
-                filmed_steps=filmed_steps,
+                video_steps=video_steps,
                 drawing_seconds=max(1.0, SLOW_DRAWING_SHARE * since) if self._slow else DRAWING_SECONDS,
                 between_steps=self._between_steps,
             )
-            if filmed_steps:
-                write_tree(self.folder.episode_path, rollout.film() | {"step": self.trainer.step})
-                self._filmed = self.trainer.step if filmed_steps >= min(len(rollout.rewards), FILM_STEPS) else None
-                self._filmed_at = self.recorder.seconds
+            if video_steps:
+                write_tree(self.folder.episode_path, rollout.video() | {"step": self.trainer.step})
+                self._recorded = self.trainer.step if video_steps >= min(len(rollout.rewards), VIDEO_STEPS) else None
+                self._recorded_at = self.recorder.seconds
         return rollout

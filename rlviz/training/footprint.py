@@ -6,13 +6,13 @@ from typing import NamedTuple
 import psutil
 import torch
 
+from rlviz.agents.nec.config import NECSettings
+from rlviz.agents.pg.config import PGSettings
+from rlviz.config.layers import Conv, Dense, default_layers, input_shape, output_shapes
+from rlviz.config.settings import Settings, ValueSettings
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.memory.observations import GROWTH
-from rlviz.spec.layers import Conv, Dense, default_layers, input_shape, output_shapes
-from rlviz.spec.nec import NECSettings
-from rlviz.spec.pg import PGSettings
-from rlviz.spec.settings import Settings, ValueSettings
 
 FLOAT = 4
 ROW_BYTES = 150

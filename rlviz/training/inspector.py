@@ -3,15 +3,14 @@
 from contextlib import nullcontext, suppress
 from functools import partial
 
-from rlviz.agents.reports import answer
-from rlviz.agents.reports.base import Report
-from rlviz.agents.reports.network import NetworkReport
+from rlviz.agents.network_report import NetworkReport
+from rlviz.agents.report import Report, answer
 from rlviz.analysis.projection import fit_projection, project
 from rlviz.analysis.sampling import steady_sample
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
-from rlviz.training.pacing import Allowance
+from rlviz.tracking.pacing import Throttle
 from rlviz.training.recorder import Recorder
 from rlviz.tree import Tree
 
@@ -22,8 +21,8 @@ HISTORY_ROWS = 4_096
 class Inspector:
     def __init__(self, folder: RunFolder, recorder: Recorder) -> None:
         self.folder, self.recorder, self.trainer = folder, recorder, recorder.trainer
-        self._live = Allowance(interval=0.5, share=0.25)
-        self._past = Allowance(interval=0.1, share=0.03)
+        self._live = Throttle(interval=0.5, share=0.25)
+        self._past = Throttle(interval=0.1, share=0.03)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
         self._projection = last_projection(folder)

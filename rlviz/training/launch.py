@@ -15,9 +15,9 @@ from typing import Any
 
 import psutil
 
+from rlviz.config.run import RunConfig, whole
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import Recipe, whole
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name
@@ -27,12 +27,12 @@ REPLY = "rlviz-reply:"
 START_TIMEOUT = 120
 
 
-def start_run(recipe: Recipe, root: Path, name: str | None, steps: int, device: str) -> RunFolder:
+def start_run(config: RunConfig, root: Path, name: str | None, steps: int, device: str) -> RunFolder:
     """Start a new run in a detached worker. Returns in a few seconds, once the run exists and is starting."""
     if name is not None:
         check_name(root, name)
     steps = whole("steps", steps)
-    return RunFolder(spawn("start", recipe=asdict(recipe), root=str(root), name=name, steps=steps, device=device))
+    return RunFolder(spawn("start", config=asdict(config), root=str(root), name=name, steps=steps, device=device))
 
 
 def start_student(teacher: RunFolder, steps: int) -> RunFolder:
@@ -45,8 +45,8 @@ def resume_run(folder: RunFolder, steps: int | None = None, device: str | None =
     spawn("resume", path=str(folder.path), steps=steps, device=device)
 
 
-def describe_environment(recipe: Recipe) -> Spaces:
-    return Spaces.from_json(spawn("describe", recipe=asdict(recipe)))
+def describe_environment(config: RunConfig) -> Spaces:
+    return Spaces.from_json(spawn("describe", config=asdict(config)))
 
 
 def ask(folder: RunFolder, question: str, **arguments: Any) -> Any:

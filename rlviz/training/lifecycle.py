@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.envs import Spaces, resolve
-from rlviz.envs.batch import stored_state
 from rlviz.envs.generators import globals_kept
+from rlviz.envs.vector.batch import stored_state
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import Recipe, check_device, whole
 from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def create(
-    recipe: Recipe,
+    config: RunConfig,
     root: Path,
     name: str | None,
     steps: int,
@@ -49,28 +49,28 @@ def create(
         check_name(root, name)
     from rlviz.training.worker import save_checkpoint
 
-    recipe = replace(recipe, env=resolve(recipe.env))
-    with globals_kept(), _built(recipe, device, encoding) as trainer:
+    config = replace(config, env=resolve(config.env))
+    with globals_kept(), _built(config, device, encoding) as trainer:
         prepare(trainer)
         with staged(root) as folder:
             folder.log.create(_first_facts(trainer, steps, notes))
             save_checkpoint(folder, trainer, seconds=0.0)
-            return publish(folder, name, recipe.stem), trainer
+            return publish(folder, name, config.stem), trainer
 
 
 def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[str, Any]:
     return {
-        "recipe": asdict(trainer.recipe),
+        "recipe": asdict(trainer.config),
         "spaces": trainer.envs.spaces.to_json(),
         "modules": [module for module, _ in trainer.agent.learner.network.named_modules() if module],
         "created": time.time(),
-        "settings": trainer.recipe.settings,
+        "settings": trainer.config.settings,
         "device": trainer.context.device.type,
         "target": target,
         "status": "queued",
         "notes": [*trainer.envs.spaces.notes, *notes],
         "epoch": uuid.uuid4().hex,
-        **identity(trainer.recipe.env, trainer.envs.first, []),
+        **identity(trainer.config.env, trainer.envs.first, []),
     }
 
 
@@ -95,8 +95,8 @@ def work(
     with closing(trainer) if trainer else nullcontext(), folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
-        recipe = before.recipe if env is None else replace(before.recipe, env=resolve(env))
-        check_in_place(recipe.env)
+        config = before.config if env is None else replace(before.config, env=resolve(env))
+        check_in_place(config.env)
         for command in folder.log.commands():
             if command.name in CONTROLS:
                 folder.log.settle(command.id)  # It was meant for an earlier worker.
@@ -106,10 +106,10 @@ def work(
         with Stopper(folder, may_exit=own_process) as stopper, _ending(folder, before) as end:
             folder.log.update(facts | {"updated": time.time()})
             claimed()
-            end["status"] = _train(folder, trainer, recipe, device, stopper, progress)
+            end["status"] = _train(folder, trainer, config, device, stopper, progress)
             while end["status"] == "finished" and (state := folder.state()).target > state.step:
                 # It was given a later target during its final evaluation.
-                end["status"] = _train(folder, None, recipe, device, stopper, progress)
+                end["status"] = _train(folder, None, config, device, stopper, progress)
     if stopper.signal:
         signal.raise_signal(stopper.signal)
 
@@ -117,7 +117,7 @@ def work(
 def _train(
     folder: RunFolder,
     trainer: "Trainer | None",
-    recipe: Recipe,
+    config: RunConfig,
     device: str,
     stopper: Stopper,
     progress: Callable[[int], None],
@@ -125,8 +125,8 @@ def _train(
     from rlviz.training.devices import limited_threads
     from rlviz.training.worker import Worker
 
-    threads = limited_threads(recipe.settings["threads"])
-    with globals_kept(), threads, closing(trainer or _restored(folder, recipe, device)) as trainer:
+    threads = limited_threads(config.settings["threads"])
+    with globals_kept(), threads, closing(trainer or _restored(folder, config, device)) as trainer:
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
         try:
             return Worker(folder, trainer, stopper, progress).run()
@@ -135,12 +135,12 @@ def _train(
 
 
 @contextmanager
-def _built(recipe: Recipe, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
+def _built(config: RunConfig, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
     """A new trainer that outlives the block, unless the block fails. Then its environments are closed."""
     from rlviz.training.trainer import Trainer
 
     try:
-        trainer = Trainer(recipe, device, encoding)
+        trainer = Trainer(config, device, encoding)
     except (MemoryError, RuntimeError) as error:  # PyTorch runs out of memory with a RuntimeError.
         raise RlvizError(f"Cannot build the agent. {_cause(error)}") from error
     with ExitStack() as on_failure:
@@ -149,13 +149,13 @@ def _built(recipe: Recipe, device: str, encoding: Spaces | None = None) -> Itera
         on_failure.pop_all()
 
 
-def _restored(folder: RunFolder, recipe: Recipe, device: str) -> "Trainer":
+def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
     state, start = folder.state(), folder.load_checkpoint()
-    with _built(recipe, device, folder.spaces) as trainer:
+    with _built(config, device, folder.spaces) as trainer:
         exact = trainer.load(start.tree["trainer"])
         _clear_beyond(folder, start)
-        facts = identity(recipe.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(recipe)}
-        if changed := difference(state, recipe.env, trainer.envs.first):
+        facts = identity(config.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(config)}
+        if changed := difference(state, config.env, trainer.envs.first):
             facts["evaluation"] = None  # It is to be tried again.
             folder.note(message := f"{changed} The run trains on it as it is now from step {trainer.step:,}.")
             warnings.warn(message, stacklevel=2)

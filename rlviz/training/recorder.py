@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rlviz.agents.reports import make_report
-from rlviz.agents.reports.network import NetworkReport
-from rlviz.spec.signals import TIME_PARTS
+from rlviz.agents.network_report import NetworkReport
+from rlviz.agents.report import make_report
+from rlviz.config.signals import TIME_PARTS
 from rlviz.store.log import Log
-from rlviz.training.pacing import TrainingClock
+from rlviz.tracking.pacing import TrainingClock
 from rlviz.training.trainer import Episode, Trainer
 
 GAUGED_EVERY = 5

@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rlviz.envs import held, resolve
-from rlviz.envs.batch import stored_state
+from rlviz.config.run import whole
+from rlviz.envs import notebook_envs, resolve
 from rlviz.envs.generators import globals_kept
+from rlviz.envs.vector.batch import stored_state
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import whole
 from rlviz.store.folder import RunFolder
 from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
@@ -38,16 +38,16 @@ class StoredAgent:
             state, loaded = self.folder.state(), self.folder.load_checkpoint()
             if loaded.damaged:
                 warnings.warn(loaded.warning, stacklevel=2)
-            agent = stored_agent(state.recipe, self.folder.spaces, loaded.tree["trainer"])
+            agent = stored_agent(state.config, self.folder.spaces, loaded.tree["trainer"])
             if state.step == loaded.file.step:  # A new fork has changes that no checkpoint holds yet.
-                agent.configure(state.kind.settings.parse(state.settings))
+                agent.configure(state.spec.settings.parse(state.settings))
             self._loaded, self._env_state = (version, agent), stored_state(loaded.tree["trainer"]["envs"])
         return self._loaded[1]
 
     def answer(self, question: str, arguments: Tree) -> Any:
         """Besides the agent's own questions, "publish" writes the snapshot that a fork or a crashed run lacks."""
-        from rlviz.agents.reports import answer, make_report
-        from rlviz.agents.reports.network import NetworkReport
+        from rlviz.agents.network_report import NetworkReport
+        from rlviz.agents.report import answer, make_report
         from rlviz.training.devices import limited_threads
         from rlviz.training.inspector import last_projection, take_snapshot
 
@@ -70,15 +70,15 @@ class StoredAgent:
             raise RlvizError(
                 f"A second copy of the environment could disturb {self.folder.name!r}. Stop the run first."
             )
-        recipe = state.recipe if env_name is None else replace(state.recipe, env=resolve(env_name))
-        check_in_place(recipe.env)
+        config = state.config if env_name is None else replace(state.config, env=resolve(env_name))
+        check_in_place(config.env)
         with (
             globals_kept(),
             limited_threads(agent.settings.threads),
-            held.in_use(recipe.env),
-            closing(make_environment(recipe, self.folder.spaces)) as env,
+            notebook_envs.in_use(config.env),
+            closing(make_environment(config, self.folder.spaces)) as env,
         ):
-            doubts = [difference(state, recipe.env, env)]
+            doubts = [difference(state, config.env, env)]
             if self._env_state is None and env.attributes.learns:
                 doubts.append(NO_STATISTICS)
             score = greedy_score(env, agent.policy(), episodes, seed, self._env_state)

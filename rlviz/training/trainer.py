@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlviz.agents import make_agent
-from rlviz.agents.base import Agent
+from rlviz.agents.base import Agent, make_agent
+from rlviz.agents.registry import agent_spec
+from rlviz.config.run import RunConfig
+from rlviz.config.settings import Settings
 from rlviz.envs import Spaces
-from rlviz.spec import agent_kind
-from rlviz.spec.recipe import Recipe
-from rlviz.spec.settings import Settings
 from rlviz.training.devices import choose_device
 from rlviz.training.environments import make_batch
 from rlviz.training.footprint import check_fits
@@ -27,16 +26,16 @@ class Episode(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, device: str = "cpu", encoding: Spaces | None = None) -> None:
-        settings = agent_kind(recipe.agent).settings.parse(recipe.settings)
-        self.recipe = recipe
+    def __init__(self, config: RunConfig, device: str = "cpu", encoding: Spaces | None = None) -> None:
+        settings = agent_spec(config.agent).settings.parse(config.settings)
+        self.config = config
         with ExitStack() as on_failure:
-            self.envs = on_failure.enter_context(closing(make_batch(recipe, settings, encoding)))
+            self.envs = on_failure.enter_context(closing(make_batch(config, settings, encoding)))
             device = choose_device(device, self.envs.spaces)
             check_fits(settings, self.envs.spaces, device)
             if device == "cuda":
                 gc.collect()  # An earlier run's agent and its graphs refer to each other, and so hold the GPU's memory.
-            self.agent = make_agent(recipe.agent, settings, self.envs.spaces, recipe.seed, device)
+            self.agent = make_agent(config.agent, settings, self.envs.spaces, config.seed, device)
             on_failure.pop_all()
         self.context = self.agent.context
 
@@ -99,10 +98,10 @@ class Trainer:
         self.envs.close()
 
 
-def stored_agent(recipe: Recipe, spaces: Spaces, state: Tree) -> Agent:
+def stored_agent(config: RunConfig, spaces: Spaces, state: Tree) -> Agent:
     """The agent in a trainer's state, on the CPU, built without any of the environment's code."""
-    settings = agent_kind(recipe.agent).settings.parse(state["settings"])
-    agent = make_agent(recipe.agent, settings, spaces, recipe.seed)
+    settings = agent_spec(config.agent).settings.parse(state["settings"])
+    agent = make_agent(config.agent, settings, spaces, config.seed)
     _restore(agent, state)
     return agent
 

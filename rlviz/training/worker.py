@@ -7,10 +7,10 @@ from contextlib import suppress
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.log import CONTROLS, Change, Command
+from rlviz.tracking.pacing import Pace, Throttle
 from rlviz.training.evaluator import Evaluator
 from rlviz.training.inspector import Inspector
 from rlviz.training.limits import LimitNotes
-from rlviz.training.pacing import Allowance, Pace
 from rlviz.training.recorder import Recorder, row_every
 from rlviz.training.stopping import Stopper
 from rlviz.training.trainer import Trainer
@@ -34,8 +34,8 @@ class Worker:
         self.pace = Pace()
         self.changes = len(folder.log.changes())
         self._waiting: list[Command] = []
-        self._attention = Allowance(interval=0.1, share=0.5)
-        self._safety = Allowance(interval=45.0, share=0.05, wait_first=True)
+        self._attention = Throttle(interval=0.1, share=0.5)
+        self._safety = Throttle(interval=45.0, share=0.05, wait_first=True)
 
     def run(self) -> str:
         """Train until the target or a stop, and return the status that the run ends in."""
@@ -53,7 +53,7 @@ class Worker:
                     self.evaluator.finish()
                     status = "finished"
                 else:
-                    self.evaluator.film()
+                    self.evaluator.record_episode()
             return status
         finally:
             with suppress(RlvizError):  # Whatever ended the run matters more.
@@ -83,7 +83,7 @@ class Worker:
                 self._advance(steps)
             self.inspector.look(self.changes)
             if self.pace.paused(step):
-                self.evaluator.film()
+                self.evaluator.record_episode()
             if self._safety.due:
                 self.checkpoint()
         if not steps:

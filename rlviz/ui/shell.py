@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from rlviz.spec import AGENTS
+from rlviz.agents.registry import AGENTS
 from rlviz.store.runs import Listing, list_runs
 from rlviz.ui import sidebar
-from rlviz.ui.chart import STATIC, serve_plotly
 from rlviz.ui.guided.guide import guide
-from rlviz.ui.links import LAB, follow_links, go_to
 from rlviz.ui.server import read_only, require_gate, runs_root
-from rlviz.ui.text import code, errors_shown, notice
 from rlviz.ui.view import RunView, view_of
+from rlviz.ui.widgets.chart import STATIC, serve_plotly
+from rlviz.ui.widgets.links import LAB, follow_links, go_to
+from rlviz.ui.widgets.text import code, errors_shown, notice
 
 PAGES = {
     "pages/lab.py": ("Lab", "science"),
@@ -69,7 +69,7 @@ def page_run(agent: str | None = None, *, about: str, otherwise: Callable[[RunVi
     `about` then heads the page, and `otherwise` draws what the page can still do for such a run.
     """
     listing, run = visit()
-    if run is None or run.state.imported or agent not in (None, run.state.recipe.agent):
+    if run is None or run.state.imported or agent not in (None, run.state.config.agent):
         st.title(about)
         _offer_another(listing, run, agent)
         if run and otherwise and not run.state.imported:
@@ -96,11 +96,11 @@ def choose_view(views: Iterable[str], first: str | None = None) -> str:
 
 def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
     wanted = f"{AGENTS[agent].title} run" if agent else "run"
-    reason = f"{run.name} is a {run.state.kind.title} run." if run else "There are no runs yet."
+    reason = f"{run.name} is a {run.state.spec.title} run." if run else "There are no runs yet."
     if run and run.state.imported:
         reason = f"{run.name} was imported, so it has curves but no agent. The Lab and Compare pages show them."
     notice(f"This page looks inside a {wanted}. {reason}")
-    fitting = [name for name, state in listing.runs.items() if state.recipe.agent == agent]
+    fitting = [name for name, state in listing.runs.items() if state.config.agent == agent]
     with st.container(horizontal=True):
         for name in fitting[:3]:
             st.button(f"Open {code(name)}", key=f"open/{name}", on_click=sidebar.show_run, args=[name])
@@ -131,7 +131,7 @@ def _choose_run() -> Visit:
         if read_only():
             st.caption(":material/visibility: Read-only, since this server listens on the network.")
         elif run and st.button("New run", icon=":material/add:", width="stretch"):
-            start_another(None if run.state.imported else run.state.recipe.agent)
+            start_another(None if run.state.imported else run.state.config.agent)
         if listing.unreadable:
             with st.expander(f"Skipped folders ({len(listing.unreadable)})"):
                 st.text("\n\n".join(list(listing.unreadable.values())[:20]))

@@ -7,11 +7,11 @@ import streamlit as st
 
 from rlviz.errors import RlvizError, unknown
 from rlviz.store.runs import Held, Listing
-from rlviz.ui.controls import live_slider
-from rlviz.ui.live import REFRESH_SECONDS, refresh
 from rlviz.ui.server import runs_root
-from rlviz.ui.text import errors_shown
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.controls import live_slider
+from rlviz.ui.widgets.live import REFRESH_SECONDS, refresh
+from rlviz.ui.widgets.text import errors_shown
 
 RESTING_SECONDS = 1.5
 NEW_RUN, LAUNCH, DIALOG = "new run", "launch", "dialog"
@@ -89,8 +89,8 @@ def follow(run: RunView | None, names: set[str]) -> None:
                 st.rerun()
             run.folder.watch()
             _status(run)
-            for name, declared in run.state.kind.settings.declarations().items():
-                if declared.about.slider and not run.state.imported:
+            for name, declared in run.state.spec.settings.declarations().items():
+                if declared.param.slider and not run.state.imported:
                     live_slider(run, name)
 
     heartbeat()
@@ -113,10 +113,10 @@ def _status(run: RunView) -> None:
     badge = f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
     progress = f"at step {state.step:,}" + (f" · {state.activity}" if state.activity else "")
     lines = [
-        f"{state.kind.title} on the {'GPU' if state.device == 'cuda' else 'CPU'}",
-        f"{state.recipe.env.rpartition('/')[2]} · seed {state.recipe.seed}",
+        f"{state.spec.title} on the {'GPU' if state.device == 'cuda' else 'CPU'}",
+        f"{state.config.env.rpartition('/')[2]} · seed {state.config.seed}",
     ]
     if state.imported:
-        lines = [state.recipe.env, "View-only"]
+        lines = [state.config.env, "View-only"]
     details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines)
     st.html(f'<div class="rl-status"><div>{badge} {escape(progress)}</div>{details}</div>')

@@ -1,4 +1,4 @@
-"""Snapshots and filmed episodes, read from their files once and shared by every tab."""
+"""Snapshots and recorded episodes, read from their files once and shared by every tab."""
 
 import threading
 from collections import OrderedDict
@@ -23,7 +23,7 @@ class Snapshot:
 
 
 class Episode(Snapshot):
-    """A greedy episode, as `Rollout.film` wrote it. `step` is the run's step when it was played."""
+    """A greedy episode, as `Rollout.video` wrote it. `step` is the run's step when it was played."""
 
     @property
     def steps(self) -> int:

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.settings import Settings
+from rlviz.config.signals import Signal
 from rlviz.envs import Spaces
 from rlviz.figures.curves import Mark, change_marks
-from rlviz.spec.imported import signals_among
-from rlviz.spec.settings import Settings
-from rlviz.spec.signals import Signal
 from rlviz.store import forks
+from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import RunFolder, RunState
+from rlviz.store.imported import signals_among
 from rlviz.store.log import CONTROLS, Change
 from rlviz.store.runs import RunGoneError, current_state
-from rlviz.store.shelf import Filed
 from rlviz.training import launch
 from rlviz.ui.server import require_control
 from rlviz.ui.trees import Episode, Recent, Snapshot
@@ -79,12 +79,12 @@ class RunView:
 
     @property
     def settings(self) -> Settings:
-        return self.state.kind.settings.parse(self.state.settings)
+        return self.state.spec.settings.parse(self.state.settings)
 
     @property
     def signals(self) -> dict[str, Signal]:
         """Those that the agent declares, or for an imported run those that it has."""
-        return signals_among(self._curves, self.episodes > 0) if self.state.imported else self.state.kind.signals
+        return signals_among(self._curves, self.episodes > 0) if self.state.imported else self.state.spec.signals
 
     @property
     def marks(self) -> list[Mark]:
@@ -118,11 +118,11 @@ class RunView:
         """The steps that a fork can start from."""
         return sorted({file.step for file in self.folder.checkpoints.files()})
 
-    def history(self) -> list[Filed]:
+    def history(self) -> list[CheckpointFile]:
         """The files of earlier snapshots, oldest first. Their tables are samples."""
         return self.folder.history.files()
 
-    def past(self, file: Filed) -> Snapshot | None:
+    def past(self, file: CheckpointFile) -> Snapshot | None:
         """One of the history's snapshots, or None if it has just been thinned out."""
         return _HISTORY.read(file.path)
 
@@ -132,9 +132,9 @@ class RunView:
         return sorted([*filter(None, map(self.past, files.values())), latest], key=lambda one: one.step)
 
     def episode(self) -> Episode | None:
-        """The latest greedy episode that was filmed."""
-        film = _EPISODES.read(self.folder.episode_path)
-        return Episode(film.token, film.tree) if film else None
+        """The latest greedy episode that was recorded."""
+        video = _EPISODES.read(self.folder.episode_path)
+        return Episode(video.token, video.tree) if video else None
 
     def ask(self, question: str, **arguments: Any) -> Any:
         """Ask the agent. For a run that is not live, the first answer takes some seconds."""

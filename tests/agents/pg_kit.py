@@ -5,8 +5,8 @@ from collections import defaultdict
 import gymnasium as gym
 import numpy as np
 
-from rlviz.agents.rollout import Batch, Track
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.pg.rollout import Batch, Trajectory
+from rlviz.agents.registry import make_config
 from rlviz.training.environments import make_environment
 from rlviz.training.trainer import Trainer
 
@@ -86,12 +86,12 @@ class Blink(Drift):
 
 def trainer(env, device="cpu", *, agent="pg", arguments=None, **settings):
     name = f"{__file__}:{env}" if env in globals() else env
-    return Trainer(make_recipe(agent, name, preset="default", settings=settings, env_kwargs=arguments), device)
+    return Trainer(make_config(agent, name, preset="default", settings=settings, env_kwargs=arguments), device)
 
 
 def play(run, seed=0, most=30):
     """A greedy episode as columns, with the policy's reasons."""
-    env, policy, columns = make_environment(run.recipe), run.agent.policy(), defaultdict(list)
+    env, policy, columns = make_environment(run.config), run.agent.policy(), defaultdict(list)
     observation, mask = env.reset(seed)
     for _ in range(most):
         action, reasons = policy.decide(observation, mask)
@@ -106,15 +106,15 @@ def play(run, seed=0, most=30):
 
 def batch_of(*episodes):
     """A batch from (rewards, terminated) pairs."""
-    blank, tracks = np.zeros(1, np.float32), []
+    blank, trajectories = np.zeros(1, np.float32), []
     for rewards, terminated in episodes:
         observations, masks, actions = ([one] * len(rewards) for one in (blank, np.ones(2, bool), 0))
-        tracks.append(Track(blank, observations, masks, actions, rewards, [], blank, terminated))
-    return Batch(tracks)
+        trajectories.append(Trajectory(blank, observations, masks, actions, rewards, [], blank, terminated))
+    return Batch(trajectories)
 
 
 def waiting_batch(agent):
-    return Batch([track for track in agent.finished + agent.playing if track.actions])
+    return Batch([trajectory for trajectory in agent.finished + agent.playing if trajectory.actions])
 
 
 def same(first, second):

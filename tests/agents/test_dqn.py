@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from rlviz.agents.reports.dqn import DQNReport
-from rlviz.nn.arrays import on_host
+from rlviz.accel.arrays import on_host
+from rlviz.agents.dqn.config import SPEC
+from rlviz.agents.dqn.report import DQNReport
+from rlviz.agents.registry import make_config
 from rlviz.nn.learner import weights_of
-from rlviz.spec.dqn import DQN
-from rlviz.spec.recipe import make_recipe
 from rlviz.training.trainer import Trainer
 
 ALL = np.ones(2, bool)
@@ -73,7 +73,7 @@ class Corridor(gym.Env):
 
 def trainer_for(env, env_kwargs=None, device="cpu", **settings):
     name = env if isinstance(env, str) else f"{__name__}:{env.__name__}"
-    return Trainer(make_recipe("dqn", name, preset="default", settings=settings, env_kwargs=env_kwargs), device)
+    return Trainer(make_config("dqn", name, preset="default", settings=settings, env_kwargs=env_kwargs), device)
 
 
 def trained(env, steps, env_kwargs=None, device="cpu", **settings):
@@ -198,7 +198,7 @@ def test_updates_and_target_copies_count_environment_steps():
 
 
 def test_beta_follows_its_schedule_unless_it_is_set():
-    settings = DQN.settings.parse({"beta_steps": 100})
+    settings = SPEC.settings.parse({"beta_steps": 100})
     assert [settings.scheduled(step)["beta"] for step in (0, 50, 500)] == pytest.approx([0.4, 0.7, 1])
     assert settings.changed({"beta": 0.2}).scheduled(50)["beta"] == 0.2
 
@@ -291,7 +291,7 @@ def test_an_abandoned_episode_is_not_joined_to_the_next():
     assert set((agent.store[rows["next_observation"]] - agent.store[rows["observation"]])[:, 0]) == {1, 2, 3}
 
 
-@pytest.mark.parametrize("name", DQN.presets)
+@pytest.mark.parametrize("name", SPEC.presets)
 def test_every_preset_is_valid(name):
-    preset = DQN.preset(name)
-    assert DQN.settings.parse(preset.settings).warmup < preset.steps
+    preset = SPEC.preset(name)
+    assert SPEC.settings.parse(preset.settings).warmup < preset.steps

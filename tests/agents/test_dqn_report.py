@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from rlviz.agents.reports.dqn import DQNReport
+from rlviz.agents.dqn.config import SPEC
+from rlviz.agents.dqn.report import DQNReport
+from rlviz.agents.registry import make_config
 from rlviz.analysis.priorities import concentration, probabilities_at, profile, rank_correlation, rewarding
-from rlviz.spec.dqn import DQN
-from rlviz.spec.recipe import make_recipe
 from rlviz.training.trainer import Trainer
 
 
 def trained(env, steps, env_kwargs=None, **settings):
-    trainer = Trainer(make_recipe("dqn", env, preset="default", settings=settings, env_kwargs=env_kwargs))
+    trainer = Trainer(make_config("dqn", env, preset="default", settings=settings, env_kwargs=env_kwargs))
     trainer.advance(steps)
     return trainer.agent
 
@@ -75,8 +75,8 @@ def test_the_table_describes_the_newest_transitions():
 def test_every_signal_is_declared_and_every_declared_one_is_recorded():
     agent = trained("CartPole-v1", 130, warmup=20, replay_capacity=100, noisy=True)
     recorded = {*agent.context.meter.means(), *DQNReport(agent).gauges()}
-    assert recorded <= set(DQN.signals)
-    assert {signal.name for signal in DQN.own_signals} - recorded == {"overestimation", "action_gap"}
+    assert recorded <= set(SPEC.signals)
+    assert {signal.name for signal in SPEC.own_signals} - recorded == {"overestimation", "action_gap"}
 
 
 def test_a_rare_reward_is_drawn_often_and_heads_the_gallery():
@@ -93,7 +93,7 @@ def test_a_rare_reward_is_drawn_often_and_heads_the_gallery():
 def test_the_paper_preset_plays_atari_and_its_gallery_holds_single_frames():
     pytest.importorskip("ale_py")
     small = {"replay_capacity": 100, "warmup": 8, "batch_size": 2, "hidden": [8]}
-    trainer = Trainer(make_recipe("dqn", "ALE/Pong-v5", settings=small))
+    trainer = Trainer(make_config("dqn", "ALE/Pong-v5", settings=small))
     trainer.advance(12)
     assert trainer.agent.learner.updates == 2
     assert DQNReport(trainer.agent).snapshot()["gallery"]["after"].shape[1:] == (1, 84, 84)

@@ -7,17 +7,17 @@ from pg_kit import play, same, trainer
 from typer.testing import CliRunner
 
 import rlviz
-from rlviz.agents import imitation
+from rlviz.agents.pg import imitation
+from rlviz.agents.pg.config import SPEC
 from rlviz.cli import app
-from rlviz.spec.pg import PG
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import delete_run
-from rlviz.training.students import create_student
+from rlviz.training.imitation import create_student
 
 
 def student_of(teacher, env, device="cpu", **settings):
     student = trainer(env, device, **{"imitate_steps": 10_000} | settings)
-    student.agent.imitate(teacher.state() | {"kind": teacher.recipe.agent})
+    student.agent.imitate(teacher.state() | {"kind": teacher.config.agent})
     return student
 
 
@@ -38,7 +38,9 @@ def test_the_student_copies_its_teacher_and_then_turns_to_reward(real_device):
     assert score(student) == 0
     assert student.state()["agent"]["imitation"] is None
     recorded = set(student.context.meter.means())
-    assert {"imitation_loss", "imitation_accuracy", "held_out_loss", "held_out_accuracy"} <= recorded <= set(PG.signals)
+    assert (
+        {"imitation_loss", "imitation_accuracy", "held_out_loss", "held_out_accuracy"} <= recorded <= set(SPEC.signals)
+    )
     student.advance(600)
     assert score(student) == 1
 

@@ -4,12 +4,12 @@ import torch
 from toy_envs import toy
 
 from rlviz import RlvizError
-from rlviz.agents.consolidation import consolidate
-from rlviz.agents.episodic import Experience
-from rlviz.agents.reports.nec import NECReport
+from rlviz.agents.nec.config import PAPER
+from rlviz.agents.nec.consolidation import consolidate
+from rlviz.agents.nec.memory import Experience
+from rlviz.agents.nec.report import NECReport
+from rlviz.agents.registry import make_config
 from rlviz.memory.outcomes import MOST_PER_ENTRY, Outcomes
-from rlviz.spec.nec import PAPER
-from rlviz.spec.recipe import make_recipe
 from rlviz.training.environments import make_environment
 from rlviz.training.episodes import greedy_score
 from rlviz.training.trainer import Trainer
@@ -18,7 +18,7 @@ SMALL_PAPER = PAPER | {"memory_capacity": 500, "key_size": 8, "hidden": [16], "w
 
 
 def nec(env, steps=0, device="cpu", **settings):
-    trainer = Trainer(make_recipe("nec", env, settings=settings), device)
+    trainer = Trainer(make_config("nec", env, settings=settings), device)
     trainer.advance(steps)
     return trainer
 
@@ -28,7 +28,7 @@ def q_of(trainer, observation):
 
 
 def score(trainer, episodes):
-    return greedy_score(make_environment(trainer.recipe), trainer.agent.policy(), episodes, seed=0).mean
+    return greedy_score(make_environment(trainer.config), trainer.agent.policy(), episodes, seed=0).mean
 
 
 def store(memory, observation, action, value, reward=0.0, successor=None, mask=(True, True)):
@@ -50,7 +50,7 @@ def test_the_defaults_learn_a_task_with_features_of_very_different_scales():
 
 def test_the_paper_s_rule_learns():
     settings = SMALL_PAPER | {"epsilon_steps": 500, "n_step": 100}
-    trainer = Trainer(make_recipe("nec", "rlviz/Chain-v0", settings=settings, env_kwargs={"length": 4}))
+    trainer = Trainer(make_config("nec", "rlviz/Chain-v0", settings=settings, env_kwargs={"length": 4}))
     assert score(trainer, episodes=1) == 0
     trainer.advance(600)
     assert score(trainer, episodes=1) == 1
@@ -78,7 +78,7 @@ def test_masks_bind_exploration_and_targets(settings):
 
 def test_a_return_is_written_as_soon_as_it_is_known():
     trainer = nec(toy("Treadmill"), 3, gamma=0.5, n_step=3, write_rate=0)
-    assert not trainer.agent.memory.ledger.next_id
+    assert not trainer.agent.memory.metadata.next_id
     trainer.advance(1)
     assert q_of(trainer, 0) == [1 + 0.5 + 0.25]
 
@@ -87,12 +87,12 @@ def test_a_return_is_written_as_soon_as_it_is_known():
 def test_an_exploratory_action_ends_the_sum(cut):
     trainer = nec(toy("Walk"), 100, epsilon=1.0, n_step=100, cut_on_explore=cut)
     trainer.advance(20)
-    assert (trainer.agent.memory.ledger.next_id > 100) == cut
+    assert (trainer.agent.memory.metadata.next_id > 100) == cut
 
 
 def test_a_repeat_is_recognised_while_the_encoder_changes_its_key():
     trainer = nec(toy("Gamble"), 300, warmup=0, learning_rate=0.01, epsilon=1.0)
-    assert trainer.agent.memory.ledger.next_id == 6
+    assert trainer.agent.memory.metadata.next_id == 6
 
 
 def test_an_untried_action_goes_first_on_a_return_visit():
@@ -126,7 +126,7 @@ def test_consolidation_backs_values_up_through_allowed_actions(device):
 
 def test_a_round_is_bounded():
     memory = nec(toy("Walk"), 200, consolidate_entries=30).agent.memory
-    rows = memory.ledger.rows()
+    rows = memory.metadata.rows()
     memory.dnd.set_values(rows, np.full(len(rows), 999))
     consolidate(memory)
     assert (memory.dnd.values_at(rows) != 999).sum() == 30
@@ -149,7 +149,7 @@ def test_an_update_reaches_the_encoder_and_the_neighbours_rows_alone(device, set
     agent = nec(toy("Walk"), 100, device, **settings).agent
     tensors = agent.memory.dnd.keys, agent.memory.dnd.values, agent.memory.network.encoder.head.weight
     before = [tensor.detach().clone() for tensor in tensors]
-    ledger = agent.memory.ledger.state()
+    metadata = agent.memory.metadata.state()
     agent._update()
     keys, values, head = (
         (tensor != old).any(1).nonzero().flatten().tolist() for tensor, old in zip(tensors, before, strict=True)
@@ -158,7 +158,7 @@ def test_an_update_reaches_the_encoder_and_the_neighbours_rows_alone(device, set
     assert len(keys) >= 2  # A key that equals the query has no gradient.
     assert set(keys) <= set(values)
     assert head
-    np.testing.assert_equal(agent.memory.ledger.state(), ledger)
+    np.testing.assert_equal(agent.memory.metadata.state(), metadata)
 
 
 def test_an_entry_is_left_out_of_its_own_neighbours():

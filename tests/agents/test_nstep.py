@@ -15,7 +15,7 @@ def window_of(rewards):
 @pytest.mark.parametrize(("terminated", "expected"), [(False, [3.5, 5]), (True, [1.5, 1])])
 def test_only_a_true_ending_drops_the_final_value(terminated, expected):
     window = window_of([1, 1])
-    assert window.ripe(3, 0.5) == []
+    assert window.pop_ready(3, 0.5) == []
     assert [step.rewards + step.discount * 8 for step in window.flush(0.5, terminated=terminated)] == expected
     assert window.flush(0.5) == []
 
@@ -26,7 +26,7 @@ def test_each_step_leaves_once_with_its_rewards_so_far_even_as_n_changes(steps):
     for position, (reward, n) in enumerate(steps):
         window.push([position], reward)
         rewards.append(reward)
-        for (start,), total, discount in window.ripe(n, 0.5):
+        for (start,), total, discount in window.pop_ready(n, 0.5):
             assert len(rewards[start:]) >= n
             assert total == sum(each * 0.5**lag for lag, each in enumerate(rewards[start:]))
             assert discount == 0.5 ** len(rewards[start:])

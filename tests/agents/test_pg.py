@@ -5,10 +5,10 @@ import pytest
 import torch
 from pg_kit import batch_of, play, same, trainer, waiting_batch
 
-from rlviz.agents.reinforce import advantages_of, discounted_returns, loss_terms
-from rlviz.agents.reports.pg import PolicyGradientReport
+from rlviz.agents.pg.config import SPEC, PGSettings
+from rlviz.agents.pg.losses import advantages_of, discounted_returns, loss_terms
+from rlviz.agents.pg.report import PolicyGradientReport
 from rlviz.errors import RlvizError
-from rlviz.spec.pg import PG, PGSettings
 
 DECOY = 99.0
 RECURRENT = [
@@ -69,8 +69,8 @@ def test_the_quick_way_to_act_follows_the_network_through_updates(env, head):
     run = trainer(env, head=head, num_envs=3)
     run.advance(150)
     network, observations = run.agent.network, run.envs.observations
-    quick = network.infer(observations, network.blank(3))
-    plain = network(torch.from_numpy(observations), network.blank(3))
+    quick = network.infer(observations, network.initial_state(3))
+    plain = network(torch.from_numpy(observations), network.initial_state(3))
     for found, expected in zip(quick[:2], plain[:2], strict=True):
         assert found == pytest.approx(expected.detach().numpy(), abs=1e-5)
 
@@ -158,7 +158,7 @@ def test_what_is_recorded_is_declared_and_adds_up(baseline):
     run = trainer("CartPole-v1", baseline=baseline, value_weight=0.25, entropy_bonus=0.1)
     run.advance(300)
     means = run.context.meter.means()
-    assert set(means) <= set(PG.signals)
+    assert set(means) <= set(SPEC.signals)
     assert ({"value", "value_loss", "explained_variance"} <= set(means)) == (baseline == "value")
     terms = means["policy_loss"] + 0.25 * means.get("value_loss", 0) - 0.1 * means["entropy"]
     assert means["loss"] == pytest.approx(terms, abs=1e-5)
@@ -194,7 +194,7 @@ def test_the_report_shows_the_last_batch_and_works_before_the_first():
     assert batch["probabilities"].sum(1) == pytest.approx(np.ones(20))
 
 
-@pytest.mark.parametrize("name", PG.own_presets)
+@pytest.mark.parametrize("name", SPEC.own_presets)
 def test_presets_are_valid(name):
-    preset = PG.preset(name)
+    preset = SPEC.preset(name)
     assert trainer(preset.env, **preset.settings).advance(600)

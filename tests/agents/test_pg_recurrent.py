@@ -5,10 +5,10 @@ import pytest
 import torch
 from pg_kit import play, same, trainer, waiting_batch
 
-from rlviz.agents.reports.pg import LONGEST_REACH, PolicyGradientReport
-from rlviz.agents.reports.reach import probe, reach
+from rlviz.agents.pg.reach import probe, reach
+from rlviz.agents.pg.recurrent import last_outputs, read, recurrent_layer
+from rlviz.agents.pg.report import LONGEST_REACH, PolicyGradientReport
 from rlviz.errors import RlvizError
-from rlviz.nn.recurrent import last_outputs, read, recurrent_layer
 
 KINDS = ["lstm", "gru"]
 MODES = ["full", "last_step", "truncated"]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlviz.agents.registry import make_config
 from rlviz.analysis.downsampling import Curve
 from rlviz.analysis.entries import Filter, ages_over_time, became_full, first_rows, rows_of
 from rlviz.analysis.planes import Plane, cell_totals, density, headings, steady_extent
-from rlviz.spec.recipe import make_recipe
 from rlviz.training.environments import make_environment
 
 TABLE = {
@@ -23,7 +23,7 @@ TABLE = {
 
 @pytest.fixture(scope="module")
 def maze():
-    return make_environment(make_recipe("nec", "rlviz/Maze-v0")).spaces
+    return make_environment(make_config("nec", "rlviz/Maze-v0")).spaces
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_the_form_keeps_what_is_typed_and_train_more_keeps_the_target(page, cont
     button(page, "Launch this run").click()
     expect(page.locator(".rl-title")).to_have_text("mine")
     state = RunFolder(runs / "mine").state()
-    assert state.recipe.env.startswith("rlviz/Chain")
+    assert state.config.env.startswith("rlviz/Chain")
     assert (state.target, state.settings["gamma"], state.settings["layers"]) == (123, 0.75, [])
 
 

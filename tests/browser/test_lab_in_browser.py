@@ -96,17 +96,17 @@ def test_a_fork_from_the_chart_runs_beside_its_control(page, add_run, runs, unti
         page.wait_for_function(f"{PLOT}._fullData.some({reached})")
 
 
-def test_the_film_plays_in_the_browser_and_travels_once(page, add_run):
+def test_the_video_plays_in_the_browser_and_travels_once(page, add_run):
     add_run("dqn")
-    films = []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda data: films.append(b'"frames"' in data)))
+    videos = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda data: videos.append(b'"frames"' in data)))
     page.goto("/")
     for _ in range(2):
         expect(page.locator(".rl-player output")).to_have_text(re.compile(r"^[1-4] · push"))
         expect(page.locator(".rl-player output")).to_have_text(re.compile(r"^([5-9]|\d\d+) · "))
     page.get_by_text("Changes", exact=True).click()
     expect(page.get_by_text("Nothing has been changed")).to_be_visible()
-    assert sum(films) == 1
+    assert sum(videos) == 1
 
 
 def test_two_tabs_agree_and_the_run_is_kept_across_pages_and_by_the_back_button(page, add_run):

@@ -94,16 +94,16 @@ def test_click_lasso_forget_and_scrub_while_training(training, page, until):
     assert set(run.changes()["new"].iloc[-1]) == circled
 
     page.get_by_text("Why this action?").click()
-    film, neighbours = RunView(run.path).episode().tree, page.locator("[data-table=neighbours] tbody tr")
+    video, neighbours = RunView(run.path).episode().tree, page.locator("[data-table=neighbours] tbody tr")
     slider = page.locator(".st-key-why").get_by_role("slider")
     for t in range(3):
-        action = film["actions"][t]
-        if circled & set(film["reasons"]["ids"][t].flat):
+        action = video["actions"][t]
+        if circled & set(video["reasons"]["ids"][t].flat):
             expect(page.get_by_text("answers without them")).to_be_visible()
             until(lambda: not circled & set(neighbours.evaluate_all("rows => rows.map(row => +row.dataset.id)")))
         else:
-            expect(neighbours.nth(1)).to_have_attribute("data-id", str(film["reasons"]["ids"][t, action, 0]))
-            expect(neighbours.first).to_contain_text(f"{film['reasons']['q'][t, action]:.4g}")
+            expect(neighbours.nth(1)).to_have_attribute("data-id", str(video["reasons"]["ids"][t, action, 0]))
+            expect(neighbours.first).to_contain_text(f"{video['reasons']['q'][t, action]:.4g}")
         slider.press("ArrowRight")
     assert run.status == "running"
 

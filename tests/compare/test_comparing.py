@@ -7,10 +7,10 @@ from compare_kit import compared, extend_run, write_group, write_run
 
 import rlviz
 from rlviz import RlvizError
-from rlviz.analysis.verdicts import cautions, verdict
-from rlviz.comparing import Reader, compare_records, default_signal, tables
-from rlviz.comparing.reader import MOST_RUNS
-from rlviz.comparing.setups import stem
+from rlviz.compare import Reader, compare_records, default_signal, tables
+from rlviz.compare.reader import MOST_RUNS
+from rlviz.compare.setups import stem
+from rlviz.compare.verdicts import cautions, verdict
 from rlviz.importing import import_files, import_path
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder

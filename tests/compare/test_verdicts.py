@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from compare_kit import compared, write_run
 
-from rlviz.analysis.verdicts import cautions, verdict
-from rlviz.comparing import tables
+from rlviz.compare import tables
+from rlviz.compare.verdicts import cautions, verdict
 
 
 def rise(after, height, then=None):

@@ -5,14 +5,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rlviz.agents.reports import make_report
+from rlviz.agents.registry import make_config
+from rlviz.agents.report import make_report
 from rlviz.analysis.values import value_ceiling
-from rlviz.spec.recipe import make_recipe
 from rlviz.training.trainer import Trainer
 
 
 def trained(agent, env, steps, env_kwargs=None, **settings):
-    with closing(Trainer(make_recipe(agent, env, settings=settings, env_kwargs=env_kwargs))) as trainer:
+    with closing(Trainer(make_config(agent, env, settings=settings, env_kwargs=env_kwargs))) as trainer:
         trainer.advance(steps)
     return make_report(trainer.agent)
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from rlviz.analysis.diagnosis import FAULTS, Evidence, diagnose
+from rlviz.agents.registry import AGENTS
 from rlviz.analysis.downsampling import Curve
-from rlviz.spec import AGENTS
+from rlviz.doctor import FAULTS, Evidence, diagnose
 
 STEPS = 8_000
 

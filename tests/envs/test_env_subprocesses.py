@@ -15,11 +15,12 @@ from gymnasium.envs.registration import EnvSpec
 from test_env_batch import run, stored
 
 import rlviz
-from rlviz.envs import EnvBatch, Environment, spread, subprocesses
-from rlviz.envs.cores import free_cores
-from rlviz.envs.held import name_of
-from rlviz.envs.spread import SpreadBatch
-from rlviz.envs.trial import Trial
+from rlviz.envs import EnvBatch, Environment
+from rlviz.envs.notebook_envs import name_of
+from rlviz.envs.vector import subprocess_envs, subprocesses
+from rlviz.envs.vector.cores import free_cores
+from rlviz.envs.vector.subprocess_envs import SubprocessEnvs
+from rlviz.envs.vector.trial import Trial
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.training import stopping
@@ -35,7 +36,7 @@ def no_child_is_left():
 
 
 def batch_of(name, count=2, processes=2, **kwargs):
-    return closing(spread.spread(name, partial(Environment, name, kwargs), count, 0, processes))
+    return closing(subprocess_envs.spread(name, partial(Environment, name, kwargs), count, 0, processes))
 
 
 def train(runs, name, processes, steps=900, **kwargs):
@@ -45,7 +46,7 @@ def train(runs, name, processes, steps=900, **kwargs):
 
 def test_children_give_the_same_steps_and_states_and_load_each_others():
     with batch_of(HILL, 5, 1) as alone, batch_of(HILL, 5, 3) as shared:
-        assert (type(alone), type(shared), shared.spaces) == (EnvBatch, SpreadBatch, alone.spaces)
+        assert (type(alone), type(shared), shared.spaces) == (EnvBatch, SubprocessEnvs, alone.spaces)
         expected, seen = run(alone, 40), run(shared, 40)
         np.testing.assert_equal(seen, expected)
         assert [array.dtype for array in seen[0][:-1]] == [array.dtype for array in expected[0][:-1]]
@@ -62,7 +63,7 @@ def test_children_give_the_same_steps_and_states_and_load_each_others():
 def test_unseeded_chance_steps_in_children_and_resumes_inexactly():
     with batch_of(HILL, 3, seeded=False) as batch:
         run(batch, 3)
-        assert (type(batch), batch.load(batch.state())) == (SpreadBatch, [0, 1, 2])
+        assert (type(batch), batch.load(batch.state())) == (SubprocessEnvs, [0, 1, 2])
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ import functools, os
 from rlviz.envs import Environment, spread
 print("script", flush=True)
 make = functools.partial(Environment, {HILL!r}, dict(fault="spin", home=os.getpid()))
-batch = spread.spread({HILL!r}, make, 2, 0, 2)
+batch = subprocess_envs.spread({HILL!r}, make, 2, 0, 2)
 while True:
     batch.step(batch.masks.argmax(1))
 """)
@@ -160,9 +161,9 @@ def test_processes_are_taken_only_where_they_pay(seconds, nbytes, count, cores, 
     assert Trial(seconds, nbytes, {}).best_processes(count, cores) == processes
 
 
-@pytest.mark.parametrize(("cores", "kind"), [(1, EnvBatch), (2, SpreadBatch)])
+@pytest.mark.parametrize(("cores", "kind"), [(1, EnvBatch), (2, SubprocessEnvs)])
 def test_auto_spreads_a_slow_environment_over_the_free_cores(monkeypatch, cores, kind):
-    monkeypatch.setattr(spread, "free_cores", lambda: cores)
+    monkeypatch.setattr(subprocess_envs, "free_cores", lambda: cores)
     with batch_of(HILL, processes="auto", pause=0.002) as batch:
         assert type(batch) is kind
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rlviz import RlvizError
 from rlviz.memory import DND
-from rlviz.memory.ledger import NO_TAG, Ledger
+from rlviz.memory.metadata import NO_TAG, EntryMetadata
 
 
 def column(*numbers):
@@ -167,9 +167,9 @@ operations = st.tuples(
 
 @given(st.sampled_from([1, 3, 130]), st.lists(operations, min_size=40, max_size=120))
 def test_the_ledger_evicts_as_a_plain_search_for_the_oldest_would(capacity, script):
-    ledger, used, ids_by_tag = Ledger(1, capacity), {}, {}
+    metadata, used, ids_by_tag = EntryMetadata(1, capacity), {}, {}
     for operation, number in [("write", 1000 + n) for n in range(capacity)] + script:
-        rows = ledger.rows()
+        rows = metadata.rows()
         row = rows[number % len(rows)] if len(rows) else None
         if operation == "write":
             tag = NO_TAG if number % 5 == 0 else number
@@ -177,19 +177,19 @@ def test_the_ledger_evicts_as_a_plain_search_for_the_oldest_would(capacity, scri
             if not repeat:
                 if len(used) == capacity:
                     del used[min(used, key=lambda id: (used[id], id))]
-                ids_by_tag[tag], used[ledger.next_id] = ledger.next_id, ledger.now
-            placed, kind = ledger.place(0, tag)
-            assert (ledger.ids[placed], kind == "rewrite") == (ids_by_tag[tag], repeat)
+                ids_by_tag[tag], used[metadata.next_id] = metadata.next_id, metadata.now
+            placed, kind = metadata.place(0, tag)
+            assert (metadata.ids[placed], kind == "rewrite") == (ids_by_tag[tag], repeat)
         elif operation == "touch" and row is not None:
-            used[ledger.ids[row]] = ledger.now
-            ledger.touch(np.array([row, -1]))
+            used[metadata.ids[row]] = metadata.now
+            metadata.touch(np.array([row, -1]))
         elif operation == "remove" and row is not None:
-            del used[ledger.ids[row]]
-            ledger.remove(np.array([row]))
+            del used[metadata.ids[row]]
+            metadata.remove(np.array([row]))
         elif operation == "reload":
-            state, ledger = ledger.state(), Ledger(1, capacity)
-            ledger.load(state)
+            state, metadata = metadata.state(), EntryMetadata(1, capacity)
+            metadata.load(state)
         else:
-            ledger.now += 1
-        assert sorted(ledger.ids[ledger.rows()]) == sorted(used)
-        assert ledger.sizes() == [len(used)]
+            metadata.now += 1
+        assert sorted(metadata.ids[metadata.rows()]) == sorted(used)
+        assert metadata.sizes() == [len(used)]

@@ -1,6 +1,6 @@
 import pytest
 
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import make_config
 from rlviz.training.trainer import Trainer
 
 EARLY = {
@@ -27,6 +27,6 @@ def start():
 
     def start(agent, device="cpu", **settings):
         settings = {"hidden": [8, 8], "learning_rate": 0.01} | EARLY[agent] | settings
-        return Trainer(make_recipe(agent, "CartPole-v1", preset="default", settings=settings), device)
+        return Trainer(make_config(agent, "CartPole-v1", preset="default", settings=settings), device)
 
     return start

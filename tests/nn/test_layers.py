@@ -9,11 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlviz.config import layers as spec
+from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError
 from rlviz.nn.features import Features
 from rlviz.nn.layers import BatchNorm, Body, Dropout, linear, switched_on
-from rlviz.spec import layers as spec
-from rlviz.spec.settings import Settings
 
 small = st.integers(1, 4)
 any_layer = st.one_of(

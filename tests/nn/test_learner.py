@@ -8,12 +8,12 @@ import pytest
 import torch
 from torch import nn
 
+from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError
 from rlviz.nn import meter
 from rlviz.nn.layers import linear
 from rlviz.nn.learner import Learner, weights_of
 from rlviz.nn.meter import Meter
-from rlviz.spec.settings import Settings
 
 EVERY_KIND = [
     {"type": "noisy", "units": 8},

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from rlviz.agents.reports import make_report
-from rlviz.agents.reports.network import NetworkReport, dormant, histogram
+from rlviz.agents.network_report import NetworkReport, dormant, histogram
+from rlviz.agents.report import make_report
 
 
 def report_of(trainer):

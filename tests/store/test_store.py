@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from rlviz.store.checkpoints import CheckpointDir
 from rlviz.store.log import Change, Log
-from rlviz.store.shelf import Shelf
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
 
 leaves = st.one_of(
@@ -41,25 +41,25 @@ def test_no_flipped_bit_goes_unnoticed(tmp_path):
 
 
 def test_a_shelf_thins_to_a_spread_that_keeps_its_ends_and_its_favourites(tmp_path):
-    shelf = Shelf(tmp_path)
+    directory = CheckpointDir(tmp_path)
     for step in range(200):
-        shelf.put(step, 0, {})
-        shelf.thin(12, favoured={77})
-    steps = [file.step for file in shelf.files()]
+        directory.put(step, 0, {})
+        directory.thin(12, favoured={77})
+    steps = [file.step for file in directory.files()]
     assert len(steps) == 12
     assert {0, 77, 198, 199} <= set(steps)
     assert np.diff(steps).max() < 50
-    shelf.thin(12, budget=1)
-    first, *middle, before_last, last = [file.step for file in shelf.files()]
+    directory.thin(12, budget=1)
+    first, *middle, before_last, last = [file.step for file in directory.files()]
     assert (first, len(middle), before_last, last) == (0, 2, 198, 199)
 
 
 def test_files_too_large_for_the_budget_still_leave_a_spread(tmp_path):
-    shelf = Shelf(tmp_path)
+    directory = CheckpointDir(tmp_path)
     for step in range(0, 500_001, 5_000):
-        shelf.put(step, 0, {})
-        shelf.thin(100, budget=1)
-        steps = [file.step for file in shelf.files()]
+        directory.put(step, 0, {})
+        directory.thin(100, budget=1)
+        steps = [file.step for file in directory.files()]
         assert len(steps) <= 5
         assert step < 20_000 or np.diff(steps).max() <= step / 2
 

@@ -5,9 +5,9 @@ import sys
 from contextlib import contextmanager, suppress
 
 import psutil
+from run_kit import ROOT, until
 
 import rlviz
-from tests.runs.run_kit import ROOT, until
 
 SETTINGS = {"hidden": [8], "episodes_per_update": 1, "eval_every": 0, "checkpoint_every": 100}
 ENVIRONMENT = """

@@ -4,13 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from run_kit import assert_same_run, until
 from typer.testing import CliRunner
 
 import rlviz
 from rlviz.cli import app
-from rlviz.sweep import Place, list_sweeps, local, make_plan, standings
+from rlviz.sweep import Place, list_sweeps, local, make_plan, trial_statuses
 from rlviz.sweep.runner import run_sweep
-from tests.runs.run_kit import assert_same_run, until
 from tests.sweep.sweep_kit import alive, ended
 
 NAMES = {(rate, seed): f"pg-drift-sweep1-learning_rate={rate}-seed{seed}" for seed in (0, 1) for rate in (0.01, 0.1)}
@@ -41,17 +41,17 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
         victim = desk.holder(process)
         assert victim in process.children()
         (sweep,) = list_sweeps(desk.runs)
-        until(lambda: [one.status for one in standings(sweep).values()][:2] == ["done", "running"])
+        until(lambda: [one.status for one in trial_statuses(sweep).values()][:2] == ["done", "running"])
         victim.kill()
         output, status = ended(process)
     assert status == 1
     assert len(desk.visitors().keys() - visitors) == 2, "one worker for all, and one in place of the dead"
     assert "3 of 4 trials done, 1 failed." in output
-    (broken,) = [name for name, one in standings(sweep).items() if one.status == "failed"]
+    (broken,) = [name for name, one in trial_statuses(sweep).items() if one.status == "failed"]
     assert f"Failed: {broken}. It failed at step" in output
     assert "the wheel came off" in output
     assert output.endswith("-sweep1-* --by learning_rate\n"), "the failed trial is compared too"
-    assert "the wheel came off" in standings(sweep)[broken].cause
+    assert "the wheel came off" in trial_statuses(sweep)[broken].cause
 
     with desk.sweep("--seeds=2", "--steps=260") as process:
         output, status = ended(process)
@@ -102,11 +102,14 @@ def test_no_trial_starts_once_the_source_has_changed(tmp_path, workers_run):
     file.write_text("PAY = 1")
     workers_run("""import sys\nfor line in sys.stdin: print('["outcome", ""]', flush=True)""")
     outcome = run_sweep(tmp_path / "runs", make_plan("pg", f"{file}:Task", {}, 2), place=Place(jobs=1), watch=edit)
-    assert ["source changed while the sweep ran" in one.cause for one in outcome.standings.values()] == [True, True]
+    assert ["source changed while the sweep ran" in one.cause for one in outcome.statuses.values()] == [
+        True,
+        True,
+    ]
 
 
 def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, workers_run):
     workers_run("import os; input(); os.kill(os.getpid(), 9)")
     outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))
-    assert [one.status for one in outcome.standings.values()] == ["failed"] * 3
-    assert all("died 3 times. The last time, it got signal 9" in one.cause for one in outcome.standings.values())
+    assert [one.status for one in outcome.statuses.values()] == ["failed"] * 3
+    assert all("died 3 times. The last time, it got signal 9" in one.cause for one in outcome.statuses.values())

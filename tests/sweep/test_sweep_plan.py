@@ -8,17 +8,17 @@ import pytest
 from compare_kit import write_run
 from hypothesis import given
 from hypothesis import strategies as st
+from run_kit import ROOT
 from typer.testing import CliRunner
 
 from rlviz import RlvizError
 from rlviz.cli import app
 from rlviz.envs.source import source_digest
 from rlviz.store.runs import check_name
-from rlviz.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan, standings
+from rlviz.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan, trial_statuses
 from rlviz.sweep.claim import LONGEST_NAME, claimed
 from rlviz.sweep.plan import parse_grid
 from rlviz.sweep.runner import run_sweep
-from tests.runs.run_kit import ROOT
 from tests.sweep.sweep_kit import SETTINGS
 
 CHAIN = "rlviz/Chain-v0"
@@ -55,8 +55,8 @@ def test_trials_go_seed_by_seed_and_the_grid_outranks_other_settings():
         "a-alpha=0-hidden=8x4-seed6",
         "a-alpha=0.6-hidden=8x4-seed6",
     ]
-    recipe = asked.recipe(asked.trials[3])
-    assert (recipe.seed, recipe.settings["alpha"], recipe.settings["gamma"]) == (6, 0.6, 0.5)
+    config = asked.config(asked.trials[3])
+    assert (config.seed, config.settings["alpha"], config.settings["gamma"]) == (6, 0.6, 0.5)
 
 
 def test_a_value_that_is_spelled_twice_is_trained_once():
@@ -180,7 +180,7 @@ def test_a_run_counts_as_a_trial_only_if_it_is_one(desk):
     with pytest.raises(RlvizError, match="is another run"):
         run_sweep(desk.runs, asked(40), "false")
     assert run_sweep(desk.runs, asked(40), "true").trained == 0
-    assert list(standings(claim(desk.runs, asked(41), "true")).values()) == [("unfinished", 40, "")]
+    assert list(trial_statuses(claim(desk.runs, asked(41), "true")).values()) == [("unfinished", 40, "")]
 
 
 def test_one_process_runs_a_sweep(tmp_path):

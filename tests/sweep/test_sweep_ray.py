@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from run_kit import assert_same_run, until
 
 import rlviz
-from rlviz.spec.recipe import make_recipe
+from rlviz.agents.registry import make_config
 from rlviz.sweep import Place, make_plan
-from rlviz.sweep.parcels import copy_environment
+from rlviz.sweep.ray.transfer import copy_environment
 from rlviz.sweep.runner import run_sweep
-from tests.runs.run_kit import assert_same_run, until
 from tests.sweep.sweep_kit import alive, ended
 
 
@@ -63,7 +63,7 @@ def test_ray_gives_the_results_of_this_machine_even_when_a_worker_is_killed(desk
     assert sorted(run.status for run in runs.values()) == ["failed", "finished", "finished", "finished"]
     assert runs[0.01, 0].episodes().head(len(begun)).equals(begun), "it went on, and did not start again"
     for (rate, seed), run in runs.items():
-        assert run._folder.state().recipe.env == desk.env
+        assert run._folder.state().config.env == desk.env
         if run.status == "finished":
             assert_same_run(run, desk.train(rate, seed, 260))
         assert_same_run(run.resume(300), desk.train(rate, seed, 300))
@@ -84,12 +84,12 @@ def test_an_environment_takes_along_what_it_names_and_nothing_else(tmp_path, mon
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     monkeypatch.chdir(home)
-    recipe = make_recipe("pg", env.format(home=home), env_kwargs={"map": "maps/b.txt", "size": 3})
-    assert copy_environment(recipe, sent) == env.removeprefix("{home}/")
+    config = make_config("pg", env.format(home=home), env_kwargs={"map": "maps/b.txt", "size": 3})
+    assert copy_environment(config, sent) == env.removeprefix("{home}/")
     assert {str(path.relative_to(sent)) for path in sent.rglob("*") if path.is_file()} == needed.keys()
-    monkeypatch.setattr("rlviz.sweep.parcels.LARGEST_ENVIRONMENT", 1000)
+    monkeypatch.setattr("rlviz.sweep.ray.transfer.LARGEST_ENVIRONMENT", 1000)
     with pytest.raises(rlviz.RlvizError, match=r"rules\.py, the environment's files are over the limit"):
-        copy_environment(recipe, sent)
+        copy_environment(config, sent)
 
 
 def test_a_missing_extra_and_a_dead_address_are_named(tmp_path, monkeypatch):

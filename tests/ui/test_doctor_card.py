@@ -4,13 +4,12 @@ from contextlib import suppress
 from functools import cache
 
 import pytest
-from streamlit import config
 
 import rlviz
-from rlviz.analysis.diagnosis import FAULTS
+from rlviz.doctor import FAULTS
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
-from rlviz.ui.doctor import CHARTS
+from rlviz.ui.lab.doctor import CHARTS
 
 DIVERGING = {"optimizer": "sgd", "learning_rate": 3.0, "clip_method": "none"}
 
@@ -77,8 +76,8 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
     assert "memory_capacity must be" in markup(named(app.button, "Start the new run").click().run())
     named(app.text_input, "memory_capacity").set_value("500")
     named(app.button, "Start the new run").click().run()
-    ((recipe, root, _, steps, _),) = started
-    assert (recipe.settings, recipe.seed, root, steps) == (run.settings | {"memory_capacity": 500}, 0, runs, 2_000)
+    ((config, root, _, steps, _),) = started
+    assert (config.settings, config.seed, root, steps) == (run.settings | {"memory_capacity": 500}, 0, runs, 2_000)
 
     monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
     app = visit()

@@ -8,15 +8,15 @@ import pytest
 from streamlit import config
 
 import rlviz
+from rlviz.agents.registry import make_config
 from rlviz.errors import RlvizError
-from rlviz.spec.recipe import make_recipe
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import list_runs
 from rlviz.training import launch, lifecycle
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS, SECONDS
 from rlviz.ui.guided.takes import Take, fresh_take, take_of
-from rlviz.ui.links import DESTINATION
+from rlviz.ui.widgets.links import DESTINATION
 
 
 @pytest.fixture
@@ -24,9 +24,9 @@ def unstarted(monkeypatch):
     """Runs are made in this process and left at step 0. The browser test starts real workers."""
     one_at_a_time = threading.Lock()
 
-    def start_run(recipe, root, name, steps, device):
+    def start_run(config, root, name, steps, device):
         with one_at_a_time:
-            folder, trainer = lifecycle.create(recipe, root, name, steps, device)
+            folder, trainer = lifecycle.create(config, root, name, steps, device)
             trainer.close()
         return folder
 
@@ -54,23 +54,23 @@ def press(app, label):
 @pytest.mark.parametrize("key", EXPERIMENTS)
 def test_the_guide_names_a_value_that_its_slider_offers_and_the_run_takes(key):
     take = Take(key, 0)
-    slider, recipe = take.experiment.slider, take.recipe(take.experiment.slider.arm)
-    kind = rlviz.spec.AGENTS[recipe.agent]
+    slider, config = take.experiment.slider, take.config(take.experiment.slider.arm)
+    kind = rlviz.spec.AGENTS[config.agent]
     [value] = re.findall(r"\*\*[Dd]rag .* to (\d+)\*\*", take.experiment.guide)
-    assert {int(value), recipe.settings[slider.setting]} <= set(slider.stops)
+    assert {int(value), config.settings[slider.setting]} <= set(slider.stops)
     assert slider.signal in kind.signals
     for stop in slider.stops:
-        assert getattr(kind.settings.parse(recipe.settings).changed({slider.setting: stop}), slider.setting) == stop
+        assert getattr(kind.settings.parse(config.settings).changed({slider.setting: stop}), slider.setting) == stop
 
 
 def test_the_racers_keep_their_presets_but_for_how_they_are_scored():
     for agent in ("nec", "dqn"):
-        shipped, racing = make_recipe(agent, "CartPole-v1").settings, Take("race", 0).recipe(agent).settings
+        shipped, racing = make_config(agent, "CartPole-v1").settings, Take("race", 0).config(agent).settings
         assert {name for name in shipped if shipped[name] != racing[name]} == {"eval_every", "eval_episodes"}
 
 
 def test_one_window_covers_the_cue_and_the_other_misses_it():
-    covers, misses = (Take("reach", 0).recipe(arm) for arm in ("covers", "misses"))
+    covers, misses = (Take("reach", 0).config(arm) for arm in ("covers", "misses"))
     assert misses.settings["window"] < covers.env_kwargs["delay"] + 2 <= covers.settings["window"]
 
 
@@ -90,11 +90,11 @@ def test_a_fresh_take_avoids_every_seed_in_a_name(tmp_path, monkeypatch):
 
 def test_a_name_alone_makes_no_run_part_of_an_experiment():
     take = Take("race", 7)
-    recipe = take.recipe("nec")
-    assert take_of("race-7-nec", recipe) == take
-    assert take_of("race-7-nec", replace(recipe, env="Acrobot-v1")) is None
+    config = take.config("nec")
+    assert take_of("race-7-nec", config) == take
+    assert take_of("race-7-nec", replace(config, env="Acrobot-v1")) is None
     for name in ("race-8-nec", "race-07-nec", "race-7-dqn", "race-7-pg", "race-7-nec-fork-1", "lap-7-nec"):
-        assert take_of(name, recipe) is None
+        assert take_of(name, config) is None
 
 
 def test_each_click_starts_paced_runs_on_a_new_seed_and_opens_their_comparison(unstarted, visit, markup, runs):
@@ -104,7 +104,7 @@ def test_each_click_starts_paced_runs_on_a_new_seed_and_opens_their_comparison(u
         if seen:
             press(app, "New run")
         app.button("experiment-race").click().run()
-        [seed] = {state.recipe.seed for state in list_runs(runs).runs.values()} - seen
+        [seed] = {state.config.seed for state in list_runs(runs).runs.values()} - seen
         seen.add(seed)
         take, (page, address) = Take("race", seed), app.session_state[DESTINATION]
         app = visit(page, **parse_qs(urlsplit(address).query))
@@ -124,10 +124,10 @@ def test_new_run_outlasts_reruns_of_the_page_that_it_leaves(race, visit):
 def test_a_failed_launch_says_why_and_stops_the_other_runs(unstarted, visit, markup, runs, monkeypatch):
     start_run = launch.start_run
 
-    def only_nec(recipe, *rest):
-        if recipe.agent != "nec":
+    def only_nec(config, *rest):
+        if config.agent != "nec":
             raise RlvizError("The worker ended before it was ready.")
-        return start_run(recipe, *rest)
+        return start_run(config, *rest)
 
     monkeypatch.setattr(launch, "start_run", only_nec)
     app = visit().button("experiment-race").click().run()

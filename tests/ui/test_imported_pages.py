@@ -11,7 +11,7 @@ SB3 = Path(__file__).parents[1] / "sb3/dqn"
 
 
 def form():
-    from rlviz.ui.upload import upload_form
+    from rlviz.ui.compare.upload import upload_form
 
     upload_form()
 

@@ -9,15 +9,15 @@ import pytest
 from streamlit import config
 
 import rlviz
-from rlviz.spec import AGENTS
+from rlviz.agents.registry import AGENTS
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import delete_run, rename_run
 from rlviz.training import launch
 from rlviz.ui import server
-from rlviz.ui.controls import slider_stops
-from rlviz.ui.text import code
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.controls import slider_stops
+from rlviz.ui.widgets.text import code
 
 MARKUP = "<img src=x> ![a](b) `c`"
 
@@ -105,7 +105,7 @@ def test_a_change_is_acknowledged_and_marked_and_auto_restores_the_schedule(add_
 def test_every_stop_of_every_slider_is_a_valid_setting(agent):
     settings = AGENTS[agent].settings
     for name, declared in settings.declarations().items():
-        for stop in slider_stops(declared, declared.default) if declared.about.slider else ():
+        for stop in slider_stops(declared, declared.default) if declared.param.slider else ():
             assert getattr(settings().changed({name: stop}), name) == stop
 
 
@@ -221,10 +221,10 @@ def test_stray_and_newer_folders_are_mentioned_and_harm_nothing(add_run, visit, 
     assert charts(app)["return"]["figure"]["data"]
 
 
-def test_the_film_is_sent_only_when_the_browser_asks(add_run, visit):
+def test_the_video_is_sent_only_when_the_browser_asks(add_run, visit):
     add_run("dqn")
     sent = [json.loads(one.proto.json) for one in visit().get("bidi_component") if "player" in one.proto.component_name]
-    assert [(bool(data["latest"]), data["film"]) for data in sent] == [(True, None)]
+    assert [(bool(data["latest"]), data["video"]) for data in sent] == [(True, None)]
 
 
 def test_a_fork_and_its_control_start_together_and_share_the_charts(add_run, visit, charts, resumed, runs):
@@ -346,8 +346,8 @@ def test_deleting_asks_first(add_run, visit):
 def test_the_form_builds_the_recipe(visit, add_run, monkeypatch):
     started = []
 
-    def start_run(recipe, root, name, steps, device):
-        started.append((recipe, name, steps, device))
+    def start_run(config, root, name, steps, device):
+        started.append((config, name, steps, device))
         return RunFolder(add_run("dqn", name).path)
 
     monkeypatch.setattr(launch, "start_run", start_run)
@@ -359,10 +359,10 @@ def test_the_form_builds_the_recipe(visit, add_run, monkeypatch):
     add_run("pg")  # Neither a run that appears nor another environment drops what was typed.
     named(app.text_input, "Environment").set_value("rlviz/Chain-v0").run()
     named(app.button, "Launch this run").click().run()
-    [(recipe, *rest)] = started
-    assert (recipe.agent, recipe.preset, recipe.env_kwargs) == ("nec", "chain", {"length": 4})
+    [(config, *rest)] = started
+    assert (config.agent, config.preset, config.env_kwargs) == ("nec", "chain", {"length": 4})
     assert (
-        recipe.settings
+        config.settings
         == AGENTS["nec"].settings.parse({**AGENTS["nec"].preset("chain").settings, "neighbours": 7}).model_dump()
     )
     assert (rest, app.selectbox("run").value) == (["mine", 123, "auto"], "mine")

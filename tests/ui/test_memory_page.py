@@ -13,12 +13,12 @@ from rlviz.figures.memory_health import STRIPS
 from rlviz.store.folder import RunFolder
 from rlviz.training import inspector, launch
 from rlviz.training.stored import StoredAgent
-from rlviz.ui.chart import Click, Region
 from rlviz.ui.memory import answers, maps
 from rlviz.ui.memory.entries import as_frame
 from rlviz.ui.memory.focus import Focus
-from rlviz.ui.table import Sort
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, Region
+from rlviz.ui.widgets.table import Sort
 
 WHY, FINDER = "Why this action?", "Open an entry by its id"
 PIXELS = """
@@ -172,19 +172,19 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
 
 def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train, visit, charts, markup):
     run = train(300)
-    film, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
+    video, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
     app.main.slider[0].set_value(3).run()
-    q, action = film["reasons"]["q"][3], film["actions"][3]
+    q, action = video["reasons"]["q"][3], video["actions"][3]
     assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]).tolist() == q.tolist()
     assert charts(app)["q"]["title"] == f"Chosen: push {['left', 'right'][action]}"
     total, *parts = listed(app, "neighbours")["w × v"].astype(float)[:18]
     assert [total, sum(parts)] == pytest.approx([q[action]] * 2, rel=1e-3)
     rings = traces(charts(app)["why-map"], "neighbours")[-1]
-    assert unpacked(rings["customdata"]).tolist() == film["reasons"]["ids"][3, action].tolist()
+    assert unpacked(rings["customdata"]).tolist() == video["reasons"]["ids"][3, action].tolist()
 
     named(app.toggle, "Edit the observation").set_value(True).run()
     app.main.number_input[2].set_value(0.2).run()
-    edited = film["observations"][3].copy()
+    edited = video["observations"][3].copy()
     edited[2] = 0.2
     bars, ticks = charts(app)["q"]["figure"]["data"]
     assert unpacked(bars["x"]) == pytest.approx(run.q_values(edited))
@@ -273,8 +273,8 @@ def test_an_explanation_drops_the_neighbours_that_were_forgotten_after_its_episo
 
 def test_editing_an_observation_keeps_its_barred_actions_barred(train, visit, charts):
     run = train(300, "Taxi-v4", max_episode_steps=20)
-    film, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
-    assert not film["masks"][0][film["reasons"]["q"][0].argmax()]
+    video, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
+    assert not video["masks"][0][video["reasons"]["q"][0].argmax()]
     chosen = charts(app)["q"]["title"]
     assert charts(named(app.toggle, "Edit the observation").set_value(True).run())["q"]["title"] == chosen
 

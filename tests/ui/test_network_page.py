@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import rlviz
+from rlviz.config import layers as spec
 from rlviz.errors import RlvizError
 from rlviz.figures.network import Spread, common_bins
-from rlviz.spec import layers as spec
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.training.environments import make_environment
-from rlviz.ui import layer_editor
-from rlviz.ui.network_tree import refrozen
+from rlviz.ui.lab import layer_editor
+from rlviz.ui.network.tree import refrozen
 
 CHARTS = {"weights", "gradients", "activations", "dormant", "grad_norm", "clipped_share", "time"}
 
@@ -112,12 +112,12 @@ def form(visit, monkeypatch):
     """The form with its layer editor open. It notes each environment that it opens and each recipe that it starts."""
     opened, started = [], []
 
-    def describe(recipe):
-        opened.append(recipe.env)
-        return make_environment(recipe).spaces
+    def describe(config):
+        opened.append(config.env)
+        return make_environment(config).spaces
 
-    def start_run(recipe, **where):
-        started.append(recipe)
+    def start_run(config, **where):
+        started.append(config)
         raise RlvizError("Not started.")
 
     monkeypatch.setattr(launch, "describe_environment", describe)

@@ -8,9 +8,9 @@ from rlviz.figures.policy import probabilities_figure, reach_decades
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
 from rlviz.training import launch, lifecycle
+from rlviz.training.imitation import create_student
 from rlviz.training.stored import StoredAgent
-from rlviz.training.students import create_student
-from rlviz.ui import policy_imitation
+from rlviz.ui.policy import imitation
 
 
 def imitate_button(app):
@@ -45,13 +45,13 @@ def test_learning_shows_the_last_batch_and_the_curves(add_run, visit, charts):
 
 def test_scrubbing_moves_every_chart_to_the_step(add_run, visit, charts):
     run = add_run("pg")
-    film = read_tree(RunFolder(run.path).episode_path)
+    video = read_tree(RunFolder(run.path).episode_path)
     app = visit("policy", view="Episode")
     app.main.slider[0].set_value(7).run()
     shown = {key: chart["figure"] for key, chart in charts(app).items()}
-    assert unpacked(shown["step-probabilities"]["data"][0]["y"]) == pytest.approx(film["reasons"]["probabilities"][7])
-    assert np.array_equal(unpacked(shown["episode-hidden"]["data"][0]["z"]), film["reasons"]["hidden"].T)
-    advantage = film["return"] * run.settings["gamma"] ** 4 - film["reasons"]["value"][7]
+    assert unpacked(shown["step-probabilities"]["data"][0]["y"]) == pytest.approx(video["reasons"]["probabilities"][7])
+    assert np.array_equal(unpacked(shown["episode-hidden"]["data"][0]["z"]), video["reasons"]["hidden"].T)
+    advantage = video["return"] * run.settings["gamma"] ** 4 - video["reasons"]["value"][7]
     assert unpacked(shown["episode-advantages"]["data"][0]["y"])[7] == pytest.approx(advantage)
     assert {shown[key]["layout"]["shapes"][0]["x0"] for key in shown if key.startswith("episode-")} == {7}
 
@@ -104,7 +104,7 @@ def test_another_agent_s_run_can_be_imitated_from_the_page(add_run, visit, chart
         lifecycle.work(folder, trainer=trainer)
         return folder
 
-    monkeypatch.setattr(policy_imitation, "start_student", start_student)
+    monkeypatch.setattr(imitation, "start_student", start_student)
     add_run("dqn")
     app = visit("policy")
     assert "dqn is a Prioritized DQN run" in markup(app)

@@ -10,9 +10,9 @@ from rlviz.figures.replay import positions_figure
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
-from rlviz.ui.replay_transitions import as_frame
-from rlviz.ui.table import Sort
+from rlviz.ui.replay.transitions import as_frame
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.table import Sort
 
 
 def unpacked(array):

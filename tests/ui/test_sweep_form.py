@@ -1,16 +1,16 @@
 import pytest
 from compare_kit import write_run
+from run_kit import until
 
 from rlviz import RlvizError
-from rlviz.sweep import Place, list_sweeps, make_plan, standings
+from rlviz.sweep import Place, list_sweeps, make_plan, trial_statuses
 from rlviz.sweep.claim import claimed
 from rlviz.sweep.record import News
-from tests.runs.run_kit import until
 
 
 def statuses(runs):
     (sweep,) = list_sweeps(runs)
-    return sweep.live, [one.status for one in standings(sweep).values()]
+    return sweep.live, [one.status for one in trial_statuses(sweep).values()]
 
 
 def field(app, label):
@@ -53,7 +53,7 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
         assert sweep.runs == ["*mine*-alpha=0-seed0", "*mine*-alpha=0.5-seed0"]
         assert (sweep.plan.base.env_kwargs, sweep.plan.base.settings["gamma"]) == ({"length": 4}, 0.5)
         assert app.multiselect(key="sweep").value == ["*mine*"]
-        until(lambda: standings(sweep)[sweep.runs[0]].step)
+        until(lambda: trial_statuses(sweep)[sweep.runs[0]].step)
         assert "` *mine* ` is running" in [one.value for one in app.run().markdown]
         assert "<dt>Running</dt><dd>1</dd>" in markup(app)
         app.button(key="sweep/stop/*mine*").click().run()
@@ -64,7 +64,7 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
 
 
 def test_a_new_sweep_joins_no_other_and_opens_alone(visit, runs, markup, monkeypatch):
-    monkeypatch.setattr("rlviz.ui.sweep.start_detached", claim_only)
+    monkeypatch.setattr("rlviz.ui.compare.sweep.start_detached", claim_only)
     earlier = claim_only(runs, make_plan("dqn", "rlviz/Chain-v0", {"alpha": [0, 1]}, 2), None, Place())
     write_run(runs, "other", [0, 1], agent="nec")
     choices = {"runs": "other", "by": "neighbours", "signal": "return", "axis": "seconds", "threshold": "7"}
@@ -100,7 +100,7 @@ def test_a_failure_shows_with_its_cause_and_finishing_asks_for_the_same_sweep(vi
         raise RlvizError("There is no file gone.py.")
 
     sweep, asked = stored_sweep(runs, "left", cause="<b>the wheel</b> came off"), []
-    monkeypatch.setattr("rlviz.ui.sweep.start_detached", refuse)
+    monkeypatch.setattr("rlviz.ui.compare.sweep.start_detached", refuse)
     app = visit("compare")
     assert "left-gamma=0.9-seed0: &lt;b&gt;the wheel&lt;/b&gt; came off" in markup(app)
     app.button(key="sweep/play_arrow/left").click().run()

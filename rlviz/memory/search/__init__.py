@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
+from rlviz.accel.arrays import Array
 from rlviz.memory.search.batched import BatchedSearch
 from rlviz.memory.search.cpu import CpuSearch
-from rlviz.nn.arrays import Array
 
 __all__ = ["Search", "make_search"]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from rlviz.analysis.groups import group
-from rlviz.comparing import AXES, Record, default_signal, signals_of
-from rlviz.comparing.setups import Source
+from rlviz.compare import AXES, Record, default_signal, signals_of
+from rlviz.compare.groups import group
+from rlviz.compare.setups import Source
 from rlviz.errors import unknown
 from rlviz.store.runs import Listing
 from rlviz.sweep import Sweep
@@ -80,7 +80,7 @@ def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> t
             return sweep.runs, {"sweep": sweep.name}
     if current is None:
         return [], {}
-    sources = {name: Source(state.recipe.env, tuple(state.env_digests)) for name, state in listing.runs.items()}
+    sources = {name: Source(state.config.env, tuple(state.env_digests)) for name, state in listing.runs.items()}
     own = sources.pop(current)
     beside = [name for name, source in sources.items() if source.env == own.env or source.identity == own.identity]
     count = "All" if len(beside) < MOST_UNASKED else f"{MOST_UNASKED} of {len(beside) + 1:,}"

@@ -7,20 +7,19 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from rlviz.analysis import verdicts
-from rlviz.analysis.comparison import Comparison
-from rlviz.analysis.statistics import CONFIDENCE
-from rlviz.comparing import Reader, Record, compare_records, default_signal, tables
+from rlviz.compare import Reader, Record, compare_records, default_signal, tables, verdicts
+from rlviz.compare.comparison import Comparison
+from rlviz.compare.figures import comparison_figure, scores_figure
+from rlviz.compare.statistics import CONFIDENCE
 from rlviz.errors import RlvizError
-from rlviz.figures.compare import comparison_figure, scores_figure
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.figures.palette import series_colour
-from rlviz.ui.chart import chart
 from rlviz.ui.compare.choice import Choice
-from rlviz.ui.download import csv_button
 from rlviz.ui.sidebar import RESTING_SECONDS
-from rlviz.ui.table import Column, table
-from rlviz.ui.text import errors_shown, notice
+from rlviz.ui.widgets.chart import chart
+from rlviz.ui.widgets.download import csv_button
+from rlviz.ui.widgets.table import Column, table
+from rlviz.ui.widgets.text import errors_shown, notice
 
 REFRESH_SECONDS = 1.2
 ROW_HEIGHT, LEGEND_ROW, MOST_ROWS = 27, 20, 14

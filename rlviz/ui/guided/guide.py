@@ -5,19 +5,19 @@ from typing import Any
 
 import streamlit as st
 
-from rlviz.comparing.setups import spelled
+from rlviz.compare.setups import spelled
 from rlviz.figures.base import short
 from rlviz.store.runs import Listing, current_state
-from rlviz.sweep import list_sweeps, standings
+from rlviz.sweep import list_sweeps, trial_statuses
 from rlviz.ui import sidebar
-from rlviz.ui.chart import STATIC
-from rlviz.ui.controls import live_setting, show_acknowledgement
 from rlviz.ui.guided.takes import Take, prolong, take_of
-from rlviz.ui.links import link
-from rlviz.ui.live import live
 from rlviz.ui.server import read_only, require_control, runs_root
-from rlviz.ui.text import progress_bar, small_print
 from rlviz.ui.view import RunView, view_of
+from rlviz.ui.widgets.chart import STATIC
+from rlviz.ui.widgets.controls import live_setting, show_acknowledgement
+from rlviz.ui.widgets.links import link
+from rlviz.ui.widgets.live import live
+from rlviz.ui.widgets.text import progress_bar, small_print
 
 SHOWN = "guide"
 """The key of the sidebar's switch, in the session's state and in the URL."""
@@ -25,7 +25,7 @@ SHOWN = "guide"
 
 def guide(listing: Listing, run: RunView | None) -> None:
     """It draws nothing unless the chosen run belongs to an experiment whose runs are all still there."""
-    take = run and take_of(run.name, run.state.recipe)
+    take = run and take_of(run.name, run.state.config)
     if not take or sidebar.NEW_RUN in st.session_state or not all(_is_there(take, name, listing) for name in take.runs):
         return
     if not st.sidebar.toggle("Show the guide", True, key=SHOWN, bind="query-params"):
@@ -41,7 +41,7 @@ def guide(listing: Listing, run: RunView | None) -> None:
 
 
 def _is_there(take: Take, name: str, listing: Listing) -> bool:
-    return name in listing.runs and take_of(name, listing.runs[name].recipe) == take
+    return name in listing.runs and take_of(name, listing.runs[name].config) == take
 
 
 def _words(take: Take) -> None:
@@ -95,6 +95,6 @@ def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
     steps = [(run.state.step, run.state.target) for run in runs]
     for sweep in list_sweeps(runs_root()):
         if sweep.name == take.name:
-            steps = [(one.step, sweep.trials[name].steps) for name, one in standings(sweep).items()]
+            steps = [(one.step, sweep.trials[name].steps) for name, one in trial_statuses(sweep).items()]
     done, total = sum(min(step, target) for step, target in steps), sum(target for _, target in steps)
     return progress_bar(done / max(1, total)) + small_print(f"{done:,} of {total:,} steps, in {len(steps)} runs")

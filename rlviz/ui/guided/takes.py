@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rlviz.spec.recipe import Recipe, make_recipe
+from rlviz.agents.registry import make_config
+from rlviz.config.run import RunConfig
 from rlviz.store.folder import RunFolder
 from rlviz.sweep import Plan, Sweep, list_sweeps, make_plan, start_detached, stop_sweep
 from rlviz.training import launch
@@ -49,10 +50,10 @@ class Take:
     def run_name(self, arm: str) -> str:
         return f"{self.name}-{arm}"
 
-    def recipe(self, arm: str) -> Recipe:
+    def config(self, arm: str) -> RunConfig:
         experiment = self.experiment
         agent, settings = experiment.arms[arm]
-        return make_recipe(agent, experiment.env, seed=self.seed, settings=settings, env_kwargs=experiment.env_kwargs)
+        return make_config(agent, experiment.env, seed=self.seed, settings=settings, env_kwargs=experiment.env_kwargs)
 
     def plan(self) -> Plan | None:
         experiment = self.experiment
@@ -70,13 +71,13 @@ def fresh_take(key: str, root: Path) -> Take:
     return Take(key, random.SystemRandom().choice([seed for seed in SEEDS if seed not in used]))
 
 
-def take_of(name: str, recipe: Recipe) -> Take | None:
+def take_of(name: str, config: RunConfig) -> Take | None:
     """The take that a run belongs to. A name alone proves nothing, so the run must also have begun as that arm does."""
     found = re.fullmatch(r"([a-z]+)-([0-9]{1,9})-([a-z]+)", name)
     if not found or found[1] not in EXPERIMENTS:
         return None
     take, arm = Take(found[1], int(found[2])), found[3]
-    return take if arm in take.experiment.arms and name in take.runs and take.recipe(arm) == recipe else None
+    return take if arm in take.experiment.arms and name in take.runs and take.config(arm) == config else None
 
 
 def start(take: Take, root: Path) -> None:
@@ -100,7 +101,7 @@ def prolong(take: Take, folder: RunFolder) -> None:
 
 
 def _start_arm(take: Take, arm: str, root: Path) -> RunFolder:
-    folder = launch.start_run(take.recipe(arm), root, take.run_name(arm), take.experiment.steps, "cpu")
+    folder = launch.start_run(take.config(arm), root, take.run_name(arm), take.experiment.steps, "cpu")
     _pace(take, folder)
     return folder
 

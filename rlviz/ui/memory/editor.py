@@ -10,9 +10,9 @@ from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many
 from rlviz.figures.memory import pixels_figure
-from rlviz.ui.chart import Click, Region, chart
 from rlviz.ui.memory.focus import Edit, Focus
-from rlviz.ui.text import code
+from rlviz.ui.widgets.chart import Click, Region, chart
+from rlviz.ui.widgets.text import code
 
 MOST_FIELDS = 16
 

@@ -13,17 +13,17 @@ from rlviz.figures.memory import distributions_figure, fill_figure
 from rlviz.figures.memory_map import MemoryMap, outline, pin
 from rlviz.figures.palette import RED
 from rlviz.tree import Tree
-from rlviz.ui.chart import Click, Region, chart
-from rlviz.ui.download import csv_button
-from rlviz.ui.filters import choose_filter, clear_filter
-from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.entry import MEANINGS, Entry, column, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
 from rlviz.ui.memory.interventions import forget_button
-from rlviz.ui.table import Sort, action_column, table
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, Region, chart
+from rlviz.ui.widgets.download import csv_button
+from rlviz.ui.widgets.filters import choose_filter, clear_filter
+from rlviz.ui.widgets.live import latest_snapshot
+from rlviz.ui.widgets.table import Sort, action_column, table
 
 PAGE_ROWS = 50
 BOUNDED = {"value": 0.1, "age": 100, "hits": 1}

@@ -11,14 +11,14 @@ from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many, short
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
-from rlviz.ui.episode import show_observation
 from rlviz.ui.memory.answers import answer
 from rlviz.ui.memory.focus import Focus
 from rlviz.ui.memory.interventions import forget_button
-from rlviz.ui.table import Column, table
-from rlviz.ui.text import facts, notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.episode import show_observation
+from rlviz.ui.widgets.table import Column, table
+from rlviz.ui.widgets.text import facts, notice
 
 MEANINGS = {
     "id": "Entries count up from 0, and an id is never used again.",

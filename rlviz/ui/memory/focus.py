@@ -8,10 +8,10 @@ import streamlit as st
 
 from rlviz.analysis.planes import Plane
 from rlviz.tree import Tree
-from rlviz.ui.chart import Region
-from rlviz.ui.table import Sort
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Region
+from rlviz.ui.widgets.table import Sort
 
 MOST_HITS_FIRST = Sort("hits", descending=True)
 

@@ -1,9 +1,9 @@
 """The memory's vital signs, on one axis of steps with the return."""
 
 from rlviz.figures.memory_health import STRIP_PIXELS, STRIPS, full_marks, health_figure, turnover_figure
-from rlviz.ui.chart import chart
-from rlviz.ui.live import latest_snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import chart
+from rlviz.ui.widgets.live import latest_snapshot
 
 
 def health(run: RunView) -> None:

@@ -13,12 +13,12 @@ from rlviz.figures.curves import Mark
 from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
 from rlviz.figures.memory_health import full_marks
 from rlviz.figures.memory_map import MemoryMap
-from rlviz.ui.chart import Click, chart
-from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
-from rlviz.ui.text import notice
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, chart
+from rlviz.ui.widgets.live import latest_snapshot
+from rlviz.ui.widgets.text import notice
 
 LATEST = "latest"
 

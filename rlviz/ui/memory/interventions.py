@@ -11,13 +11,13 @@ from rlviz.figures.base import how_many
 from rlviz.store import forks
 from rlviz.store.runs import RunGoneError
 from rlviz.training import launch
-from rlviz.ui.controls import live_setting
-from rlviz.ui.live import live
 from rlviz.ui.memory.focus import Focus, focus_of
 from rlviz.ui.server import read_only, require_control
 from rlviz.ui.sidebar import show_run
-from rlviz.ui.text import errors_shown, notice
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.controls import live_setting
+from rlviz.ui.widgets.live import live
+from rlviz.ui.widgets.text import errors_shown, notice
 
 ENCODER = "encoder"
 INTERVENTIONS = ("forget", "reencode", "frozen")

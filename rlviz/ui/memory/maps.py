@@ -11,10 +11,10 @@ from rlviz.analysis.entries import Filter
 from rlviz.analysis.planes import Plane
 from rlviz.envs import Spaces
 from rlviz.figures.memory_map import COLOURS, MemoryMap
-from rlviz.ui.chart import Click, Region
 from rlviz.ui.memory.focus import Lasso
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, Region
 
 EMPTY = "The memory is empty. An entry is written once the return of its step is known."
 EVERYTHING = Filter()

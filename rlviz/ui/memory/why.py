@@ -14,18 +14,18 @@ from rlviz.figures.memory import q_figure
 from rlviz.figures.memory_map import MemoryMap, pin
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
-from rlviz.ui.chart import Click, chart
-from rlviz.ui.episode import scrub_episode, show_frame, show_observation
-from rlviz.ui.live import latest_snapshot
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.answers import answer
 from rlviz.ui.memory.editor import edit_observation
 from rlviz.ui.memory.entry import MEANINGS, entry_card, look_up
 from rlviz.ui.memory.focus import Focus, focus_of
-from rlviz.ui.table import Column, table
-from rlviz.ui.text import errors_shown, notice
 from rlviz.ui.trees import Episode, Snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, chart
+from rlviz.ui.widgets.episode import scrub_episode, show_frame, show_observation
+from rlviz.ui.widgets.live import latest_snapshot
+from rlviz.ui.widgets.table import Column, table
+from rlviz.ui.widgets.text import errors_shown, notice
 
 LISTED = ("id", "distance", "weight", "value", "w × v")
 ASKING = "Asking the agent… Until it answers, this is the step as it was played."
@@ -56,23 +56,23 @@ def why(run: RunView) -> None:
         return
     if not (scrubbed := scrub_episode(run, "why")):
         return
-    focus, (film, t) = focus_of(run), scrubbed
+    focus, (video, t) = focus_of(run), scrubbed
     with st.container(horizontal=True, vertical_alignment="center"):
         plane = maps.choose_plane(run, snapshot)
         close_up = plane.kind != "grid" and st.toggle("Zoom to the neighbours", key="close-up", persist_state="page")
         editing = st.toggle("Edit the observation", key="editing", on_change=focus.drop_edit)
     above = st.container(gap="xsmall")
     state, middle, right = st.columns([1, 1.45, 1.35])
-    picture, decision = state.container(gap="xsmall"), _filmed(film, t)
+    picture, decision = state.container(gap="xsmall"), _recorded(video, t)
     with picture if run.spaces.is_image else above, errors_shown():
         if editing:
-            decision = _edited(run, focus, decision, f"{film.token}/{t}", snapshot.token, above)
+            decision = _edited(run, focus, decision, f"{video.token}/{t}", snapshot.token, above)
         elif forgotten := _forgotten(run, decision):
             decision = _revised(run, decision, forgotten, snapshot.token, above)
     listed = decision.action if focus.action is None else focus.action
     if not (editing and run.spaces.is_image):
         with picture:
-            _picture(run, film, t, decision)
+            _picture(run, video, t, decision)
     with state:
         _q_chart(run, focus, decision)
     with middle:
@@ -93,54 +93,56 @@ def verdict(decision: Decision, names: tuple[str, ...]) -> str:
     return f"Its Q is {short(gap)} above that of “{rival}”." if gap else f"It ties with “{rival}”, and comes first."
 
 
-def _filmed(film: Episode, t: int) -> Decision:
-    reasons = {name: steps[t] for name, steps in film.tree["reasons"].items()}
-    return Decision(film.tree["observations"][t], film.tree["masks"][t], reasons, film.step, played=True)
+def _recorded(video: Episode, t: int) -> Decision:
+    reasons = {name: steps[t] for name, steps in video.tree["reasons"].items()}
+    return Decision(video.tree["observations"][t], video.tree["masks"][t], reasons, video.step, played=True)
 
 
-def _forgotten(run: RunView, filmed: Decision) -> int:
+def _forgotten(run: RunView, recorded: Decision) -> int:
     """How many of the neighbours behind a decision have been forgotten since."""
-    forgets = [change.new for change in run.changes if change.name == "forget" and change.step >= filmed.step]
-    return int(np.isin(filmed.reasons["ids"], np.concatenate(forgets)).sum()) if forgets else 0
+    forgets = [change.new for change in run.changes if change.name == "forget" and change.step >= recorded.step]
+    return int(np.isin(recorded.reasons["ids"], np.concatenate(forgets)).sum()) if forgets else 0
 
 
-def _revised(run: RunView, filmed: Decision, forgotten: int, version: str, news: DeltaGenerator) -> Decision:
+def _revised(run: RunView, recorded: Decision, forgotten: int, version: str, news: DeltaGenerator) -> Decision:
     """The same observation, put to the memory as it is now."""
 
     def ask() -> Decision:
-        told = run.ask("explain", observation=filmed.observation)
-        return Decision(filmed.observation, filmed.allowed, told["reasons"], told["step"])
+        told = run.ask("explain", observation=recorded.observation)
+        return Decision(recorded.observation, recorded.allowed, told["reasons"], told["step"])
 
     decision = answer(
-        run, "revision", (filmed.observation.tobytes(), filmed.allowed.tobytes(), forgotten), version, ask
+        run, "revision", (recorded.observation.tobytes(), recorded.allowed.tobytes(), forgotten), version, ask
     )
     answered = decision and f"The memory at step {decision.step:,} answers without them."
     lost = how_many(forgotten, "neighbour")
     news.caption(f"Since this step was played, the agent has forgotten {lost} of it. {answered or ASKING}")
-    return decision or filmed
+    return decision or recorded
 
 
-def _picture(run: RunView, film: Episode, t: int, decision: Decision) -> None:
+def _picture(run: RunView, video: Episode, t: int, decision: Decision) -> None:
     edited = decision.unedited is not None
     if run.spaces.is_image or (edited and run.spaces.grid):
         show_observation(run.spaces, decision.observation, height=170)
     elif not edited:
-        show_frame(run.spaces, film, t, height=170)
+        show_frame(run.spaces, video, t, height=170)
 
 
-def _edited(run: RunView, focus: Focus, filmed: Decision, subject: str, version: str, news: DeltaGenerator) -> Decision:
+def _edited(
+    run: RunView, focus: Focus, recorded: Decision, subject: str, version: str, news: DeltaGenerator
+) -> Decision:
     """Both observations go to the memory as it is now, so that the edit alone sets the two answers apart."""
-    observation = edit_observation(run.spaces, focus, filmed.observation, subject)
+    observation = edit_observation(run.spaces, focus, recorded.observation, subject)
 
     def ask() -> Decision:
-        before, after = (run.ask("explain", observation=one) for one in (filmed.observation, observation))
-        return Decision(observation, filmed.allowed, after["reasons"], after["step"], unedited=before["reasons"]["q"])
+        before, after = (run.ask("explain", observation=one) for one in (recorded.observation, observation))
+        return Decision(observation, recorded.allowed, after["reasons"], after["step"], unedited=before["reasons"]["q"])
 
     decision = answer(run, "edit", (subject, observation.tobytes()), version, ask)
     masks = " The actions that this step barred stay barred." if run.spaces.masked else ""
     answered = decision and f"The memory at step {decision.step:,} answers. Ticks mark its Q before your edit.{masks}"
     news.caption(answered or ASKING)
-    return decision or filmed
+    return decision or recorded
 
 
 def _q_chart(run: RunView, focus: Focus, decision: Decision) -> None:

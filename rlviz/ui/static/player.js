@@ -1,4 +1,4 @@
-// Plays a filmed episode in a loop. A newer film is fetched when the loop ends, or sooner if its score differs.
+// Plays a recorded episode in a loop. A newer video is fetched when the loop ends, or sooner if its score differs.
 const PATIENCE_MS = 4000;
 const REST_MS = 900;
 // On a busy page, Streamlit would batch the player's message with the user's next one, and rerun this fragment for both.
@@ -18,7 +18,7 @@ class Player {
   }
 
   show({ data, parentElement, setStateValue }) {
-    if (data.run !== this.data?.run || !data.latest) this.film = null;
+    if (data.run !== this.data?.run || !data.latest) this.video = null;
     this.data = data;
     this.want = (wants) => {
       if (wants !== this.wants) whenIdle(() => setStateValue("wants", wants));
@@ -28,25 +28,25 @@ class Player {
       this.wants = undefined; // A new mount has a new state on the server.
       parentElement.append(this.card);
     }
-    if (data.film) this.load(data.film);
-    this.want(Boolean(data.latest && !this.film) || Boolean(this.wants && !data.film));
+    if (data.video) this.load(data.video);
+    this.want(Boolean(data.latest && !this.video) || Boolean(this.wants && !data.video));
     const frame = this.card.children[1];
     frame.style.height = `${data.height}px`;
-    frame.classList.toggle("rl-empty", !this.film);
-    this.span.textContent = this.film ? "" : data.latest ? "Loading…" : data.empty;
-    this.figcaption.textContent = this.film?.caption ?? " ";
+    frame.classList.toggle("rl-empty", !this.video);
+    this.span.textContent = this.video ? "" : data.latest ? "Loading…" : data.empty;
+    this.figcaption.textContent = this.video?.caption ?? " ";
     this.timer ??= setTimeout(() => this.tick());
   }
 
-  load(film) {
-    if (film.token === this.film?.token) return;
-    const bytes = Uint8Array.from(atob(film.frames), (char) => char.charCodeAt(0));
-    const jpegs = film.ends.map((end, t) => new Blob([bytes.subarray(film.ends[t - 1] ?? 0, end)]));
-    const scales = film.names.map((_, i) => Math.max(1e-9, ...film.features.map((row) => Math.abs(row[i]))));
-    this.film = { ...film, frames: null, jpegs, scales, last: (jpegs.length || film.features.length) - 1 };
+  load(video) {
+    if (video.token === this.video?.token) return;
+    const bytes = Uint8Array.from(atob(video.frames), (char) => char.charCodeAt(0));
+    const jpegs = video.ends.map((end, t) => new Blob([bytes.subarray(video.ends[t - 1] ?? 0, end)]));
+    const scales = video.names.map((_, i) => Math.max(1e-9, ...video.features.map((row) => Math.abs(row[i]))));
+    this.video = { ...video, frames: null, jpegs, scales, last: (jpegs.length || video.features.length) - 1 };
     this.since = performance.now();
-    this.input.max = this.film.last;
-    this.card.dataset.film = film.token;
+    this.input.max = this.video.last;
+    this.card.dataset.video = video.token;
     this.paint(0);
   }
 
@@ -57,28 +57,28 @@ class Player {
 
   async tick() {
     if (!this.card.isConnected) return (this.timer = null);
-    const { film } = this;
+    const { video } = this;
     const started = performance.now();
     let wait = 200;
-    if (film && !this.held) {
-      await this.paint(this.t >= film.last ? 0 : this.t + 1);
-      const over = this.t >= film.last;
-      const { token, score } = this.data.latest ?? film;
-      if (token !== film.token && (over || (score !== film.score && started - this.since > PATIENCE_MS))) this.want(true);
+    if (video && !this.held) {
+      await this.paint(this.t >= video.last ? 0 : this.t + 1);
+      const over = this.t >= video.last;
+      const { token, score } = this.data.latest ?? video;
+      if (token !== video.token && (over || (score !== video.score && started - this.since > PATIENCE_MS))) this.want(true);
       // Short episodes play slowly enough to follow, and none takes much over ten seconds.
-      wait = over ? REST_MS : 1000 / Math.min(50, Math.max(6, film.last / 5));
+      wait = over ? REST_MS : 1000 / Math.min(50, Math.max(6, video.last / 5));
     }
     this.timer = setTimeout(() => this.tick(), wait - (performance.now() - started));
   }
 
   async paint(t) {
-    const { film, canvas } = this;
+    const { video, canvas } = this;
     this.t = this.input.value = t;
-    const [action, colour] = film.legend[film.actions[t]] ?? ["end", "transparent"];
+    const [action, colour] = video.legend[video.actions[t]] ?? ["end", "transparent"];
     this.output.textContent = `${t} · ${action}`;
     this.output.style.setProperty("--action", colour);
-    if (!film.jpegs.length) return this.paintFeatures(film, t);
-    const picture = await createImageBitmap(film.jpegs[t]).catch(() => null);
+    if (!video.jpegs.length) return this.paintFeatures(video, t);
+    const picture = await createImageBitmap(video.jpegs[t]).catch(() => null);
     if (!picture) return;
     Object.assign(canvas, { width: picture.width, height: picture.height }).getContext("2d").drawImage(picture, 0, 0);
     picture.close();

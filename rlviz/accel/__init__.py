@@ -1,0 +1,1 @@
+"""NumPy fast paths and CUDA graphs. Each gives what the plain PyTorch path gives."""

@@ -1,0 +1,206 @@
+"""Prioritized DQN's settings, signals and presets."""
+
+from typing import Annotated, Literal
+
+from rlviz.config.agent import ATARI, AgentSpec, Preset
+from rlviz.config.settings import MOST_STEPS, Auto, Param, ValueSettings, ramp
+from rlviz.config.signals import ACTION_VALUES, Signal
+
+
+class DQNSettings(ValueSettings):
+    warmup: int = 200
+    n_step: int = 3
+    epsilon_steps: int = 2_000
+
+    alpha: Annotated[
+        float, Param("How strongly priorities steer sampling; 0 is uniform.", 0, 2, live=True, slider=(0, 1))
+    ] = 0.6
+    beta: Annotated[
+        float | Auto,
+        Param(
+            "How much of sampling's bias the weights undo; auto follows the schedule.", 0, 1, live=True, slider=(0, 1)
+        ),
+    ] = "auto"
+    beta_start: Annotated[float, Param("Where β's schedule starts. It ends at 1.", 0, 1, live=True)] = 0.4
+    beta_steps: Annotated[int, Param("Steps over which β rises.", 0, MOST_STEPS, live=True)] = 100_000
+    prioritization: Annotated[
+        Literal["proportional", "rank", "weighted_loss"],
+        Param("A priority is the TD error's size, 1 over its rank, or its square times its weight.", live=True),
+    ] = "proportional"
+    td_loss: Annotated[
+        Literal["huber", "squared"], Param("Huber's loss bounds the pull of a large TD error.", live=True)
+    ] = "huber"
+    target_every: Annotated[
+        int, Param("Steps between copies of the network into the target network.", 1, MOST_STEPS, live=True)
+    ] = 100
+    double: Annotated[bool, Param("The network picks the next action and the target network values it.", live=True)] = (
+        True
+    )
+    dueling: Annotated[bool, Param("Learn the state's value apart from each action's advantage.")] = True
+    noisy: Annotated[
+        bool, Param("Explore by learned noise in the dense layers. Set epsilon to 0 to rely on it alone.")
+    ] = False
+    initial_q: Annotated[
+        float, Param("The value that every action starts near. Try a step's usual reward / (1 − γ).", -(10**9), 10**9)
+    ] = 0.0
+    clip_rewards: Annotated[bool, Param("Learn from rewards cut to ±1. Q then counts the cut rewards.")] = False
+
+    def beta_at(self, step: int) -> float:
+        return ramp(self.beta_start, 1.0, step, self.beta_steps) if self.beta == "auto" else self.beta
+
+    def scheduled(self, step: int) -> dict[str, float]:
+        return {**super().scheduled(step), "beta": self.beta_at(step)}
+
+
+SIGNALS = (
+    *ACTION_VALUES,
+    Signal("loss", "Loss", "weighted loss", "The batch's mean loss on its TD errors, after weighting.", log=True),
+    Signal(
+        "td_error", "TD error", "mean |error|", "How far Q lies from its target in the transitions drawn.", log=True
+    ),
+    Signal("beta", "β", "β", "How much of sampling's bias the importance weights undo; 1 is all of it."),
+    Signal(
+        "importance_weight",
+        "Importance weight",
+        "mean weight",
+        "The mean weight in a batch, whose largest is 1. It scales the loss, so small weights damp an update.",
+    ),
+    Signal(
+        "q_ceiling",
+        "Ceiling",
+        "value",
+        "The ceiling is what the replay's best transition would earn by repeating for ever. Q above it is inflated.",
+    ),
+    Signal("transitions", "Transitions", "transitions", "Transitions in the replay."),
+    Signal(
+        "effective_sample_size",
+        "Effective sample size",
+        "transitions",
+        "The size of a uniform replay that repeats itself as often. At the replay's own size, priorities do nothing.",
+    ),
+    Signal("top_1_share", "Top 1%", "share of draws", "The probability held by the likeliest 1% of transitions."),
+    Signal("top_10_share", "Top 10%", "share of draws", "The probability held by the likeliest 10% of transitions."),
+    Signal(
+        "priority_staleness",
+        "Priority staleness",
+        "rank correlation",
+        "How well stored priorities agree with TD errors measured now. At 1 they are fresh; near 0 they are stale.",
+    ),
+    Signal(
+        "rewarding_stored",
+        "Rewarding, stored",
+        "share",
+        "The share of the replay whose own reward is positive or above the median.",
+    ),
+    Signal("rewarding_drawn", "Rewarding, drawn", "share", "The chance that a draw is a rewarding transition."),
+    Signal("terminal_stored", "Terminal, stored", "share", "The share of the replay that reaches an episode's end."),
+    Signal("terminal_drawn", "Terminal, drawn", "share", "The chance that a draw is a terminal transition."),
+    Signal(
+        "evicted_unseen", "Evicted unseen", "share", "Of the transitions overwritten so far, those never drawn at all."
+    ),
+    Signal("sigma", "Noise", "mean |σ|", "The size of the noisy layers' noise. It shrinks where noise hurts."),
+)
+
+PAPER = {
+    "learning_rate": 6.25e-5,
+    "optimizer": "rmsprop",
+    "hidden": [512],
+    "replay_capacity": 1_000_000,
+    "warmup": 50_000,
+    "n_step": 1,
+    "epsilon_final": 0.01,
+    "epsilon_steps": 1_000_000,
+    "beta_steps": 50_000_000,
+    "target_every": 30_000,
+    "dueling": False,
+    "clip_rewards": True,
+    "eval_every": 250_000,
+    "checkpoint_every": 1_000_000,
+}
+
+# On networks this small, most of an update's cost is fixed, so these take few, large batches.
+CONTROL = {"td_loss": "squared", "batch_size": 128, "train_every": 16, "target_every": 256, "warmup": 1_000}
+CARTPOLE = CONTROL | {
+    "learning_rate": 2e-3,
+    "batch_size": 64,
+    "train_every": 8,
+    "target_every": 64,
+    "warmup": 500,
+    "n_step": 16,
+    "initial_q": 100.0,
+    "epsilon_final": 0.15,
+    "epsilon_steps": 3_000,
+}
+ACROBOT = {
+    "learning_rate": 7e-4,
+    "standardize": False,
+    "batch_size": 64,
+    "replay_capacity": 50_000,
+    "warmup": 1_000,
+    "n_step": 2,
+    "target_every": 250,
+    "initial_q": -100.0,
+    "epsilon_steps": 10_000,
+    "eval_every": 5_000,
+}
+MOUNTAINCAR = CONTROL | {
+    "learning_rate": 2e-3,
+    "gamma": 0.98,
+    "initial_q": -50.0,
+    "n_step": 4,
+    "replay_capacity": 30_000,
+    "epsilon_steps": 3_000,
+    "eval_every": 5_000,
+}
+LUNARLANDER = CONTROL | {
+    "hidden": [128, 128],
+    "learning_rate": 2e-3,
+    "gamma": 0.995,
+    "n_step": 5,
+    "target_every": 128,
+    "epsilon_final": 0.1,
+    "epsilon_steps": 10_000,
+    "eval_every": 5_000,
+}
+MAZE = {
+    "learning_rate": 3e-3,
+    "gamma": 0.95,
+    "td_loss": "squared",
+    "batch_size": 64,
+    "train_every": 8,
+    "n_step": 4,
+    "beta": 0.4,
+    "epsilon_final": 0.3,
+    "epsilon_steps": 20_000,
+    "eval_every": 1_000,
+    "eval_episodes": 1,
+}
+# As in the paper's Blind Cliffwalk: random play, a linear Q, plain SGD and no importance weights.
+CHAIN = {
+    "hidden": [],
+    "dueling": False,
+    "optimizer": "sgd",
+    "learning_rate": 0.5,
+    "gamma": 0.9,
+    "n_step": 1,
+    "batch_size": 8,
+    "target_every": 20,
+    "epsilon": 1.0,
+    "beta": 0.0,
+    "eval_every": 200,
+    "eval_episodes": 1,
+}
+
+PRESETS = {
+    "maze": Preset(MAZE, "rlviz/Maze-v0", 40_000),
+    "chain": Preset(CHAIN, "rlviz/Chain-v0", 12_000),
+    # DQN cannot remember the cue. This run is a short control that stays at chance.
+    "cue": Preset({"n_step": 1, "eval_every": 1_000, "eval_episodes": 20}, "rlviz/Cue-v0", 10_000),
+    "cartpole": Preset(CARTPOLE, "CartPole-v1", 50_000),
+    "acrobot": Preset(ACROBOT, "Acrobot-v1", 100_000),
+    "mountaincar": Preset(MOUNTAINCAR, "MountainCar-v0", 120_000),
+    "lunarlander": Preset(LUNARLANDER, "LunarLander-v3", 100_000),
+    "paper": Preset(PAPER, ATARI, 50_000_000),
+}
+
+SPEC = AgentSpec("Prioritized DQN", "DQN", DQNSettings, SIGNALS, PRESETS)

@@ -1,0 +1,218 @@
+"""Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017. Each departure from it is a named setting."""
+
+import numpy as np
+from torch.nn import functional
+
+from rlviz.accel.arrays import Array, as_tensor, on_host, placed
+from rlviz.accel.graphs import Graphed
+from rlviz.agents.base import Context, Decision, best_allowed, explore
+from rlviz.agents.nec.config import NECSettings
+from rlviz.agents.nec.consolidation import consolidate
+from rlviz.agents.nec.memory import EpisodicMemory, Experience, Recall
+from rlviz.agents.nstep import NStepReturn, NStepWindow
+from rlviz.envs import Step
+from rlviz.memory.entries import filled, read
+from rlviz.memory.metadata import WRITES
+from rlviz.memory.ring import Ring
+from rlviz.nn.learner import Learner
+from rlviz.tree import Tree
+
+FIRST_REFIT = 64
+REFIT_SAMPLE = 10_000
+MEASURED_EVERY = 10
+
+
+class NEC:
+    def __init__(self, settings: NECSettings, context: Context) -> None:
+        self.settings, self.context = settings, context
+        self.memory = EpisodicMemory(settings, context)
+        self.learner = Learner(self.memory.network, settings, context.device, context.meter)
+        self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
+        self._learn = Graphed(self._learn_from, context.device)
+        self._windows = [NStepWindow() for _ in range(settings.num_envs)]
+        self._acted: list[tuple[int, int, int, int]] = []
+
+    def configure(self, settings: NECSettings) -> None:
+        self.learner.configure(settings)
+        self.settings = self.memory.settings = settings
+        self._learn.forget()
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        context, settings = self.context, self.settings
+        recall = self.memory.recall(observations)
+        self.memory.touch(recall)
+        actions = explore(self._preferred(recall, masks), masks, settings.epsilon_at(context.step), context.rng)
+        best = np.where(masks, recall.q, -np.inf).max(1)
+        self._acted = []
+        for env, window in enumerate(self._windows):
+            # This state's value closes the returns that have N rewards, and all that an exploratory action would spoil.
+            cut = settings.cut_on_explore and recall.q[env, actions[env]] < best[env]
+            self._write(window.pop_ready(1 if cut else settings.n_step, settings.gamma), best[env])
+            handle = self.memory.store.add(observations[env])
+            self._acted.append((handle, int(actions[env]), context.step, context.episode))
+        if context.step % MEASURED_EVERY < len(actions):
+            self._measure(recall, best)
+        return actions
+
+    def observe(self, step: Step) -> None:
+        context, settings = self.context, self.settings
+        for env, window in enumerate(self._windows):
+            reward, terminated, mask = float(step.rewards[env]), bool(step.terminated[env]), step.next_masks[env]
+            successor = self.memory.store.add(step.next_observations[env])
+            window.push(list(Experience(*self._acted[env], reward, successor, terminated, mask.tolist())), reward)
+            if terminated:
+                self._write(window.flush(settings.gamma, terminated=True), 0.0)
+            elif step.truncated[env]:
+                final = self.memory.recall(step.next_observations[env, None])
+                self._write(window.flush(settings.gamma), final.q[0, mask].max())
+        self.memory.store.tidy(self._held_handles)
+        if context.step >= settings.warmup and len(self.replay):
+            for _ in range(context.due(settings.train_every)):
+                with context.meter.timing("update"):
+                    self._update()
+        if context.due(settings.consolidate_every):
+            with context.meter.timing("update"), context.busy("consolidating"):
+                self._refit()
+                context.meter.add("consolidation_shift", consolidate(self.memory))
+        elif self._statistics_due():
+            self._refit()
+
+    def _preferred(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
+        """The greedy actions, except that in a state met before the best untried one goes first."""
+        if self.settings.try_untried and (tried := recall.own >= 0).any():
+            untried = masks & ~tried & tried.any(1, keepdims=True)
+            masks = np.where(untried.any(1, keepdims=True), untried, masks)
+        return best_allowed(recall.q, masks)
+
+    def _write(self, ready: list[NStepReturn], closing_value: float) -> None:
+        """Write N-step returns to the memory and the replay."""
+        if not ready:
+            return
+        steps = [Experience(*one.item) for one in ready]
+        targets = [one.rewards + one.discount * float(closing_value) for one in ready]
+        for step, target, (row, id, kind) in zip(steps, targets, self.memory.write(steps, targets), strict=True):
+            self.replay.append(step.observation, step.action, target, row, id)
+            for one in WRITES:
+                self.context.meter.add(f"{one}_share", kind == one)
+
+    def _update(self) -> None:
+        """Draw a batch and find its neighbours, as acting would. Then learn."""
+        context, settings, memory = self.context, self.settings, self.memory
+        batch = self.replay.take(context.rng.integers(len(self.replay), size=settings.batch_size))
+        layout, handles = memory.store.upload(), batch["observation"]
+        queries = memory.network.infer(memory.store[placed(handles, context.device)])
+        if settings.learn_from == "replay":
+            rows, targets, kept = self._neighbours(queries, batch, settings.neighbours), batch["target"], None
+        else:
+            rows, targets = self._other_neighbours(queries, batch)
+            origins = memory.origin.take(rows)
+            kept = origins["kept"] & (rows >= 0)
+            handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
+        self._learn(handles, targets, filled(rows), rows < 0, kept, layout=layout)
+        if settings.memory_learning_rate:
+            memory.dnd.moved(filled(rows))
+
+    def _learn_from(self, handles: Array, targets: Array, rows: Array, missing: Array, kept: Array | None) -> None:
+        """Lower the squared error of Q, by the encoder and by the neighbours' own keys and values.
+
+        With `kept`, the neighbours' handles follow the batch's, and those with an observation get today's keys.
+        """
+        settings, memory = self.settings, self.memory
+        with self.learner.training():
+            queries = memory.network(as_tensor(memory.store[handles]))
+        stored = keys, values = memory.dnd.gather(rows)
+        if kept is not None:
+            queries, today = queries.split([len(rows), len(queries) - len(rows)])
+            keys = keys + (today.view_as(keys) - keys.detach()) * as_tensor(kept)[..., None]
+        q, _, _ = read(queries, keys, values, as_tensor(missing), settings.kernel_delta, settings.prior_weight)
+        loss = functional.mse_loss(q[:, 0], as_tensor(targets))
+        if gradients := self.learner.step(loss, stored if settings.memory_learning_rate else ()):
+            memory.dnd.descend(rows, gradients[0], gradients[1], settings.memory_learning_rate)
+
+    def _neighbours(self, queries: Array, batch: np.ndarray, k: int) -> np.ndarray:
+        with self.context.meter.timing("search"):
+            return self.memory.dnd.nearest(queries, k, batch["action"])[0]
+
+    def _other_neighbours(self, queries: Array, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
+        stored = self.memory.metadata.ids[batch["row"]] == batch["id"]
+        rows = self._neighbours(queries, batch, self.settings.neighbours + 1)
+        own = (rows == batch["row"][:, None, None]) & stored[:, None, None]
+        others = np.take_along_axis(rows, own.argsort(kind="stable"), -1)[..., :-1]
+        return others, np.where(stored, self.memory.dnd.values_at(batch["row"]), batch["target"])
+
+    def _statistics_due(self) -> bool:
+        """Until consolidation does it, the observation statistics are taken anew each time the run doubles."""
+        step, every = self.context.step, self.settings.consolidate_every
+        doubled = step >= FIRST_REFIT and step.bit_length() > self.context.previous_step.bit_length()
+        return doubled and not 0 < every <= step and self.memory.network.features.standardize
+
+    def _refit(self) -> None:
+        """New statistics move every key, so the two change together."""
+        features, handles = self.memory.network.features, self.replay.rows["observation"]
+        if features.standardize:
+            features.fit(self.memory.store[handles[:: len(handles) // REFIT_SAMPLE + 1]])
+        self.reencode()
+
+    def _measure(self, recall: Recall, best: np.ndarray) -> None:
+        meter, found = self.context.meter, recall.rows[..., 0] >= 0
+        meter.add("q", best.mean())
+        meter.add("epsilon", self.settings.epsilon_at(self.context.step))
+        if found.any():
+            weights = recall.weights[found] / recall.weights[found].sum(-1, keepdims=True)
+            meter.add("effective_neighbours", np.prod(weights**-weights, axis=-1).mean())
+            meter.add("neighbour_distance", np.sqrt(recall.distances[found][:, 0]).mean())
+
+    def _held_handles(self) -> np.ndarray:
+        steps = [Experience(*item) for window in self._windows for item in window.items]
+        waiting = np.array([(step.observation, step.successor) for step in steps], np.int64).ravel()
+        return np.concatenate([self.memory.held_handles(), self.replay.rows["observation"], waiting])
+
+    def forget(self, ids: np.ndarray) -> None:
+        self.memory.forget(ids)
+
+    def reencode(self) -> None:
+        self.memory.reencode()
+
+    def abandon(self, env: int) -> None:
+        self._windows[env] = NStepWindow()
+
+    def policy(self) -> "RecallPolicy":
+        return RecallPolicy(self.memory)
+
+    def state(self) -> Tree:
+        return {
+            "learner": self.learner.state(),
+            "memory": self.memory.state(),
+            "replay": self.replay.state(),
+            "windows": [window.state() for window in self._windows],
+        }
+
+    def load(self, state: Tree) -> None:
+        self.learner.load(state["learner"])
+        self.memory.load(state["memory"])
+        self.replay.load(state["replay"])
+        for window, saved in zip(self._windows, state["windows"], strict=True):
+            window.load(saved)
+
+
+class RecallPolicy:
+    def __init__(self, memory: EpisodicMemory) -> None:
+        self._memory = memory
+
+    def reset(self) -> None:
+        """It remembers nothing between decisions."""
+
+    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
+        recall = self._memory.recall(observation[None])
+        rows = recall.rows[0]
+        reasons = {
+            "q": recall.q[0],
+            "key": on_host(recall.keys)[0],
+            "ids": np.where(rows >= 0, self._memory.metadata.ids[rows], -1),
+            "distances": recall.distances[0],
+            "weights": recall.weights[0],
+            "values": recall.values[0],
+            "has_prior": np.array(self._memory.settings.prior_weight > 0),
+        }
+        return Decision(int(best_allowed(recall.q[0], mask)), reasons)

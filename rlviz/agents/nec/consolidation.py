@@ -1,0 +1,60 @@
+"""Consolidation: value iteration over the memory itself.
+
+A stored return reflects the poor policy of its day, and in a continuous space its state never comes back to
+correct it. So each value is backed up again from the entry's one-step outcomes, through today's memory.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rlviz.agents.nec.memory import EpisodicMemory
+
+
+def consolidate(memory: EpisodicMemory) -> float:
+    """Repeat vᵢ ← mean over its outcomes of r + γ maxₐ Q(s′, a). Returns the mean distance that values moved."""
+    settings, rows = memory.settings, memory.metadata.rows()
+    outcomes = _some_entries(
+        memory.outcomes.merged(memory.metadata.ids), settings.consolidate_entries, memory.context.rng
+    )
+    if not len(outcomes):
+        return 0.0
+    position = np.zeros(len(memory.metadata.ids), np.int32)
+    position[rows] = np.arange(len(rows))
+    backed_up, entry = np.unique(position[outcomes["row"]], return_inverse=True)
+    visits = np.bincount(entry, outcomes["count"])
+    rewards = np.bincount(entry, outcomes["rewards"]) / visits
+    discounts = settings.gamma * ~outcomes["terminal"] * outcomes["count"] / visits[entry]
+
+    # Each successor's neighbours are found once. With those weights fixed, Q is linear in the values.
+    successors, successor = np.unique(outcomes["successor"], return_inverse=True)
+    reading = _reading_matrix(memory, successors, position, len(rows))
+    barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
+
+    before = memory.dnd.values_at(rows).astype(np.float64)
+    values = before.copy()
+    for _ in range(settings.consolidate_sweeps):
+        q = (reading @ values).reshape(len(barred), -1)
+        best = (q.take(successor, axis=1) + barred).max(0)
+        values[backed_up] = rewards + np.bincount(entry, discounts * best)
+    memory.dnd.set_values(rows[backed_up], values[backed_up])
+    return float(np.abs(values - before)[backed_up].mean())
+
+
+def _some_entries(outcomes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The outcomes of at most that many entries."""
+    ids = np.unique(outcomes["id"])
+    return outcomes if len(ids) <= most else outcomes[np.isin(outcomes["id"], rng.choice(ids, most, replace=False))]
+
+
+def _reading_matrix(memory: EpisodicMemory, handles: np.ndarray, position: np.ndarray, entries: int) -> csr_array:
+    """The matrix that takes the entries' values to Q, with a row for each action and observation in that order."""
+    weights, columns = [], []
+    for batch in memory.batches(handles):
+        recall = memory.recall(memory.store[batch])
+        weights.append(recall.weights.swapaxes(0, 1))
+        columns.append(position[recall.rows].swapaxes(0, 1))
+    data, k = np.concatenate(weights, axis=1).ravel(), memory.settings.neighbours
+    starts = np.arange(0, len(data) + 1, k)
+    matrix = csr_array((data, np.concatenate(columns, axis=1).ravel(), starts), shape=(len(starts) - 1, entries))
+    matrix.eliminate_zeros()
+    return matrix

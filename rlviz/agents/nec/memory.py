@@ -1,0 +1,160 @@
+"""NEC's memory as the agent sees it: observations in, values out, and a record of where each entry came from."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from rlviz.accel.arrays import Array, on_host
+from rlviz.agents.base import Context
+from rlviz.agents.nec.config import NECSettings
+from rlviz.agents.nec.network import KeyNetwork
+from rlviz.memory.entries import Entries, Written, kernel_weights
+from rlviz.memory.observations import ObservationStore, fingerprint
+from rlviz.memory.outcomes import Outcomes
+from rlviz.nn.learner import load_weights, weights_of
+from rlviz.tree import Tree
+
+BATCH_NUMBERS = 2**21
+"""The most numbers of input in one pass through the network, when a whole memory goes through."""
+
+
+class Experience(NamedTuple):
+    """One step. Observations are handles into the store, and every field is JSON."""
+
+    observation: int
+    action: int
+    step: int
+    episode: int
+    reward: float
+    successor: int
+    terminal: bool
+    next_mask: list[bool]
+
+
+class Recall(NamedTuple):
+    """Q [batch, actions] and its neighbours [batch, actions, k]. The weight that they lack is the prior's."""
+
+    q: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray
+    own: np.ndarray
+    """[batch, actions]: the row that holds this very state, or −1."""
+    keys: Array
+
+
+class EpisodicMemory:
+    def __init__(self, settings: NECSettings, context: Context) -> None:
+        spaces = context.spaces
+        self.settings, self.context = settings, context
+        self.network = KeyNetwork(spaces, settings, context.rng)
+        self.dnd = Entries(spaces.actions, self.network.encoder.key_size, settings.memory_capacity, context.device)
+        self.metadata = self.dnd.metadata
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
+        self.outcomes = Outcomes(spaces.actions)
+        self.origin = np.zeros(
+            len(self.metadata.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
+        )
+        """For each row: where its entry came from, and its observation if that was kept."""
+        self._kept, self._budget = 0, settings.observations_for(spaces.nbytes)
+
+    def recall(self, observations: np.ndarray) -> Recall:
+        """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
+        settings, keys = self.settings, self.network.infer(observations)
+        own = self.metadata.find([fingerprint(observation) for observation in observations])
+        prior: float | np.ndarray = settings.prior_weight
+        with self.context.meter.timing("search"):
+            if settings.exact_recall and (stored := own >= 0).any():
+                rows, distances = self._own_or_nearest(on_host(keys), own)
+                prior = prior * ~stored[..., None]
+            else:
+                rows, distances = self.dnd.nearest(keys, settings.neighbours)
+        weights = kernel_weights(distances.astype(np.float64), settings.kernel_delta, prior)
+        values = self.dnd.values_at(rows) * (rows >= 0)
+        return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys)
+
+    def _own_or_nearest(self, keys: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An action that holds the very state has that one neighbour, and is not searched."""
+        shape, stored = (*own.shape, self.settings.neighbours), own >= 0
+        rows, distances = np.full(shape, -1), np.full(shape, np.inf, np.float32)
+        gaps = keys[stored.nonzero()[0]] - self.dnd.keys_at(own[stored])
+        rows[stored, 0], distances[stored, 0] = own[stored], (gaps * gaps).sum(1)
+        if not stored.all():
+            asked = (~stored).nonzero()
+            found = self.dnd.nearest(keys[asked[0]], shape[-1], asked[1])
+            rows[asked], distances[asked] = (one[:, 0] for one in found)
+        return rows, distances
+
+    def touch(self, recall: Recall) -> None:
+        self.metadata.now = self.context.step
+        self.metadata.touch(recall.rows)
+
+    def write(self, steps: Sequence[Experience], targets: Sequence[float]) -> list[Written]:
+        """A state is recognised by its observation, since one update of the encoder changes its key."""
+        observations = self.store[np.array([step.observation for step in steps])]
+        tags = [fingerprint(observation) for observation in observations]
+        self.metadata.now = self.context.step
+        actions = [step.action for step in steps]
+        written = self.dnd.write(actions, self.network.infer(observations), targets, tags, self.settings.write_rate)
+        for step, (row, id, kind) in zip(steps, written, strict=True):
+            if kind != "rewrite":
+                self._kept -= int(self.origin["kept"][row])
+                kept = self._kept < self._budget
+                self.origin[row] = kept, step.observation, step.episode, step.step
+                self._kept += kept
+            if self.origin["kept"][row]:
+                self.outcomes.add(row, id, step.successor, step.terminal, step.next_mask, step.reward)
+        if self.outcomes.untidy:
+            self.outcomes.merged(self.metadata.ids)
+        return written
+
+    def reencode(self) -> None:
+        """Give each entry that kept its observation the key that the encoder gives it today."""
+        self.dnd.expect_moves()
+        for rows in self.batches(self.kept_rows()):
+            self.dnd.set_keys(rows, self.network.infer(self.observations(rows)))
+
+    def forget(self, ids: np.ndarray) -> None:
+        rows = self.metadata.rows()
+        rows = rows[np.isin(self.metadata.ids[rows], ids)]
+        self._kept -= int(self.origin["kept"][rows].sum())
+        self.origin["kept"][rows] = False
+        self.dnd.remove(rows)
+
+    def kept_rows(self) -> np.ndarray:
+        rows = self.metadata.rows()
+        return rows[self.origin["kept"][rows]]
+
+    def observations(self, rows: np.ndarray) -> np.ndarray:
+        return self.store[self.origin["observation"][rows]]
+
+    def batches(self, items: np.ndarray) -> list[np.ndarray]:
+        """Pieces of a long array of rows or handles, each small enough to encode and recall at once."""
+        width = max(prod(self.network.features.shape), self.dnd.actions * self.settings.neighbours)
+        size = max(1, min(16_384, BATCH_NUMBERS // width))
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+    def held_handles(self) -> np.ndarray:
+        successors = self.outcomes.merged(self.metadata.ids)["successor"]
+        return np.concatenate([self.origin["observation"][self.kept_rows()], successors])
+
+    def state(self) -> Tree:
+        rows = self.metadata.rows()
+        return {
+            "dnd": weights_of(self.dnd),
+            "origin": {name: self.origin[name][rows] for name in self.origin.dtype.names or ()},
+            "store": self.store.state(),
+            "outcomes": self.outcomes.state(),
+        }
+
+    def load(self, state: Tree) -> None:
+        load_weights(self.dnd, state["dnd"])
+        self.origin = np.zeros(len(self.origin), self.origin.dtype)
+        for name, column in state["origin"].items():
+            self.origin[name][state["dnd"]["rows"]] = column
+        self._kept = int(state["origin"]["kept"].sum())
+        self.store.load(state["store"])
+        self.outcomes.load(state["outcomes"])

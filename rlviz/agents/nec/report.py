@@ -1,0 +1,133 @@
+"""What there is to see in NEC: its entries, its health, and the neighbours behind any decision."""
+
+import numpy as np
+from torch import Tensor
+
+from rlviz.accel.arrays import on_host
+from rlviz.agents.nec.agent import NEC
+from rlviz.agents.report import sample_rows
+from rlviz.analysis.explanation import neighbour_table
+from rlviz.errors import RlvizError
+from rlviz.memory.metadata import WRITES
+from rlviz.tree import Tree
+
+SAMPLE = 128
+MAPPED_FEATURES = 64
+
+
+class NECReport:
+    def __init__(self, agent: NEC) -> None:
+        self.agent, self.context = agent, agent.context
+        self._memory, self._ledger = agent.memory, agent.memory.metadata
+
+    def gauges(self) -> dict[str, float]:
+        rows = self._ledger.rows()
+        gauges = {"entries": len(rows), "fullest": max(self._ledger.sizes()) / self._ledger.capacity}
+        if not len(rows):
+            return gauges
+        sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
+        gauges["key_norm"] = float(np.linalg.norm(self._memory.dnd.keys_at(sample), axis=1).mean())
+        gauges["never_hit"] = float(np.mean(self._ledger.hits[rows] == 0))
+        return gauges | self._eviction_idle() | self._encoding(self._kept_sample())
+
+    def snapshot(self) -> Tree:
+        """Beside the table, "points" are its keys. Its "feature 0" and so on are NaN without an observation."""
+        rows, spaces = self._ledger.rows(), self.context.spaces
+        table, kept = self._table(rows), self._memory.origin["kept"][rows]
+        if not spaces.is_image:
+            features = np.full((min(spaces.shape[0], MAPPED_FEATURES), len(rows)), np.nan, np.float32)
+            where = np.flatnonzero(kept)
+            for batch in self._memory.batches(where):
+                features[:, batch] = self._memory.observations(rows[batch])[:, :MAPPED_FEATURES].T
+            table |= {f"feature {index}": column for index, column in enumerate(features)}
+        snapshot = {
+            "table": table,
+            "points": self._memory.dnd.keys_at(rows),
+            "sizes": self._ledger.sizes(),
+            "turnover": {kind: self._ledger.turnover[:, column].tolist() for column, kind in enumerate(WRITES)},
+            "capacity": self._ledger.capacity,
+            "without_observation": int((~kept).sum()),
+        }
+        return snapshot | ({"grid": self._grid(spaces.grid)} if spaces.grid and spaces.shape == (2,) else {})
+
+    def observations(self) -> np.ndarray:
+        handles = self.agent.replay.rows["observation"]
+        return self._memory.store[handles[sample_rows(len(handles), SAMPLE, self.context.step)]]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self._memory.network(observations)
+
+    def memory(self) -> Tree:
+        return self._table(self._ledger.rows())
+
+    def entry(self, id: int) -> Tree:
+        """An entry's row of the table, with its key, its observation and its own nearest neighbours."""
+        rows = np.flatnonzero(self._ledger.ids == id)
+        if id < 0 or not len(rows):
+            gone = 0 <= id < self._ledger.next_id
+            raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
+        entry = {name: column.item() for name, column in self._table(rows).items()}
+        key = self._memory.dnd.keys_at(rows)
+        found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._ledger.capacity)
+        near, distances = (one.ravel() for one in found)
+        others = np.flatnonzero((near >= 0) & (near != rows))[: self.agent.settings.neighbours]
+        return entry | {
+            "key": key[0],
+            "observation": self._memory.observations(rows)[0] if self._memory.origin["kept"][rows] else None,
+            "unwritten": self.context.step - int(self._ledger.written[rows[0]]),
+            "neighbours": self._table(near[others]) | {"distance": distances[others]},
+        }
+
+    def explain(self, observation: np.ndarray) -> Tree:
+        if not any(self._ledger.sizes()):
+            raise RlvizError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
+        _, reasons = self.agent.policy().decide(observation, self.context.spaces.encode_mask(None))
+        return {"reasons": reasons, "neighbours": neighbour_table(reasons), "step": self.context.step}
+
+    def _table(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        metadata, now = self._ledger, self.context.step
+        return {
+            "id": metadata.ids[rows],
+            "action": (rows // metadata.capacity).astype(np.int16),
+            "value": self._memory.dnd.values_at(rows),
+            "age": now - metadata.created[rows],
+            "idle": now - metadata.used[rows],
+            "hits": metadata.hits[rows],
+            "episode": self._memory.origin["episode"][rows],
+            "step": self._memory.origin["step"][rows],
+        }
+
+    def _kept_sample(self) -> np.ndarray:
+        rows = self._memory.kept_rows()
+        return rows[sample_rows(len(rows), SAMPLE, self.context.step)]
+
+    def _eviction_idle(self) -> dict[str, float]:
+        metadata = self._ledger
+        used = metadata.used.reshape(-1, metadata.capacity)
+        next_to_go = [used[action].min() for action, size in enumerate(metadata.sizes()) if size == metadata.capacity]
+        return {"eviction_idle": float(self.context.step - max(next_to_go))} if next_to_go else {}
+
+    def _encoding(self, rows: np.ndarray) -> dict[str, float]:
+        """What the encoder makes of these entries' observations today."""
+        if not len(rows):
+            return {}
+        observations = self._memory.observations(rows)
+        today = on_host(self._memory.network.infer(observations))
+        # The rows come in random order, so each makes a random pair with the next.
+        differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
+        gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)
+        return self._drift(rows, today) | ({"key_spread": float(np.median(gaps))} if len(gaps) else {})
+
+    def _drift(self, rows: np.ndarray, today: np.ndarray) -> dict[str, float]:
+        found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._ledger.capacity)
+        near, distances = (one[:, 0] for one in found)
+        radius = np.median(np.sqrt(np.where(near >= 0, distances, 0).max(1)))
+        moved = float(np.linalg.norm(today - self._memory.dnd.keys_at(rows), axis=1).mean())
+        recalled = {"self_recall": float((near == rows[:, None]).any(1).mean())}
+        return recalled | ({"key_drift": moved / float(radius)} if radius > 0 else {})
+
+    def _grid(self, grid: tuple[str, ...]) -> Tree:
+        """Q for every cell of the layout, as [rows, columns, actions]."""
+        shape = len(grid), len(grid[0])
+        cells = np.indices(shape).reshape(2, -1).T.astype(np.float32)
+        return {"q": self._memory.recall(cells).q.reshape(*shape, -1)}

@@ -1,0 +1,107 @@
+"""What there is to see in any agent's network: its modules, and the spread of their numbers."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlviz.agents.base import Agent
+from rlviz.agents.report import Report
+from rlviz.nn.features import Features
+from rlviz.nn.layers import ACTIVATIONS
+from rlviz.tree import Tree
+
+BINS = 32
+MOST_NUMBERS = 16_384
+DORMANT_BELOW = 0.025
+HAVE_UNITS = (*ACTIVATIONS.values(), nn.RNNBase)
+
+
+class NetworkReport:
+    def __init__(self, agent: Agent, report: Report) -> None:
+        self.agent, self.report = agent, report
+        self.modules = {name: module for name, module in agent.learner.network.named_modules() if name}
+
+    def gauges(self) -> dict[str, float]:
+        layers = {name for name in self._watched() if isinstance(self.modules[name], HAVE_UNITS)}
+        dormant = list(self._dormant(self._activations(layers)).values())
+        return {"dormant_share": float(np.concatenate(dormant).mean())} if dormant else {}
+
+    def snapshot(self) -> Tree:
+        """Every module's description, and histograms for those that `watch_modules` selects."""
+        learner, watched = self.agent.learner, self._watched()
+        activations = self._activations(watched)
+        tensors = {name: p for name, p in learner.parameters.items() if name.rpartition(".")[0] in watched}
+        return {
+            "modules": [self._describe(name, module) for name, module in self.modules.items()],
+            "weights": {name: histogram(tensor) for name, tensor in tensors.items()},
+            "gradients": {name: histogram(learner.gradients[name]) for name in tensors if learner.updates},
+            "activations": {name: histogram(output) for name, output in activations.items()},
+            "dormant": {name: float(units.mean()) for name, units in self._dormant(activations).items()},
+        }
+
+    def _watched(self) -> set[str]:
+        """The modules that match a pattern, or lie inside one that does."""
+        patterns = self.agent.settings.watch_modules.replace(",", " ").split()
+        return {name for name in self.modules for p in patterns if fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*")}
+
+    def _describe(self, name: str, module: nn.Module) -> Tree:
+        return {
+            "name": name,
+            "type": type(module).__name__,
+            "shapes": {own: list(tensor.shape) for own, tensor in module.named_parameters(recurse=False)},
+            "output": self._output_shapes[name],
+            "parameters": sum(tensor.numel() for tensor in module.parameters()),
+            "statistics": isinstance(module, Features) and module.standardize,
+            "device": str(self.agent.context.device),
+        }
+
+    @cached_property
+    def _output_shapes(self) -> dict[str, list[int]]:
+        spaces = self.agent.context.spaces
+        outputs = self._outputs(self.modules, np.zeros((1, *spaces.shape), spaces.dtype))
+        return {name: list(outputs[name].shape[1:]) if name in outputs else [] for name in self.modules}
+
+    def _activations(self, names: set[str]) -> dict[str, Tensor]:
+        """The outputs of the named leaf modules on observations that the agent has met."""
+        leaves = [name for name, module in self.modules.items() if name in names and not list(module.children())]
+        observations = self.report.observations() if leaves else np.empty(0)
+        return self._outputs(leaves, observations) if len(observations) else {}
+
+    @torch.no_grad()
+    def _outputs(self, names: Iterable[str], observations: np.ndarray) -> dict[str, Tensor]:
+        outputs: dict[str, Tensor] = {}
+
+        def keep(name: str, module: nn.Module, inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+            outputs[name] = output[0].flatten(0, -2) if isinstance(output, tuple) else output
+
+        hooks = [self.modules[name].register_forward_hook(partial(keep, name)) for name in names]
+        try:
+            self.report.forward(self.agent.context.tensor(observations))
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return outputs
+
+    def _dormant(self, activations: dict[str, Tensor]) -> dict[str, np.ndarray]:
+        return {name: dormant(out) for name, out in activations.items() if isinstance(self.modules[name], HAVE_UNITS)}
+
+
+def dormant(activations: Tensor) -> np.ndarray:
+    """Which units (axis 1) have a mean absolute activation under 2.5% of their layer's average, or none at all."""
+    level = activations.abs().transpose(0, 1).flatten(1).mean(1).cpu().numpy()
+    return (level < DORMANT_BELOW * level.mean()) | (level == 0)
+
+
+def histogram(tensor: Tensor) -> Tree:
+    """Counts in equal bins from `low` to `high`. A large tensor is counted on evenly spread numbers."""
+    numbers = tensor.detach().flatten()
+    # An odd stride, so that it does not land on the same few columns of every row.
+    numbers = numbers[:: len(numbers) // MOST_NUMBERS | 1].float().cpu().nan_to_num(0, 0, 0)
+    low, high = (end.item() for end in numbers.aminmax())
+    # In float64, which can still cut a range of a few float32 steps into bins.
+    counts = numbers.double().histc(BINS, low, high)
+    return {"low": low, "high": high, "counts": counts.int().tolist()}

@@ -1,0 +1,1 @@
+"""Policy gradient, with or without a recurrent layer."""

@@ -1,0 +1,85 @@
+"""Imitation: the student plays, and a frozen teacher says what it would have done in each state that comes up."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.accel.arrays import host_copy
+from rlviz.agents.base import Context, make_agent
+from rlviz.agents.pg.network import log_probabilities
+from rlviz.agents.pg.rollout import Batch, Trajectory
+from rlviz.agents.registry import agent_spec
+from rlviz.tree import Tree
+
+HOLD_OUT_EVERY = 5
+REHEARSED = 16
+"""Earlier trajectories that join each update. One fresh stretch of an episode is too much alike to learn from alone."""
+KEPT_TRACKS = 256
+KEPT_OBSERVATIONS = 10_000
+
+
+class Imitation:
+    """`teacher` holds an agent's "kind", "settings", "context" and "agent" state.
+
+    It stays inside the student's own state, so the student resumes and forks exactly when the teacher's run is gone.
+    """
+
+    def __init__(self, teacher: Tree, context: Context, envs: int) -> None:
+        self.teacher, self.context, self.envs = teacher, context, envs
+        self.episodes = 0
+        self.lessons: list[Trajectory] = []
+
+    @cached_property
+    def _policies(self) -> list[Any]:
+        """The teacher's greedy policy, once for each environment since it may be recurrent."""
+        settings = agent_spec(self.teacher["kind"]).settings.parse(self.teacher["settings"])
+        agent = make_agent(self.teacher["kind"], settings, self.context.spaces, seed=0)
+        agent.context.load(self.teacher["context"])
+        agent.load(self.teacher["agent"])
+        return [agent.policy() for _ in range(self.envs)]
+
+    def begin_episode(self, env: int) -> bool:
+        """Returns whether the new episode is held out."""
+        self._policies[env].reset()
+        self.episodes += 1
+        return self.episodes % HOLD_OUT_EVERY == 0
+
+    def labels(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return np.array(
+            [policy.decide(observations[env], masks[env]).action for env, policy in enumerate(self._policies)]
+        )
+
+    def rehearse(self, fresh: list[Trajectory]) -> Batch:
+        """The fresh trajectories together with some earlier ones, which they then join."""
+        chosen = self.context.rng.permutation(len(self.lessons))[:REHEARSED]
+        batch = Batch(fresh + [self.lessons[index] for index in chosen])
+        self.lessons = (fresh + self.lessons)[:KEPT_TRACKS]
+        sizes = np.cumsum([len(trajectory.observations) for trajectory in self.lessons])
+        del self.lessons[np.searchsorted(sizes, KEPT_OBSERVATIONS) + 1 :]
+        return batch
+
+    def score(self, phase: str, logits: Tensor, batch: Batch) -> Tensor:
+        """The cross-entropy against the teacher's actions. Records it, and the accuracy, under the phase's name."""
+        labels = self.context.tensor(batch.actions)
+        log_policy = log_probabilities(logits, self.context.tensor(batch.masks))
+        losses = torch.nn.functional.nll_loss(log_policy, labels, reduction="none")
+        self.context.meter.add(f"{phase}_loss", losses.detach().sum(), len(batch))
+        self.context.meter.add(f"{phase}_accuracy", (log_policy.argmax(-1) == labels).sum(), len(batch))
+        return losses.mean()
+
+    def state(self) -> Tree:
+        return {
+            "teacher": self.teacher,  # Nothing ever changes it, so it needs no copy.
+            "memories": [host_copy(policy.state) for policy in self._policies if self.teacher["kind"] == "pg"],
+            "episodes": self.episodes,
+            "lessons": [trajectory.state() for trajectory in self.lessons],
+        }
+
+    def load(self, state: Tree) -> None:
+        self.episodes = state["episodes"]
+        self.lessons = [Trajectory.restore(trajectory) for trajectory in state["lessons"]]
+        for env, memory in enumerate(state["memories"]):
+            self._policies[env].state = torch.tensor(memory)

@@ -1,0 +1,75 @@
+"""REINFORCE's arithmetic: returns, advantages, and the loss at each step."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.agents.pg.config import PGSettings
+from rlviz.agents.pg.network import PolicyNetwork, log_probabilities
+from rlviz.agents.pg.rollout import Batch
+
+
+def discounted_returns(batch: Batch, values: np.ndarray, settings: PGSettings) -> np.ndarray:
+    """Each decision's return. `values` has one for each decision and then one for each trajectory's successor.
+
+    A learned value stands in for what follows a time limit or the batch's end. Without one, the sum stops there.
+    """
+    if settings.baseline != "value":
+        values = np.zeros_like(values)
+    gamma, gae_lambda = settings.gamma, settings.gae_lambda if settings.baseline == "value" else 1.0
+    rewards, expected = batch.rewards.tolist(), values.tolist()
+    tails = np.where(batch.terminated, 0.0, values[len(batch) :]).tolist()
+    returns = np.empty(len(batch))
+    for end, length, following in zip(np.cumsum(batch.lengths).tolist(), batch.lengths.tolist(), tails, strict=True):
+        for step in reversed(range(end - length, end)):
+            returns[step] = total = rewards[step] + gamma * following
+            following = gae_lambda * total + (1 - gae_lambda) * expected[step]
+    return returns
+
+
+def advantages_of(returns: np.ndarray, values: np.ndarray, baseline: str, spread: float) -> np.ndarray:
+    """`spread` is that of the recent returns. In its units, one entropy bonus suits rewards of any size."""
+    if baseline == "value":
+        return (returns - values[: len(returns)]) / spread
+    if baseline == "standardized":
+        # Over the batch: a one-step episode standardised alone would always give 0.
+        return (returns - returns.mean()) / max(returns.std(), 1e-7 * abs(returns.mean()), 1e-30)
+    return returns
+
+
+class Terms(NamedTuple):
+    """The parts of the loss, with a number for each decision."""
+
+    policy_loss: Tensor
+    value_loss: Tensor
+    entropy: Tensor
+
+    def total(self, settings: PGSettings) -> Tensor:
+        total = self.policy_loss - settings.entropy_bonus * self.entropy
+        return total + settings.value_weight * self.value_loss if settings.baseline == "value" else total
+
+
+def loss_terms(
+    network: PolicyNetwork, hidden: Tensor, batch: Batch, returns: np.ndarray, advantages: np.ndarray
+) -> Terms:
+    """`hidden` is what the heads read for each decision, or for the first few."""
+    mean, spread = network.value.units()
+    columns = batch.masks, batch.actions, advantages.astype(np.float32), ((returns - mean) / spread).astype(np.float32)
+    masks, actions, advantage, target = (torch.from_numpy(one[: len(hidden)]).to(hidden.device) for one in columns)
+    log_policy = log_probabilities(network.logits(hidden), masks)
+    return Terms(
+        policy_loss=-advantage * log_policy.gather(1, actions[:, None])[:, 0],
+        value_loss=(network.value(hidden)[:, 0] - target).square(),
+        entropy=entropy(log_policy),
+    )
+
+
+def entropy(log_policy: Tensor) -> Tensor:
+    return -(log_policy.exp() * log_policy).sum(-1)
+
+
+def divergence(log_old: Tensor, log_new: Tensor) -> Tensor:
+    """KL(old ‖ new) for each decision. Rounding alone could take it below 0."""
+    return (log_old.exp() * (log_old - log_new)).sum(-1).clamp(min=0)

@@ -1,0 +1,127 @@
+"""The policy-gradient agent's network: a body, perhaps a recurrent layer, a policy head and a value head."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlviz.accel.arrays import Array, on_host
+from rlviz.agents.pg.config import PGSettings
+from rlviz.agents.pg.recurrent import recurrent_layer
+from rlviz.config.layers import default_layers
+from rlviz.envs import Spaces
+from rlviz.errors import RlvizError
+from rlviz.nn.features import Features, mixed
+from rlviz.nn.inference import Network
+from rlviz.nn.layers import Body, draw_uniform, linear
+from rlviz.nn.views import linear_view, viewed
+
+FORBIDDEN = -1e9
+"""The logit of a masked action: its probability is exactly 0, and 0 × log 0 stays a number."""
+
+
+class ValueHead(nn.Linear):
+    """Learns in units of the recent returns' spread, so that one learning rate suits rewards of any size."""
+
+    MEMORY = 20
+    """Batches that the statistics look back over."""
+    moments: Tensor
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__(inputs, 1)
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+        # The batches seen, and their returns' mean and variance.
+        self.register_buffer("moments", torch.zeros(3, dtype=torch.float64))
+
+    def units(self) -> tuple[float, float]:
+        """The mean and the spread that turn this layer's output into a return."""
+        count, mean, variance = self.moments.tolist()
+        return mean, max(variance**0.5, 1e-4 * abs(mean), 1e-12) if count else 1.0
+
+    def follow(self, returns: np.ndarray) -> None:
+        count, mean, variance = self.moments.tolist()
+        mean, variance = mixed(mean, variance, returns, share=1 / min(count + 1, self.MEMORY))
+        self.moments.copy_(torch.tensor([count + 1, mean, variance], dtype=torch.float64))
+
+    def returns(self, hidden: Array) -> np.ndarray:
+        """The value of each row, in the environment's units."""
+        mean, spread = self.units()
+        outputs = linear_view(self)(hidden) if isinstance(hidden, np.ndarray) else on_host(self(hidden.detach()))
+        return mean + spread * outputs[:, 0].astype(np.float64)
+
+
+class PolicyNetwork(Network):
+    def __init__(self, settings: PGSettings, spaces: Spaces, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.sigmoid = settings.head == "sigmoid"
+        if self.sigmoid and spaces.actions != 2:
+            raise RlvizError(f"The sigmoid head needs two actions, and there are {spaces.actions}. Set head=softmax.")
+        self.features = Features(spaces, standardize=settings.standardize)
+        shape = self.features.shape
+        self.body = Body(settings.layers or default_layers(shape, settings.hidden), shape, rng)
+        self.recurrent = (
+            None
+            if settings.recurrent == "none"
+            else recurrent_layer(settings.recurrent, self.body.width, settings.recurrent_size, rng)
+        )
+        width = self.body.width if self.recurrent is None else settings.recurrent_size
+        self.head = linear(width, 1 if self.sigmoid else spaces.actions, rng)
+        # A policy that starts out nearly uniform tries everything.
+        draw_uniform([self.head.weight, self.head.bias], 0.01, rng)
+        self.value = ValueHead(width)
+        self.configure(settings)
+
+    def configure(self, settings: PGSettings) -> None:
+        self.sliding = self.recurrent is not None and settings.gradients == "last_step"
+        self.lanes = settings.window if self.sliding else 1
+        vars(self).pop("infer", None)  # Its graphs took the old way through `remember`.
+
+    def initial_state(self, count: int) -> Tensor:
+        """The state in which `count` episodes start: zeros of [count, lanes, size]."""
+        size = 0 if self.recurrent is None else self.recurrent.state_size
+        return self.head.weight.new_zeros(count, self.lanes, size)
+
+    def forward(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """One step of acting: the logits, what the heads read, and the next state."""
+        hidden, state = self.remember(self.embed(observations), state)
+        return self.logits(hidden), hidden, state
+
+    def view(self) -> Callable[[Array, Array], tuple[Array, Array, Array]] | None:
+        embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
+        if self.recurrent is not None or embed is None or head is None:
+            return None
+
+        def forward(observations: np.ndarray, state: Array) -> tuple[Array, Array, Array]:
+            hidden = embed(observations)
+            logits = head(hidden)
+            return np.concatenate([np.zeros_like(logits), logits], 1) if self.sigmoid else logits, hidden, state
+
+        return forward
+
+    def embed(self, observations: Tensor) -> Tensor:
+        return self.body(self.features(observations))
+
+    def remember(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step of the recurrent layer.
+
+        Under `last_step` the state has a lane for each window that is open, oldest first. All lanes take the step
+        together; the oldest answers and closes, and a new one opens at zero. So no window is ever read twice.
+        """
+        if self.recurrent is None:
+            return inputs, state
+        inputs = inputs[:, None].expand(-1, self.lanes, -1)
+        state = self.recurrent.step(inputs.flatten(0, 1), state.flatten(0, 1)).view_as(state)
+        hidden = state[:, 0, : self.recurrent.hidden_size]
+        return hidden, functional.pad(state[:, 1:], (0, 0, 0, 1)) if self.sliding else state
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """One for each action. The sigmoid of z is the chance of action 1, which is the softmax of (0, z)."""
+        logits = self.head(hidden)
+        return functional.pad(logits, (1, 0)) if self.sigmoid else logits
+
+
+def log_probabilities(logits: Tensor, masks: Tensor) -> Tensor:
+    return logits.masked_fill(~masks, FORBIDDEN).log_softmax(-1)

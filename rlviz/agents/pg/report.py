@@ -1,0 +1,107 @@
+"""What there is to see in the policy-gradient agent."""
+
+from typing import get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlviz.accel.arrays import host_copy
+from rlviz.agents.pg.agent import PolicyGradient
+from rlviz.agents.pg.config import Mode
+from rlviz.agents.pg.losses import advantages_of, discounted_returns, loss_terms
+from rlviz.agents.pg.reach import probe, reach
+from rlviz.agents.pg.rollout import Batch
+from rlviz.errors import RlvizError
+from rlviz.tree import Tree
+
+LONGEST_REACH = 64
+"""The reach is measured over this many steps from the episode's start. Its cost grows with their square."""
+
+
+class PolicyGradientReport:
+    def __init__(self, agent: PolicyGradient) -> None:
+        self.agent = agent
+
+    def gauges(self) -> dict[str, float]:
+        return {}
+
+    def snapshot(self) -> Tree:
+        """The end of the last batch, as columns with a row for each decision. Empty before the first update."""
+        columns = {name: column.copy() for name, column in self.agent.last_batch.items() if name != "observations"}
+        return {"updates": self.agent.learner.updates, "imitating": self.agent.imitation is not None, "batch": columns}
+
+    def observations(self) -> np.ndarray:
+        spaces = self.agent.context.spaces
+        return self.agent.last_batch.get("observations", np.empty((0, *spaces.shape), spaces.dtype)).copy()
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """A recurrent layer reads the observations in the order in which they were met."""
+        network = self.agent.network
+        hidden = network.embed(observations)
+        if network.recurrent is not None:
+            hidden = network.recurrent.unroll(hidden[None], network.initial_state(1)[:, 0])[0][0]
+        return network.logits(hidden), network.value(hidden)
+
+    @torch.enable_grad()
+    def reach(
+        self,
+        observations: np.ndarray,
+        masks: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        terminated: bool,
+        window: int | None = None,
+    ) -> Tree:
+        """The gradient-reach map of one episode under each mode, on today's weights.
+
+        With no `window` it takes the run's own, or half the steps where under that one the three maps would be equal.
+        "cosines" compares a mode's gradient for the weights with `full`'s, where the two compute the same outputs.
+        """
+        network, settings = self.agent.network, self.agent.settings
+        if network.recurrent is None:
+            raise RlvizError("Gradient reach needs a recurrent layer. Start a run with recurrent=lstm or gru.")
+        batch = self._as_batch(observations, masks, actions, rewards, terminated)
+        with torch.no_grad():
+            values = network.value.returns(self.agent.read(batch))
+        # All three modes get the run's own advantages, so that their maps differ by the gradients' paths alone.
+        returns = discounted_returns(batch, values, settings)
+        advantages = advantages_of(returns, values, settings.baseline, network.value.units()[1])
+        inputs = network.embed(self.agent.context.tensor(batch.acted_on[:LONGEST_REACH]))
+        if window is None:
+            window = settings.window if settings.window < len(inputs) or len(inputs) == 1 else len(inputs) // 2
+        maps, gradients = {}, {}
+        for mode in get_args(Mode):
+            hidden, probes = probe(network.recurrent, mode, window, inputs)
+            losses = loss_terms(network, hidden, batch, returns, advantages).total(settings)
+            maps[mode] = host_copy(reach(losses, probes))
+            if mode != "last_step" or window >= len(inputs):
+                gradients[mode] = self._weight_gradient(losses.mean())
+        cosines = {
+            mode: float(gradient @ gradients["full"] / norms)
+            for mode, gradient in gradients.items()
+            if (norms := np.linalg.norm(gradient) * np.linalg.norm(gradients["full"]))
+        }
+        own = {"step": self.agent.context.step, "mode": settings.gradients, "own_window": settings.window}
+        return own | {"window": window, "maps": maps, "cosines": cosines}
+
+    def _as_batch(
+        self, observations: np.ndarray, masks: np.ndarray, actions: np.ndarray, rewards: np.ndarray, terminated: bool
+    ) -> Batch:
+        """An episode's first `history` steps. If its final observation is missing, the one before stands in."""
+        if not 0 < len(actions) == len(rewards) <= min(len(observations), len(masks)):
+            raise RlvizError("An episode needs at least one step, each with an observation, mask, action and reward.")
+        steps = min(len(actions), max(self.agent.settings.history, LONGEST_REACH))
+        trajectory = self.agent.new_track()
+        trajectory.observations, trajectory.masks = list(observations[:steps]), list(masks[:steps])
+        trajectory.actions, trajectory.rewards = list(actions[:steps]), list(rewards[:steps])
+        trajectory.successor = observations[min(steps, len(observations) - 1)]
+        trajectory.terminated = terminated and steps == len(actions)
+        return Batch([trajectory])
+
+    def _weight_gradient(self, loss: Tensor) -> np.ndarray:
+        learning = [parameter for parameter in self.agent.network.parameters() if parameter.requires_grad]
+        if not learning:
+            return np.zeros(0)
+        parts = torch.autograd.grad(loss, learning, retain_graph=True, materialize_grads=True)
+        return host_copy(torch.cat([part.flatten() for part in parts]).double())

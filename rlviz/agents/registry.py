@@ -1,0 +1,40 @@
+"""The agents there are. It imports only each one's `config`, and so no PyTorch."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from rlviz.config.agent import AgentSpec
+from rlviz.config.run import RunConfig, as_json, whole
+from rlviz.errors import RlvizError, unknown
+
+FOLDERS = ("nec", "dqn", "pg")
+AGENTS: dict[str, AgentSpec] = {name: import_module(f"rlviz.agents.{name}.config").SPEC for name in FOLDERS}
+
+
+def agent_spec(name: str) -> AgentSpec:
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    return AGENTS[name]
+
+
+def make_config(
+    agent: str,
+    env: str,
+    *,
+    seed: int = 0,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> RunConfig:
+    spec = agent_spec(agent)
+    if not isinstance(env, str) or not env.strip():
+        raise RlvizError(f"The environment must be an id, module:Id or file.py:Name, not {env!r}.")
+    env = env.strip()
+    preset = preset or spec.preset_for(env)
+    for name, given in [("settings", settings), ("env_kwargs", env_kwargs)]:
+        if not isinstance(given, Mapping | None):
+            raise RlvizError(f"{name} must be a dict, not {given!r}.")
+    resolved = spec.settings.parse({**spec.preset(preset).settings, **(settings or {})})
+    arguments = as_json(env_kwargs or {})
+    return RunConfig(agent, env, arguments, whole("seed", seed, 0, 2**63 - 1), preset, resolved.model_dump())

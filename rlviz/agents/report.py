@@ -1,0 +1,58 @@
+"""What there is to see in an agent, as named arrays. Reporting changes nothing, and draws none of its numbers."""
+
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+
+from rlviz.agents.base import Agent
+from rlviz.errors import RlvizError
+from rlviz.nn.learner import weights_of
+from rlviz.tree import Tree
+
+
+class Report(Protocol):
+    """Built as `Report(agent)`. Its other public methods answer questions: keyword arguments in, a tree out.
+
+    An observation among those arguments is already encoded and checked.
+    """
+
+    def gauges(self) -> dict[str, float]:
+        """Signals that cost too much to take at every step. They depend on the agent's state alone."""
+
+    def snapshot(self) -> Tree:
+        """The insides now.
+
+        "table", if present, holds equally long columns with an "id" among them, a row for each entry or
+        transition. History keeps a sample of those rows and all the rest, so the rest must be small.
+        """
+
+    def observations(self) -> np.ndarray:
+        """Up to a few hundred observations that the agent has met, to show its network. Perhaps none."""
+
+    def forward(self, observations: Any) -> Any:
+        """Run the whole network on a tensor of such observations, so that hooks see its activations."""
+
+
+def make_report(agent: Agent) -> Report:
+    """The agent `X` in `agent.py` has its `XReport` in the `report.py` beside it."""
+    kind = type(agent)
+    module = import_module(f"{kind.__module__.rpartition('.')[0]}.report")
+    return getattr(module, f"{kind.__name__}Report")(agent)
+
+
+def answer(agent: Agent, question: str, arguments: Tree) -> Any:
+    """Every agent answers "weights" and "decide". Any other question is a method of its report."""
+    if question == "weights":
+        return weights_of(agent.learner.network)
+    if question == "decide":
+        return agent.policy().decide(**arguments)._asdict()
+    method = None if question.startswith("_") else getattr(make_report(agent), question, None)
+    if not callable(method):
+        raise RlvizError(f"{type(agent).__name__} has no answer to {question!r}.")
+    return method(**arguments)
+
+
+def sample_rows(count: int, most: int, step: int) -> np.ndarray:
+    """Up to `most` distinct indices below `count`: the same at the same step, whoever looked before."""
+    return np.random.default_rng(step).choice(count, min(count, most), replace=False)

@@ -1,0 +1,254 @@
+"""Groups of runs, measured on one signal over the span that they share."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rlviz.compare import statistics
+from rlviz.compare.entrants import NEARLY, Entrant, Final, counted
+from rlviz.compare.groups import Grouping, differing, gathered, is_of_task
+from rlviz.compare.series import Series, Span, aligned, averaged, common_span, first_reaching, head_starts
+from rlviz.compare.statistics import Contrast, Estimate
+from rlviz.config.signals import Signal
+from rlviz.errors import unknown
+
+RETURNS = ("eval_return", "return")
+"""The signals of which more is better."""
+FINAL_SHARE = 0.1
+THRESHOLD_SHARE = 0.9
+STRETCHES = 20
+"""Who learns sooner is read from the means of this many stretches, so that one lucky episode decides nothing."""
+
+Seeds = Sequence[Sequence[Entrant]]
+
+
+class Line(NamedTuple):
+    x: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each array has a number, or a row, for each independent seed."""
+
+    line: Line
+    """It runs as far as this group's runs do, which may be past the common span."""
+    areas: np.ndarray
+    finals: np.ndarray
+    errors: np.ndarray
+    """The finals' standard errors."""
+    progress: np.ndarray | None = None
+    """The mean return in each of the STRETCHES."""
+    arrivals: np.ndarray | None = None
+    """Where each seed first reached the threshold. Infinity for one that had not by the end of the span."""
+
+    @property
+    def area(self) -> Estimate:
+        return statistics.estimate(self.areas)
+
+    @property
+    def final(self) -> Estimate:
+        return statistics.estimate(self.finals, self.errors)
+
+    @property
+    def reached(self) -> int | None:
+        return None if self.arrivals is None else int(np.isfinite(self.arrivals).sum())
+
+    @property
+    def arrival(self) -> float | None:
+        """The median over all seeds, so it is known only if more than half of them arrived."""
+        median = math.inf if self.arrivals is None else float(np.median(self.arrivals))
+        return median if math.isfinite(median) else None
+
+
+class Answers(NamedTuple):
+    """The verdict's two questions, of one group against the baseline."""
+
+    course: Contrast
+    """Whether it learns sooner. Where more is not better, whether it is higher on average."""
+    end: Contrast
+    more_is_better: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    label: str
+    runs: list[Entrant]
+    seeds: list[list[Entrant]]
+    """The runs that count. Those that share a seed are averaged into one."""
+    scores: Scores | None
+    contrast: Contrast | None = None
+    """Of the area under the curve, taken alone. Like the answers, it is None for the baseline."""
+    answers: Answers | None = None
+
+    @property
+    def counted(self) -> list[Entrant]:
+        return [run for seed in self.seeds for run in seed]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    signal: Signal
+    axis: str
+    """One of steps, episodes and seconds."""
+    grouping: Grouping
+    groups: list[Group]
+    baseline: Group
+    span: Span | None
+    threshold: float | None
+
+    @property
+    def runs(self) -> list[Entrant]:
+        return [run for group in self.groups for run in group.runs]
+
+    @property
+    def counted(self) -> list[Entrant]:
+        return [run for group in self.groups for run in group.counted]
+
+
+def compare(
+    runs: Mapping[str, Entrant],
+    grouping: Grouping,
+    signal: Signal,
+    axis: str,
+    *,
+    baseline: str | None = None,
+    threshold: float | None = None,
+) -> Comparison:
+    members = {label: [runs[setup.name] for setup in setups] for label, setups in grouping.groups.items()}
+    if baseline and baseline not in members:
+        raise unknown("baseline", baseline, members)
+    counting, span = counted(list(members.values()))
+    seeds = {
+        label: gathered((run for run in group if run in counting), lambda run: run.setup.seed)
+        for label, group in members.items()
+    }
+    baseline = baseline or next(filter(seeds.get, seeds), next(iter(seeds)))
+    scores: dict[str, Scores] = {}
+    if span:
+        scores, threshold = _all_scores(
+            {label: group for label, group in seeds.items() if group}, signal, span, threshold
+        )
+    groups = {label: Group(label, group, seeds[label], scores.get(label)) for label, group in members.items()}
+    others = [group for label, group in groups.items() if label != baseline]
+    groups |= {group.label: group for group in _tested(others, groups[baseline], signal)}
+    return Comparison(signal, axis, grouping, list(groups.values()), groups[baseline], span, threshold)
+
+
+def more_is_better(signal: Signal, groups: Sequence[Group]) -> bool:
+    """Only of returns, and on one task."""
+    runs = [run.setup for group in groups for run in group.counted]
+    return signal.name in RETURNS and not any(map(is_of_task, differing(runs)))
+
+
+def starts_late(span: Span) -> bool:
+    """Whether it misses the first half of training, as where a slow environment leaves time for few evaluations."""
+    return span.start > span.stop / 2
+
+
+def paces(scores: Sequence[Scores]) -> list[np.ndarray]:
+    """For each group, how soon each seed learns beside the others: more is sooner. With no curves, all tie."""
+    rows = [one.progress for one in scores if one.progress is not None]
+    if len(rows) < len(scores):
+        return [np.zeros(len(one.areas)) for one in scores]
+    return np.split(_rounded(head_starts(np.concatenate(rows))), np.cumsum([len(one) for one in rows[:-1]], dtype=int))
+
+
+def _all_scores(
+    groups: Mapping[str, Seeds], signal: Signal, span: Span, threshold: float | None
+) -> tuple[dict[str, Scores], float | None]:
+    curves = {label: _seed_curves(seeds, span, lambda run: run.series) for label, seeds in groups.items()}
+    progress = _progress(groups, span) if signal.name in RETURNS else {}
+    scores = {label: _scores(groups[label], curves[label], span, progress.get(label)) for label in groups}
+    if threshold is None and signal.name in RETURNS:
+        threshold = _threshold([one.line for one in scores.values()], span)
+    if threshold is not None:
+        arrivals = _arrivals(curves, signal, span, threshold)
+        scores = {label: replace(one, arrivals=arrivals[label]) for label, one in scores.items()}
+    return scores, threshold
+
+
+def _seed_curves(seeds: Seeds, span: Span, series: Callable[[Entrant], Series]) -> list[Series]:
+    shared = common_span([series(run) for seed in seeds for run in seed]) or span
+    return [averaged([series(run) for run in seed], shared) for seed in seeds]
+
+
+def _scores(seeds: Seeds, curves: Sequence[Series], span: Span, progress: np.ndarray | None) -> Scores:
+    x, values = aligned(curves, common_span(curves) or span)
+    line = Line(x, statistics.interquartile_mean(values), *statistics.bootstrap_band(values))
+    # Runs with one seed are evaluated on the same episodes, so their errors do not average out.
+    finals, errors = np.array([np.mean([_final(run, span) for run in seed], axis=0) for seed in seeds]).T
+    return Scores(line, _rounded(np.array([curve.mean(span) for curve in curves])), _rounded(finals), errors, progress)
+
+
+def _final(run: Entrant, span: Span) -> Final:
+    if run.evaluation and run.series.span.stop <= span.stop * NEARLY:
+        return run.evaluation
+    return Final(run.series.mean(Span(span.stop - FINAL_SHARE * (span.stop - span.start), span.stop)))
+
+
+def _progress(groups: Mapping[str, Seeds], span: Span) -> dict[str, np.ndarray]:
+    """Training episodes stand in for a signal that starts late. Nothing, if they cover no stretch either."""
+
+    def series(run: Entrant) -> Series:
+        return run.training if starts_late(span) else run.series
+
+    every = [series(run) for seeds in groups.values() for seed in seeds for run in seed]
+    shared = common_span(every) if all(map(len, every)) else None
+    if not shared or shared.start >= (stop := min(shared.stop, span.stop)):
+        return {}
+    edges = np.linspace(shared.start, stop, STRETCHES + 1)
+    return {
+        label: np.array([curve.means(edges) for curve in _seed_curves(seeds, shared, series)])
+        for label, seeds in groups.items()
+    }
+
+
+def _rounded(scores: np.ndarray) -> np.ndarray:
+    """Or equal curves with other recorded places would differ in the last bit, and ranks would see it."""
+    return np.array([float(f"{score:.9g}") for score in scores])
+
+
+def _threshold(lines: Sequence[Line], span: Span) -> float | None:
+    """Most of the way from the lowest point of any group's line to the highest, as a round number."""
+    values = np.concatenate([line.value[line.x <= span.stop] for line in lines])
+    if not len(values) or np.isclose(values.min(), values.max(), rtol=1e-9, atol=0):
+        return None
+    rise = float(np.ptp(values))
+    return round(float(values.min()) + THRESHOLD_SHARE * rise, 1 - math.floor(math.log10(rise)))
+
+
+def _arrivals(curves: Mapping[str, list[Series]], signal: Signal, span: Span, level: float) -> dict[str, np.ndarray]:
+    """A signal other than a return has to fall to a level that it starts above."""
+    starts = [curve.y[0] for group in curves.values() for curve in group]
+    falling = signal.name not in RETURNS and float(np.median(starts)) > level
+    return {
+        label: np.array([first_reaching(curve, span.stop, level, falling=falling) for curve in group])
+        for label, group in curves.items()
+    }
+
+
+def _tested(groups: Sequence[Group], baseline: Group, signal: Signal) -> list[Group]:
+    better = [more_is_better(signal, [group, baseline]) for group in groups]
+    tables = [_columns(group, baseline, learning) for group, learning in zip(groups, better, strict=True)]
+    areas = statistics.contrasts([(ours[:, :1], theirs[:, :1]) for ours, theirs in tables])
+    answers = statistics.contrasts([(ours[:, 1:], theirs[:, 1:]) for ours, theirs in tables])
+    return [
+        replace(group, contrast=area, answers=Answers(course, end, learning))
+        for group, (area,), (course, end), learning in zip(groups, areas, answers, better, strict=True)
+    ]
+
+
+def _columns(group: Group, baseline: Group, learning: bool) -> statistics.Pair:
+    """Each seed's area, and then its scores in the two questions."""
+    if not group.scores or not baseline.scores:
+        return np.empty((0, 3)), np.empty((0, 3))
+    both = [group.scores, baseline.scores]
+    courses = paces(both) if learning else [one.areas for one in both]
+    ours, theirs = (np.c_[one.areas, course, one.finals] for one, course in zip(both, courses, strict=True))
+    return ours, theirs

@@ -1,0 +1,1 @@
+"""How settings, signals and agents are declared, free of PyTorch."""

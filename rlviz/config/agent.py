@@ -1,0 +1,54 @@
+"""Everything that is declared about one kind of agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rlviz.config.settings import Settings
+from rlviz.config.signals import COMMON, Signal
+from rlviz.errors import unknown
+
+ATARI = "ALE/* *NoFrameskip-v*"
+
+
+@dataclass(frozen=True)
+class Preset:
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    env: str = ""
+    """Patterns, with spaces between, for the environment ids that get this preset when the user names none."""
+    steps: int = 50_000
+    """How long a run trains when the user does not say."""
+
+    def applies_to(self, env_id: str) -> bool:
+        """An id with no version counts too."""
+        return any(fnmatchcase(env_id, one) or env_id == one.rpartition("-v")[0] for one in self.env.split())
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    title: str
+    class_name: str
+    """Of the class in the folder's `agent.py`. Its report, in `report.py`, has that name with Report appended."""
+    settings: type[Settings]
+    own_signals: tuple[Signal, ...]
+    own_presets: Mapping[str, Preset]
+
+    @property
+    def signals(self) -> dict[str, Signal]:
+        return {signal.name: signal for signal in (*COMMON, *self.own_signals)}
+
+    @property
+    def presets(self) -> dict[str, Preset]:
+        return {"default": Preset(), **self.own_presets}
+
+    def preset_for(self, env: str) -> str:
+        """The name of the shipped preset for an environment, or "default"."""
+        source, _, env_id = env.rpartition(":")
+        fitting = (name for name, preset in self.own_presets.items() if preset.applies_to(env_id))
+        return "default" if source.endswith(".py") else next(fitting, "default")
+
+    def preset(self, name: str) -> Preset:
+        if name not in self.presets:
+            raise unknown("preset", name, self.presets)
+        return self.presets[name]

@@ -1,0 +1,63 @@
+"""What the doctor says."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rlviz.doctor.evidence import Evidence
+
+
+class Trial(NamedTuple):
+    """One change that would test a finding. A live setting makes it a fork, and any other a new run."""
+
+    setting: str
+    value: Any
+    expect: str
+    """What the change should do if the finding is right."""
+
+
+class Symptom(NamedTuple):
+    seen: str
+    """The numbers, in a sentence."""
+    since: int
+    """The step by which it had begun. A fork should start before it."""
+    trial: Trial
+
+
+class Fault(NamedTuple):
+    label: str
+    name: str
+    """It completes "This is consistent with…"."""
+    agents: tuple[str, ...]
+    signal: str
+    """The signal whose chart shows it."""
+    rule: Callable[[Evidence], Symptom | None]
+
+
+class Finding(NamedTuple):
+    fault: Fault
+    symptom: Symptom
+
+
+class Diagnosis(NamedTuple):
+    """Each fault that the run's agent can have is in one of these."""
+
+    findings: list[Finding]
+    clear: list[Fault]
+    too_early: list[Fault]
+    unrecorded: list[Fault]
+
+
+def about(number: float) -> str:
+    """A number as a sentence quotes it."""
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}".replace("e-0", "e-").replace("e+", "e")
+
+
+def slower(run: Evidence, expect: str) -> Trial:
+    """A tenth of the learning rate, or the agent's default if that is lower still."""
+    rate = min(run.settings.learning_rate / 10, run.default("learning_rate"))
+    return Trial("learning_rate", float(f"{rate:.2g}"), expect)
+
+
+def bolder(run: Evidence, expect: str) -> Trial:
+    """Three times the entropy bonus, from 0.1 up to the setting's limit."""
+    return Trial("entropy_bonus", min(max(0.1, 3 * run.settings.entropy_bonus), 10), expect)

@@ -1,0 +1,1 @@
+"""All that only a sweep on Ray needs."""

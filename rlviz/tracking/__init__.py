@@ -1,0 +1,1 @@
+"""Recording and steering for any training loop."""

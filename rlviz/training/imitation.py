@@ -1,0 +1,50 @@
+"""A new policy-gradient run that starts by imitating another run's last checkpoint."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from rlviz.agents.pg.config import IMITATION_STEPS
+from rlviz.agents.registry import make_config
+from rlviz.config.run import whole
+from rlviz.errors import RlvizError
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import unused_name
+from rlviz.training import lifecycle
+from rlviz.training.environments import check_in_place, difference
+
+if TYPE_CHECKING:
+    from rlviz.agents.pg.agent import PolicyGradient
+    from rlviz.training.trainer import Trainer
+
+
+def create_student(
+    teacher: RunFolder, name: str | None, steps: int = IMITATION_STEPS, settings: Mapping[str, Any] | None = None
+) -> tuple[RunFolder, "Trainer"]:
+    """A queued run at step 0, beside its teacher, that imitates for all its `steps` unless `settings` say less."""
+    state, start = teacher.state(), teacher.load_checkpoint()
+    taught, root = state.config, teacher.path.parent
+    if not start.file.step:
+        raise RlvizError(f"The run {teacher.name!r} has no checkpoint past step 0 to imitate. Train it for longer.")
+    check_in_place(taught.env)
+    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps", "eval_env")}
+    if taught.settings.get("recurrent", "none") != "none":
+        inherited["recurrent"] = taught.settings["recurrent"]  # What a teacher remembers, its student must too.
+    settings = inherited | {"imitate_steps": whole("steps", steps)} | dict(settings or {})
+    config = make_config("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
+    if not config.settings["imitate_steps"]:
+        raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")
+    if config.settings["action_bins"] != inherited["action_bins"]:
+        raise RlvizError(f"The student's actions would differ from those of {teacher.name!r}. Keep its action_bins.")
+
+    def prepare(trainer: "Trainer") -> None:
+        trainer.envs.adopt(start.tree["trainer"]["envs"])
+        if changed := difference(state, taught.env, trainer.envs.first):
+            notes.append(f"Its teacher may not know this task. {changed}")
+        stored = {key: start.tree["trainer"][key] for key in ("settings", "context", "agent")}
+        cast("PolicyGradient", trainer.agent).imitate(stored | {"kind": taught.agent})
+
+    name = unused_name(root, f"{teacher.name[:30]}-student") if name is None else name
+    notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
+    if start.damaged:
+        notes.append(start.warning)
+    return lifecycle.create(config, root, name, steps, "auto", prepare, notes, teacher.spaces)

@@ -1,0 +1,59 @@
+"""The form that brings in another program's logs as a run."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from rlviz.errors import RlvizError
+from rlviz.importing import LARGEST_MEGABYTES, import_files
+from rlviz.ui.server import read_only, require_control, runs_root
+from rlviz.ui.widgets.text import notice
+
+
+@dataclass
+class Imports:
+    """Kept in the session, since the page runs again whenever a run appears, as a sweep's do."""
+
+    done: int = 0
+    """It is in the form's keys, so that the form is emptied by a success and by nothing else."""
+    news: str = ""
+    error: str = ""
+
+
+def upload_form() -> None:
+    """After an import the whole page runs again, so that it lists the new run."""
+    locked, imports = read_only(), st.session_state.setdefault("imports", Imports())
+    suffix = f"/{imports.done}" * bool(imports.done)
+    with st.form("upload", border=False):
+        uploads = st.file_uploader(
+            "The files of one run: Stable-Baselines3's `monitor.csv` or `progress.csv`, or TensorBoard's event files",
+            accept_multiple_files=True,
+            max_upload_size=LARGEST_MEGABYTES,
+            disabled=locked,
+            key=f"upload/files{suffix}",
+        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = st.text_input("The run's name", placeholder="automatic", disabled=locked, key=f"upload/name{suffix}")
+            pressed = st.form_submit_button("Import", icon=":material/upload:", disabled=locked, key="upload/import")
+    if pressed:
+        with st.spinner("Reading…"):
+            try:
+                imports.news, imports.error = _import(uploads, name.strip() or None), ""
+                imports.done += 1
+            except RlvizError as error:
+                imports.news, imports.error = "", str(error)
+        st.rerun()
+    if imports.error or imports.news:
+        notice(imports.error or imports.news, "error" if imports.error else "info")
+
+
+def _import(uploads: list[UploadedFile], name: str | None) -> str:
+    require_control()
+    files = {upload.name: upload.getvalue() for upload in uploads}
+    if not files:
+        raise RlvizError(f"Choose a file first, of up to {LARGEST_MEGABYTES:,} MB.")
+    if len(files) < len(uploads):
+        raise RlvizError("Two of the files have the same name, so they are of two runs. Import one at a time.")
+    folder = import_files(files, runs_root(), name)
+    return "\n".join([f"The new run is {folder.name}.", *folder.state().notes])

@@ -1,0 +1,144 @@
+"""The new-run form's list of layers, with the shape that each one gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, get_args
+from uuid import uuid4
+
+import streamlit as st
+
+from rlviz.config import layers as spec
+from rlviz.config.run import RunConfig
+from rlviz.config.settings import Settings
+from rlviz.figures.base import dimensions
+from rlviz.training import launch
+from rlviz.ui.server import require_control
+from rlviz.ui.widgets.text import errors_shown, small_print
+
+Row = dict[str, Any]
+"""A layer as the `layers` setting holds it."""
+
+FRESH: dict[str, spec.Layer] = {
+    "dense": spec.Dense(units=64),
+    "noisy": spec.Dense(type="noisy", units=64),
+    "conv": spec.Conv(filters=16),
+    "activation": spec.Activation(),
+    "batch_norm": spec.Plain(type="batch_norm"),
+    "dropout": spec.Dropout(),
+    "flatten": spec.Plain(type="flatten"),
+}
+ACTIVATIONS = get_args(spec.Activation.model_fields["name"].annotation)
+
+
+@dataclass
+class Draft:
+    """It follows the default layers until the user changes something. A row's id keeps its widgets as it moves."""
+
+    rows: dict[str, Row] = field(default_factory=dict)
+    edited: bool = False
+
+    def follow(self, default: list[Row]) -> None:
+        if not self.edited and list(self.rows.values()) != default:
+            self.rows = {uuid4().hex: row for row in default}
+
+    def reset(self) -> None:
+        self.rows, self.edited = {}, False
+
+    def add(self) -> None:
+        self.rows[uuid4().hex], self.edited = FRESH["dense"].model_dump(), True
+
+    def set(self, id: str, name: str, value: Any) -> None:
+        """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
+        # One rerun can bring both a row's last edit and its removal, and a widget that leaves repeats its value.
+        if self.rows.get(id, {}).get(name, value) == value:
+            return
+        row = self.rows[id] | {name: value}
+        fresh = FRESH[row["type"]].model_dump()
+        self.rows[id], self.edited = {name: row.get(name, default) for name, default in fresh.items()}, True
+
+    def move_up(self, id: str) -> None:
+        places = {one: place - 1.5 * (one == id) for place, one in enumerate(self.rows)}
+        self.rows, self.edited = {one: self.rows[one] for one in sorted(places, key=places.__getitem__)}, True
+
+    def remove(self, id: str) -> None:
+        self.rows.pop(id, None)
+        self.edited = True
+
+
+def edit_layers(config: Callable[[], RunConfig], agent: str) -> dict[str, list[Row]]:
+    """The `layers` setting if the user has changed it. `config` gives the rest of the form."""
+    if "layers" not in st.session_state:  # The form has just opened, and its other fields start afresh too.
+        st.session_state["drafts"] = {}
+    draft = st.session_state["drafts"].setdefault(agent, Draft())
+    panel = st.expander("Layers", key="layers", on_change="rerun")
+    if panel.open:
+        with panel, errors_shown():
+            _editor(draft, config())
+    elif draft.edited:
+        st.caption("The run gets your own list of layers, in place of `hidden`.")
+    return {"layers": list(draft.rows.values())} if draft.edited else {}
+
+
+def _editor(draft: Draft, config: RunConfig) -> None:
+    require_control()  # Opening an environment runs its code.
+    settings, shape = config.settings, _input_shape(config.env, config.env_kwargs, config)
+    default = spec.default_layers(shape, settings["hidden"], noisy=settings.get("noisy", False))
+    draft.follow(settings["layers"] or [layer.model_dump() for layer in default])
+    rows, footer = st.container(gap="xxsmall"), st.container(horizontal=True, vertical_alignment="center")
+    results: list[tuple[spec.Shape, int]] = []
+    with errors_shown():
+        for result in spec.walk(Settings.parse({"layers": list(draft.rows.values())}).layers, shape):
+            results.append(result)
+    with rows:
+        st.html(small_print(f"The input has shape {dimensions(shape)}. Each row ends in its output’s shape."))
+        for index, id in enumerate(draft.rows):
+            _row(draft, id, index, results[index] if index < len(results) else None)
+    with footer:
+        st.button("Add a layer", icon=":material/add:", on_click=draft.add)
+        st.button("Reset", disabled=not draft.edited, on_click=draft.reset)
+        total = (
+            f"{sum(count for _, count in results):,} parameters, then" if len(results) == len(draft.rows) else "Then"
+        )
+        st.html(small_print(f"{total} the agent adds its head."), width="stretch")
+
+
+def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | None) -> None:
+    row, label = draft.rows[id], f"layer {index + 1}"
+    options = [name for name in row if name != "type"]
+    with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", wrap=False):
+        st.html(small_print(str(index + 1)), width=16)
+        _option(draft, id, "type", f"Type of {label}", label_visibility="collapsed", width=130)
+        if row["type"] == "conv":
+            summary = f"{row['filters']} of {row['kernel']}×{row['kernel']} / {row['stride']}"
+            with st.popover(summary, key=f"layer/{id}", width=130):
+                for name in options:
+                    _option(draft, id, name, name.capitalize())
+        elif options:
+            name = options[0]
+            _option(draft, id, name, f"{name.capitalize()} of {label}", label_visibility="collapsed", width=130)
+        shape, count = (
+            (f"→ {dimensions(result[0])}", f"{result[1]:,} parameters" * bool(result[1])) if result else ("?", "")
+        )
+        st.html(f'<div class="rl-shape">{escape(shape)}{small_print(count)}</div>', width="stretch")
+        button: dict[str, Any] = {"type": "tertiary", "args": [id], "width": 24}
+        st.button(":material/arrow_upward:", key=f"up/{id}", on_click=draft.move_up, disabled=not index, **button)
+        # An empty list would mean the default layers.
+        st.button(":material/close:", key=f"remove/{id}", on_click=draft.remove, disabled=len(draft.rows) < 2, **button)
+
+
+def _option(draft: Draft, id: str, name: str, label: str, **widget: Any) -> None:
+    key, value = f"layer/{id}/{name}", draft.rows[id][name]
+    widget |= {"key": key, "on_change": lambda: draft.set(id, name, st.session_state[key])}
+    if isinstance(value, str):
+        words = list(FRESH if name == "type" else ACTIVATIONS)
+        st.selectbox(label, words, words.index(value), **widget)
+    else:
+        st.number_input(label, value=value, step=0.05 if name == "rate" else 1, **widget)
+
+
+@st.cache_data(ttl=600, show_spinner="Opening the environment…")
+def _input_shape(env: str, env_kwargs: dict[str, Any], _recipe: RunConfig) -> spec.Shape:
+    """Cached by the first two alone, since no setting changes an observation."""
+    spaces = launch.describe_environment(_recipe)
+    return spec.input_shape(spaces.shape, spaces.levels)

@@ -1,0 +1,130 @@
+"""The Lab page's charts and lists. A fork's charts also show the other runs from its checkpoint."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+
+from rlviz.figures.base import Figure, short
+from rlviz.figures.curves import Mark, describe, describe_unmade
+from rlviz.figures.learning import checkpoint_places, learning_figure, mark_best, mark_checkpoints
+from rlviz.store.folder import RunState
+from rlviz.store.forks import parent_of
+from rlviz.store.runs import Listing
+from rlviz.ui.lab.dialogs import open_dialog
+from rlviz.ui.server import read_only
+from rlviz.ui.view import RunView, view_of
+from rlviz.ui.widgets.chart import Click, chart
+from rlviz.ui.widgets.controls import live_field
+from rlviz.ui.widgets.text import facts, notice
+
+MOST_SIBLINGS = 3
+MOST_DUE = 3
+CUT = "Some episodes were cut short, since the environment has no time limit."
+
+
+def siblings_of(run: RunView, listing: Listing) -> list[RunView]:
+    """The other runs forked from the same checkpoint, those made nearest in time first: so a fork's control leads."""
+    own = run.state
+
+    def origin(state: RunState) -> object:
+        parent, name = state.parent or {}, parent_of(state, listing.runs)
+        return listing.runs[name].created if name else parent.get("created", parent["name"]), parent["step"]
+
+    family = {
+        name: abs(state.created - own.created)
+        for name, state in listing.runs.items()
+        if own.parent and state.parent and state.config == own.config and name != run.name
+        if origin(state) == origin(own)
+    }
+    nearest = sorted(family, key=family.__getitem__)[:MOST_SIBLINGS]
+    return [view_of(run.folder.path.with_name(name)).refresh() for name in nearest]
+
+
+def fork_marks(run: RunView, listing: Listing) -> list[Mark]:
+    """Where a fork left its parent, under the name that the parent has now."""
+    if not (parent := run.state.parent):
+        return []
+    name = parent_of(run.state, listing.runs) or f"a run that was called {parent['name']}"
+    return [(parent["step"], f"forked from {name}")]
+
+
+def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
+    signal, figure = run.signals["return"], _figure(run, siblings, forked, "return")
+    steps, heights = checkpoint_places(run.curve("return"), [] if read_only() else run.checkpoints())
+    forkable = len(steps) > 0
+
+    def fork_there(click: Click) -> None:
+        if (index := click.nearest(steps, heights, within=12)) is not None:
+            open_dialog("fork", run, int(steps[index]))
+
+    if forkable:
+        mark_checkpoints(figure, steps, heights)
+    chart(
+        figure,
+        key="return",
+        title=signal.title,
+        help=f"{signal.help} {'Click a ◇ to fork there. ' * forkable}A ▼ marks a change.",
+        height=290,
+        empty="Loading the agent…" if run.state.status == "starting" else "No episode has ended yet.",
+        on_click=fork_there if forkable else None,
+    )
+
+
+def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
+    cut = any(len(one.curve("eval_cut_share")) or (one.state.score and one.state.score.cut) for one in (run, *siblings))
+    with st.container(key="signals"):
+        for name in ("eval_return", "loss", "q" if "q" in run.signals else "entropy", "steps_per_second"):
+            signal = run.signals[name]
+            about = f"{signal.help} {CUT}" if cut and name == "eval_return" else signal.help
+            chart(_figure(run, siblings, forked, name), key=name, title=signal.title, help=about, height=180)
+
+
+def changes_due(run: RunView) -> None:
+    if due := [f"At step {command.at:,}: {describe_unmade(command)}" for command in run.unmade.due]:
+        rest = [f"and {len(due) - MOST_DUE:,} more, under Changes"] * (len(due) > MOST_DUE)
+        heading = "These changes are still due. Changing a setting yourself cancels those of that setting."
+        notice("\n".join([heading, *due[:MOST_DUE], *rest]))
+
+
+def all_settings(run: RunView) -> None:
+    panel = st.expander("All settings", icon=":material/tune:", key="all-settings", on_change="rerun")
+    if not panel.open:
+        return
+    declared, config = run.state.spec.settings.declarations(), run.state.config
+    with panel:
+        with st.container(key="grid-live"):
+            for name in declared:
+                if declared[name].param.live:
+                    live_field(run, name)
+        st.caption("Fixed when the run started")
+        fixed = {
+            name: value for name, value in config.settings.items() if name in declared and not declared[name].param.live
+        }
+        arguments = {f"environment's {name}": value for name, value in config.env_kwargs.items()}
+        origin = {"environment": config.env, **arguments, "preset": config.preset, "seed": str(config.seed)}
+        facts({name: short(value) for name, value in (origin | fixed).items()})
+
+
+def change_log(run: RunView) -> None:
+    panel = st.expander("Changes", icon=":material/history:", key="changes", on_change="rerun")
+    if not panel.open:
+        return
+    due = [(f"due at {command.at:,}", describe_unmade(command)) for command in reversed(run.unmade.due)]
+    waiting = [("waiting", describe_unmade(command)) for command in reversed(run.unmade.waiting)]
+    made = [(f"{change.step:,}", describe(change)) for change in reversed(run.changes)]
+    if rows := [*due, *waiting, *made]:
+        panel.dataframe(pd.DataFrame(rows, columns=["step", "change"]), hide_index=True)
+    else:
+        panel.caption("Nothing has been changed since the run started.")
+
+
+def _figure(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark], name: str) -> Figure:
+    marks = [*forked, *run.marks]
+    for parted, _ in forked:
+        marks += [(step, f"{one.name}: {text}") for one in siblings for step, text in one.marks if step >= parted]
+    curves = {one.name: one.curve(name) for one in (run, *siblings)}
+    figure = learning_figure(run.signals[name], curves, marks, smooth=name == "return")
+    if name in ("return", "eval_return") and run.spaces.best_return is not None:
+        mark_best(figure, run.spaces.best_return)
+    return figure

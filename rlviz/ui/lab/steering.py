@@ -1,0 +1,181 @@
+"""The Lab page's toolbar and progress: pausing, stepping, stopping and resuming a run."""
+
+import time
+from html import escape
+from typing import Any
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from rlviz.config.settings import MOST_STEPS
+from rlviz.figures.base import how_many, short
+from rlviz.training import launch
+from rlviz.ui.lab.dialogs import open_dialog
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.controls import bound
+from rlviz.ui.widgets.text import errors_shown, notice, stats
+
+SPEED_LIMITS = (0, 3, 10, 30, 100, 300, 1_000, 3_000)
+DEAF_SECONDS = 15
+"""How long a worker that was told to stop may stay silent before the page offers to end it."""
+OUTPUT_BYTES = 6_000
+GREEDY = "Greedy return"
+
+
+def toolbar(run: RunView) -> None:
+    bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar")
+    news = st.container(key="news")
+    with news, errors_shown(), bar:
+        st.html(f'<h2 class="rl-title">{escape(run.name)}</h2>', width="stretch")
+        if read_only():
+            return
+        if run.state.live:
+            _live_buttons(run)
+        elif not run.state.imported:
+            _resume_buttons(run, news)
+        if not run.state.imported and _button(run, "Fork", "call_split"):
+            open_dialog("fork", run)
+        if not run.state.live:
+            if _button(run, "Rename", "edit"):
+                open_dialog("rename", run)
+            if _button(run, "Delete", "delete"):
+                open_dialog("delete", run)
+
+
+def progress(run: RunView) -> None:
+    """A live run shows its speed now, and any other its mean speed."""
+    state = run.state
+    moving = state.status == "running" and state.speed > 0 and not run.silence
+    timing = {"Time left": duration(max(0, state.target - state.step) / state.speed)} if moving else {}
+    speed = state.speed * moving if state.live else state.seconds and state.step / state.seconds
+    stats(
+        {
+            f"Step, of {state.target:,}": f"{state.step:,}",
+            **(timing or {"Time trained": duration(state.seconds)}),
+            "Steps a second": f"{speed:,.0f}" if speed else "–",
+            **results(run),
+        },
+        share=min(1, state.step / max(1, state.target)),
+        remarks={GREEDY: _greedy_remark(run)},
+    )
+
+
+def results(run: RunView) -> dict[str, str]:
+    """The recent return is the one that `rlviz ls` prints."""
+    returns = {"Recent return": run.folder.log.recent_return(), GREEDY: run.curve("eval_return").last}
+    shown = {label: "–" if value is None else short(value) for label, value in returns.items()}
+    if (score := run.state.score) and len(score.returns) > 1:
+        shown[GREEDY] += f" ± {short(float(f'{score.error:.2g}'))}"
+    return {"Episodes": f"{run.episodes:,}" if run.episodes else "–", **shown}
+
+
+def _greedy_remark(run: RunView) -> str:
+    """What the greedy figure rests on."""
+    if score := run.state.score:
+        count = len(score.returns)
+        parts = [
+            "standard error" * (count > 1),
+            how_many(count, "episode"),
+            f"{score.cut:,} cut short" * bool(score.cut),
+        ]
+        return ", ".join(filter(None, parts))
+    cut, evaluations = run.curve("eval_cut_share"), run.curve("eval_return")
+    if len(cut) and len(evaluations) and cut.steps[-1] == evaluations.steps[-1]:
+        return f"{cut.last:.0%} of episodes cut short"
+    return ""
+
+
+def faults(run: RunView) -> None:
+    state = run.state
+    if state.status == "failed" or state.error:
+        notice(state.error or "The run failed.", "error")
+        with st.expander("The worker's output"):
+            st.code(_output(run), language=None, wrap_lines=True)
+    if state.status == "interrupted":
+        notice("The worker died. Resuming goes on from the last whole checkpoint.", "warning")
+    if silence := run.silence:
+        cause = f"It was {state.activity}." if state.activity else "Its environment may be hanging."
+        notice(f"The worker has been silent for {duration(silence)}. {cause} Stop ends even one that hangs.", "warning")
+
+
+def notes(run: RunView) -> None:
+    """How the environment was adapted, and anything unusual that the run came through."""
+    if run.state.notes:
+        notice("\n".join(run.state.notes))
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def _button(run: RunView, label: str, icon: str, **style: Any) -> bool:
+    return st.button(label, icon=f":material/{icon}:", key=f"toolbar/{label}/{run.key}", **style)
+
+
+def _live_buttons(run: RunView) -> None:
+    _speed_limit(run)
+    if run.state.status == "paused":
+        if _button(run, "Continue", "play_arrow", type="primary", width=112):
+            run.send({"continue": None})
+    elif _button(run, "Pause", "pause", width=112):
+        run.send({"pause": None})
+    stepping = _button(run, "Step", "skip_next")
+    steps = st.number_input("Steps to take", 1, MOST_STEPS, 100, label_visibility="collapsed", width=70)
+    if stepping:
+        run.send({"advance": steps})
+    if "stop" in run.controls and time.time() - run.state.updated > DEAF_SECONDS:
+        if _button(run, "Force stop", "dangerous", help="Loses the steps since the last checkpoint."):
+            require_control()
+            launch.kill_worker(run.folder)
+    elif _button(run, "Stop", "stop"):
+        run.send({"stop": None})
+
+
+def _speed_limit(run: RunView) -> None:
+    def write(limit: float) -> float:
+        run.send({"speed_limit": limit})
+        return limit
+
+    def draw(limit: float, **widget: Any) -> None:
+        limits = sorted({*SPEED_LIMITS, limit})
+        st.selectbox(
+            "Speed limit",
+            limits,
+            limits.index(limit),
+            format_func=lambda one: f"{one:,g} steps/s" if one else "Full speed",
+            label_visibility="collapsed",
+            width=140,
+            **widget,
+        )
+
+    bound(f"speed/{run.key}", run.controls.get("speed_limit", run.state.speed_limit) or 0, write, draw)
+
+
+def _resume_buttons(run: RunView, news: DeltaGenerator) -> None:
+    state, total = run.state, None
+    unfinished = state.step < state.target or state.status in ("failed", "interrupted")
+    if unfinished and _button(run, "Resume", "play_arrow", type="primary"):
+        total = state.target
+    end = max(state.step, state.target)
+    # A form, so that the click brings along the number on screen. Its button quotes none, as that would lag behind.
+    with st.popover("Train more", icon=":material/more_time:"), st.form(f"more/{run.key}/{end}", border=False):
+        more = st.number_input(f"Steps beyond {end:,}", 1, MOST_STEPS, max(1, state.target), 1_000)
+        if st.form_submit_button("Train", type="primary"):
+            total = end + more
+    if total is not None:
+        require_control()
+        with news, st.spinner("Starting a worker…"):
+            launch.resume_run(run.folder, total)
+        st.rerun()
+
+
+def _output(run: RunView) -> str:
+    path = run.folder.output_path
+    if path.is_symlink() or not path.is_file():  # In someone else's run, a link could point at any of our files.
+        return "There is none."
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - OUTPUT_BYTES))
+        return file.read().decode(errors="replace")

@@ -1,0 +1,116 @@
+"""The live chart. Unlike `st.plotly_chart`, it keeps its zoom, legend and hover when its data changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import plotly
+import streamlit as st
+from streamlit.components.v1 import declare_component
+
+from rlviz.figures.base import Figure
+from rlviz.figures.curves import signal_figure
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.gestures import listeners, scope_of
+
+STATIC = Path(__file__).parents[1] / "static"
+PLOTLY_URL = f"component/{__name__}.plotly/plotly.min.js?v={plotly.__version__}"
+NOTHING = "Nothing recorded yet."
+_chart = st.components.v2.component("rlviz_chart", js=(STATIC / "chart.js").read_text("utf-8"), isolate_styles=False)
+
+
+@dataclass(frozen=True)
+class Click:
+    """Where the pointer was, in data coordinates."""
+
+    x: float
+    y: float
+    x_per_pixel: float
+    y_per_pixel: float
+    token: str
+    """The token that the chart had been given with the data on screen."""
+
+    def nearest(self, x: np.ndarray, y: np.ndarray, within: float = 20) -> int | None:
+        """The index of the point that was nearest on screen, if any was within so many pixels."""
+        pixels = np.hypot((x - self.x) / self.x_per_pixel, (y - self.y) / self.y_per_pixel)
+        return int(np.nanargmin(pixels)) if (pixels <= within).any() else None
+
+
+@dataclass(frozen=True)
+class Region:
+    """The corners of a lasso or a box, in data coordinates."""
+
+    x: list[float]
+    y: list[float]
+    token: str
+
+    def contains(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        inside = (x >= min(self.x)) & (x <= max(self.x)) & (y >= min(self.y)) & (y <= max(self.y))
+        near = np.flatnonzero(inside)
+        near = near[np.argsort(y[near])]  # Sorted by height, the points beside an edge are one slice.
+        px, py, odd = x[near], y[near].astype(float), np.zeros(len(near), bool)
+        for x0, y0, x1, y1 in zip(self.x, self.y, np.roll(self.x, 1), np.roll(self.y, 1), strict=True):
+            beside = slice(*np.searchsorted(py, sorted([y0, y1])))
+            odd[beside] ^= px[beside] < x0 + (py[beside] - y0) * (x1 - x0) / ((y1 - y0) or 1)
+        inside[near] = odd
+        return inside
+
+
+def serve_plotly() -> None:
+    """Have the server offer plotly.js as a file, from the installed package: the browser fetches it once."""
+    declare_component("plotly", path=Path(plotly.__file__).parent / "package_data")
+
+
+def preload_plotly() -> None:
+    """Have the browser load plotly.js while it has nothing to draw, so that the first chart need not wait for it."""
+    _chart(key="plotly", data={"plotly": PLOTLY_URL})
+
+
+def chart(
+    figure: Figure,
+    *,
+    key: str,
+    title: str,
+    help: str,
+    height: int = 240,
+    view: str = "",
+    token: str = "",
+    empty: str = NOTHING,
+    download: str = "",
+    on_click: Callable[[Click], None] | None = None,
+    on_select: Callable[[Region | None], None] | None = None,
+) -> None:
+    """Draw a figure in a card. Its zoom lasts until the run or `view` changes; with no traces, it says `empty`.
+
+    The callbacks run before the rerun, as a widget's do. With `on_select`, dragging draws a lasso, and a double
+    click gives None. With `download`, buttons save the figure under that name, as SVG, PNG or HTML.
+    """
+    handlers: dict[str, Callable[[Any], None]] = {}
+    if on_click:
+        handlers["click"] = lambda place: on_click(Click(**place))
+    if on_select:
+        handlers["select"] = lambda corners: on_select(Region(**corners) if corners else None)
+    data = {
+        "key": key,
+        "figure": figure,
+        "title": title,
+        "help": help,
+        "height": height,
+        "view": scope_of(view),
+        "token": token,
+        "empty": empty,
+        "download": download,
+        "clicks": bool(on_click),
+        "selects": bool(on_select),
+        "plotly": PLOTLY_URL,
+    }
+    _chart(key=key, data=data, **listeners(key, scope_of(view), **handlers))
+
+
+def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int = 200, empty: str = NOTHING) -> None:
+    """One of the run's declared signals, with its title, its help and the markers of changes."""
+    signal = run.signals[name]
+    figure = signal_figure(signal, run.curve(name), run.marks, smooth=smooth)
+    chart(figure, key=name, title=signal.title, help=signal.help, height=height, empty=empty)

@@ -1,0 +1,176 @@
+"""Widgets for a run's live settings, and for forms.
+
+The run's log is the truth. A widget writes only when its user moves it, and when the value changes from elsewhere it
+is replaced by one with a new key. So a stale tab overwrites nothing, and no refresh moves a thumb in mid-drag.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from rlviz.config.settings import Declaration
+from rlviz.config.text import parse_value
+from rlviz.errors import RlvizError
+from rlviz.figures.base import short
+from rlviz.ui.server import read_only
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.text import notice, small_print
+
+SYMBOLS = {"epsilon": "Exploration ε", "alpha": "Prioritization α", "beta": "Bias correction β", "gamma": "Discount γ"}
+LOG_STOPS = (1, 1.5, 2, 3, 5, 7)
+ENTERED = "entered"
+"""The key in the session's state of what a person has entered in the open form."""
+
+
+@dataclass
+class Binding:
+    """What one tab knows of a widget that stands for a value in the run's log."""
+
+    first: Any
+    """The value that the widget was made with."""
+    latest: Any
+    shown: Any = None
+    """What is in the widget. One that leaves the page reports that again, as if it had changed."""
+    generation: int = 0
+    error: str = ""
+
+
+def bound(key: str, truth: Any, write: Callable[[Any], Any], draw: Callable[..., Any]) -> None:
+    """Draw `draw(value, key=, on_change=, disabled=)`. `write` takes the widget's value and returns what it stored."""
+    binding = st.session_state.setdefault(f"binding/{key}", Binding(truth, truth))
+    if truth != binding.latest or f"{key}/{binding.generation}" not in st.session_state:
+        binding.first, binding.latest, binding.error = truth, truth, ""
+        binding.generation += 1
+    generation, widget = binding.generation, f"{key}/{binding.generation}"
+
+    def changed() -> None:
+        if generation != binding.generation or st.session_state.get(widget, binding.shown) == binding.shown:
+            return
+        binding.shown = st.session_state[widget]
+        try:
+            binding.latest, binding.error = write(binding.shown), ""
+        except RlvizError as error:
+            binding.error = str(error)
+
+    draw(binding.first, key=widget, on_change=changed, disabled=read_only())
+    binding.shown = st.session_state[widget]
+    if binding.error:
+        notice(binding.error, "error")
+
+
+def kept(key: str, offered: Any, draw: Callable[..., Any]) -> Any:
+    """A form's field, and its value. It follows `offered` until a person changes it, and then keeps what they gave."""
+    entered = st.session_state.setdefault(ENTERED, {})
+
+    def write(value: Any) -> Any:
+        entered[key] = value
+        return value
+
+    bound(f"form/{key}", entered.get(key, offered), write, draw)
+    return entered.get(key, offered)
+
+
+def kept_field(declared: Declaration, offered: Any, *, key: str) -> Any:
+    """A form's field for one setting. `typed` reads what it returns."""
+    return kept(key, _as_entered(declared, offered), partial(field, declared))
+
+
+def clear_form() -> None:
+    st.session_state[ENTERED] = {}
+
+
+def live_setting(run: RunView, name: str, draw: Callable[..., Any], *, key: str, read: Callable = lambda v: v) -> None:
+    """Any widget as the control of a live setting. `read` turns the widget's value into the setting's."""
+    truth = run.waiting.get(name, run.state.settings[name])
+    bound(f"{key}/{run.key}/{name}", truth, lambda value: run.set(**{name: read(value)})[name], draw)
+
+
+def live_slider(run: RunView, name: str) -> None:
+    declared = run.state.spec.settings.declarations()[name]
+
+    def draw(value: Any, **widget: Any) -> None:
+        stops = slider_stops(declared, value)
+        st.select_slider(label(name), stops, value, _stop_label, help=declared.param.help, **widget)
+
+    with st.container(key=f"slider-{name}", gap=None):
+        live_setting(run, name, draw, key="slider")
+        show_acknowledgement(run, name)
+
+
+def live_field(run: RunView, name: str, *, key: str = "field") -> None:
+    """A toggle, a choice or a text box, as the setting's declaration asks."""
+    declared = run.state.spec.settings.declarations()[name]
+    with st.container(key=f"{key}-{name}", gap="xxsmall"):
+        live_setting(
+            run,
+            name,
+            lambda value, **widget: field(declared, value, **widget),
+            key=key,
+            read=lambda v: typed(declared, v),
+        )
+        show_acknowledgement(run, name)
+
+
+def field(declared: Declaration, value: Any, **widget: Any) -> Any:
+    """A widget for one setting. `typed` reads what it returns."""
+    widget["help"] = f"{declared.param.help} Takes {declared.accepts}."
+    if declared.kind is bool:
+        return st.toggle(declared.name, value, **widget)
+    if declared.kind is str and declared.words:
+        return st.selectbox(declared.name, declared.words, declared.words.index(value), **widget)
+    return st.text_input(declared.name, _as_entered(declared, value), **widget)
+
+
+def _as_entered(declared: Declaration, value: Any) -> Any:
+    return value if declared.kind is bool or isinstance(value, str) else json.dumps(value)
+
+
+def typed(declared: Declaration, entered: Any) -> Any:
+    return entered if declared.kind in (bool, str) else parse_value(entered)
+
+
+def label(name: str) -> str:
+    return SYMBOLS.get(name, name.replace("_", " ").capitalize())
+
+
+def slider_stops(declared: Declaration, value: Any) -> list[Any]:
+    """Round numbers across the slider's range, after any words such as "auto", and the value itself."""
+    assert declared.param.slider
+    low, high = declared.param.slider
+    if declared.param.log:
+        numbers = [float(f"{digit}e{power}") for power in range(-12, 12) for digit in LOG_STOPS]
+    else:
+        numbers = np.linspace(low, high, 101).round(0 if declared.kind is int else 6).tolist()
+    stops = {declared.kind(number) for number in numbers if low <= number <= high}
+    return [*declared.words, *sorted(stops if isinstance(value, str) else stops | {value})]
+
+
+def acknowledgement(run: RunView, name: str) -> str:
+    """The value that the trainer is using and since when, or what a change is waiting for, or the next that is due."""
+    state = run.state
+    value = state.settings[name]
+    if run.waiting.get(name, value) != value:
+        if not state.live:
+            return f"{short(value)} until the run resumes"
+        activity = state.activity or ("silent" if run.silence else "about to change it")
+        return f"{short(value)} for now: the worker is {activity}"
+    if due := next((command for command in run.unmade.due if command.name == name), None):
+        return f"{short(value)} until step {due.at:,}, then {short(due.value)}"
+    since = next((change.step for change in reversed(run.changes) if change.name == name), 0)
+    if value == "auto" and name in (scheduled := run.settings.scheduled(state.step)):
+        return f"{scheduled[name]:.3f} by its schedule, since step {since:,}"
+    return f"{short(value)} in force since step {since:,}"
+
+
+def show_acknowledgement(run: RunView, name: str) -> None:
+    st.html(small_print(acknowledgement(run, name)))
+
+
+def _stop_label(stop: Any) -> str:
+    """Streamlit tells stops apart by their labels, so a value between two round ones keeps all its digits."""
+    return short(stop) if not isinstance(stop, float) or float(f"{stop:.4g}") == stop else repr(stop)

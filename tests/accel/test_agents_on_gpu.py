@@ -1,0 +1,158 @@
+"""On a GPU each agent computes what it does on the CPU, through graphs, and waits no more than it must."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from rlviz.accel import graphs
+from rlviz.agents.nec.config import PAPER
+from rlviz.agents.network_report import NetworkReport
+from rlviz.agents.registry import make_config
+from rlviz.agents.report import make_report
+from rlviz.errors import RlvizError
+from rlviz.nn.learner import weights_of
+from rlviz.training.inspector import take_snapshot
+from rlviz.training.trainer import Trainer
+
+NOISY = [{"type": "noisy", "units": 8}, {"type": "batch_norm"}, {"type": "activation"}, {"type": "dropout"}]
+SMALL = {"hidden": [8], "optimizer": "sgd", "learning_rate": 0.01}
+VALUES = SMALL | {"warmup": 12, "train_every": 4, "batch_size": 6, "replay_capacity": 50, "n_step": 2}
+NEC = VALUES | {"memory_capacity": 25, "neighbours": 3, "consolidate_every": 30, "memory_learning_rate": 1e-3}
+VALUE_CHANGES = {"batch_size": 5, "clip_value": 0.05}
+CASES = {
+    "dqn": ("CartPole-v1", VALUES | {"optimizer": "adam", "beta_steps": 80}, VALUE_CHANGES | {"alpha": 0.9}),
+    "dqn noisy": ("CartPole-v1", VALUES | {"layers": NOISY, "num_envs": 2}, {"prioritization": "weighted_loss"}),
+    "dqn pictures": (f"{__name__}:Static", VALUES | {"target_every": 25}, {"double": False, "frozen": ["head"]}),
+    "nec": ("CartPole-v1", NEC | {"observation_budget": 30}, VALUE_CHANGES | {"neighbours": 2, "kernel_delta": 0.1}),
+    "nec paper": (
+        f"{__name__}:Static",
+        PAPER | NEC | {"key_size": 8, "consolidate_every": 0, "kernel_delta": 1.0},
+        {"neighbours": 4},
+    ),
+    "pg": ("CartPole-v1", SMALL | {"recurrent": "lstm", "episodes_per_update": 1}, {"gradients": "last_step"}),
+}
+
+
+class Static(gym.Env):
+    """Random pictures and random rewards, in episodes of ten steps."""
+
+    observation_space = gym.spaces.Box(0, 255, (8, 8, 9), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.picture(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.picture(), self.np_random.normal(), self.time == 10, False, {}
+
+    def picture(self):
+        return self.np_random.integers(256, size=(8, 8, 9), dtype=np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def full_precision():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def start(case, device, **more):
+    env, settings, _ = CASES[case]
+    return Trainer(make_config(case.split()[0], env, preset="default", settings=settings | more), device)
+
+
+def assert_alike(one, other):
+    assert one.agent.learner.updates == other.agent.learner.updates > 1
+    assert one.context.rng.bit_generator.state == other.context.rng.bit_generator.state
+    weights = [weights_of(trainer.agent.learner.network) for trainer in (one, other)]
+    for name in weights[0]:
+        np.testing.assert_allclose(weights[0][name], weights[1][name], rtol=1e-2, atol=1e-3, err_msg=name)
+    assert one.context.meter.means() == pytest.approx(other.context.meter.means(), rel=1e-2, abs=1e-3)
+    assert make_report(one.agent).gauges() == pytest.approx(make_report(other.agent).gauges(), rel=0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_run_with_live_changes_goes_as_on_the_cpu(case, gpu):
+    trainers = [start(case, device) for device in (gpu, "cpu")]
+    for trainer in trainers:
+        trainer.advance(40)
+        for name, value in (CASES[case][2] | {"learning_rate": 0.03}).items():
+            trainer.change(name, value)
+        trainer.advance(40)
+    assert_alike(*trainers)
+
+
+@pytest.mark.parametrize("case", ["dqn noisy", "nec"])
+def test_a_state_moves_to_a_gpu_and_back(case, gpu):
+    straight, source = start(case, "cpu"), start(case, "cpu")
+    straight.advance(90)
+    source.advance(30)
+    for device in gpu, "cpu":
+        moved = start(case, device)
+        assert moved.load(source.state())
+        moved.advance(30)
+        source = moved
+    assert_alike(source, straight)
+
+
+@pytest.mark.parametrize(
+    ("case", "per_step", "per_update"),
+    [
+        ("dqn pictures", 1, 0),  # The action values, from which the environment's action is chosen.
+        ("nec paper", 2, 1),  # The neighbours, then their values; and an update's neighbours.
+    ],
+)
+def test_a_step_waits_only_for_what_the_host_needs(simulated, monkeypatch, case, per_step, per_update):
+    trainer = start(case, "cuda")
+    trainer.advance(88)  # By then, every buffer has room for the next steps.
+    monkeypatch.setattr(trainer.agent.learner, "step", None)  # Its Python runs no more: the update is a replay.
+    waits, uploads, updates = simulated.waits, simulated.uploads, trainer.agent.learner.updates
+    trainer.advance(8)
+    assert trainer.agent.learner.updates == updates + 2
+    assert simulated.waits - waits == 8 * per_step + 2 * per_update + 1  # One more is the check for divergence.
+    # A picture is sent to be acted on, stored and written. A batch's pictures, 6 or more, are on the device already.
+    assert simulated.uploads - uploads < 8 * (per_step + 2) * trainer.envs.spaces.nbytes
+
+
+@pytest.mark.parametrize("case", ["dqn", "nec"])
+def test_a_diverged_update_ends_the_run_and_is_never_stored(case, gpu):
+    trainer = start(case, gpu, optimizer="sgd", clip_method="none")
+    trainer.advance(30)
+    trainer.agent.learner.parameters["head.bias" if case == "dqn" else "encoder.head.bias"].detach().fill_(np.nan)
+    with pytest.raises(RlvizError, match="loss became nan"):
+        trainer.advance(4)
+    with pytest.raises(RlvizError, match="loss became nan"):
+        trainer.state()
+
+
+def test_a_graph_follows_its_arguments_its_feeds_and_nothing_else(gpu):
+    device, counter, setting = torch.device(gpu), iter(range(100)), {"factor": 1}
+    graphed = graphs.Graphed(
+        lambda x: setting["factor"] * x + graphs.fed(lambda: np.array([next(counter)]), device), device
+    )
+    results = [graphed(np.array([10 * call])) for call in range(5)]
+    setting["factor"] = 2
+    results.append(graphed(np.array([50])))
+    graphed.forget()
+    results.append(graphed(np.array([50])))
+    assert [result.item() for result in results] == [0, 11, 22, 33, 44, 55, 106]
+
+
+def test_graphs_are_bounded_in_number_and_go_with_their_layout(gpu):
+    ran = []
+    graphed = graphs.Graphed(lambda x: ran.append(len(x)), torch.device(gpu))
+    sizes = list(range(1, graphs.MOST_GRAPHS + 2))
+    for size in sizes * 4:
+        graphed(np.zeros(size))
+    assert ran == sizes * 3 + sizes[-1:]
+    graphed(np.zeros(1), layout="moved")
+    assert (ran[-1], len(graphed._graphs)) == (1, 1)
+
+
+@pytest.mark.parametrize("case", ["dqn", "dqn pictures", "nec paper", "pg"])
+def test_a_snapshot_can_be_taken_before_the_first_step(case, gpu):
+    agent = start(case, gpu).agent
+    assert take_snapshot(report := make_report(agent), NetworkReport(agent, report), None)["step"] == 0

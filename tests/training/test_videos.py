@@ -1,0 +1,20 @@
+from run_kit import train
+from toy_envs import toy
+
+from rlviz.store.folder import RunFolder
+from rlviz.store.treefile import read_tree
+from rlviz.training import evaluator
+
+
+def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_video(tmp_path, monkeypatch):
+    lengths, write = [], evaluator.write_tree
+
+    def noting(path, tree):
+        lengths.extend([len(tree["actions"])] if "actions" in tree else [])
+        write(path, tree)
+
+    monkeypatch.setattr(evaluator, "write_tree", noting)
+    run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
+    video = read_tree(RunFolder(run.path).episode_path)
+    assert lengths == [evaluator.GLIMPSE_STEPS, 80]
+    assert (video["length"], len(video["rewards"]), len(video["observations"])) == (80, 80, 80)
