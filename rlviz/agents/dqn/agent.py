@@ -4,9 +4,10 @@ import numpy as np
 
 from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host
 from rlviz.accel.graphs import Graphed
-from rlviz.agents.base import Context, Decision, best_allowed, explore
+from rlviz.agents.base import Context, best_allowed, explore
 from rlviz.agents.dqn.config import DQNSettings
 from rlviz.agents.dqn.network import QNetwork
+from rlviz.agents.dqn.policy import GreedyPolicy
 from rlviz.agents.nstep import NStepWindow
 from rlviz.envs import Step
 from rlviz.memory.device_replay import DeviceReplay
@@ -169,7 +170,7 @@ class DQN:
     def abandon(self, env: int) -> None:
         self._windows[env], self._current[env] = NStepWindow(), None
 
-    def policy(self) -> "GreedyPolicy":
+    def policy(self) -> GreedyPolicy:
         return GreedyPolicy(self.network)
 
     def state(self) -> Tree:
@@ -191,15 +192,3 @@ class DQN:
         for window, saved in zip(self._windows, state["windows"], strict=True):
             window.load(saved)
         self._current, self._standardized = list(state["current"]), state["standardized"]
-
-
-class GreedyPolicy:
-    def __init__(self, network: QNetwork) -> None:
-        self._network = network
-
-    def reset(self) -> None:
-        """It remembers nothing between decisions."""
-
-    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        q = on_host(self._network.infer(observation[None]))[0]
-        return Decision(int(best_allowed(q, mask)), {"q": q})

@@ -3,12 +3,13 @@
 import numpy as np
 from torch.nn import functional
 
-from rlviz.accel.arrays import Array, as_tensor, on_host, placed
+from rlviz.accel.arrays import Array, as_tensor, placed
 from rlviz.accel.graphs import Graphed
-from rlviz.agents.base import Context, Decision, best_allowed, explore
+from rlviz.agents.base import Context, best_allowed, explore
 from rlviz.agents.nec.config import NECSettings
 from rlviz.agents.nec.consolidation import consolidate
 from rlviz.agents.nec.memory import EpisodicMemory, Experience, Recall
+from rlviz.agents.nec.policy import RecallPolicy
 from rlviz.agents.nstep import NStepReturn, NStepWindow
 from rlviz.envs import Step
 from rlviz.memory.entries import filled, read
@@ -177,7 +178,7 @@ class NEC:
     def abandon(self, env: int) -> None:
         self._windows[env] = NStepWindow()
 
-    def policy(self) -> "RecallPolicy":
+    def policy(self) -> RecallPolicy:
         return RecallPolicy(self.memory)
 
     def state(self) -> Tree:
@@ -194,25 +195,3 @@ class NEC:
         self.replay.load(state["replay"])
         for window, saved in zip(self._windows, state["windows"], strict=True):
             window.load(saved)
-
-
-class RecallPolicy:
-    def __init__(self, memory: EpisodicMemory) -> None:
-        self._memory = memory
-
-    def reset(self) -> None:
-        """It remembers nothing between decisions."""
-
-    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        recall = self._memory.recall(observation[None])
-        rows = recall.rows[0]
-        reasons = {
-            "q": recall.q[0],
-            "key": on_host(recall.keys)[0],
-            "ids": np.where(rows >= 0, self._memory.metadata.ids[rows], -1),
-            "distances": recall.distances[0],
-            "weights": recall.weights[0],
-            "values": recall.values[0],
-            "has_prior": np.array(self._memory.settings.prior_weight > 0),
-        }
-        return Decision(int(best_allowed(recall.q[0], mask)), reasons)

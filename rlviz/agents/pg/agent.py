@@ -5,11 +5,12 @@ import torch
 from torch import Tensor
 
 from rlviz.accel.arrays import as_tensor, host_copy, on_host
-from rlviz.agents.base import Context, Decision, best_allowed
+from rlviz.agents.base import Context, best_allowed
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.imitation import Imitation
 from rlviz.agents.pg.losses import advantages_of, discounted_returns, divergence, entropy, loss_terms
 from rlviz.agents.pg.network import PolicyNetwork, log_probabilities
+from rlviz.agents.pg.policy import GreedyPolicy
 from rlviz.agents.pg.recurrent import read
 from rlviz.agents.pg.rollout import Batch, Trajectory
 from rlviz.envs import Step
@@ -20,8 +21,6 @@ SHOWN_STEPS = 256
 """How much of the last batch is kept to be looked at."""
 KL_EVERY = 100
 """An update's divergence takes a second forward pass, so of many small batches only one in this many steps gets it."""
-SHOWN_UNITS = 64
-"""How many hidden units a decision shows."""
 
 
 class PolicyGradient:
@@ -203,8 +202,8 @@ class PolicyGradient:
         self.waiting -= len(self.playing[env].actions)
         self._begin_episode(env)
 
-    def policy(self) -> "GreedyPolicy":
-        return GreedyPolicy(self)
+    def policy(self) -> GreedyPolicy:
+        return GreedyPolicy(self.network, self.settings)
 
     def state(self) -> Tree:
         return {
@@ -227,23 +226,3 @@ class PolicyGradient:
         if state["imitation"]:
             self.imitation = Imitation(state["imitation"]["teacher"], self.context, len(self.playing))
             self.imitation.load(state["imitation"])
-
-
-class GreedyPolicy:
-    def __init__(self, agent: PolicyGradient) -> None:
-        self.agent = agent
-        self.reset()
-
-    def reset(self) -> None:
-        self.state = self.agent.network.initial_state(1)
-
-    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        network = self.agent.network
-        logits, hidden, state = network.infer(observation[None], self.state)
-        logits, self.state = on_host(logits), as_tensor(state)
-        action = int(best_allowed(logits[0], mask))
-        odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
-        reasons = {"probabilities": odds / odds.sum(), "hidden": on_host(hidden[0, :SHOWN_UNITS]).copy()}
-        if self.agent.settings.baseline == "value":
-            reasons["value"] = network.value.returns(hidden).reshape(())
-        return Decision(action, reasons)
