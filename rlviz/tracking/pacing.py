@@ -1,4 +1,4 @@
-"""The worker's uses of the clock: what counts as training, how often extras may run, and how fast steps may come."""
+"""A tracker's uses of the clock: what counts as training, how often extras may run, and how fast steps may come."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ LONGEST_BURST = 100
 
 
 class TrainingClock:
-    """Stands still while the worker evaluates, or waits for kernels that only a process's first run has to load."""
+    """Stands still while a run evaluates, or waits for kernels that only a process's first run has to load."""
 
     def __init__(self) -> None:
         self._excused = 0.0
@@ -51,7 +51,7 @@ class Throttle:
 
 
 class Pace:
-    """Pauses, single steps and the speed limit, and bursts of steps short enough to keep the worker attentive."""
+    """Pauses, single steps and the speed limit, and bursts of steps short enough to keep a run attentive."""
 
     def __init__(self) -> None:
         self.pause_at: int | None = None

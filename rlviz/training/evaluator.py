@@ -15,9 +15,10 @@ from rlviz.store.folder import RunFolder
 from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
 from rlviz.tracking.pacing import Throttle
+from rlviz.tracking.recorder import Recorder
 from rlviz.training.environments import make_environment
 from rlviz.training.episodes import Rollout, play
-from rlviz.training.recorder import Recorder
+from rlviz.training.trainer import Trainer
 from rlviz.tree import Tree
 
 SLOW_SECONDS = 0.002
@@ -42,9 +43,11 @@ LEAVES_TRACES = " If the environment carries something over that rlviz cannot pu
 
 
 class Evaluator:
-    def __init__(self, folder: RunFolder, recorder: Recorder, between_steps: Callable[[], None]) -> None:
+    def __init__(
+        self, folder: RunFolder, trainer: Trainer, recorder: Recorder, between_steps: Callable[[], None]
+    ) -> None:
         state = folder.state()
-        self.folder, self.recorder, self.trainer = folder, recorder, recorder.trainer
+        self.folder, self.recorder, self.trainer = folder, recorder, trainer
         self.due, self.paid_until = state.evaluation_due, state.evaluation_paid
         """Training up to the step `paid_until` pays for the evaluations so far."""
         self._setup = state.evaluation

@@ -46,18 +46,15 @@ class StoredAgent:
 
     def answer(self, question: str, arguments: Tree) -> Any:
         """Besides the agent's own questions, "publish" writes the snapshot that a fork or a crashed run lacks."""
-        from rlviz.agents.network_report import NetworkReport
-        from rlviz.agents.report import answer, make_report
+        from rlviz.tracking.snapshots import last_projection, mapped
         from rlviz.training.devices import limited_threads
-        from rlviz.training.inspector import last_projection, take_snapshot
+        from rlviz.training.view import AgentView
 
-        agent = self.current()
-        with limited_threads(agent.settings.threads):
+        view = AgentView(self.current())
+        with limited_threads(view.agent.settings.threads):
             if question != "publish":
-                return answer(agent, question, arguments)
-            report = make_report(agent)
-            snapshot = take_snapshot(report, NetworkReport(agent, report), last_projection(self.folder))
-            return write_tree(self.folder.snapshot_path, snapshot)
+                return view.answer(question, arguments)
+            return write_tree(self.folder.snapshot_path, mapped(view.snapshot(), last_projection(self.folder)))
 
     def evaluate(self, episodes: int, seed: int, env_name: str | None = None) -> Score:
         """On a new instance of the environment, which `env_name` says where to find now. Warns of any doubt."""

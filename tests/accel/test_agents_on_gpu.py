@@ -7,13 +7,12 @@ import torch
 
 from rlviz.accel import graphs
 from rlviz.agents.nec.config import PAPER
-from rlviz.agents.network_report import NetworkReport
 from rlviz.agents.registry import make_config
 from rlviz.agents.report import make_report
 from rlviz.errors import RlvizError
 from rlviz.nn.learner import weights_of
-from rlviz.training.inspector import take_snapshot
 from rlviz.training.trainer import Trainer
+from rlviz.training.view import AgentView
 
 NOISY = [{"type": "noisy", "units": 8}, {"type": "batch_norm"}, {"type": "activation"}, {"type": "dropout"}]
 SMALL = {"hidden": [8], "optimizer": "sgd", "learning_rate": 0.01}
@@ -155,4 +154,4 @@ def test_graphs_are_bounded_in_number_and_go_with_their_layout(gpu):
 @pytest.mark.parametrize("case", ["dqn", "dqn pictures", "nec paper", "pg"])
 def test_a_snapshot_can_be_taken_before_the_first_step(case, gpu):
     agent = start(case, gpu).agent
-    assert take_snapshot(report := make_report(agent), NetworkReport(agent, report), None)["step"] == 0
+    assert AgentView(agent).snapshot()["step"] == 0

@@ -16,7 +16,8 @@ from rlviz.envs import environment
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
 from rlviz.tracking import pacing
-from rlviz.training import evaluator, launch, limits, worker
+from rlviz.tracking.tracker import Tracker
+from rlviz.training import evaluator, launch, limits
 from rlviz.training.trainer import Trainer
 
 AUTO = {"final_episodes": "auto"}
@@ -45,14 +46,14 @@ def test_the_final_evaluation_gives_way_when_a_run_trains_on(tmp_path):
 
 
 def test_a_target_that_comes_during_the_final_evaluation_is_trained_to(tmp_path, monkeypatch):
-    finish, attend = evaluator.Evaluator.finish, worker.Worker._attend
+    finish, attend = evaluator.Evaluator.finish, Tracker.attend
 
     def extended(self):
         self.folder.log.send({"continue": 60})
         finish(self)
 
     monkeypatch.setattr(evaluator.Evaluator, "finish", extended)
-    monkeypatch.setattr(worker.Worker, "_attend", lambda self, now=True: attend(self, now=True))
+    monkeypatch.setattr(Tracker, "attend", lambda self, now=True: attend(self, now=True))
     run = train(tmp_path, "pg", 30, habit("Licensed"))
     assert (run.status, run.step, list(signal(run, "eval_error"))) == ("finished", 60, [60])
 

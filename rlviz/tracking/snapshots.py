@@ -1,44 +1,37 @@
-"""What a worker shows of its agent: snapshots and answers."""
+"""A run's snapshots: the latest one for whoever watches, and a thinned history."""
 
 from contextlib import nullcontext, suppress
-from functools import partial
 
-from rlviz.agents.network_report import NetworkReport
-from rlviz.agents.report import Report, answer
 from rlviz.analysis.projection import fit_projection, project
 from rlviz.analysis.sampling import steady_sample
-from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
 from rlviz.tracking.pacing import Throttle
-from rlviz.training.recorder import Recorder
+from rlviz.tracking.subject import Subject
 from rlviz.tree import Tree
 
 HISTORY_FILES = 60
 HISTORY_ROWS = 4_096
 
 
-class Inspector:
-    def __init__(self, folder: RunFolder, recorder: Recorder) -> None:
-        self.folder, self.recorder, self.trainer = folder, recorder, recorder.trainer
+class Snapshots:
+    def __init__(self, folder: RunFolder, subject: Subject) -> None:
+        self.folder, self.subject = folder, subject
         self._live = Throttle(interval=0.5, share=0.25)
         self._past = Throttle(interval=0.1, share=0.03)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
         self._projection = last_projection(folder)
 
-    def answer_questions(self) -> None:
-        mailbox.serve(self.folder, partial(answer, self.trainer.agent))
-
-    def look(self, changes: int, *, last: bool = False) -> None:
-        """Publish a snapshot if someone is watching, and add one to the history if it is time."""
-        now = (self.trainer.step, changes)
+    def take_if_due(self, changes: int, *, last: bool = False) -> None:
+        """Publish one if someone is watching, and add one to the history if it is time."""
+        now = (self.subject.step, changes)
         publish = now != self._published and (last or (self._live.due and self.folder.is_watched()))
         archive = now[0] > self._archived and (last or (self._past.due and now[0] > self._archived * 1.02))
-        if not self.recorder.full or not (publish or archive):
+        if not (publish or archive):
             return
         with self._live.spending() if publish else nullcontext(), self._past.spending() if archive else nullcontext():
-            snapshot = take_snapshot(self.recorder.report, self.recorder.network, self._projection)
+            snapshot = mapped(self.subject.snapshot(), self._projection)
             self._projection = snapshot.get("projection")
             if publish:
                 write_tree(self.folder.snapshot_path, snapshot)
@@ -49,9 +42,8 @@ class Inspector:
                 self._archived = now[0]
 
 
-def take_snapshot(report: Report, network: NetworkReport, projection: Tree | None) -> Tree:
-    """The report's snapshot with the network's. "points", a row for each in the table, become its "x" and "y"."""
-    snapshot: Tree = report.snapshot() | {"step": network.agent.context.step, "network": network.snapshot()}
+def mapped(snapshot: Tree, projection: Tree | None) -> Tree:
+    """The snapshot as it is stored: "points", a row for each in the table, become the table's "x" and "y"."""
     if "table" in snapshot:
         snapshot["rows"] = len(snapshot["table"]["id"])
     if "points" in snapshot:
