@@ -1,12 +1,13 @@
 """A sweep in a process of its own, which outlives the dashboard that started it."""
 
-from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 
 from rlviz.errors import RlvizError
+from rlviz.processes import Channel, detach, run_detached
 from rlviz.sweep.plan import Plan
 from rlviz.sweep.record import Place, Sweep, open_sweep
-from rlviz.training.launch import spawn
+from rlviz.sweep.runner import run_sweep, stop_on_signals
 
 
 def start_detached(
@@ -16,8 +17,17 @@ def start_detached(
 
     So `start_detached(sweep.root, sweep.plan, sweep.name, sweep.place)` finishes a sweep. A `new` one continues none.
     """
-    request = {"root": str(root), "plan": asdict(plan), "name": name, "place": asdict((place or Place()).checked())}
-    return open_sweep(root, spawn("sweep", "rlviz.sweep.child", new=new, **request))
+    return open_sweep(root, run_detached(_sweep, root, plan, name, (place or Place()).checked(), new))
+
+
+def _sweep(parent: Channel, root: Path, plan: Plan, name: str | None, place: Place, new: bool) -> None:
+    stop_on_signals()
+    detach_once = cache(partial(detach, parent))
+
+    def started(sweep: Sweep, *_: object) -> None:
+        detach_once(sweep.name, sweep.output_path)
+
+    started(run_sweep(root, plan, name, place, started, new=new).sweep)
 
 
 def stop_sweep(sweep: Sweep) -> None:

@@ -1,11 +1,12 @@
 """What a pool of workers is asked to do, and how a worker does it, on this machine or another."""
 
+import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Protocol
 
 from rlviz.config.run import RunConfig
 from rlviz.errors import RlvizError
@@ -14,21 +15,22 @@ from rlviz.training import lifecycle
 
 ATTEMPTS = 3
 """How often a trial is started in all, if its worker keeps dying. A trial that raises an error is not tried again."""
+TICK = 0.25
+"""Seconds between two reports of a trial's step."""
+Progress = Callable[[int], None]
 
 
 @dataclass(frozen=True)
 class TrialJob:
-    """One trial, to be trained from wherever it has got to. Every field is JSON."""
+    """One trial, to be trained from wherever it has got to."""
 
     root: str
     name: str
     config: RunConfig
     steps: int
     device: str
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "config": RunConfig(**data["config"])})
+    dry_run: bool
+    """Only build the agent and its environment, and write nothing."""
 
     @property
     def folder(self) -> RunFolder:
@@ -41,50 +43,64 @@ class WorkerDiedError(RlvizError):
 
 
 class Pool(Protocol):
-    """`check` and `train` block, raise RlvizError, and may be called from `slots` threads at once."""
-
     slots: int
+    stopping: bool
+    """Set it to have every trial take a checkpoint and end, and no other start."""
 
-    def check(self, job: TrialJob) -> None: ...
-
-    def train(self, job: TrialJob) -> None: ...
-
-    def running(self) -> dict[str, int]:
-        """The step of each trial that is being trained."""
-
-    def stop(self) -> None:
-        """Have every trial take a checkpoint and end, and start no other."""
+    def run(self, job: TrialJob, progress: Progress) -> None:
+        """Blocks until the job ends, and raises RlvizError if it fails. `slots` threads may call it at once."""
 
     def kill(self) -> None:
         """End every trial now."""
 
 
-def check(job: TrialJob) -> None:
-    """Build the agent and its environment, and write nothing."""
+def perform(job: TrialJob, report: Callable[[int], bool], *, own_process: bool) -> str:
+    """Whatever a job raises is returned as its cause, so the worker lives on for the next one.
+
+    `report` tells the sweep the step, and returns whether it wants the trial to stop.
+    """
     from rlviz.training.trainer import Trainer
 
-    with _explained():
-        Trainer(job.config, job.device).close()
+    try:
+        if job.dry_run:
+            Trainer(job.config, job.device).close()
+        else:
+            with _reporting(job.folder, report) as progress:
+                _train(job, progress, own_process=own_process)
+    except RlvizError as error:
+        return str(error)
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}"
+    return ""
 
 
-def train(job: TrialJob, progress: Callable[[int], None], *, own_process: bool) -> None:
+def _train(job: TrialJob, progress: Progress, *, own_process: bool) -> None:
     folder, trainer = job.folder, None
-    with _explained():
-        if not folder.path.exists():
-            folder, trainer = lifecycle.create(job.config, Path(job.root), job.name, job.steps, job.device)
-        device = None if job.device == "auto" else job.device
-        output = folder.output_path.open("a", buffering=1, encoding="utf-8")
-        with output, redirect_stdout(output), redirect_stderr(output):
-            lifecycle.work(folder, job.steps, device, trainer=trainer, own_process=own_process, progress=progress)
+    if not folder.path.exists():
+        folder, trainer = lifecycle.create(job.config, Path(job.root), job.name, job.steps, job.device)
+    device = None if job.device == "auto" else job.device
+    output = folder.output_path.open("a", buffering=1, encoding="utf-8")
+    with output, redirect_stdout(output), redirect_stderr(output):
+        lifecycle.work(folder, job.steps, device, trainer=trainer, own_process=own_process, progress=progress)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Whatever a trial raises becomes its cause, and the worker lives on for the next one."""
+def _reporting(folder: RunFolder, report: Callable[[int], bool]) -> Iterator[Progress]:
+    """From a thread, so that a stop gets through while the environment hangs."""
+    latest, ended = {"step": 0}, threading.Event()
+
+    def keep_reporting() -> None:
+        while not ended.is_set():
+            if report(latest["step"]):
+                with suppress(RlvizError):  # There is no run yet.
+                    folder.log.send({"stop": None})
+            ended.wait(TICK)
+
+    thread = threading.Thread(target=keep_reporting, daemon=True)
+    thread.start()
     try:
-        yield
-    except RlvizError:
-        raise
-    except (Exception, SystemExit) as error:
-        traceback.print_exc()
-        raise RlvizError(f"{type(error).__name__}: {error}") from error
+        yield lambda step: latest.update(step=step)
+    finally:
+        ended.set()
+        thread.join()

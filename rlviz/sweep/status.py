@@ -18,7 +18,7 @@ class TrialStatus(NamedTuple):
 def trial_statuses(sweep: Sweep) -> dict[str, TrialStatus]:
     """By the name of the trial's run."""
     news = sweep.news() if sweep.live else News(failures=sweep.news().failures)
-    return {name: _standing(sweep, name, news) for name in sweep.trials}
+    return {name: trial_status(sweep, name, news) for name in sweep.trials}
 
 
 def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
@@ -32,11 +32,7 @@ def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
     )
 
 
-def is_done(trial: Trial, state: RunState) -> bool:
-    return state.step >= trial.steps and (state.status == "finished" or state.target > trial.steps)
-
-
-def _standing(sweep: Sweep, name: str, news: News) -> TrialStatus:
+def trial_status(sweep: Sweep, name: str, news: News) -> TrialStatus:
     if name in news.running:
         return TrialStatus("running", news.running[name])
     trial, step, failure = sweep.trials[name], 0, news.failures.get(name, "")
@@ -47,7 +43,9 @@ def _standing(sweep: Sweep, name: str, news: News) -> TrialStatus:
             return TrialStatus("failed", 0, str(error))
         if not is_run_of(sweep.plan, trial, state):
             return TrialStatus("failed", 0, "Another run has taken its name.")
-        if state.live or is_done(trial, state):
-            return TrialStatus("done" if is_done(trial, state) else "running", state.step)
+        if state.step >= trial.steps and (state.status == "finished" or state.target > trial.steps):
+            return TrialStatus("done", state.step)
+        if state.live:
+            return TrialStatus("running", state.step)
         step = state.step
     return TrialStatus("failed" if failure else "unfinished", step, failure)

@@ -1,52 +1,68 @@
 """Work in processes of its own, for the dashboard: it imports neither PyTorch nor an environment's code.
 
-A child reads one JSON request, writes one reply as soon as its work is under way, and then goes on alone.
+Each public function starts the private one below it in a child, which replies as soon as its work is under way.
 """
 
-import json
-import os
-import subprocess
-import sys
-import threading
-from contextlib import suppress
-from dataclasses import asdict
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
+from filelock import Timeout
 
 from rlviz.config.run import RunConfig, whole
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
+from rlviz.processes import Channel, detach, run_detached
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name
+from rlviz.training.environments import make_environment
+from rlviz.training.imitation import create_student
+from rlviz.training.lifecycle import create, work
 from rlviz.training.stopping import HUNG
+from rlviz.training.stored import StoredAgent
 
-REPLY = "rlviz-reply:"
-START_TIMEOUT = 120
+IDLE_SECONDS = 60
 
 
 def start_run(config: RunConfig, root: Path, name: str | None, steps: int, device: str) -> RunFolder:
     """Start a new run in a detached worker. Returns in a few seconds, once the run exists and is starting."""
     if name is not None:
         check_name(root, name)
-    steps = whole("steps", steps)
-    return RunFolder(spawn("start", config=asdict(config), root=str(root), name=name, steps=steps, device=device))
+    return RunFolder(run_detached(_train_new, create, config, root, name, whole("steps", steps), device))
 
 
 def start_student(teacher: RunFolder, steps: int) -> RunFolder:
     """Start a run that imitates another, in a detached worker. Returns once it is starting."""
-    return RunFolder(spawn("imitate", path=str(teacher.path), steps=steps))
+    return RunFolder(run_detached(_train_new, create_student, RunFolder(teacher.path), None, steps))
+
+
+def _train_new(parent: Channel, make: Callable[..., tuple[RunFolder, Any]], *arguments: Any) -> None:
+    folder, trainer = make(*arguments)
+    work(folder, trainer=trainer, own_process=True, claimed=partial(detach, parent, folder.path, folder.output_path))
 
 
 def resume_run(folder: RunFolder, steps: int | None = None, device: str | None = None) -> None:
     """Take a run up again in a detached worker. Returns once it is starting."""
-    spawn("resume", path=str(folder.path), steps=steps, device=device)
+    run_detached(_resume, folder.path, steps, device)
+
+
+def _resume(parent: Channel, path: Path, steps: int | None, device: str | None) -> None:
+    folder = RunFolder(path)
+    work(folder, steps, device, own_process=True, claimed=partial(detach, parent, None, folder.output_path))
 
 
 def describe_environment(config: RunConfig) -> Spaces:
-    return Spaces.from_json(spawn("describe", config=asdict(config)))
+    return Spaces.from_json(run_detached(_describe, config))
+
+
+def _describe(parent: Channel, config: RunConfig) -> None:
+    with closing(make_environment(config)) as env:
+        detach(parent, env.spaces.to_json())
 
 
 def ask(folder: RunFolder, question: str, **arguments: Any) -> Any:
@@ -54,9 +70,22 @@ def ask(folder: RunFolder, question: str, **arguments: Any) -> Any:
 
     def keep_served() -> None:
         if not folder.is_locked("worker") and not folder.is_locked("helper"):
-            spawn("help", path=str(folder.path))
+            run_detached(_help_out, folder.path)
 
     return mailbox.ask(folder, question, arguments, keep_served)
+
+
+def _help_out(parent: Channel, path: Path) -> None:
+    """Answer for a run that has no worker, until nobody has asked for a while."""
+    folder = RunFolder(path)
+    with suppress(Timeout), folder.lock("helper").acquire(timeout=0.2):
+        detach(parent, None)
+        stored, asked = StoredAgent(folder), time.monotonic()
+        while time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists() and not folder.is_locked("worker"):
+            if mailbox.serve(folder, stored.answer):
+                asked = time.monotonic()
+            time.sleep(0.03)
+    detach(parent, None)  # Another helper may have been quicker.
 
 
 def kill_worker(folder: RunFolder) -> None:
@@ -70,47 +99,3 @@ def kill_worker(folder: RunFolder) -> None:
         with folder.lock("worker").acquire(timeout=10):
             folder.note(HUNG)
             folder.log.update({"status": "stopped", "activity": "", "worker": None})
-
-
-def start_python(module: str, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
-    """Run one of rlviz's modules in a new session, where the terminal's Ctrl-C does not reach it."""
-    # -P keeps the current folder from shadowing any module, which matters if that folder is someone else's run.
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, *arguments],
-        env={**os.environ, **child_variables()},
-        start_new_session=True,
-        text=True,
-        errors="replace",
-        **streams,
-    )
-
-
-def child_variables() -> dict[str, str]:
-    """The environment variables with which another process on this machine finds this very rlviz."""
-    source = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {"OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"), "PYTHONPATH": os.pathsep.join(source)}
-
-
-def spawn(job: str, program: str = "rlviz.training.child", /, **request: Any) -> Any:
-    """Run one of a program's jobs in a new session, and return its reply."""
-    process = start_python(program, job, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert process.stdin
-    assert process.stdout
-    deadline = threading.Timer(START_TIMEOUT, process.kill)
-    deadline.start()
-    last = f"it did not start within {START_TIMEOUT} seconds, or was killed"
-    try:
-        with process.stdin:
-            json.dump(request, process.stdin)
-        with process.stdout:
-            for line in process.stdout:
-                if line.startswith(REPLY):
-                    reply = json.loads(line.removeprefix(REPLY))
-                    if "error" in reply:
-                        raise RlvizError(reply["error"])
-                    return reply["value"]
-                last = line.strip() or last
-        raise RlvizError(f"The worker ended before it was ready: {last}")
-    finally:
-        deadline.cancel()
-        threading.Thread(target=process.wait, daemon=True).start()  # Or it would linger as a zombie.

@@ -17,10 +17,9 @@ from test_env_batch import run, stored
 import rlviz
 from rlviz.envs import EnvBatch, Environment
 from rlviz.envs.notebook_envs import name_of
-from rlviz.envs.vector import subprocess_envs, subprocesses
+from rlviz.envs.vector import subprocess_envs
 from rlviz.envs.vector.cores import free_cores
 from rlviz.envs.vector.subprocess_envs import SubprocessEnvs
-from rlviz.envs.vector.trial import Trial
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.training import stopping
@@ -104,7 +103,8 @@ def test_an_environment_that_only_this_process_has_steps_here(monkeypatch):
 def test_a_script_runs_once_and_its_spinning_child_dies_with_it(tmp_path):
     (tmp_path / "script.py").write_text(f"""
 import functools, os
-from rlviz.envs import Environment, spread
+from rlviz.envs import Environment
+from rlviz.envs.vector import subprocess_envs
 print("script", flush=True)
 make = functools.partial(Environment, {HILL!r}, dict(fault="spin", home=os.getpid()))
 batch = subprocess_envs.spread({HILL!r}, make, 2, 0, 2)
@@ -139,33 +139,19 @@ def test_ctrl_c_leaves_a_checkpoint_of_the_childrens_episodes(tmp_path):
 
 def test_a_stop_works_while_a_child_hangs(tmp_path, monkeypatch):
     monkeypatch.setattr(stopping, "GRACE", 1.0)
-    monkeypatch.setattr(subprocesses, "SECONDS_TO_CLOSE_IF_BUSY", 0.0)
+    monkeypatch.setattr(subprocess_envs, "SECONDS_TO_CLOSE_IF_BUSY", 0.0)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, "hung", 2, fault="hang", home=os.getpid())
     state = RunFolder(tmp_path / "hung").state()
     assert (state.status, state.notes[-1]) == ("stopped", stopping.HUNG)
 
 
-@pytest.mark.parametrize(
-    ("seconds", "nbytes", "count", "cores", "processes"),
-    [
-        (15e-6, 16, 256, 64, 1),  # CartPole
-        (600e-6, 28_224, 8, 2, 2),  # Pong
-        (600e-6, 28_224, 8, 64, 8),
-        (600e-6, 28_224, 8, 1, 1),
-        (600e-6, 4_000_000, 8, 8, 1),  # Sending the picture takes longer than drawing it.
-        (0.01, 16, 4, 3, 2),  # With three, one would still have two copies to step.
-    ],
-)
-def test_processes_are_taken_only_where_they_pay(seconds, nbytes, count, cores, processes):
-    assert Trial(seconds, nbytes, {}).best_processes(count, cores) == processes
-
-
-@pytest.mark.parametrize(("cores", "kind"), [(1, EnvBatch), (2, SubprocessEnvs)])
-def test_auto_spreads_a_slow_environment_over_the_free_cores(monkeypatch, cores, kind):
+@pytest.mark.parametrize(("pause", "cores", "processes"), [(0, 8, 1), (0.02, 1, 1), (0.02, 2, 2), (0.02, 8, 3)])
+def test_auto_spreads_a_slow_environment_over_the_free_cores(monkeypatch, pause, cores, processes):
     monkeypatch.setattr(subprocess_envs, "free_cores", lambda: cores)
-    with batch_of(HILL, processes="auto", pause=0.002) as batch:
-        assert type(batch) is kind
+    monkeypatch.setattr(subprocess_envs, "SLOW_STEP", 0.02)
+    with batch_of(HILL, 3, "auto", pause=pause) as batch:
+        assert getattr(batch, "processes", 1) == processes
 
 
 @pytest.mark.parametrize(

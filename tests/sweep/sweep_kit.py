@@ -11,7 +11,7 @@ import rlviz
 
 SETTINGS = {"hidden": [8], "episodes_per_update": 1, "eval_every": 0, "checkpoint_every": 100}
 ENVIRONMENT = """
-import os, time
+import itertools, os, time
 from pathlib import Path
 
 import gymnasium as gym
@@ -26,7 +26,8 @@ class Drift(gym.Env):
     action_space = gym.spaces.Discrete(2)
 
     def __init__(self, desk):
-        self.desk, self.steps = Path(desk), 0
+        self.desk = Path(desk)
+        self.count_step = itertools.count(1).__next__  # A number would be restored by a resume.
         (self.desk / f"visit-{os.getpid()}").write_text(__file__)
         print("not a line of JSON")
 
@@ -36,8 +37,8 @@ class Drift(gym.Env):
         return self.place.astype(np.float32), {}
 
     def step(self, action):
-        self.steps, self.time = self.steps + 1, self.time + 1
-        if self.steps == 150:
+        self.time += 1
+        if self.count_step() == 150:
             self.take_order()
         self.place = pushed(self.place, action) + 0.1 * self.np_random.standard_normal(1)
         return self.place.astype(np.float32), -abs(self.place[0]), False, self.time == LENGTH, {}

@@ -1,7 +1,5 @@
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 from run_kit import assert_same_run, until
@@ -9,8 +7,10 @@ from typer.testing import CliRunner
 
 import rlviz
 from rlviz.cli import app
+from rlviz.store.folder import RunFolder
 from rlviz.sweep import Place, list_sweeps, local, make_plan, trial_statuses
 from rlviz.sweep.runner import run_sweep
+from tests.sweep import stand_ins
 from tests.sweep.sweep_kit import alive, ended
 
 NAMES = {(rate, seed): f"pg-drift-sweep1-learning_rate={rate}-seed{seed}" for seed in (0, 1) for rate in (0.01, 0.1)}
@@ -20,10 +20,9 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     (desk.path / "hold").touch()
     with desk.sweep("--seeds=1", "--steps=250", "--jobs=1") as process:
         desk.holder(process)
-        (worker,) = workers = process.children(recursive=True)
-        threads = worker.num_threads()
+        workers = process.children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
-        until(lambda: worker.num_threads() < threads)  # The thread that listens has passed the stop on.
+        until(RunFolder(desk.runs / NAMES[0.01, 0]).log.commands)  # The stop has been passed on.
         desk.release()
         output, status = ended(process)
     assert (status, alive(workers)) == (130, [])
@@ -72,19 +71,21 @@ def test_a_value_that_cannot_be_built_is_refused_before_any_trial_starts(tmp_pat
     assert list_sweeps(tmp_path) == []
 
 
-@pytest.fixture
-def workers_run(monkeypatch):
-    """Puts a line of Python in place of the workers' program."""
+def test_a_killed_sweep_leaves_its_trial_at_a_checkpoint_and_no_worker(desk):
+    (desk.path / "hold").touch()
+    with desk.sweep("--seeds=1", "--steps=100000", "--jobs=1") as process:
+        worker = desk.holder(process)
+        process.kill()
+        process.wait()
+        desk.release()
+        until(lambda: not alive([worker]))
+    run = rlviz.open_run(desk.runs / NAMES[0.01, 0])
+    assert (run.status, RunFolder(run.path).load_checkpoint().file.step) == ("stopped", run.step)
+    assert run.step >= 150
 
-    def replace(code):
-        line, options = [sys.executable, "-S", "-c", code], {"text": True, "start_new_session": True}
-        monkeypatch.setattr(local, "start_python", lambda _, **pipes: subprocess.Popen(line, **options, **pipes))
 
-    return replace
-
-
-def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, workers_run):
-    workers_run("import os, sys; input(); os.kill(os.getppid(), 15); sys.stdin.read()")
+def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "_work", stand_ins.terminate_the_sweep)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
     try:
         result = CliRunner().invoke(app, ["sweep", "pg", "rlviz/Chain-v0", "--seeds=1", f"--runs={tmp_path}"])
@@ -94,13 +95,13 @@ def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, work
     assert (result.exit_code, "stopped: 0 of 1 trials done" in result.output) == (143, True)
 
 
-def test_no_trial_starts_once_the_source_has_changed(tmp_path, workers_run):
+def test_no_trial_starts_once_the_source_has_changed(tmp_path, monkeypatch):
     def edit(*_):
         file.write_text("PAY = 2")
 
     file = tmp_path / "task.py"
     file.write_text("PAY = 1")
-    workers_run("""import sys\nfor line in sys.stdin: print('["outcome", ""]', flush=True)""")
+    monkeypatch.setattr(local, "_work", stand_ins.do_nothing)
     outcome = run_sweep(tmp_path / "runs", make_plan("pg", f"{file}:Task", {}, 2), place=Place(jobs=1), watch=edit)
     assert ["source changed while the sweep ran" in one.cause for one in outcome.statuses.values()] == [
         True,
@@ -108,8 +109,8 @@ def test_no_trial_starts_once_the_source_has_changed(tmp_path, workers_run):
     ]
 
 
-def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, workers_run):
-    workers_run("import os; input(); os.kill(os.getpid(), 9)")
+def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "_work", stand_ins.die)
     outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))
     assert [one.status for one in outcome.statuses.values()] == ["failed"] * 3
-    assert all("died 3 times. The last time, it got signal 9" in one.cause for one in outcome.statuses.values())
+    assert all("died 3 times. The last time, it died of signal 9" in one.cause for one in outcome.statuses.values())

@@ -2,8 +2,12 @@
 
 import os
 import pickle
+import signal
+import statistics
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, Literal
@@ -15,64 +19,55 @@ from rlviz.envs.environment import Environment
 from rlviz.envs.notebook_envs import is_held
 from rlviz.envs.vector.batch import EnvBatch, Step, episodes_in
 from rlviz.envs.vector.cores import free_cores
-from rlviz.envs.vector.subprocesses import Child, dismiss
-from rlviz.envs.vector.trial import Trial
 from rlviz.errors import RlvizError
+from rlviz.processes import Channel, Child, ChildDiedError, child_variables
 from rlviz.tree import Tree
 
-
-class _NotElsewhereError(Exception):
-    """Another process cannot make this environment."""
+SLOW_STEP = 250e-6
+"""Seconds. A quicker environment is not spread, since asking a subprocess for a step takes about as long."""
+SPARE_STEPS, SPARE_SECONDS = 20, 0.1
+SECONDS_TO_CLOSE = 10.0
+SECONDS_TO_CLOSE_IF_BUSY = 1.0
+"""Short, since a child that still owes an answer may be hung."""
+NOT_IMPORTABLE = "Its code is not in a module that can be imported."
+MakeEnv = Callable[[], Environment]
 
 
 class SubprocessEnvs:
     """Has the members of an `EnvBatch`. After an error, all that is left to do with it is to close it."""
 
-    observations: np.ndarray
-    masks: np.ndarray
-
-    def __init__(
-        self, name: str, make: Callable[[], Environment], count: int, seed: int, processes: int, trial: Trial
-    ) -> None:
+    def __init__(self, name: str, make: MakeEnv, count: int, seed: int, processes: int, played: Tree) -> None:
+        """`played` is the state of a spare copy, which each child replays to show that it has the same environment."""
         # The first share is the worker's, and never the largest, since the worker also has the messages to see to.
         self._shares = [range(*ends) for ends in pairwise(count * n // processes for n in range(processes + 1))]
         self._children: list[Child] = []
-        parcel = _parcel(name, make)
+        self._busy = True
+        pickled = _pickled(name, make)
+        threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"), "OPENBLAS_NUM_THREADS": "1"}
         with ExitStack() as stack:
-            stack.callback(dismiss, self._children)
+            stack.callback(self._dismiss_children)
             for share in self._shares[1:]:
-                self._children.append(Child())
-                self._children[-1].ask("start", parcel, share, seed, trial)
+                child = Child(_step_share, pickled, share, seed, played, variables=child_variables(sys.path) | threads)
+                child.signal_on_our_death(signal.SIGKILL)
+                self._children.append(child)
             self._own = stack.enter_context(closing(EnvBatch(make, len(self._shares[0]), seed)))
-            try:
-                repeated = self._collect(True)
-            except RlvizError as error:
-                raise _NotElsewhereError(error) from error
-            # An environment with unseeded chance repeats nowhere, and is none the worse for being in a child.
-            if not all(repeated) and trial.repeats(make):
-                raise _NotElsewhereError("It behaves differently there, so this program must have changed it.")
+            # An environment with unseeded chance replays nowhere, and is none the worse for being in a child.
+            if not all(self._collect()) and _replays(make, played):
+                raise RlvizError("It behaves differently there, so this program must have changed it.")
             self._closing = stack.pop_all()
         self.spaces, self.first, self.processes = self._own.spaces, self._own.first, processes
         self.side_by_side = len(self._shares[-1])
 
     def step(self, actions: np.ndarray) -> Step:
-        own, *theirs = self._split(actions)
-        for child, share in zip(self._children, theirs, strict=True):
-            child.ask("step", share.tolist())
-        *arrays, finished = zip(*self._collect(self._own.step(own)), strict=True)
+        *arrays, finished = zip(*self._call("step", self._split(actions)), strict=True)
         return Step._make([*map(np.concatenate, arrays), list(chain(*finished))])
 
     def state(self) -> Tree:
-        for child in self._children:
-            child.ask("state")
-        states = [self._own.state(), *(child.answer() for child in self._children)]
-        return {"episodes": [episode for state in states for episode in state["episodes"]]}
+        return {"episodes": [episode for state in self._call("state") for episode in state["episodes"]]}
 
     def load(self, state: Tree) -> list[int]:
-        own, *theirs = self._split(episodes_in(state, self._shares[-1].stop))
-        for child, episodes in zip(self._children, theirs, strict=True):
-            child.ask("load", {"episodes": episodes})
-        return list(chain(*self._collect(self._own.load({"episodes": own}))))
+        shares = self._split(episodes_in(state, self._shares[-1].stop))
+        return list(chain(*self._call("load", [{"episodes": episodes} for episodes in shares])))
 
     @property
     def between_episodes(self) -> bool:
@@ -84,57 +79,107 @@ class SubprocessEnvs:
             with self._own.lent() as env:
                 yield env
         finally:
-            theirs = slice(len(self._shares[0]), None)
-            self.observations = np.concatenate([self._own.observations, self.observations[theirs]])
-            self.masks = np.concatenate([self._own.masks, self.masks[theirs]])
+            self._gather()
 
     def adopt(self, state: Tree) -> None:
-        for child in self._children:
-            child.ask("adopt", state)
-        self._own.adopt(state)
-        self._collect(None)
+        self._call("adopt", [state] * self.processes)
 
     def close(self) -> None:
         self._closing.close()
 
+    def _dismiss_children(self) -> None:
+        deadline = time.monotonic() + (SECONDS_TO_CLOSE_IF_BUSY if self._busy else SECONDS_TO_CLOSE)
+        for child in self._children:  # So that they all close their environments at once.
+            child.hang_up()
+        for child in self._children:
+            child.close(deadline - time.monotonic())
+
     def _split(self, items: Sequence[Any] | np.ndarray) -> list[Any]:
         return [items[share.start : share.stop] for share in self._shares]
 
-    def _collect(self, own_result: Any) -> tuple[Any, ...]:
-        """Every share's result, in order. Notes where the environments now stand."""
-        own = own_result, self._own.observations, self._own.masks
-        results, observations, masks = zip(own, *(child.answer() for child in self._children), strict=True)
-        self.observations, self.masks = np.concatenate(observations), np.concatenate(masks)
+    def _call(self, method: str, *arguments: list[Any]) -> list[Any]:
+        """Calls a method of every share's batch. Each argument, like the result, has an item for each share."""
+        self._busy = True
+        for index, child in enumerate(self._children, 1):
+            child.send((method, [argument[index] for argument in arguments]))
+        return [getattr(self._own, method)(*(argument[0] for argument in arguments)), *self._collect()]
+
+    def _collect(self) -> tuple[Any, ...]:
+        try:
+            answers = [child.receive() for child in self._children]
+        except ChildDiedError as death:
+            raise RlvizError(f"A process that steps the environment {death}.") from None
+        self._busy = False
+        results, self._their_observations, self._their_masks = zip(*answers, strict=True)
+        self._gather()
         return results
+
+    def _gather(self) -> None:
+        self.observations = np.concatenate([self._own.observations, *self._their_observations])
+        self.masks = np.concatenate([self._own.masks, *self._their_masks])
 
 
 def spread(
-    name: str, make: Callable[[], Environment], count: int, seed: int, processes: int | Literal["auto"]
+    name: str, make: MakeEnv, count: int, seed: int, processes: int | Literal["auto"]
 ) -> EnvBatch | SubprocessEnvs:
-    """`count` copies of the environment of that name, in as many processes as are asked for or as pay."""
+    """`count` copies of the environment of that name. With `auto`, a slow one gets a process for each idle core."""
     if count == 1 or processes == 1 or os.name != "posix":
         return EnvBatch(make, count, seed)
-    trial = Trial.of(make)
+    seconds, played = _play_spare(make)
     if processes == "auto":
-        processes = trial.best_processes(count, count)
-        if processes > 1:  # Only then is it worth a wait to see how busy the machine is.
-            processes = trial.best_processes(count, free_cores())
+        processes = free_cores() if seconds >= SLOW_STEP else 1
     if processes == 1:
         return EnvBatch(make, count, seed)
     try:
-        return SubprocessEnvs(name, make, count, seed, min(processes, count), trial)
-    except (_NotElsewhereError, OSError) as error:
+        return SubprocessEnvs(name, make, count, seed, min(processes, count), played)
+    except (RlvizError, OSError) as error:  # If this process cannot make it either, that is raised below.
         note = f"The environment cannot be made in other processes, so its copies step in turn. {error}"
     batch = EnvBatch(make, count, seed)
     batch.spaces = replace(batch.spaces, notes=(*batch.spaces.notes, note))
     return batch
 
 
-def _parcel(name: str, make: Callable[[], Environment]) -> bytes:
+def _step_share(worker: Channel, pickled: bytes, share: range, seed: int, played: Tree) -> None:
+    """A child's job, until the worker hangs up. Each answer also tells where its environments now stand."""
+    # A scheduler signals every process of a job, but the worker needs this one for its last checkpoint.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    try:
+        make, registered = pickle.loads(pickled)
+    except (AttributeError, ImportError) as error:
+        raise RlvizError(NOT_IMPORTABLE) from error
+    gym.registry.update(registered)
+    result = _replays(make, played)
+    with closing(EnvBatch(make, len(share), seed, first=share.start)) as batch, suppress(EOFError):
+        while True:
+            worker.send((result, batch.observations, batch.masks))
+            method, arguments = worker.receive()
+            result = getattr(batch, method)(*arguments)
+
+
+def _play_spare(make: MakeEnv) -> tuple[float, Tree]:
+    """A spare copy's median step, by the wall clock since it may be spent waiting, and its state after a few."""
+    rng = np.random.default_rng(0)
+    times: list[float] = []
+    with closing(EnvBatch(make, 1, seed=0)) as spare:
+        with suppress(RlvizError):  # If the run meets this fault too, it reports it with its step.
+            while len(times) < SPARE_STEPS and sum(times) < SPARE_SECONDS:
+                action, started = rng.choice(np.flatnonzero(spare.masks), 1), time.perf_counter()
+                spare.step(action)
+                times.append(time.perf_counter() - started)
+        return statistics.median(times or [0.0]), spare.state()
+
+
+def _replays(make: MakeEnv, played: Tree) -> bool:
+    with closing(EnvBatch(make, 1, seed=0)) as spare:
+        return not spare.load(played)
+
+
+def _pickled(name: str, make: MakeEnv) -> bytes:
     """What a child needs to make the environment, with its entry in the registry, which a script may have added."""
     if is_held(name):
-        raise _NotElsewhereError("It was defined in a notebook or a script: put it in a file of its own.")
+        raise RlvizError("It was defined in a notebook or a script: put it in a file of its own.")
     try:
         return pickle.dumps((make, {name: gym.registry[name]} if name in gym.registry else {}))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise _NotElsewhereError("Its code is not in a module that can be imported.") from error
+        raise RlvizError(NOT_IMPORTABLE) from error

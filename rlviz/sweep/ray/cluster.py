@@ -2,8 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import chdir, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,21 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 
 from rlviz.config.run import RunConfig
+from rlviz.envs import resolve
 from rlviz.errors import RlvizError
-from rlviz.sweep.jobs import ATTEMPTS, TrialJob, WorkerDiedError
-from rlviz.sweep.ray import tasks
+from rlviz.sweep.jobs import ATTEMPTS, Progress, TrialJob, WorkerDiedError, perform
 from rlviz.sweep.ray.connection import connected
 from rlviz.sweep.ray.transfer import copy_environment, pack, unpack
 
 MOST_SLOTS = 1_024
+FILES = "environment"
+"""A folder of its own, since Ray puts the job's folder first on the path, where a user's `random.py` would do harm."""
 
 
 @contextmanager
 def ray_pool(address: str, base: RunConfig, device: str) -> Iterator["RayPool"]:
     with tempfile.TemporaryDirectory(prefix="rlviz-ray-") as job:
-        files = Path(job) / tasks.FILES
+        files = Path(job) / FILES
         files.mkdir()
         (files / "keep").touch()  # Ray sends no empty folder.
         env = copy_environment(base, files)
@@ -40,60 +43,37 @@ class RayPool:
         # More than can run, so that no worker waits for a folder to travel and an autoscaler sees the demand.
         self.slots = min(2 * int(resources.get("CPU", 0)) + 2, MOST_SLOTS)
         self._most_cpus = max(1, *(node["Resources"].get("CPU", 0) for node in ray.nodes()))
-        self._stopping = self._killed = False
-        self._board: Any = ray.remote(num_cpus=0, max_restarts=-1)(tasks.Board).remote()
-        self._collecting = self._collect()
-        self._check, self._train = (ray.remote(max_retries=ATTEMPTS - 1)(one) for one in (tasks.check, tasks.train))
-        self._out: set[str] = set()
-        self._heard: dict[str, int] = {}
+        self.stopping = self._killed = False
+        self._board: Any = ray.remote(num_cpus=0, max_restarts=-1)(Board).remote()
+        self._task: Any = ray.remote(max_retries=ATTEMPTS - 1)(_perform_on_node)
 
-    def check(self, job: TrialJob) -> None:
-        if cause := self._result(self._check, job):
-            raise RlvizError(cause)
-
-    def train(self, job: TrialJob) -> None:
+    def run(self, job: TrialJob, progress: Progress) -> None:
         folder = job.folder
-        self._out.add(job.name)
-        try:
-            # While its copy is away, nothing else may train the run here.
-            with folder.claimed() if folder.path.exists() else nullcontext():
-                cause, parcel = self._result(self._train, job, pack(folder), self._board) or ("", None)
-                if parcel:
-                    unpack(parcel, folder, job.config.env)
-        finally:
-            self._out.remove(job.name)
+        travels = folder.path.exists() and not job.dry_run
+        # While its copy is away, nothing else may train the run here.
+        with folder.claimed() if travels else nullcontext():
+            cause, archive = self._result(job, pack(folder) if travels else None, progress)
+            if archive:
+                unpack(archive, folder, job.config.env)
         if cause:
             raise RlvizError(cause)
 
-    def running(self) -> dict[str, int]:
-        if ray.wait([self._collecting], timeout=0)[0]:
-            with suppress(RayError):
-                self._heard |= ray.get(self._collecting)
-            self._collecting = self._collect()
-        return {name: self._heard[name] for name in self._out.copy() if name in self._heard}
-
-    def stop(self) -> None:
-        self._stopping = True
-
     def kill(self) -> None:
-        self._stopping = self._killed = True
+        self._killed = True
 
-    def _collect(self) -> Any:
-        return self._board.collect.remote(self._stopping)
-
-    def _result(self, task: Any, job: TrialJob, *arguments: Any) -> Any:
-        """What a task returns, or None if it was called off."""
-        if self._stopping:
-            return None
-        cpus = min(job.config.settings["threads"], self._most_cpus)
+    def _result(self, job: TrialJob, archive: bytes | None, progress: Progress) -> tuple[str, bytes | None]:
+        cpus, begun = min(job.config.settings["threads"], self._most_cpus), False
         # With no GPU of its own, a trial must not take one that it happens to find.
         sent = replace(job, config=replace(job.config, env=self._env), device="cuda" if self._gpus else "cpu")
         try:
-            future = task.options(num_cpus=cpus, num_gpus=self._gpus).remote(sent, *arguments)
-            while not ray.wait([future], timeout=0.2)[0]:
-                if self._killed or (self._stopping and job.name not in self._heard):
+            future = self._task.options(num_cpus=cpus, num_gpus=self._gpus).remote(sent, archive, self._board)
+            while not ray.wait([future], timeout=0.5)[0]:
+                if (step := _ask(self._board.read, job.name, self.stopping)) is not None:
+                    begun = True
+                    progress(step)
+                if self._killed or (self.stopping and not begun):
                     ray.cancel(future, force=True)
-                    return None
+                    return "", None
             return ray.get(future)
         except OutOfMemoryError:
             raise WorkerDiedError("The last time, its node ran out of memory.") from None
@@ -101,3 +81,40 @@ class RayPool:
             raise WorkerDiedError("Ray's logs on the node may say why.") from None
         except RayError as error:
             raise RlvizError(f"Ray could not run it: {str(error).strip().splitlines()[-1]}") from error
+
+
+class Board:
+    """The actor on which tasks leave their steps for the sweep, and find its wish to stop.
+
+    Both sides keep repeating themselves, so it may die and come back empty.
+    """
+
+    def __init__(self) -> None:
+        self._steps: dict[str, int] = {}
+        self._stopping = False
+
+    def post(self, name: str, step: int) -> bool:
+        self._steps[name] = step
+        return self._stopping
+
+    def read(self, name: str, stopping: bool) -> int | None:
+        self._stopping |= stopping
+        return self._steps.get(name)
+
+
+def _ask(method: Any, *arguments: Any) -> Any:
+    """The board's answer, or None while it is starting."""
+    with suppress(RayError):
+        return ray.get(method.remote(*arguments), timeout=2)
+    return None
+
+
+def _perform_on_node(job: TrialJob, archive: bytes | None, board: Any) -> tuple[str, bytes | None]:
+    """The cause of a failure or nothing, and the run's folder. A retry starts from the same archive again."""
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as root, chdir(FILES):
+        job = replace(job, root=root)
+        if archive:
+            unpack(archive, job.folder, resolve(job.config.env))
+        cause = perform(job, partial(_ask, board.post, job.name), own_process=False)
+        # The user knows their files by name, and not by where Ray put them.
+        return cause.replace(f"{Path.cwd()}/", ""), pack(job.folder)

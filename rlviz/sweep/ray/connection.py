@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from rlviz.errors import RlvizError, require_extra
-from rlviz.training.launch import child_variables
+from rlviz.processes import child_variables
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

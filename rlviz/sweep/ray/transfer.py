@@ -23,19 +23,19 @@ def pack(folder: RunFolder) -> bytes | None:
     """A run that no worker is writing to, as a zip file. None if it does not exist yet."""
     if not folder.path.exists():
         return None
-    with zipfile.ZipFile(parcel := io.BytesIO(), "w", strict_timestamps=False) as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", strict_timestamps=False) as archive:
         for path in folder.path.rglob("*"):
             if path.is_file() and folder.scratch not in path.parents and not path.name.endswith("-shm"):
                 archive.write(path, path.relative_to(folder.path))
-    return parcel.getvalue()
+    return buffer.getvalue()
 
 
-def unpack(parcel: bytes, target: RunFolder, env: str) -> None:
+def unpack(archive: bytes, target: RunFolder, env: str) -> None:
     """Put a run in place of any earlier state of it, under the name that its environment has on this machine."""
     root = target.path.parent
     replaced = root / f".deleted-{uuid.uuid4().hex}"
-    with staged(root) as folder, zipfile.ZipFile(io.BytesIO(parcel)) as archive:
-        archive.extractall(folder.path)
+    with staged(root) as folder, zipfile.ZipFile(io.BytesIO(archive)) as zipped:
+        zipped.extractall(folder.path)
         folder.log.update({"recipe": folder.log.facts()["recipe"] | {"env": env}})
         with suppress(FileNotFoundError):
             target.path.rename(replaced)
