@@ -23,6 +23,7 @@ from scipy.stats import binomtest, mannwhitneyu
 
 import rlviz
 from benchmarks.doctor_cases import LIMITS, PLANTINGS, SPLITS, Suite
+from rlviz.agents.registry import agent_spec
 from rlviz.analysis.downsampling import Curve
 from rlviz.doctor import Evidence, diagnose
 from rlviz.store.folder import RunFolder
@@ -55,7 +56,7 @@ def watched(folder: RunFolder) -> Iterator[set[str]]:
     for _, step, name, value in folder.log.metrics():
         rows[name].append((step, value))
     points = {name: np.array(pairs, float).reshape(-1, 2) for name, pairs in rows.items()}
-    settings = state.spec.settings.parse(state.settings)
+    settings = agent_spec(state.config.agent).settings.parse(state.settings)
     for step in [*range(LOOK_EVERY, state.step, LOOK_EVERY), state.step]:
 
         def curve(name: str, step: int = step) -> Curve:
@@ -64,7 +65,9 @@ def watched(folder: RunFolder) -> Iterator[set[str]]:
 
         error = state.error if step == state.step else ""
         limits = spaces.actions, spaces.time_limit, spaces.best_return
-        evidence = Evidence(state.config.agent, step, settings, curve, *limits, error)
+        evidence = Evidence(
+            state.description, step, settings.model_dump() | settings.scheduled(step), curve, *limits, error
+        )
         yield {finding.fault.name for finding in diagnose(evidence).findings}
 
 

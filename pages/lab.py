@@ -6,7 +6,6 @@ from rlviz.figures.curves import Mark
 from rlviz.ui.lab import learning, steering
 from rlviz.ui.lab.dialogs import show_dialog
 from rlviz.ui.lab.doctor import doctor
-from rlviz.ui.lab.imported import imported_lab
 from rlviz.ui.lab.player import player
 from rlviz.ui.lab.start import start_screen
 from rlviz.ui.shell import visit
@@ -22,26 +21,28 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     steering.progress(run)
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         steering.faults(run)
-    curve, video = st.columns([2, 1])
+    has_video = run.state.offers("checkpoints") or run.episode()
+    curve, video = st.columns([2, 1]) if has_video else (st.container(), None)
     with curve:
         learning.return_chart(run, siblings, forked)
-    with video:
-        player(run, height=290)
-    doctor(run)
+    if video:
+        with video:
+            player(run, height=290)
+    if run.state.settings:
+        doctor(run)
     with st.container():
         learning.changes_due(run)
         steering.notes(run)
     learning.signal_charts(run, siblings, forked)
-    learning.all_settings(run)
-    learning.change_log(run)
+    if run.state.settings:
+        learning.all_settings(run)
+        learning.change_log(run)
 
 
 listing, run = visit()
 if run is None or NEW_RUN in st.session_state:
     preload_plotly()
     start_screen(can_go_back=run is not None)
-elif run.state.imported:
-    imported_lab(run)
 else:
     lab(run, *learning.siblings_of(run, listing), forked=learning.fork_marks(run, listing))
 show_dialog()

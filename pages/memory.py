@@ -22,7 +22,7 @@ def memory(run: RunView, view: str) -> None:
     VIEWS[view](run)
 
 
-run = page_run("nec", about="What an agent remembers, and why it acts as it does")
+run = page_run("memory", about="What an agent remembers, and why it acts as it does")
 st.html(STATIC / "memory.css")
 with st.container(horizontal=True, vertical_alignment="center"):
     view = choose_view(VIEWS)

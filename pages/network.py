@@ -24,4 +24,4 @@ def page(run: RunView) -> None:
     charts.time_shares(run)
 
 
-page(page_run(about="Weights, gradients and activations over time"))
+page(page_run("network", about="Weights, gradients and activations over time"))

@@ -5,7 +5,7 @@ from rlviz.ui.policy.imitation import imitation_curves, is_student, offer_imitat
 from rlviz.ui.policy.reach import gradient_reach
 from rlviz.ui.shell import choose_view, page_run
 
-run = page_run("pg", about="What a policy does, and how far its gradients reach", otherwise=offer_imitation)
+run = page_run("policy", about="What a policy does, and how far its gradients reach", otherwise=offer_imitation)
 
 views = ["Learning", "Episode", "Gradient reach", "Imitation"]
 first = "Imitation" if is_student(run) else "Learning"

@@ -11,5 +11,5 @@ VIEWS = {
     "Learning": charts.learning,
 }
 
-run = page_run("dqn", about="What an agent replays, and whether its priorities matter")
+run = page_run("replay", about="What an agent replays, and whether its priorities matter")
 VIEWS[choose_view(VIEWS)](run)

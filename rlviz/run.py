@@ -19,6 +19,7 @@ from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
 from rlviz.paths import expanded
 from rlviz.store import forks, mailbox, tables
+from rlviz.store.folder import RunState
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
 from rlviz.training.progress import notebook_progress
@@ -86,7 +87,6 @@ class Run:
 
     def __init__(self, path: str | Path) -> None:
         self._folder = find_run(path)
-        self._recipe = self._folder.state().config
         self._stored = StoredAgent(self._folder)
 
     def __repr__(self) -> str:
@@ -135,21 +135,22 @@ class Run:
 
     def set(self, **settings: Any) -> None:
         """Change live settings. A run that is not training takes the change on resuming."""
-        state = self._folder.own_state()
+        state = self._steerable()
         self._folder.log.send(forks.checked_changes(state, state.settings, settings))
 
     def pause(self) -> None:
-        self._folder.own_state()
+        self._steerable()
         self._folder.log.send({"pause": None})
 
     def stop(self) -> None:
         """Have the worker take a checkpoint and end."""
-        self._folder.own_state()
+        self._steerable()
         self._folder.log.send({"stop": None})
 
     def forget(self, ids: Iterable[int]) -> None:
         """Remove entries from NEC's memory, after a checkpoint. Queued like a change of settings."""
-        self._need("forget", "nec")
+        self._folder.require("memory")
+        self._folder.require("checkpoints")
         wanted = [whole("An entry's id", one, low=0) for one in (ids if isinstance(ids, Iterable) else [ids])]
         if not self._folder.state().live:
             for missing in np.setdiff1d(wanted, self._ask("memory")["id"])[:1]:
@@ -181,7 +182,7 @@ class Run:
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The greedy action, in the environment's own action space. Ties take the lowest."""
-        if self._recipe.settings.get("recurrent", "none") != "none":
+        if self._folder.require("checkpoints").settings.get("recurrent", "none") != "none":
             raise RlvizError("A recurrent run's action depends on the episode so far. Use run.policy() instead.")
         return self._folder.spaces.decode_action(self._decide(observation, mask)["action"])
 
@@ -191,7 +192,9 @@ class Run:
 
     def q_values(self, observation: Any) -> np.ndarray:
         """One value for each action, in the environment's reward units."""
-        self._need("q_values", "nec", "dqn")
+        described = self._folder.require("checkpoints").description
+        if "q" not in described.signals:
+            raise RlvizError(f"The run {self._folder.name!r} ({described.title}) has no action values.")
         return self._decide(observation, None)["reasons"]["q"]
 
     def evaluate(self, episodes: int = 10, seed: int = 0, env: str | Callable[..., Any] | None = None) -> np.ndarray:
@@ -206,16 +209,17 @@ class Run:
 
     def weights(self) -> dict[str, np.ndarray]:
         """The network's parameters and buffers, by their PyTorch names."""
+        self._folder.require("checkpoints")
         return self._ask("weights")
 
     def memory(self) -> pd.DataFrame:
         """A row for each of NEC's entries. `age` and `idle` are steps since its creation and its last use."""
-        self._need("memory", "nec")
+        self._folder.require("memory")
         return tables.by_id(self._ask("memory"), MEMORY_COLUMNS)
 
     def entry(self, id: int) -> dict[str, Any]:
         """One row of `memory`, with its `step`, its `key` and its `observation` (None if it was not kept)."""
-        self._need("entry", "nec")
+        self._folder.require("memory")
         entry = self._ask("entry", id=whole("An entry's id", id, low=0))
         if entry["observation"] is not None:
             entry["observation"] = self._folder.spaces.decode(entry["observation"])
@@ -223,13 +227,13 @@ class Run:
 
     def explain(self, observation: Any) -> pd.DataFrame:
         """A row for each neighbour behind each Q. For an action, weight × value sums to Q. The prior has id −1."""
-        self._need("explain", "nec")
+        self._folder.require("explain")
         neighbours = self._ask("explain", observation=self._folder.spaces.encode(observation))["neighbours"]
         return pd.DataFrame(neighbours)[NEIGHBOUR_COLUMNS]
 
     def replay(self) -> pd.DataFrame:
         """A row for each transition in DQN's replay. `priority` is raw, before α."""
-        self._need("replay", "dqn")
+        self._folder.require("replay")
         return tables.by_id(self._ask("snapshot")["table"], REPLAY_COLUMNS)
 
     def figure(self, name: str) -> "go.Figure":
@@ -241,12 +245,9 @@ class Run:
 
         return plotly_figure(*named_figure(Source(self._folder, self._ask), name))
 
-    def _need(self, method: str, *agents: str) -> None:
-        agent = self._folder.own_state().config.agent
-        if agent not in agents:
-            raise RlvizError(
-                f"{method}() is for {' and '.join(agents)} runs, and {self._folder.name!r} is a {agent} run."
-            )
+    def _steerable(self) -> RunState:
+        state = self._folder.state()
+        return state if state.live else self._folder.require("checkpoints")
 
     def _decide(self, observation: Any, mask: Any) -> dict[str, Any]:
         spaces = self._folder.spaces

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,11 @@ from rlviz.agents.registry import agent_spec
 from rlviz.compare.entrants import Entrant, Final
 from rlviz.compare.groups import Setup, gathered
 from rlviz.compare.series import Series, is_finite
-from rlviz.compare.setups import Source, imported_setup, own_setup
+from rlviz.compare.setups import Source, bare_setup, own_setup
 from rlviz.config.run import RunConfig
 from rlviz.config.signals import Signal
 from rlviz.store.folder import RunFolder, RunState
-from rlviz.store.imported import IMPORTED, signals_among
+from rlviz.store.imported import IMPORTED
 from rlviz.store.log import Change
 
 AXES = ("steps", "episodes", "seconds")
@@ -70,21 +71,24 @@ class Record:
 
     @property
     def setup(self) -> Setup:
-        if self.config.agent != IMPORTED:
-            return own_setup(self.name, self.config, self.changes, self.sweep, self.source)
-        # All that shows two imported runs to be one is that they end with the same episodes, or else the same signals.
+        setup = own_setup(self.name, self.config, self.changes, self.sweep, self.source)
+        if not self.state or self.state.description.seeded:
+            return setup
+        # All that shows two unseeded runs to be one is that they end with the same episodes, or else the same signals.
         # Files that came with the episodes may have moved their steps and their clock, or undone earlier ones.
         _, returns, seconds = self._episodes[-5:].T
         tables = [returns, np.diff(seconds).round(6)] if len(returns) else list(self._metrics.values())
         numbers = b"".join(table[-100:].tobytes() for table in tables)
-        return imported_setup(self.name, self.config, f"unknown-{zlib.crc32(numbers):08x}")
+        seed = f"unknown-{zlib.crc32(numbers):08x}"
+        return replace(setup, seed=seed) if self.config.settings else bare_setup(self.name, self.config, seed)
 
     @property
     def signals(self) -> dict[str, Signal]:
-        if self.config.agent != IMPORTED:
+        """Those that it has recorded, and those that it may yet."""
+        if not self.state:
             return agent_spec(self.config.agent).signals
-        has_episodes = len(self._episodes) > 0
-        return signals_among([*self._metrics, *["return"] * has_episodes], has_episodes)
+        signals = self.state.description.signals_with([*self._metrics, "return"])
+        return {name: signal for name, signal in signals.items() if self.state.steerable or self.count(name)}
 
     def count(self, signal: str) -> int:
         return len(self._points(signal))

@@ -46,7 +46,7 @@ def own_setup(name: str, config: RunConfig, changes: Sequence[Change], sweep: st
     interventions = [change for change in changes if change.name not in settings]
     for own in gathered((change for change in changes if change.name in settings), lambda change: change.name):
         settings[own[0].name] = _history(settings[own[0].name], own)
-    tags = {key: settings.pop(key) for key in BOOKKEEPING}
+    tags = {key: settings.pop(key) for key in BOOKKEEPING if key in settings}
     arguments = {ARGUMENT + key: spelled(value) for key, value in config.env_kwargs.items()}
     traits = {AGENT: config.agent, ENV: source.env, **arguments, **settings}
     traits["interventions"] = _interventions(interventions)
@@ -54,7 +54,7 @@ def own_setup(name: str, config: RunConfig, changes: Sequence[Change], sweep: st
     return Setup(name, str(config.seed), traits, tags, source.identity if source.digests else "")
 
 
-def imported_setup(name: str, config: RunConfig, seed: str) -> Setup:
+def bare_setup(name: str, config: RunConfig, seed: str) -> Setup:
     """With no settings to go by, its name stands for its agent. The number in an automatic name tells of no kinship."""
     automatic = name.startswith(f"{IMPORTED}-")
     traits = {AGENT: name if automatic else f"{stem(name)} (imported)"} | ({ENV: config.env} if config.env else {})

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
+from rlviz.config.description import Description, Offer
 from rlviz.config.settings import Settings
 from rlviz.config.signals import COMMON, Signal
 from rlviz.errors import unknown
@@ -33,6 +35,24 @@ class AgentSpec:
     settings: type[Settings]
     own_signals: tuple[Signal, ...]
     own_presets: Mapping[str, Preset]
+    offers: tuple[Offer, ...] = ()
+    """What its runs have besides checkpoints and a network."""
+    short_title: str = ""
+    headline: tuple[str, ...] = ()
+    """Those of its own signals that the Lab charts, if not all."""
+    first_grid: Mapping[str, str] = field(default_factory=lambda: {"learning_rate": "0.001, 0.01"})
+    """What the form for a sweep opens with."""
+
+    @cached_property
+    def description(self) -> Description:
+        own = self.headline or [signal.name for signal in self.own_signals]
+        return Description(
+            title=self.title,
+            settings=self.settings.declarations(),
+            signals=self.signals,
+            offers=("checkpoints", "network", *self.offers),
+            headline=("eval_return", *own, "steps_per_second"),
+        )
 
     @property
     def signals(self) -> dict[str, Signal]:

@@ -4,17 +4,22 @@ Forms, sliders, `--set`, config files, validation and the reference page all rea
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, ValidationError
 
 from rlviz.config.layers import Layer, describe_layer_error
 from rlviz.errors import RlvizError, suggestion, unknown
 
 Auto = Literal["auto"]
 MOST_STEPS = 10**12
+KINDS = {kind.__name__: kind for kind in (int, float, bool, str, list)}
+Kind = Annotated[type, BeforeValidator(KINDS.get), PlainSerializer(lambda kind: kind.__name__)]
+"""A run's log holds its name."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +27,8 @@ class Param:
     """What a setting's type does not say."""
 
     help: str
-    low: float | None = None
-    high: float | None = None
+    low: int | float | None = None
+    high: int | float | None = None
     live: bool = False
     """Whether it can change after the run has started."""
     slider: tuple[float, float] | None = None
@@ -37,8 +42,7 @@ class Declaration:
 
     name: str
     param: Param
-    kind: type
-    """One of int, float, bool, str and list."""
+    kind: Kind
     words: tuple[str, ...]
     """The choices, or for a number the words that it also takes, such as "auto"."""
     default: Any
@@ -57,18 +61,43 @@ class Declaration:
 
     def admits(self, value: Any) -> bool:
         """Whether a value of the right type is in range."""
-        if self.param.low is None or self.param.high is None or isinstance(value, str):
+        if isinstance(value, str):
+            return value in self.words or not self.words
+        if self.param.low is None or self.param.high is None:
             return True
         numbers = value if isinstance(value, list) else [value]
         return all(self.param.low <= number <= self.param.high for number in numbers)
+
+    def check(self, value: Any) -> Any:
+        """A user's value as it is stored, or an error that says what the setting takes."""
+        if isinstance(value, str) and value in self.words:
+            return value
+        kind = list[int] if self.kind is list and self.param.low is not None else self.kind
+        with suppress(ValidationError):
+            checked: Any = TypeAdapter(kind).validate_python(value)
+            if self.admits(checked) and (kind is bool or not isinstance(value, bool)):
+                return checked
+        raise self.refuse(value)
 
     def refuse(self, value: Any) -> RlvizError:
         hint = suggestion(value, self.words) if self.kind is str else ""
         return RlvizError(f"{self.name} must be {self.accepts}, not {value!r}.{hint}")
 
 
+def live_changes(
+    declared: Mapping[str, Declaration], current: Mapping[str, Any], values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A user's new values for the settings of a run that has started, as they are stored."""
+    for name, value in values.items():
+        if name not in declared and name not in current:
+            raise unknown("setting", name, {*declared, *current})
+        if not (name in declared and declared[name].param.live) and not np.array_equal(value, current[name]):
+            raise RlvizError(f"{name} cannot change once a run has started. Start a new run with it.")
+    return {name: one.check(values[name]) for name, one in declared.items() if name in values}
+
+
 class Settings(BaseModel):
-    """What every agent has. A subclass may restate a field without `About` to give it another default."""
+    """What every agent has. A subclass may restate a field without a `Param` to give it another default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     interventions: ClassVar[tuple[str, ...]] = ()
@@ -159,18 +188,10 @@ class Settings(BaseModel):
                 raise declared[name].refuse(values[name])
         return settings
 
-    @classmethod
-    def completed(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """A run's stored settings, with the default of each one that was declared after they were stored."""
-        return {**cls().model_dump(), **stored}
-
     def changed(self, values: Mapping[str, Any]) -> Self:
         """These settings with some live ones replaced."""
-        new = self.parse({**self.model_dump(), **values})
-        for name in values:
-            if not self.declarations()[name].param.live and getattr(new, name) != getattr(self, name):
-                raise RlvizError(f"{name} cannot change once a run has started. Start a new run with it.")
-        return new
+        current = self.model_dump()
+        return self.parse(current | live_changes(self.declarations(), current, values))
 
     def scheduled(self, step: int) -> dict[str, float]:
         """The value at this step of each setting that can follow a schedule."""

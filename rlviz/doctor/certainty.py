@@ -16,7 +16,7 @@ def policy_decides_too_early(run: Evidence) -> Symptom | None:
     """The policy has all but stopped exploring, and its return has little to show for it."""
     entropy = run.readings("entropy")
     spell = entropy.spell(entropy.values < _sure_nats(run.actions))
-    if not spell or run.actions == 1 or run.step <= run.settings.imitate_steps:
+    if not spell or run.actions <= 1 or run.step <= run.settings.get("imitate_steps", 0):
         return None
     progress = progress_of(run, spell.since)
     if progress.solved or (progress.is_good and not _stands_still(run)):
@@ -26,7 +26,7 @@ def policy_decides_too_early(run: Evidence) -> Symptom | None:
         f"Episodes return {about(progress.now.mean)}, against {about(progress.first.mean)} at first and "
         f"{about(progress.best.mean)} at best."
     )
-    if run.settings.learning_rate > 5 * run.default("learning_rate"):
+    if run.settings["learning_rate"] > 5 * run.default("learning_rate"):
         return Symptom(seen, spell.since, slower(run, "Smaller steps should keep it exploring until it has learned."))
     return Symptom(seen, spell.since, bolder(run, "A larger bonus should keep it exploring."))
 

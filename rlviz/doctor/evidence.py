@@ -1,13 +1,15 @@
 """What the doctor may read of a run, and how it tells a lasting state from a blip."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlviz.analysis.downsampling import Curve
+from rlviz.config.description import Description
+from rlviz.store.folder import RunState
 
 RECENT_STEPS = 2_000
 RECENT_READINGS = 4
@@ -78,10 +80,10 @@ class Readings:
 
 @dataclass(frozen=True)
 class Evidence:
-    agent: str
+    description: Description
     step: int
-    settings: Any
-    """The agent's settings as they are now."""
+    settings: Mapping[str, Any]
+    """The declared settings as they are now, with a schedule's value in place of "auto"."""
     curve: Callable[[str], Curve]
     """Gives a signal by name, or an empty curve."""
     actions: int
@@ -89,6 +91,13 @@ class Evidence:
     best_return: float | None = None
     error: str = ""
     """What the run failed with."""
+
+    @classmethod
+    def of(cls, state: RunState, curve: Callable[[str], Curve]) -> "Evidence":
+        settings = {name: state.settings[name] for name in state.description.settings} | state.scheduled
+        actions = len(state.spaces.get("action_names", ()))
+        time_limit, best_return = state.spaces.get("time_limit"), state.spaces.get("best_return")
+        return cls(state.description, state.step, settings, curve, actions, time_limit, best_return, state.error)
 
     def readings(self, name: str) -> Readings:
         """A signal that a rule cannot do without."""
@@ -116,4 +125,4 @@ class Evidence:
         return self.step / 2 / max(1, ends.counts[ends.steps > self.step / 2].sum())
 
     def default(self, setting: str) -> Any:
-        return type(self.settings).model_fields[setting].default
+        return self.description.settings[setting].default

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rlviz.config.description import Description
 from rlviz.doctor.evidence import Evidence
 
 
@@ -20,17 +21,22 @@ class Symptom(NamedTuple):
     """The numbers, in a sentence."""
     since: int
     """The step by which it had begun. A fork should start before it."""
-    trial: Trial
+    trial: Trial | None
+    """None where the run has no setting that would test it."""
 
 
 class Fault(NamedTuple):
     label: str
     name: str
     """It completes "This is consistent with…"."""
-    agents: tuple[str, ...]
     signal: str
     """The signal whose chart shows it."""
     rule: Callable[[Evidence], Symptom | None]
+    needs: tuple[str, ...] = ()
+    """The settings that its rule cannot do without."""
+
+    def applies_to(self, run: Description) -> bool:
+        return self.signal in run.signals and all(name in run.settings for name in self.needs)
 
 
 class Finding(NamedTuple):
@@ -39,7 +45,7 @@ class Finding(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
-    """Each fault that the run's agent can have is in one of these."""
+    """Each fault that applies to the run is in one of these."""
 
     findings: list[Finding]
     clear: list[Fault]
@@ -54,10 +60,10 @@ def about(number: float) -> str:
 
 def slower(run: Evidence, expect: str) -> Trial:
     """A tenth of the learning rate, or the agent's default if that is lower still."""
-    rate = min(run.settings.learning_rate / 10, run.default("learning_rate"))
+    rate = min(run.settings["learning_rate"] / 10, run.default("learning_rate"))
     return Trial("learning_rate", float(f"{rate:.2g}"), expect)
 
 
 def bolder(run: Evidence, expect: str) -> Trial:
     """Three times the entropy bonus, from 0.1 up to the setting's limit."""
-    return Trial("entropy_bonus", min(max(0.1, 3 * run.settings.entropy_bonus), 10), expect)
+    return Trial("entropy_bonus", min(max(0.1, 3 * run.settings["entropy_bonus"]), 10), expect)

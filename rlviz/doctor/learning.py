@@ -52,7 +52,7 @@ def _ceiling(run: Evidence) -> tuple[float, str]:
 def _replay_ceiling(run: Evidence) -> float | None:
     """The highest so far, since Q outlasts a transition. NEC has none, and DQN has none while it is infinite."""
     ceilings = run.curve("q_ceiling")
-    if not len(ceilings) or ceilings.steps[-1] < run.curve("transitions").steps[-1]:
+    if not len(ceilings) or ceilings.steps[-1] < run.curve("transitions").steps.max(initial=0):
         return None
     return run.extremes("q_ceiling")[1]
 
@@ -62,21 +62,23 @@ def _episodes_in_sight(run: Evidence) -> float:
 
     An environment that declares no limit may still cut its episodes itself.
     """
-    gamma = run.settings.gamma
+    gamma = run.settings["gamma"]
     return max(1, 1 / (1 - gamma) / (run.time_limit or run.episode_length)) if gamma < 1 else 1
 
 
 def _deflating(run: Evidence, ceiling: float) -> Trial:
     settings = run.settings
-    if run.agent == "dqn" and settings.initial_q > OVER_CEILING * ceiling:
+    if "initial_q" in settings and settings["initial_q"] > OVER_CEILING * ceiling:
         return Trial("initial_q", 0.0, "Values that start lower should stay under the ceiling.")
-    if run.agent == "dqn" and settings.target_every <= settings.train_every:
-        return Trial("target_every", 100 * settings.train_every, "A target that holds still should stop Q chasing it.")
-    if settings.gamma > run.default("gamma"):
+    if settings.get("target_every", math.inf) <= settings.get("train_every", 0):
+        return Trial(
+            "target_every", 100 * settings["train_every"], "A target that holds still should stop Q chasing it."
+        )
+    if settings["gamma"] > run.default("gamma"):
         return Trial("gamma", run.default("gamma"), "A shorter horizon should let errors fade before they add up.")
-    if run.agent == "nec":
+    if "memory_learning_rate" in settings:
         return Trial("memory_learning_rate", 0.0, "With no gradient on them, values should stay real returns.")
-    if not settings.double:
+    if not settings.get("double", True):
         return Trial("double", True, "Double targets should take the upward bias out of the maximum.")
     return slower(run, "Smaller steps should keep Q under its ceiling.")
 
@@ -102,9 +104,9 @@ def gradients_explode(run: Evidence) -> Symptom | None:
 
 
 def _explained_norm(run: Evidence) -> float:
-    """NEC's gradient is an error times a difference of values, so it grows with the square of the returns."""
+    """A memory's gradient is an error times a difference of values, so it grows with the square of the returns."""
     largest = run.largest_return
-    return largest * (max(EXPLODED_RETURNS, largest) if run.agent == "nec" else EXPLODED_RETURNS)
+    return largest * (max(EXPLODED_RETURNS, largest) if "memory" in run.description.offers else EXPLODED_RETURNS)
 
 
 def _blew_up(run: Evidence, value: str) -> Symptom:
@@ -122,7 +124,7 @@ def _blew_up(run: Evidence, value: str) -> Symptom:
 
 def _calming(run: Evidence) -> Trial:
     """Adam and RMSProp divide the gradient's size out again, so clipping is a test only under plain SGD."""
-    if run.settings.optimizer == "sgd" and run.settings.clip_method == "none":
+    if run.settings.get("optimizer") == "sgd" and run.settings.get("clip_method") == "none":
         return Trial(
             "clip_method", "global_norm", "Clipped steps should keep the gradients from feeding on themselves."
         )
@@ -142,17 +144,19 @@ def no_reward_is_seen(run: Evidence) -> Symptom | None:
     return Symptom(seen, 0, _exploring(run, best / run.episode_length))
 
 
-def _exploring(run: Evidence, step_reward: float) -> Trial:
-    settings = run.settings
+def _exploring(run: Evidence, step_reward: float) -> Trial | None:
+    settings, limit = run.settings, run.settings.get("max_episode_steps", "auto")
     # A limit far above the usual episode cuts too few of them to be the cause.
-    if settings.max_episode_steps != "auto" and 3 * run.episode_length >= settings.max_episode_steps:
-        return Trial("max_episode_steps", 10 * settings.max_episode_steps, "Longer episodes should reach the goal.")
-    if run.agent == "pg":
+    if limit != "auto" and 3 * run.episode_length >= limit:
+        return Trial("max_episode_steps", 10 * limit, "Longer episodes should reach the goal.")
+    if "entropy_bonus" in settings:
         return bolder(run, "More varied play should come upon a reward, if chance can.")
-    if run.agent == "dqn" and step_reward < 0 and settings.gamma < 1:
-        level = float(f"{step_reward / (1 - settings.gamma):.2g}")
-        if settings.initial_q > level / 2:
+    if "initial_q" in settings and step_reward < 0 and settings.get("gamma", 1) < 1:
+        level = float(f"{step_reward / (1 - settings['gamma']):.2g}")
+        if settings["initial_q"] > level / 2:
             return Trial("initial_q", level, "Values that start at the level of failure should not shun new states.")
-    if settings.epsilon_at(run.step) < 0.5:
+    if settings.get("epsilon", "auto") == "auto":
+        return None
+    if settings["epsilon"] < 0.5:
         return Trial("epsilon", 0.8, "More random play should come upon a reward, if chance can.")
     return Trial("epsilon", 0.1, "Chance has not found it. Following the values should lead further from the start.")

@@ -20,14 +20,14 @@ def keys_drift(run: Evidence) -> Symptom | None:
     if not (spell := drift.spell(drift.values > DRIFTED_RADII)):
         return None
     # Each round mends the drift, so it does no lasting harm to a run that learns in spite of it.
-    if run.settings.consolidate_every and len(run.curve("return")) and progress_of(run, spell.since).is_good:
+    if run.settings["consolidate_every"] and len(run.curve("return")) and progress_of(run, spell.since).is_good:
         return None
     recall = run.readings("self_recall").values[-2:].min()
     seen = (
         f"Stored keys lie {about(spell.typical)} neighbourhood radii from where the encoder now puts their "
         f"observations, and as few as {recall:.0%} of those find their own entry."
     )
-    if not run.settings.consolidate_every and run.settings.learning_rate <= run.default("learning_rate"):
+    if not run.settings["consolidate_every"] and run.settings["learning_rate"] <= run.default("learning_rate"):
         rounds = Trial("consolidate_every", run.default("consolidate_every"), "Each round encodes the keys afresh.")
         return Symptom(seen, spell.since, rounds)
     return Symptom(seen, spell.since, slower(run, "A slower encoder should leave its keys where they are found."))
@@ -35,7 +35,7 @@ def keys_drift(run: Evidence) -> Symptom | None:
 
 def keys_collapse(run: Evidence) -> Symptom | None:
     """Different states get keys so close that the kernel cannot tell them apart."""
-    spread, blur = run.readings("key_spread"), math.sqrt(run.settings.kernel_delta)
+    spread, blur = run.readings("key_spread"), math.sqrt(run.settings["kernel_delta"])
     if not (spell := spread.spell(spread.values < blur)):
         return None
     seen = (
@@ -49,7 +49,7 @@ def _spreading(run: Evidence, spread: float, first: float) -> Trial:
     usual = run.default("kernel_delta")
     if spread**2 > usual:
         return Trial("kernel_delta", usual, "A narrower kernel should tell the keys apart.")
-    if not run.settings.linear_path and first**2 < usual:
+    if not run.settings.get("linear_path", True) and first**2 < usual:
         return Trial("linear_path", True, "A path round the network should keep the keys apart from the start.")
     if spread and first**2 < usual:
         narrow = max(1e-12, 10.0 ** math.floor(math.log10(spread**2 / 100)))
@@ -57,15 +57,15 @@ def _spreading(run: Evidence, spread: float, first: float) -> Trial:
     return slower(run, "Smaller steps should keep the encoder's units alive and its keys apart.")
 
 
-def memory_evicts_what_it_needs(run: Evidence) -> Symptom | None:
+def evicts_early(run: Evidence) -> Symptom | None:
     """Writes keep evicting, and even the least recently used entry served in the last few episodes."""
     evictions = run.readings("eviction_share")
     if not (evicting := evictions.spell(evictions.values > 0)):
         return None
     idle, length = run.readings("eviction_idle"), run.episode_length
-    if not (spell := idle.spell(idle.values < NEEDED_EPISODES * length * run.settings.num_envs)):
+    if not (spell := idle.spell(idle.values < NEEDED_EPISODES * length * run.settings.get("num_envs", 1))):
         return None
-    capacity = run.settings.memory_capacity
+    capacity = run.settings["memory_capacity"]
     seen = (
         f"{evicting.typical:.0%} of writes evict an entry. Episodes take {length:,.0f} steps, and the next entry to go "
         f"has lain unused for only {spell.typical:,.0f}. An action has room for {capacity:,}."
@@ -89,5 +89,5 @@ def few_hold_the_priorities(run: Evidence) -> Symptom | None:
         f"The replay's {about(stored.values[-1])} transitions are drawn as if there were "
         f"{spell.typical * stored.values[-1]:,.0f}, and the likeliest 1% take up to {top:.0%} of the draws."
     )
-    flatter = min(round(run.settings.alpha / 2, 2), run.default("alpha"))
+    flatter = min(round(run.settings["alpha"] / 2, 2), run.default("alpha"))
     return Symptom(seen, spell.since, Trial("alpha", flatter, "Flatter priorities should spread the draws."))

@@ -12,7 +12,7 @@ from rlviz.training.stored import StoredAgent
 
 def export_onnx(folder: RunFolder, path: Path) -> int:
     """Write the greedy policy of the run's last checkpoint to a new file. Returns that checkpoint's step."""
-    folder.own_state()
+    folder.require("checkpoints")
     require_extra("onnx", "Exporting to ONNX")
     from rlviz.export.policy import policy_model
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from rlviz.analysis.planes import Plane
+from rlviz.config.description import Offer
 from rlviz.errors import RlvizError, unknown
 from rlviz.figures import memory, memory_health, network, policy, replay
 from rlviz.figures.base import Figure, escape, short
@@ -24,12 +25,12 @@ Entry = tuple[str, Callable[[Source], Figure]]
 def named_figure(run: Source, name: str) -> tuple[str, Figure]:
     """A figure's title and the figure."""
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
-    if not run.state.imported:
-        entries |= BY_AGENT.get(run.state.config.agent, {}) | NETWORK
-    if run.state.settings.get("recurrent", "none") != "none":
+    for offer in filter(run.state.offers, BY_OFFER):
+        entries |= BY_OFFER[offer]
+    if run.state.offers("policy") and run.state.settings.get("recurrent", "none") != "none":
         entries |= RECURRENT
     if not isinstance(name, str) or name not in entries:
-        fault = f"The run has not recorded {name!r}." if str(name) in run.state.spec.signals else None
+        fault = f"The run has not recorded {name!r}." if str(name) in run.state.description.signals else None
         nearest = str(unknown("figure", name, entries)).partition(" Choose from")[0]
         raise RlvizError(f"{fault or nearest} This run's figures are: {', '.join(entries)}.")
     title, draw = entries[name]
@@ -39,8 +40,8 @@ def named_figure(run: Source, name: str) -> tuple[str, Figure]:
 def _signal(name: str, run: Source) -> Figure:
     smooth = name == "return" and len(run.episodes) > 0
     drawn = learning_figure(run.signals[name], {run.folder.name: run.curve(name)}, run.marks, smooth=smooth)
-    if name in ("return", "eval_return") and not run.state.imported and run.folder.spaces.best_return is not None:
-        mark_best(drawn, run.folder.spaces.best_return)
+    if name in ("return", "eval_return") and (best := run.state.spaces.get("best_return")) is not None:
+        mark_best(drawn, best)
     return drawn
 
 
@@ -54,7 +55,7 @@ def _map(run: Source) -> Figure:
 
 
 def _health(run: Source) -> Figure:
-    drawn = memory_health.health_figure(run.state.spec.signals, run.curve, run.marks)
+    drawn = memory_health.health_figure(run.state.description.signals, run.curve, run.marks)
     drawn["layout"] |= {"height": 160 + memory_health.STRIP_PIXELS * len(memory_health.STRIPS), "margin": {"t": 130}}
     return drawn
 
@@ -118,7 +119,7 @@ MEMORY: dict[str, Entry] = {
     "memory/health": ("The memory's health", _health),
     "memory/turnover": (
         "Turnover per action",
-        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.spec.signals),
+        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.description.signals),
     ),
 }
 REPLAY: dict[str, Entry] = {
@@ -150,4 +151,4 @@ NETWORK: dict[str, Entry] = {
     "network/dormant": ("Dormant units", lambda run: network.dormant_figure(_networks(run), run.marks)),
     "network/time": ("Where the time goes", lambda run: network.time_figure(run.curve, run.marks)),
 }
-BY_AGENT = {"nec": MEMORY, "dqn": REPLAY, "pg": POLICY}
+BY_OFFER: dict[Offer, dict[str, Entry]] = {"memory": MEMORY, "replay": REPLAY, "policy": POLICY, "network": NETWORK}

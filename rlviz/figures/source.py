@@ -12,7 +12,6 @@ from rlviz.errors import RlvizError
 from rlviz.figures.curves import change_marks
 from rlviz.store import tables
 from rlviz.store.folder import WATCHED_FOR, RunFolder
-from rlviz.store.imported import signals_among
 from rlviz.store.treefile import read_tree
 from rlviz.tree import Tree
 
@@ -25,15 +24,14 @@ class Source:
         self._points = {
             str(name): (rows["step"], rows["value"]) for name, rows in tables.metrics(folder).groupby("name")
         }
-        if len(self.episodes) or not self.state.imported:
+        if len(self.episodes) or "return" not in self._points:
             self._points["return"] = self.episodes["step"], self.episodes["return"]
 
     @cached_property
     def signals(self) -> dict[str, Signal]:
         """Those that the run has recorded."""
-        if self.state.imported:
-            return signals_among(self._points, len(self.episodes) > 0)
-        return {name: signal for name, signal in self.state.spec.signals.items() if name in self._points}
+        signals = self.state.description.signals_with(self._points)
+        return {name: signal for name, signal in signals.items() if name in self._points}
 
     def curve(self, name: str) -> Curve:
         return Curve().extended(*self._points.get(name, ([], [])))
@@ -42,7 +40,7 @@ class Source:
     def snapshot(self) -> Tree:
         if not self.state.live and not self.folder.snapshot_path.exists():
             self.ask("publish")
-        if self.state.live and self.state.settings["record"] != "full":
+        if self.state.live and self.state.settings.get("record") == "episodes":
             raise RlvizError('This run has record = "episodes", so its insides can be drawn only once it has stopped.')
         self.folder.watch()  # A live run publishes only for onlookers.
         latest, deadline = None, time.monotonic() + WATCHED_FOR

@@ -13,7 +13,8 @@ WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 560, 170, 60, 22, 8
 
 
 def summary_html(name: str, state: RunState, returns: Curve, episodes: int, results: dict[str, float | None]) -> str:
-    task = state.config.env if state.imported else f"{state.spec.title} on {state.config.env}, seed {state.config.seed}"
+    task = " on ".join(filter(None, [state.description.title, state.config.env]))
+    task += f", seed {state.config.seed}" * state.description.seeded
     facts = [f"{state.status} at step {state.step:,}", *([f"{episodes:,} episodes"] if episodes else [])]
     shown = {label: short(value) for label, value in results.items() if value is not None}
     facts += [

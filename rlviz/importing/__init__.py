@@ -16,7 +16,7 @@ from rlviz.importing.joining import joined
 from rlviz.importing.record import File, Record
 from rlviz.importing.tables import read_table
 from rlviz.store.folder import RunFolder
-from rlviz.store.imported import IMPORTED
+from rlviz.store.imported import IMPORTED, describe_imported
 from rlviz.store.runs import check_name, publish, staged
 
 LARGEST_MEGABYTES = 2_000
@@ -109,11 +109,8 @@ def _store(record: Record, folder: RunFolder) -> None:
         notes.append("It has no single episodes: its return is the running mean that was logged, and lags behind them.")
     facts = {
         "recipe": asdict(RunConfig(IMPORTED, record.env, {}, 0, "", {})),
-        "spaces": {},
-        "modules": [],
+        "description": describe_imported(has_episodes="return" not in record.signals).model_dump(),
         "created": time.time(),
-        "settings": {},
-        "device": "",
         "target": last,
         "status": IMPORTED,
         "step": last,

@@ -1,23 +1,25 @@
 """One run's folder: what lies where, who may write, and what state the run is in."""
 
+import json
 import time
 import uuid
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
+from pydantic import ValidationError
 
-from rlviz.agents.registry import agent_spec
-from rlviz.config.agent import AgentSpec
+from rlviz.agents.registry import AGENTS, agent_spec
+from rlviz.config.description import OFFERS, Description, Offer
 from rlviz.config.run import RunConfig
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.paths import expanded
-from rlviz.store import imported
 from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
+from rlviz.store.imported import IMPORTED, describe_imported
 from rlviz.store.locks import holding, is_held
 from rlviz.store.log import Log
 from rlviz.store.score import Score
@@ -27,6 +29,8 @@ from rlviz.tree import Tree
 DATABASE = "run.db"
 LIVE = ("starting", "running", "paused")
 WATCHED_FOR = 5.0
+_parsed = lru_cache(maxsize=64)(Description.model_validate_json)
+"""Runs that are described alike share one object."""
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,16 @@ class RunState:
     """The facts in a run's log, as they were at one moment."""
 
     config: RunConfig
-    spaces: dict[str, Any]
-    modules: list[str]
-    """The names of the network's modules."""
+    description: Description
     created: float
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     """The settings in force."""
-    device: str
-    target: int
-    """The step at which the run is finished."""
+    spaces: dict[str, Any] = field(default_factory=dict)
+    modules: list[str] = field(default_factory=list)
+    """The names of the network's modules."""
+    device: str = ""
+    target: int = 0
+    """The step at which the run is finished, if that is known."""
     status: str = "stopped"
     step: int = 0
     seconds: float = 0.0
@@ -82,13 +87,18 @@ class RunState:
         return self.status in LIVE
 
     @property
-    def imported(self) -> bool:
-        """Whether another program trained it, so that it has curves and nothing else."""
-        return self.config.agent == imported.IMPORTED
+    def steerable(self) -> bool:
+        """Whether a worker will ever hear a command: it has one now, or it can be resumed."""
+        return self.live or self.offers("checkpoints")
 
     @property
-    def spec(self) -> AgentSpec:
-        return imported.KIND if self.imported else agent_spec(self.config.agent)
+    def scheduled(self) -> dict[str, float]:
+        """The value now of each setting that can follow a schedule. Only an agent's own code knows those."""
+        spec = AGENTS.get(self.config.agent) if self.offers("checkpoints") else None
+        return spec.settings.parse(self.settings).scheduled(self.step) if spec else {}
+
+    def offers(self, offer: Offer) -> bool:
+        return offer in self.description.offers
 
 
 class Loaded(NamedTuple):
@@ -121,7 +131,9 @@ class RunFolder:
 
     @cached_property
     def spaces(self) -> Spaces:
-        return Spaces.from_json(self.own_state().spaces)
+        if not (spaces := self.state().spaces):
+            raise RlvizError(f"The run {self.name!r} has not recorded what its environment observes and accepts.")
+        return Spaces.from_json(spaces)
 
     def state(self) -> RunState:
         facts = self._facts()
@@ -132,19 +144,25 @@ class RunFolder:
                 facts |= {"status": "interrupted", "activity": ""}
         try:
             known: dict[str, Any] = {one.name: facts[one.name] for one in fields(RunState) if one.name in facts}
-            known["config"] = RunConfig(**facts["recipe"])
+            config, described = RunConfig(**facts["recipe"]), self._description(facts)
+            # Completed here, so that no reader has to ask which release stored the run.
+            known["config"] = replace(config, settings=described.completed(config.settings))
+            known["settings"] = described.completed(facts.get("settings", config.settings))
+            known["description"] = described
             known["score"] = Score(**facts["score"]) if facts.get("score") else None
-            return _with_later_settings(RunState(**known))
+            return RunState(**known)
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+            fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise RlvizError(f"The description of the run {self.name!r} is not valid. {fault}.") from None
 
-    def own_state(self) -> RunState:
-        """The state, for whatever needs the run's agent or its environment."""
+    def require(self, offer: Offer) -> RunState:
+        """The state, or an error that says what the run lacks."""
         state = self.state()
-        if state.imported:
-            raise RlvizError(
-                f"The run {self.name!r} was imported, so it is view-only: it has curves, but no agent or environment."
-            )
+        if not state.offers(offer):
+            raise RlvizError(f"The run {self.name!r} ({state.description.title}) has no {OFFERS[offer]}.")
         return state
 
     def note(self, text: str) -> list[str]:
@@ -163,7 +181,7 @@ class RunFolder:
 
         Of several at that very step, it is the first by which the run had made so many `changes`.
         """
-        self.own_state()
+        self.require("checkpoints")
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
         files = [file for file in files if file.step != at or file.changes >= changes]
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
@@ -217,11 +235,12 @@ class RunFolder:
             raise RlvizError(f"{self.path} is not a run: it has no {DATABASE}.")
         return self.log.facts()
 
-
-def _with_later_settings(state: RunState) -> RunState:
-    """So that no reader has to ask which release stored the run."""
-    if state.imported:
-        return state
-    completed = state.spec.settings.completed
-    config = replace(state.config, settings=completed(state.config.settings))
-    return replace(state, config=config, settings=completed(state.settings))
+    def _description(self, facts: dict[str, Any]) -> Description:
+        """A run that today's code would resume has today's declarations. Format 1 stored none."""
+        agent = facts["recipe"]["agent"]
+        if "description" in facts:
+            stored = _parsed(json.dumps(facts["description"]))
+            return AGENTS[agent].description if agent in AGENTS and "checkpoints" in stored.offers else stored
+        if agent == IMPORTED:
+            return describe_imported(has_episodes=bool(self.log.episodes(most=1)))
+        return agent_spec(agent).description

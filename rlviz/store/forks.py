@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rlviz.config.run import whole
-from rlviz.config.settings import Settings
+from rlviz.config.settings import live_changes
 from rlviz.errors import RlvizError, unknown
 from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import Loaded, RunFolder, RunState
@@ -58,7 +58,7 @@ def fork(
     waiting, due = unmade(parent.log.commands(), state)
     start = _start(parent, name, at, warn, changes)
     inherits = at is None or is_present(start.file, parent.checkpoints.files(), parent.log.changes())
-    before = state.spec.settings.completed(start.tree["trainer"]["settings"])
+    before = state.description.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
     current = state.settings if at is None and not control and state.step == start.file.step else before
     taken = waiting if inherits else []
@@ -76,7 +76,7 @@ def reproduction(original: RunFolder, name: str | None) -> RunFolder:
     """A run that will go the original's whole way again: a control from step 0, where the seed alone has acted."""
     name = unused_name(original.path.parent, f"{original.name}-again") if name is None else name
     start, state = _start(original, name, 0, _warn), original.state()
-    first = state.spec.settings.completed(start.tree["trainer"]["settings"])
+    first = state.description.completed(start.tree["trainer"]["settings"])
     return _copy(original, name, start, first, unmade(original.log.commands(), state).due, control=True)
 
 
@@ -136,7 +136,7 @@ def _copy(
 ) -> RunFolder:
     """The run as it was at `start`, with `settings` in force and `commands` to come."""
     state, step = parent.state(), start.file.step
-    before = state.spec.settings.completed(start.tree["trainer"]["settings"])
+    before = state.description.completed(start.tree["trainer"]["settings"])
     with staged(parent.path.parent) as child:
         parent.log.copy_to(child.log)
         for source, target in [(parent.checkpoints, child.checkpoints), (parent.history, child.history)]:
@@ -168,8 +168,8 @@ def _copy(
 
 def checked_changes(state: RunState, current: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """A user's new values for a run's live settings, validated and as JSON."""
-    settings: Settings = state.spec.settings.parse(current).changed(values)
-    for module in settings.frozen:
+    checked = live_changes(state.description.settings, current, values)
+    for module in checked.get("frozen", []):
         if module not in state.modules:
             raise unknown("module", module, state.modules)
-    return {name: value for name, value in settings.model_dump().items() if name in values}
+    return checked

@@ -1,12 +1,10 @@
 """Runs that another program trained, and how its names for signals match ours."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from rlviz.agents.registry import AGENTS
-from rlviz.config.agent import AgentSpec
-from rlviz.config.settings import Settings
-from rlviz.config.signals import Signal
+from rlviz.config.description import Description
+from rlviz.config.signals import COMMON, Signal
 
 IMPORTED = "imported"
 """Both the status of such a run and its config's agent."""
@@ -38,15 +36,14 @@ MEAN_RETURN = Signal(
     "The mean return of the latest training episodes (by default 100), as it was logged. It lags behind them.",
 )
 
-_SIGNALS = {signal.name: signal for kind in AGENTS.values() for signal in kind.own_signals}
-_SIGNALS["loss"] = replace(_SIGNALS["loss"], unit="loss", help="What the optimiser minimises.", log=False)
-KIND = AgentSpec("Imported", "", Settings, tuple(_SIGNALS.values()), {})
-TAGS = {name: f"rlviz/{name}" for name in KIND.signals} | SB3_TAGS
+SIGNALS = {signal.name: signal for signal in COMMON}
+SIGNALS |= {signal.name: signal for spec in AGENTS.values() for signal in spec.own_signals}
+SIGNALS["loss"] = replace(SIGNALS["loss"], unit="loss", help="What the optimiser minimises.", log=False)
+TAGS = {name: f"rlviz/{name}" for name in SIGNALS} | SB3_TAGS
 """The tag of each of our signals in an event file."""
 
 
-def signals_among(names: Collection[str], has_episodes: bool) -> dict[str, Signal]:
-    """The signals of an imported run that recorded these names: ours first, then the other program's own."""
-    ours = KIND.signals if has_episodes else KIND.signals | {"return": MEAN_RETURN}
-    theirs = {tag: Signal(tag, tag, "value", "As the other program logged it.") for tag in sorted({*names} - {*ours})}
-    return {name: signal for name, signal in ours.items() if name in names} | theirs
+def describe_imported(*, has_episodes: bool) -> Description:
+    """It offers nothing and has no settings. Its log may hold any of our signals."""
+    signals = SIGNALS if has_episodes else SIGNALS | {"return": MEAN_RETURN}
+    return Description(title="Imported", signals=signals, seeded=False)

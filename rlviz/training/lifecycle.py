@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from rlviz.agents.registry import agent_spec
 from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.envs import Spaces, resolve
 from rlviz.envs.generators import globals_kept
@@ -61,6 +62,7 @@ def create(
 def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[str, Any]:
     return {
         "recipe": asdict(trainer.config),
+        "description": agent_spec(trainer.config.agent).description.model_dump(),
         "spaces": trainer.envs.spaces.to_json(),
         "modules": [module for module, _ in trainer.agent.learner.network.named_modules() if module],
         "created": time.time(),
@@ -91,7 +93,7 @@ def work(
     again afterwards, so Ctrl-C still ends the program around it.
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
-    before = folder.own_state()
+    before = folder.require("checkpoints")
     with closing(trainer) if trainer else nullcontext(), folder.claimed(), folder.log.kept_open():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
@@ -155,6 +157,7 @@ def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
         exact = trainer.load(start.tree["trainer"])
         _clear_beyond(folder, start)
         facts = identity(config.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(config)}
+        facts["description"] = state.description.model_dump()
         if changed := difference(state, config.env, trainer.envs.first):
             facts["evaluation"] = None  # It is to be tried again.
             folder.note(message := f"{changed} The run trains on it as it is now from step {trainer.step:,}.")

@@ -40,7 +40,7 @@ class StoredAgent:
                 warnings.warn(loaded.warning, stacklevel=2)
             agent = stored_agent(state.config, self.folder.spaces, loaded.tree["trainer"])
             if state.step == loaded.file.step:  # A new fork has changes that no checkpoint holds yet.
-                agent.configure(state.spec.settings.parse(state.settings))
+                agent.configure(agent.settings.parse(state.settings))
             self._loaded, self._env_state = (version, agent), stored_state(loaded.tree["trainer"]["envs"])
         return self._loaded[1]
 
@@ -62,7 +62,7 @@ class StoredAgent:
         from rlviz.training.episodes import greedy_score
 
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        state, agent = self.folder.own_state(), self.current()
+        state, agent = self.folder.require("checkpoints"), self.current()
         if state.live and state.evaluation and state.evaluation["turns"] in ("alone", "shared", "asked"):
             raise RlvizError(
                 f"A second copy of the environment could disturb {self.folder.name!r}. Stop the run first."

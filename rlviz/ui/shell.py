@@ -7,6 +7,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from rlviz.agents.registry import AGENTS
+from rlviz.config.description import OFFERS, Offer
 from rlviz.store.runs import Listing, list_runs
 from rlviz.ui import sidebar
 from rlviz.ui.guided.guide import guide
@@ -63,16 +64,16 @@ def visit() -> Visit:
     return _visit.get()
 
 
-def page_run(agent: str | None = None, *, about: str, otherwise: Callable[[RunView], None] | None = None) -> RunView:
-    """A page's first call. Where the chosen run is not of this agent, it says so, offers another, and stops.
+def page_run(offer: Offer, *, about: str, otherwise: Callable[[RunView], None] | None = None) -> RunView:
+    """A page's first call. Where the chosen run does not offer this, it says so, offers another, and stops.
 
     `about` then heads the page, and `otherwise` draws what the page can still do for such a run.
     """
     listing, run = visit()
-    if run is None or run.state.imported or agent not in (None, run.state.config.agent):
+    if run is None or not run.state.offers(offer):
         st.title(about)
-        _offer_another(listing, run, agent)
-        if run and otherwise and not run.state.imported:
+        _offer_another(listing, run, offer)
+        if run and otherwise:
             otherwise(run)
         st.stop()
     return run
@@ -94,23 +95,22 @@ def choose_view(views: Iterable[str], first: str | None = None) -> str:
     )
 
 
-def _offer_another(listing: Listing, run: RunView | None, agent: str | None) -> None:
-    wanted = f"{AGENTS[agent].title} run" if agent else "run"
-    reason = f"{run.name} is a {run.state.spec.title} run." if run else "There are no runs yet."
-    if run and run.state.imported:
-        reason = f"{run.name} was imported, so it has curves but no agent. The Lab and Compare pages show them."
-    notice(f"This page looks inside a {wanted}. {reason}")
-    fitting = [name for name, state in listing.runs.items() if state.config.agent == agent]
+def _offer_another(listing: Listing, run: RunView | None, offer: Offer) -> None:
+    reason = f"{run.name} ({run.state.description.title}) has no {OFFERS[offer]}." if run else "There are no runs yet."
+    agents = [name for name, spec in AGENTS.items() if offer in spec.description.offers]
+    wanted = f"{AGENTS[agents[0]].title} run" if len(agents) == 1 else "run"
+    notice(f"{reason} This page looks inside a {wanted}.")
+    fitting = [name for name, state in listing.runs.items() if state.offers(offer)]
     with st.container(horizontal=True):
         for name in fitting[:3]:
             st.button(f"Open {code(name)}", key=f"open/{name}", on_click=sidebar.show_run, args=[name])
         if not read_only() and st.button(f"Start a {wanted}", icon=":material/add:", type="primary"):
-            start_another(agent)
+            start_another(agents[0])
 
 
-def start_another(agent: str | None = None) -> None:
-    """Go to the form for a new run."""
-    st.session_state[sidebar.NEW_RUN] = agent or "nec"
+def start_another(agent: str) -> None:
+    """Go to the form for a new run. It opens with that agent, if there is one of that name."""
+    st.session_state[sidebar.NEW_RUN] = agent
     go_to(LAB, {})
 
 
@@ -131,7 +131,7 @@ def _choose_run() -> Visit:
         if read_only():
             st.caption(":material/visibility: Read-only, since this server listens on the network.")
         elif run and st.button("New run", icon=":material/add:", width="stretch"):
-            start_another(None if run.state.imported else run.state.config.agent)
+            start_another(run.state.config.agent)
         if listing.unreadable:
             with st.expander(f"Skipped folders ({len(listing.unreadable)})"):
                 st.text("\n\n".join(list(listing.unreadable.values())[:20]))

@@ -89,8 +89,8 @@ def follow(run: RunView | None, names: set[str]) -> None:
                 st.rerun()
             run.folder.watch()
             _status(run)
-            for name, declared in run.state.spec.settings.declarations().items():
-                if declared.param.slider and not run.state.imported:
+            for name, declared in run.state.description.settings.items():
+                if declared.param.slider and run.state.steerable:
                     live_slider(run, name)
 
     heartbeat()
@@ -112,11 +112,8 @@ def _status(run: RunView) -> None:
     status = "silent" if run.silence else state.status
     badge = f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
     progress = f"at step {state.step:,}" + (f" · {state.activity}" if state.activity else "")
-    lines = [
-        f"{state.spec.title} on the {'GPU' if state.device == 'cuda' else 'CPU'}",
-        f"{state.config.env.rpartition('/')[2]} · seed {state.config.seed}",
-    ]
-    if state.imported:
-        lines = [state.config.env, "View-only"]
+    device = {"cuda": " on the GPU", "cpu": " on the CPU"}.get(state.device, "")
+    task = [state.config.env.rpartition("/")[2], f"seed {state.config.seed}" * state.description.seeded]
+    lines = [state.description.title + device, " · ".join(filter(None, task))]
     details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines)
     st.html(f'<div class="rl-status"><div>{badge} {escape(progress)}</div>{details}</div>')

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from rlviz.analysis.downsampling import Curve
-from rlviz.config.settings import Settings
 from rlviz.config.signals import Signal
 from rlviz.envs import Spaces
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.store import forks
 from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import RunFolder, RunState
-from rlviz.store.imported import signals_among
 from rlviz.store.log import CONTROLS, Change
 from rlviz.store.runs import RunGoneError, current_state
 from rlviz.training import launch
@@ -78,13 +76,8 @@ class RunView:
         return self.folder.spaces
 
     @property
-    def settings(self) -> Settings:
-        return self.state.spec.settings.parse(self.state.settings)
-
-    @property
     def signals(self) -> dict[str, Signal]:
-        """Those that the agent declares, or for an imported run those that it has."""
-        return signals_among(self._curves, self.episodes > 0) if self.state.imported else self.state.spec.signals
+        return self.state.description.signals_with([*self._curves, *self.state.pending, "return"])
 
     @property
     def marks(self) -> list[Mark]:
@@ -146,7 +139,9 @@ class RunView:
         A value that the run already has is not sent, since that would cancel the setting's changes that are due.
         """
         require_control()
-        wanted = self.refresh().state.settings | self._waiting_settings()
+        if not self.refresh().state.steerable:
+            self.folder.require("checkpoints")
+        wanted = self.state.settings | self._waiting_settings()
         checked = forks.checked_changes(self.state, wanted, settings)
         self.send({name: value for name, value in checked.items() if value != wanted[name]})
         return checked

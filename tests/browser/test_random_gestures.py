@@ -86,7 +86,7 @@ class Wanderer:
         self.run = TRAINING if self.run != TRAINING else self.random.choice(["dqn", "pg"])
         self.click(self.page.get_by_role("combobox", name="Run", exact=True))
         self.click(self.page.get_by_role("option", name=self.run, exact=True))
-        expect(self.page.locator(".rl-status")).to_contain_text(self.folders[self.run].state().spec.title)
+        expect(self.page.locator(".rl-status")).to_contain_text(self.folders[self.run].state().description.title)
 
     def change_view(self):
         views = self.page.locator(".st-key-view button")

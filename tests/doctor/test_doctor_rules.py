@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rlviz.agents.registry import AGENTS
 from rlviz.analysis.downsampling import Curve
-from rlviz.doctor import FAULTS, Evidence, diagnose
+from rlviz.doctor import Evidence, diagnose
 
 STEPS = 8_000
 
@@ -18,7 +18,8 @@ def evidence(agent, signals, *, step=STEPS, given=(), **facts):
         name: Curve().extended(np.linspace(0, step, len(values) + 1)[1:], values) for name, values in signals.items()
     }
     parsed = AGENTS[agent].settings.parse(dict(given))
-    return Evidence(agent, step, parsed, lambda name: curves.get(name, Curve()), **{"actions": 2} | facts)
+    settings, described = parsed.model_dump() | parsed.scheduled(step), AGENTS[agent].description
+    return Evidence(described, step, settings, lambda name: curves.get(name, Curve()), **{"actions": 2} | facts)
 
 
 def found(label, agent, signals, **more):
@@ -288,7 +289,7 @@ def test_any_signals_get_a_diagnosis_and_every_trial_is_a_valid_setting(agent, g
     signals |= {"return": [data.draw(st.sampled_from([-200, 0, 1]))] * 16, "transitions": [1_000] * 16}
     run = evidence(agent, signals, given={"gamma": gamma, "learning_rate": rate})
     diagnosis = diagnose(run)
-    assert sum(map(len, diagnosis)) == sum(agent in fault.agents for fault in FAULTS)
+    assert sum(map(len, diagnosis)) == {"nec": 6, "dqn": 4, "pg": 3}[agent]
     for fault, symptom in diagnosis.findings:
         assert fault.signal in kind.signals
         kind.settings.parse({symptom.trial.setting: symptom.trial.value})

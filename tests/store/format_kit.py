@@ -38,7 +38,7 @@ OBSERVATIONS = {
     "rlviz/Cue-v0": [[1, 0, 0], [0, 0.5, 0], [0, -0.5, 0], [0, 0, 1]],
     "ALE/Pong-v5": [[0], [255, 0, 40, 90, 7]],
 }
-UNNAMED = {"sums", "pending", "settings"}
+UNNAMED = {"sums", "pending", "settings", "signals"}
 """Their keys name signals and settings, which a release may add to without a new format."""
 
 
@@ -139,11 +139,11 @@ def _gist(tree):
 
 def _record(run):
     state, observations, figures = RunFolder(run.path).state(), [], ["return"]
-    if not state.imported:
+    if state.offers("checkpoints"):
         observations = OBSERVATIONS[state.config.env]
     if (run.path / "episode.safetensors").exists():
-        recurrent = catalogue.RECURRENT if state.config.agent == "pg" else {}
-        figures += ["loss", *catalogue.BY_AGENT[state.config.agent], *recurrent, *catalogue.NETWORK]
+        offered = [name for offer, names in catalogue.BY_OFFER.items() if state.offers(offer) for name in names]
+        figures += ["loss", *offered, *(catalogue.RECURRENT if state.offers("policy") else {})]
     return {"observations": observations, "figures": figures} | contents(run, observations)
 
 

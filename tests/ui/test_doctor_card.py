@@ -4,12 +4,13 @@ from contextlib import suppress
 from functools import cache
 
 import pytest
+import streamlit
 
 import rlviz
 from rlviz.doctor import FAULTS
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
-from rlviz.ui.lab.doctor import CHARTS
+from rlviz.ui.lab.doctor import chart_place
 
 DIVERGING = {"optimizer": "sgd", "learning_rate": 3.0, "clip_method": "none"}
 
@@ -79,7 +80,7 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
     ((config, root, _, steps, _),) = started
     assert (config.settings, config.seed, root, steps) == (run.settings | {"memory_capacity": 500}, 0, runs, 2_000)
 
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
+    monkeypatch.setattr(streamlit.config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
     app = visit()
     assert "a memory that evicts what it needs" in markup(app)
     assert "Test in a new run" not in [button.label for button in app.button]
@@ -87,11 +88,11 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
 
 @pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
 def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, anchors, agent):
-    add_run(agent)
+    described = RunFolder(add_run(agent).path).state().description
 
     @cache
     def drawn(page, view):
         return anchors(visit(page or "lab", view=view))
 
-    for fault in (fault for fault in FAULTS if agent in fault.agents):
-        assert fault.signal in drawn(*CHARTS[agent][fault.signal])
+    for fault in (fault for fault in FAULTS if fault.applies_to(described)):
+        assert fault.signal in drawn(*chart_place(described, fault.signal))

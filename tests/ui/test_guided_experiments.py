@@ -55,7 +55,7 @@ def press(app, label):
 def test_the_guide_names_a_value_that_its_slider_offers_and_the_run_takes(key):
     take = Take(key, 0)
     slider, config = take.experiment.slider, take.config(take.experiment.slider.arm)
-    kind = rlviz.spec.AGENTS[config.agent]
+    kind = rlviz.agents.registry.AGENTS[config.agent]
     [value] = re.findall(r"\*\*[Dd]rag .* to (\d+)\*\*", take.experiment.guide)
     assert {int(value), config.settings[slider.setting]} <= set(slider.stops)
     assert slider.signal in kind.signals

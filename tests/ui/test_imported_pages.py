@@ -37,7 +37,7 @@ def test_the_lab_shows_an_imported_run_s_curves_and_nothing_to_steer(runs, visit
 def test_the_other_pages_say_why_they_have_nothing_to_show(runs, visit, markup, page):
     import_path(SB3 / "monitor.csv", runs, "theirs")
     app = visit(page)
-    assert "theirs was imported, so it has curves but no agent" in markup(app)
+    assert "theirs (Imported) has no " in markup(app)
     assert "Imitate this run" not in [one.label for one in app.button]
 
 

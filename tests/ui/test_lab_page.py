@@ -68,7 +68,7 @@ def test_the_url_picks_the_run_and_a_wrong_name_gets_a_hint(add_run, visit, mark
 def test_a_page_that_does_not_apply_offers_a_run_that_fits(add_run, visit, markup):
     add_run("dqn"), add_run("pg")
     app = visit("replay", run="pg")
-    assert "pg is a Policy gradient run" in markup(app)
+    assert "pg (Policy gradient) has no episodic memory" in markup(app)
     assert app.button("open/dqn").click().run().selectbox("run").value == "dqn"
 
 

@@ -107,7 +107,7 @@ def test_another_agent_s_run_can_be_imitated_from_the_page(add_run, visit, chart
     monkeypatch.setattr(imitation, "start_student", start_student)
     add_run("dqn")
     app = visit("policy")
-    assert "dqn is a Prioritized DQN run" in markup(app)
+    assert "dqn (Prioritized DQN) has no learned action probabilities" in markup(app)
     app.number_input(key="imitate/steps").set_value(600)
     imitate_button(app).click().run()
     assert app.session_state["run"] == "dqn-student-1"

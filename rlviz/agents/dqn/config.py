@@ -203,4 +203,14 @@ PRESETS = {
     "paper": Preset(PAPER, ATARI, 50_000_000),
 }
 
-SPEC = AgentSpec("Prioritized DQN", "DQN", DQNSettings, SIGNALS, PRESETS)
+SPEC = AgentSpec(
+    "Prioritized DQN",
+    "DQN",
+    DQNSettings,
+    SIGNALS,
+    PRESETS,
+    offers=("replay",),
+    short_title="DQN",
+    headline=("loss", "q"),
+    first_grid={"alpha": "0, 0.6"},
+)

@@ -163,4 +163,14 @@ PRESETS = {
     "paper": Preset(PAPER, ATARI, 2_500_000),
 }
 
-SPEC = AgentSpec("Neural Episodic Control", "NEC", NECSettings, SIGNALS, PRESETS)
+SPEC = AgentSpec(
+    "Neural Episodic Control",
+    "NEC",
+    NECSettings,
+    SIGNALS,
+    PRESETS,
+    offers=("memory", "explain"),
+    short_title="NEC",
+    headline=("loss", "q"),
+    first_grid={"neighbours": "5, 50"},
+)

@@ -158,4 +158,6 @@ PRESETS = {
     "cartpole": Preset({"learning_rate": 3e-3, "steps_per_update": 32}, "CartPole-v1", 50_000),
 }
 
-SPEC = AgentSpec("Policy gradient", "PolicyGradient", PGSettings, SIGNALS, PRESETS)
+SPEC = AgentSpec(
+    "Policy gradient", "PolicyGradient", PGSettings, SIGNALS, PRESETS, offers=("policy",), headline=("loss", "entropy")
+)

@@ -35,7 +35,6 @@ from rlviz.ui.widgets.text import code, errors_shown, notice, stats
 
 FORM, LAUNCH = "sweep/form", "sweep/launch"
 """Keys in the session's state: whether the form is open, and its last start, which stays there if it failed."""
-FIRST_GRID = {"dqn": {"alpha": "0, 0.6"}, "nec": {"neighbours": "5, 50"}, "pg": {"learning_rate": "0.001, 0.01"}}
 MOST_SHOWN = 5
 
 
@@ -72,7 +71,7 @@ def _form() -> None:
     kind = AGENTS[agent]
     declared, values = kind.settings.declarations(), kind.settings.parse(kind.preset(preset).settings).model_dump()
     keys = st.multiselect(
-        "Settings to sweep", sorted(declared), list(FIRST_GRID[agent]), key=f"sweep/keys/{agent}", persist_state="page"
+        "Settings to sweep", sorted(declared), list(kind.first_grid), key=f"sweep/keys/{agent}", persist_state="page"
     )
     with st.container(key="grid-sweep"):
         texts = {key: _values_field(agent, declared[key], values[key]) for key in keys}
@@ -95,7 +94,7 @@ def _form() -> None:
 
 
 def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
-    first = FIRST_GRID[agent].get(declared.name) or (usual if isinstance(usual, str) else json.dumps(usual))
+    first = AGENTS[agent].first_grid.get(declared.name) or (usual if isinstance(usual, str) else json.dumps(usual))
     about = f"{declared.param.help} Values with commas between, each {declared.accepts}."
     draw = partial(st.text_input, f"Values of {declared.name}", help=about)
     return kept(f"sweep/values/{agent}/{declared.name}", first, draw)

@@ -87,7 +87,7 @@ def _fork(run: RunView, opened: Opened) -> None:
     ahead = run.state.target if run.state.target > at else at + max(1_000, at)
     total = kept("total", ahead, partial(right.number_input, "Train both to step", 1, MOST_STEPS, step=1_000))
     before, shared, later = _parting(run, opened.checkpoints[at])
-    declared = run.state.spec.settings.declarations()
+    declared = run.state.description.settings
     changeable = [name for name, one in declared.items() if one.param.live]
     offered = [trial.setting] if trial else [name for name in changeable if declared[name].param.slider]
     chosen = st.multiselect("Settings to change", changeable, offered, key=opened.key("settings"))
@@ -146,7 +146,7 @@ def _start_pair(run: RunView, name: str | None, at: int, values: dict[str, Any],
 def _variant(run: RunView, opened: Opened) -> None:
     assert opened.trial
     state, trial = run.state, opened.trial
-    declared = state.spec.settings.declarations()[trial.setting]
+    declared = state.description.settings[trial.setting]
     st.caption(
         f"`{trial.setting}` cannot change once a run has started. The new run has the environment, seed and "
         f"first settings of {code(run.name)}, so that run is its control."
@@ -159,8 +159,8 @@ def _variant(run: RunView, opened: Opened) -> None:
     name = st.text_input("The new run's name", placeholder="automatic", key=opened.key("name")).strip()
     if st.button("Start the new run", type="primary", width="stretch", key=opened.key("start")):
         require_control()
-        settings = state.spec.settings.parse(state.config.settings | {trial.setting: typed(declared, entered)})
-        config = replace(state.config, settings=settings.model_dump())
+        changed = {trial.setting: declared.check(typed(declared, entered))}
+        config = replace(state.config, settings=state.config.settings | changed)
         device = "cpu" if state.device == "cpu" else "auto"
         with st.spinner("Starting a worker…"):
             _leave_for(launch.start_run(config, run.folder.path.parent, name or None, state.target, device).name)

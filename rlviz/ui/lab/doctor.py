@@ -5,7 +5,8 @@ from html import escape
 
 import streamlit as st
 
-from rlviz.doctor import Diagnosis, Evidence, Fault, Finding, diagnose
+from rlviz.config.description import Description
+from rlviz.doctor import Diagnosis, Evidence, Fault, Finding, Trial, diagnose
 from rlviz.figures.base import short
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only
@@ -13,18 +14,21 @@ from rlviz.ui.view import RunView
 from rlviz.ui.widgets.links import LAB, link
 
 HEIGHT = 130
-CURVES, HEALTH = (LAB, ""), ("memory", "Health")
-SHARED_CHARTS = {"return": CURVES, "grad_norm": ("network", "")}
+HEALTH = ("memory", "Health")
 CHARTS = {
-    "nec": SHARED_CHARTS | {"q": CURVES, "key_drift": HEALTH, "key_spread": HEALTH, "eviction_idle": HEALTH},
-    "dqn": SHARED_CHARTS | {"q": ("replay", "Learning"), "effective_sample_size": ("replay", "Effect")},
-    "pg": SHARED_CHARTS | {"entropy": ("policy", "Learning")},
+    "grad_norm": ("network", ""),
+    "key_drift": HEALTH,
+    "key_spread": HEALTH,
+    "eviction_idle": HEALTH,
+    "q": ("replay", "Learning"),
+    "effective_sample_size": ("replay", "Effect"),
+    "entropy": ("policy", "Learning"),
 }
-"""The page and the view that chart a signal."""
+"""The page and the view that chart a signal, for a run that has that page. Otherwise the Lab does."""
 
 
 def doctor(run: RunView) -> None:
-    diagnosis = diagnose(evidence_of(run))
+    diagnosis = diagnose(Evidence.of(run.state, run.curve))
     with st.container(key="doctor", height=HEIGHT, gap="xsmall"):
         bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="doctor-bar")
         bar.html('<div class="rl-heading"><h4>Doctor</h4></div>', width="content")
@@ -36,22 +40,9 @@ def doctor(run: RunView) -> None:
             finding = _choose(run, diagnosis.findings)
             st.space("stretch")
             _chart_link(run, finding.fault)
-            _offer_trial(run, finding)
+            if finding.symptom.trial and run.state.offers("checkpoints"):
+                _offer_trial(run, finding, finding.symptom.trial)
         st.html(_explanation(finding))
-
-
-def evidence_of(run: RunView) -> Evidence:
-    state, spaces = run.state, run.spaces
-    return Evidence(
-        agent=state.config.agent,
-        step=state.step,
-        settings=run.settings,
-        curve=run.curve,
-        actions=spaces.actions,
-        time_limit=spaces.time_limit,
-        best_return=spaces.best_return,
-        error=state.error,
-    )
 
 
 def _verdict(diagnosis: Diagnosis) -> str:
@@ -89,26 +80,32 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
     return named.get(chosen, findings[0])
 
 
+def chart_place(run: Description, signal: str) -> tuple[str, str]:
+    page, view = CHARTS.get(signal, (LAB, ""))
+    return (page, view) if page in run.offers else (LAB, "")
+
+
 def _chart_link(run: RunView, fault: Fault) -> None:
-    page, view = CHARTS[run.state.config.agent][fault.signal]
+    page, view = chart_place(run.state.description, fault.signal)
     label = f"Chart: {run.signals[fault.signal].title}"
     st.html(link(label, page, {"view": view or []}, fault.signal), width="content")
 
 
-def _offer_trial(run: RunView, finding: Finding) -> None:
-    trial, since = finding.symptom.trial, finding.symptom.since
-    forks = run.state.spec.settings.declarations()[trial.setting].param.live
+def _offer_trial(run: RunView, finding: Finding, trial: Trial) -> None:
+    forks = run.state.description.settings[trial.setting].param.live
     label, icon = ("Test in a fork", "call_split") if forks else ("Test in a new run", "add")
     if read_only() or not st.button(label, icon=f":material/{icon}:", key=f"trial/{run.key}/{finding.fault.label}"):
         return
     steps = run.checkpoints()
-    before = max((step for step in steps if step < since), default=min(steps, default=None))
+    before = max((step for step in steps if step < finding.symptom.since), default=min(steps, default=None))
     open_dialog("fork" if forks else "variant", run, before, trial)
 
 
 def _explanation(finding: Finding) -> str:
     fault, (seen, _, trial) = finding
-    return (
-        f'<p class="rl-finding" role="status">{escape(seen)} This is consistent with <b>{escape(fault.name)}</b>. '
-        f"To test that, set <code>{trial.setting}</code> to {escape(short(trial.value))}. {escape(trial.expect)}</p>"
-    )
+    text = f"{escape(seen)} This is consistent with <b>{escape(fault.name)}</b>."
+    if trial:
+        text += (
+            f" To test that, set <code>{trial.setting}</code> to {escape(short(trial.value))}. {escape(trial.expect)}"
+        )
+    return f'<p class="rl-finding" role="status">{text}</p>'

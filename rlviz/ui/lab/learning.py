@@ -20,6 +20,7 @@ from rlviz.ui.widgets.text import facts, notice
 
 MOST_SIBLINGS = 3
 MOST_DUE = 3
+MOST_CHARTS = 24
 CUT = "Some episodes were cut short, since the environment has no time limit."
 
 
@@ -64,7 +65,7 @@ def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mar
         figure,
         key="return",
         title=signal.title,
-        help=f"{signal.help} {'Click a ◇ to fork there. ' * forkable}A ▼ marks a change.",
+        help=signal.help + " Click a ◇ to fork there." * forkable + " A ▼ marks a change." * bool(run.state.settings),
         height=290,
         empty="Loading the agent…" if run.state.status == "starting" else "No episode has ended yet.",
         on_click=fork_there if forkable else None,
@@ -73,9 +74,13 @@ def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mar
 
 def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
     cut = any(len(one.curve("eval_cut_share")) or (one.state.score and one.state.score.cut) for one in (run, *siblings))
+    signals = run.signals
+    names = run.state.description.headline or [name for name in signals if name != "return" and len(run.curve(name))]
+    if len(names) > MOST_CHARTS:
+        names = st.multiselect("Signals", names, names[:8], max_selections=MOST_CHARTS, key=f"signals/{run.key}")
     with st.container(key="signals"):
-        for name in ("eval_return", "loss", "q" if "q" in run.signals else "entropy", "steps_per_second"):
-            signal = run.signals[name]
+        for name in names:
+            signal = signals[name]
             about = f"{signal.help} {CUT}" if cut and name == "eval_return" else signal.help
             chart(_figure(run, siblings, forked, name), key=name, title=signal.title, help=about, height=180)
 
@@ -91,18 +96,20 @@ def all_settings(run: RunView) -> None:
     panel = st.expander("All settings", icon=":material/tune:", key="all-settings", on_change="rerun")
     if not panel.open:
         return
-    declared, config = run.state.spec.settings.declarations(), run.state.config
+    config = run.state.config
+    live = [name for name, declared in run.state.description.settings.items() if declared.param.live]
     with panel:
-        with st.container(key="grid-live"):
-            for name in declared:
-                if declared[name].param.live:
+        if run.state.steerable:
+            with st.container(key="grid-live"):
+                for name in live:
                     live_field(run, name)
+        else:
+            facts({name: short(run.state.settings[name]) for name in live})
         st.caption("Fixed when the run started")
-        fixed = {
-            name: value for name, value in config.settings.items() if name in declared and not declared[name].param.live
-        }
+        fixed = {name: value for name, value in config.settings.items() if name not in live}
         arguments = {f"environment's {name}": value for name, value in config.env_kwargs.items()}
-        origin = {"environment": config.env, **arguments, "preset": config.preset, "seed": str(config.seed)}
+        origin = {"environment": config.env, **arguments, "preset": config.preset or "none"}
+        origin["seed"] = str(config.seed) if run.state.description.seeded else "unknown"
         facts({name: short(value) for name, value in (origin | fixed).items()})
 
 
@@ -124,7 +131,7 @@ def _figure(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark], n
     for parted, _ in forked:
         marks += [(step, f"{one.name}: {text}") for one in siblings for step, text in one.marks if step >= parted]
     curves = {one.name: one.curve(name) for one in (run, *siblings)}
-    figure = learning_figure(run.signals[name], curves, marks, smooth=name == "return")
-    if name in ("return", "eval_return") and run.spaces.best_return is not None:
-        mark_best(figure, run.spaces.best_return)
+    figure = learning_figure(run.signals[name], curves, marks, smooth=name == "return" and run.episodes > 0)
+    if name in ("return", "eval_return") and (best := run.state.spaces.get("best_return")) is not None:
+        mark_best(figure, best)
     return figure

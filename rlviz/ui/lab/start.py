@@ -29,7 +29,6 @@ from rlviz.ui.widgets.text import errors_shown, notice
 MAZE = "rlviz/Maze-v0"
 TOUR_SPEED = 300
 """Steps per second for the first run, which would otherwise be over before its user had found a slider."""
-SHORT_NAMES = {"nec": "NEC", "dqn": "DQN", "pg": "Policy gradient"}
 launches = ThreadPoolExecutor(thread_name_prefix="launch")
 
 
@@ -86,15 +85,15 @@ def _start_experiment(key: str) -> takes.Take:
     return take
 
 
-def choose_task(offered: str, env: str = "CartPole-v1") -> tuple[str, str, str]:
+def choose_task(offered: str | None, env: str = "CartPole-v1") -> tuple[str, str, str]:
     """Fields for an agent, an environment and a preset. They open a form, so call this before its other fields."""
     if "form/agent" not in st.session_state:
         clear_form()
     agent = st.segmented_control(
         "Agent",
         list(AGENTS),
-        default=offered,
-        format_func=SHORT_NAMES.__getitem__,
+        default=offered if offered in AGENTS else next(iter(AGENTS)),
+        format_func=lambda name: AGENTS[name].short_title or AGENTS[name].title,
         required=True,
         key="form/agent",
         width="stretch",
@@ -126,7 +125,7 @@ def _environment(offered: str) -> str:
 
 def _form() -> None:
     st.subheader("Or choose your own")
-    agent, env, preset = choose_task(st.session_state.get(NEW_RUN, "nec"))
+    agent, env, preset = choose_task(st.session_state.get(NEW_RUN))
     kind = AGENTS[agent]
     left, middle, right = st.columns(3)
     steps = kept("steps", kind.preset(preset).steps, partial(left.number_input, "Steps", 1, MOST_STEPS, step=1_000))
@@ -176,7 +175,7 @@ def _launch_button(label: str, start: Callable[[], RunFolder | takes.Take], **st
     """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
     if st.button(label, width="stretch", **style) and LAUNCH not in st.session_state:
         require_control()
-        st.session_state.setdefault(NEW_RUN, "nec")  # Or the first run to appear would take this screen's place.
+        st.session_state.setdefault(NEW_RUN, None)  # Or the first run to appear would take this screen's place.
         st.session_state[LAUNCH] = launches.submit(start)
 
 

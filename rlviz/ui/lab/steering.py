@@ -32,9 +32,9 @@ def toolbar(run: RunView) -> None:
             return
         if run.state.live:
             _live_buttons(run)
-        elif not run.state.imported:
+        elif run.state.offers("checkpoints"):
             _resume_buttons(run, news)
-        if not run.state.imported and _button(run, "Fork", "call_split"):
+        if run.state.offers("checkpoints") and _button(run, "Fork", "call_split"):
             open_dialog("fork", run)
         if not run.state.live:
             if _button(run, "Rename", "edit"):
@@ -47,21 +47,22 @@ def progress(run: RunView) -> None:
     """A live run shows its speed now, and any other its mean speed."""
     state = run.state
     moving = state.status == "running" and state.speed > 0 and not run.silence
-    timing = {"Time left": duration(max(0, state.target - state.step) / state.speed)} if moving else {}
+    target = state.target if state.steerable else 0
+    timing = {"Time left": _duration(max(0, target - state.step) / state.speed)} if moving and target else {}
     speed = state.speed * moving if state.live else state.seconds and state.step / state.seconds
     stats(
         {
-            f"Step, of {state.target:,}": f"{state.step:,}",
-            **(timing or {"Time trained": duration(state.seconds)}),
+            f"Step, of {target:,}" if target else "Steps": f"{state.step:,}",
+            **(timing or {"Time trained": _duration(state.seconds) if state.seconds else "–"}),
             "Steps a second": f"{speed:,.0f}" if speed else "–",
-            **results(run),
+            **_results(run),
         },
-        share=min(1, state.step / max(1, state.target)),
+        share=min(1, state.step / target) if target else None,
         remarks={GREEDY: _greedy_remark(run)},
     )
 
 
-def results(run: RunView) -> dict[str, str]:
+def _results(run: RunView) -> dict[str, str]:
     """The recent return is the one that `rlviz ls` prints."""
     returns = {"Recent return": run.folder.log.recent_return(), GREEDY: run.curve("eval_return").last}
     shown = {label: "–" if value is None else short(value) for label, value in returns.items()}
@@ -93,10 +94,12 @@ def faults(run: RunView) -> None:
         with st.expander("The worker's output"):
             st.code(_output(run), language=None, wrap_lines=True)
     if state.status == "interrupted":
-        notice("The worker died. Resuming goes on from the last whole checkpoint.", "warning")
+        way_on = " Resuming goes on from the last whole checkpoint." * state.offers("checkpoints")
+        notice(f"The worker died.{way_on}", "warning")
     if silence := run.silence:
         cause = f"It was {state.activity}." if state.activity else "Its environment may be hanging."
-        notice(f"The worker has been silent for {duration(silence)}. {cause} Stop ends even one that hangs.", "warning")
+        remedy = " Stop ends even one that hangs." * state.offers("checkpoints")
+        notice(f"The worker has been silent for {_duration(silence)}. {cause}{remedy}", "warning")
 
 
 def notes(run: RunView) -> None:
@@ -105,7 +108,7 @@ def notes(run: RunView) -> None:
         notice("\n".join(run.state.notes))
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours:,} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
@@ -126,7 +129,7 @@ def _live_buttons(run: RunView) -> None:
     steps = st.number_input("Steps to take", 1, MOST_STEPS, 100, label_visibility="collapsed", width=70)
     if stepping:
         run.send({"advance": steps})
-    if "stop" in run.controls and time.time() - run.state.updated > DEAF_SECONDS:
+    if run.state.worker and "stop" in run.controls and time.time() - run.state.updated > DEAF_SECONDS:
         if _button(run, "Force stop", "dangerous", help="Loses the steps since the last checkpoint."):
             require_control()
             launch.kill_worker(run.folder)

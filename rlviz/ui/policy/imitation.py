@@ -44,6 +44,8 @@ def imitation_curves(run: RunView) -> None:
 @st.fragment
 def offer_imitation(run: RunView) -> None:
     """A fragment, since a second click would interrupt the whole page's script and start a second student."""
+    if not run.state.offers("checkpoints"):
+        return
     key = f"imitate/{run.key}"
     with st.container(border=True):
         st.markdown(

@@ -91,7 +91,7 @@ def live_setting(run: RunView, name: str, draw: Callable[..., Any], *, key: str,
 
 
 def live_slider(run: RunView, name: str) -> None:
-    declared = run.state.spec.settings.declarations()[name]
+    declared = run.state.description.settings[name]
 
     def draw(value: Any, **widget: Any) -> None:
         stops = slider_stops(declared, value)
@@ -104,7 +104,7 @@ def live_slider(run: RunView, name: str) -> None:
 
 def live_field(run: RunView, name: str, *, key: str = "field") -> None:
     """A toggle, a choice or a text box, as the setting's declaration asks."""
-    declared = run.state.spec.settings.declarations()[name]
+    declared = run.state.description.settings[name]
     with st.container(key=f"{key}-{name}", gap="xxsmall"):
         live_setting(
             run,
@@ -162,7 +162,7 @@ def acknowledgement(run: RunView, name: str) -> str:
     if due := next((command for command in run.unmade.due if command.name == name), None):
         return f"{short(value)} until step {due.at:,}, then {short(due.value)}"
     since = next((change.step for change in reversed(run.changes) if change.name == name), 0)
-    if value == "auto" and name in (scheduled := run.settings.scheduled(state.step)):
+    if value == "auto" and name in (scheduled := state.scheduled):
         return f"{scheduled[name]:.3f} by its schedule, since step {since:,}"
     return f"{short(value)} in force since step {since:,}"
 

@@ -47,9 +47,9 @@ def show_frame(spaces: Spaces, episode: Episode, t: int, *, height: int = 240) -
 def no_episode(run: RunView) -> str:
     """Why there is no episode to show."""
     settings = run.state.settings
-    if settings["record"] != "full":
+    if settings.get("record") == "episodes":
         return 'This run records no episodes, since record is "episodes".'
-    if not settings["eval_every"]:
+    if not settings.get("eval_every"):
         return "Evaluation is off. Set eval_every to see greedy episodes."
     return f"An episode is recorded at the next greedy evaluation, every {settings['eval_every']:,} steps."
 

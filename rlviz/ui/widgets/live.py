@@ -62,7 +62,7 @@ def latest_snapshot(run: RunView) -> Snapshot | None:
         notice(f"The run ended at step {state.step:,}, but its last snapshot is of step {snapshot.step:,}.", "warning")
     if snapshot or not state.live:
         return snapshot
-    if state.settings["record"] == "full":
+    if state.settings.get("record") != "episodes":
         notice("Waiting for the run's first snapshot…")
     else:
         notice('This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.')

@@ -1,0 +1,40 @@
+"""What a run says of itself in its log. Readers ask this, and never the name of its agent."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from rlviz.config.settings import Declaration
+from rlviz.config.signals import Signal
+
+Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain"]
+OFFERS: dict[Offer, str] = {
+    "checkpoints": "checkpoints to resume, fork or load its agent from",
+    "network": "network to look into",
+    "memory": "episodic memory",
+    "replay": "prioritized replay",
+    "policy": "learned action probabilities",
+    "explain": "neighbours that explain its actions",
+}
+"""Each completes "The run has no…"."""
+
+
+class Description(BaseModel, frozen=True):
+    title: str
+    settings: dict[str, Declaration] = {}
+    signals: dict[str, Signal] = {}
+    offers: tuple[Offer, ...] = ()
+    headline: tuple[str, ...] = ()
+    """The signals that the Lab charts below the return. With none, it charts all that the run has recorded."""
+    seeded: bool = True
+    """Whether the seed in its config is known to be the one that it trained with."""
+
+    def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Stored settings, with the default of each one that was declared after they were stored."""
+        return {**{name: declared.default for name, declared in self.settings.items()}, **stored}
+
+    def signals_with(self, recorded: Collection[str]) -> dict[str, Signal]:
+        """The declared signals, and then a plain one for each other name that was recorded."""
+        others = sorted({*recorded} - {*self.signals})
+        return self.signals | {name: Signal(name, name, "value", "As it was logged.") for name in others}
