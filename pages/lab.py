@@ -12,6 +12,7 @@ from rlviz.ui.shell import visit
 from rlviz.ui.sidebar import NEW_RUN
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import preload_plotly
+from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.live import live
 
 
@@ -37,6 +38,8 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     if run.state.settings:
         learning.all_settings(run)
         learning.change_log(run)
+    if run.state.offers("checkpoints") and not run.state.offers("policy"):
+        st.html(link("Distil this run into a small policy", "policy", {}))
 
 
 listing, run = visit()

@@ -1,6 +1,6 @@
 """What surrounds every page: navigation, the sidebar, and the choice of a run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -17,14 +17,15 @@ from rlviz.ui.widgets.chart import STATIC, serve_plotly
 from rlviz.ui.widgets.links import LAB, follow_links, go_to
 from rlviz.ui.widgets.text import code, errors_shown, notice
 
-PAGES = {
+PAGES: dict[str, tuple[str, ...]] = {
     "pages/lab.py": ("Lab", "science"),
-    "pages/memory.py": ("Memory", "scatter_plot"),
-    "pages/replay.py": ("Replay", "replay"),
-    "pages/policy.py": ("Policy", "alt_route"),
-    "pages/network.py": ("Network", "account_tree"),
+    "pages/memory.py": ("Memory", "scatter_plot", "memory"),
+    "pages/replay.py": ("Replay", "replay", "replay"),
+    "pages/policy.py": ("Policy", "alt_route", "policy"),
+    "pages/network.py": ("Network", "account_tree", "network"),
     "pages/compare.py": ("Compare", "stacked_line_chart"),
 }
+"""A title, an icon, and what a run must offer for the navigation to show the page."""
 
 
 class Visit(NamedTuple):
@@ -38,8 +39,10 @@ _visit: ContextVar[Visit] = ContextVar("visit")
 def main() -> None:
     require_gate()
     st.set_page_config(page_icon=str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
-    pages = [st.Page(path, title=title, icon=f":material/{icon}:") for path, (title, icon) in PAGES.items()]
-    page = st.navigation(pages, position="top")
+    names, listing = sidebar.folder_names(), list_runs(runs_root())
+    with st.sidebar:
+        name, complaint = sidebar.pick_run(listing)
+    page = st.navigation(list(_pages(listing.runs[name].description.offers if name else ())), position="top")
     st.set_page_config(page_title=f"{page.title} · rlviz")
     st.logo(str(STATIC / "logo.svg"), icon_image=str(STATIC / "icon.svg"))
     st.html(STATIC / "style.css")
@@ -47,7 +50,7 @@ def main() -> None:
     leaving = follow_links(page.url_path)
     if page.url_path != LAB and not leaving:
         sidebar.close_forms()
-    entered = _visit.set(_choose_run())
+    entered = _visit.set(Visit(listing, _open_run(listing, name, complaint, names)))
     try:
         with errors_shown():
             page.run()
@@ -114,12 +117,14 @@ def start_another(agent: str) -> None:
     go_to(LAB, {})
 
 
-def _choose_run() -> Visit:
-    names = sidebar.folder_names()
-    listing, run = list_runs(runs_root()), None
-    messages = st.container()
-    with st.sidebar:
-        name, complaint = sidebar.pick_run(listing)
+def _pages(offers: Collection[str]) -> Iterator[st.Page]:
+    for path, (title, icon, *needs) in PAGES.items():
+        shown = all(need in offers for need in needs)
+        yield st.Page(path, title=title, icon=f":material/{icon}:", visibility="visible" if shown else "hidden")
+
+
+def _open_run(listing: Listing, name: str | None, complaint: str, names: set[str]) -> RunView | None:
+    messages, run = st.container(), None
     with messages, errors_shown():
         if complaint:
             notice(complaint, "warning")
@@ -137,4 +142,4 @@ def _choose_run() -> Visit:
                 st.text("\n\n".join(list(listing.unreadable.values())[:20]))
     with messages, errors_shown():
         guide(listing, run)
-    return Visit(listing, run)
+    return run

@@ -7,7 +7,6 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import rlviz
-from rlviz.ui.shell import PAGES
 
 PLOT = "document.querySelector('[data-chart=return] .js-plotly-plot')"
 
@@ -136,7 +135,7 @@ def test_a_page_opens_from_a_cold_deep_link(cold_server, page, add_run, path, ag
     add_run(agent)
     page.goto(f"{cold_server}/{path}?run={agent}")
     expect(page.locator(".rl-status")).to_contain_text("Finished")
-    expect(page.get_by_test_id("stTopNavLink")).to_have_count(len(PAGES))
+    expect(page.get_by_test_id("stTopNavLink")).to_have_count(4)
     expect(page.locator("[data-chart] .main-svg").first).to_be_visible()
     expect(page.get_by_test_id("stException")).to_have_count(0)
 
