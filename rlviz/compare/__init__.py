@@ -53,8 +53,9 @@ def default_signal(records: Sequence[Record]) -> str:
     def too_short(record: Record) -> bool:
         return record.state is not None and record.state.step < record.config.settings.get("eval_every", 0)
 
-    with_returns = [one for one in records if one.count("return") and one.status not in BROKEN and not too_short(one)]
-    every = all(one.count("eval_return") or will_have(one) for one in with_returns)
+    sound = [one for one in records if one.count("return") and one.status not in BROKEN]
+    long_enough = [one for one in sound if not too_short(one)] or sound
+    every = all(one.count("eval_return") or will_have(one) for one in long_enough)
     # A young run's single evaluation makes no line yet.
     drawable = any(one.count("eval_return") > will_have(one) for one in records)
     usual = "eval_return" if every and drawable else "return"

@@ -36,9 +36,11 @@ class Visit(NamedTuple):
 _visit: ContextVar[Visit] = ContextVar("visit")
 
 
-def main() -> None:
+def main(*, cold: bool = False) -> None:
     require_gate()
     st.set_page_config(page_icon=str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
+    if cold:  # Until there is a navigation, widgets belong to the linked page. The run picker belongs to all.
+        st.navigation(list(_pages(())), position="hidden")
     names, listing = sidebar.folder_names(), list_runs(runs_root())
     with st.sidebar:
         name, complaint = sidebar.pick_run(listing)
@@ -62,7 +64,7 @@ def visit() -> Visit:
     """The runs, and the chosen one if there is any."""
     if _visit.get(None) is None:
         # On a server that has not yet run app.py, a deep link runs its page alone.
-        main()
+        main(cold=True)
         st.stop()
     return _visit.get()
 

@@ -68,7 +68,7 @@ def test_the_url_picks_the_run_and_a_wrong_name_gets_a_hint(add_run, visit, mark
 def test_a_page_that_does_not_apply_offers_a_run_that_fits(add_run, visit, markup):
     add_run("dqn"), add_run("pg")
     app = visit("replay", run="pg")
-    assert "pg (Policy gradient) has no episodic memory" in markup(app)
+    assert "pg (Policy gradient) has no prioritized replay" in markup(app)
     assert app.button("open/dqn").click().run().selectbox("run").value == "dqn"
 
 
@@ -91,7 +91,7 @@ def test_a_stale_tab_follows_a_change_and_overwrites_nothing(add_run, visit):
 def test_a_change_is_acknowledged_and_marked_and_auto_restores_the_schedule(add_run, visit, markup, charts):
     run = add_run("dqn")
     app = visit()
-    assert f"{RunView(run.path).settings.epsilon_at(1_000):.3f} by its schedule" in markup(app)
+    assert f"{AGENTS['dqn'].settings.parse(run.settings).epsilon_at(1_000):.3f} by its schedule" in markup(app)
     named(app.select_slider, "Exploration ε").set_value(0.25).run()
     assert "auto until the run resumes" in markup(app)
     run.resume(1_010)

@@ -129,7 +129,7 @@ def _live_buttons(run: RunView) -> None:
     steps = st.number_input("Steps to take", 1, MOST_STEPS, 100, label_visibility="collapsed", width=70)
     if stepping:
         run.send({"advance": steps})
-    if run.state.worker and "stop" in run.controls and time.time() - run.state.updated > DEAF_SECONDS:
+    if run.state.offers("checkpoints") and "stop" in run.controls and time.time() - run.state.updated > DEAF_SECONDS:
         if _button(run, "Force stop", "dangerous", help="Loses the steps since the last checkpoint."):
             require_control()
             launch.kill_worker(run.folder)
