@@ -1,1 +1,1 @@
-"""NumPy fast paths and CUDA graphs. Each gives what the plain PyTorch path gives."""
+"""Quicker ways to run plain PyTorch code: through NumPy, and as graphs. Each gives what the plain way gives."""

@@ -1,10 +1,11 @@
-"""CUDA graphs: a function's kernels are recorded once, and then launched together with none of its Python.
+"""Graphs: a function's kernels are recorded once, and then launched together with none of its Python.
 
-Launching is most of what a small network costs on a GPU. A function that is to be recorded must not wait for the
-device, and all that differs between its calls must be an argument, a tensor that changes in place, or `fed`.
+Launching is most of what a small network costs. A function that is to be recorded must not read a tensor's numbers,
+and all that differs between its calls must be an argument, a tensor that changes in place, or `fed`.
 """
 
 import gc
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from functools import cache
@@ -14,79 +15,88 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.accel.arrays import Array, as_tensor, placed
+from rlviz.accel.arrays import as_tensor, tensor_on
+from rlviz.accel.cpu_graphs import cpu_replays
 
 MOST_GRAPHS = 16
-"""For one function. Each holds its own scratch memory, so calls of further shapes run plainly."""
+"""For one function. Each holds memory, so calls of further shapes run plainly."""
+PLAIN_CALLS = {"cuda": 1, "cpu": 300}
+"""Calls that are alike before they get a graph. A process's first on the CPU takes a second to make."""
 
 _running: ContextVar["_Graph | None"] = ContextVar("running", default=None)
 
 
 class Graphed:
-    """Calls `work` with its arrays on the device. On a GPU, the third of calls that are alike becomes a replay.
+    """Calls `work` with its arrays as tensors on the device. Calls that are alike become replays of a graph.
 
-    Calls are alike if their arrays' shapes and their other arguments are equal. `layout` stands for tensors that
-    `work` reads and that may move: when it changes, all graphs are dropped.
+    They are alike if their arrays' shapes and their other arguments are equal.
     """
 
     def __init__(self, work: Callable[..., Any], device: torch.device) -> None:
-        self._work, self._device, self._plain = work, device, device.type == "cpu"
-        self._layout: Hashable = None
-        self._seen: set[Hashable] = set()
+        self._work, self._device = work, device
+        self._seen: Counter[Hashable] = Counter()
         self._graphs: dict[Hashable, _Graph] = {}
 
-    def __call__(self, *arguments: Any, layout: Hashable = None) -> Any:
-        if self._plain or _running.get():
+    def __call__(self, *arguments: Any) -> Any:
+        if _running.get():
             return self._work(*arguments)
-        if layout != self._layout:
-            self._layout = layout
-            self.forget()
-        likeness = tuple(tuple(one.shape) if _is_array(one) else one for one in arguments)
+        likeness = tuple([one.shape if _is_array(one) else one for one in arguments])
         if graph := self._graphs.get(likeness):
             return graph.replay(arguments)
-        if likeness in self._seen and len(self._graphs) < MOST_GRAPHS:
+        self._seen[likeness] += 1
+        if self._seen[likeness] > PLAIN_CALLS[self._device.type] and len(self._graphs) < MOST_GRAPHS:
             graph = self._graphs[likeness] = _Graph(self._work, self._device, arguments)
             return graph.call()
-        self._seen.add(likeness)
         return self.once(*arguments)
 
     def once(self, *arguments: Any) -> Any:
         """A call that is too large or too rare to be worth a graph's memory."""
-        return self._work(*(placed(one, self._device) if _is_array(one) else one for one in arguments))
+        return self._work(*(tensor_on(self._device, one) if _is_array(one) else one for one in arguments))
 
     def forget(self) -> None:
         """Record anew, since something that `work` reads from Python has changed, such as a setting."""
         self._graphs.clear()
+        self._seen.clear()
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy has other tensors, so it needs graphs of its own."""
         return Graphed, (self._work, self._device)
 
 
-def fed(make: Callable[[], np.ndarray], device: torch.device) -> Array:
+def fed(make: Callable[[], np.ndarray], device: torch.device) -> Tensor:
     """What `make` gives, on the device. Inside a graph, it is called again before each replay."""
     graph = _running.get()
-    return graph.feed(make) if graph else placed(make(), device)
+    return graph.feed(make) if graph else tensor_on(device, make())
 
 
 def capture(work: Callable[[], Any], device: torch.device) -> tuple[Callable[[], None], Any]:
-    """Record `work` without running it. Returns its replay, and the outputs that each replay overwrites."""
+    """Record `work` as a CUDA graph without running it. Returns its replay, and the outputs that each overwrites."""
     graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
     gc.disable()  # Freeing an older graph in the middle would spoil this one.
-    # Graphs would share the cuBLAS workspace of the first, which is freed with it. This gives each its own.
-    torch._C._cuda_clearCublasWorkspaces()
     try:
-        with torch.cuda.device(device), torch.cuda.graph(graph, None, _stream(device), "thread_local"):
-            return graph.replay, work()
+        with torch.cuda.device(device):
+            pool, stream = _pool_and_stream(device)
+            with torch.cuda.graph(graph, pool.id, stream, "thread_local"):
+                return graph.replay, work()
     finally:
-        torch._C._cuda_clearCublasWorkspaces()
         if collecting:
             gc.enable()
 
 
 @cache
-def _stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+def _pool_and_stream(device: torch.device) -> tuple[torch.cuda.MemPool, torch.cuda.Stream]:
+    """Graphs share a cuBLAS workspace, which freeing any one of them releases. In a pool that lasts, it stays valid.
+
+    They can share their scratch memory because they run one at a time, and their outputs are copied at once.
+    """
+    return torch.cuda.MemPool(), torch.cuda.Stream(device)
+
+
+def _cuda_replays(work: Callable[[], Any], device: torch.device) -> Iterator[Any]:
+    replay, outputs = capture(work, device)
+    while True:
+        replay()
+        yield outputs
 
 
 class _Graph:
@@ -96,27 +106,23 @@ class _Graph:
         self._work, self._device = work, device
         self._inputs = [self._input(one) if _is_array(one) else one for one in arguments]
         self._feeds: list[tuple[Tensor, Callable[[], np.ndarray]]] = []
-        self._recording: Iterator[tuple[Tensor, Any]] | None = None
-        self._replay: Callable[[], None] | None = None
+        self._fed = 0
+        self._replays = cpu_replays(self.call) if device.type == "cpu" else _cuda_replays(self.call, device)
 
     def replay(self, arguments: tuple) -> Any:
-        if self._replay is None:
-            self._recording = iter(self._feeds)
-            self._replay, self._outputs = capture(self.call, self._device)
-        arrays = [pair for pair in zip(self._inputs, arguments, strict=True) if _is_array(pair[1])]
+        arrays = [pair for pair in zip(self._inputs, arguments, strict=True) if isinstance(pair[0], Tensor)]
         for tensor, array in arrays + [(tensor, make()) for tensor, make in self._feeds]:
             tensor.copy_(as_tensor(array), non_blocking=True)
-        self._replay()
-        return _copied(self._outputs)
+        return _copied(next(self._replays))
 
     def feed(self, make: Callable[[], np.ndarray]) -> Tensor:
-        if self._recording:
-            return next(self._recording)[0]
-        self._feeds.append((self._input(make()), make))
-        return self._feeds[-1][0]
+        if self._fed == len(self._feeds):
+            self._feeds.append((self._input(make()), make))
+        self._fed += 1
+        return self._feeds[self._fed - 1][0]
 
     def call(self) -> Any:
-        token = _running.set(self)
+        token, self._fed = _running.set(self), 0
         try:
             return self._work(*self._inputs)
         finally:

@@ -14,7 +14,7 @@ from rlviz.accel.arrays import Array, library_of, tensor_on
 from rlviz.agents.registry import agent_spec
 from rlviz.config.settings import Settings
 from rlviz.envs import Spaces, Step
-from rlviz.nn.learner import Learner
+from rlviz.nn.learner import Batch, Learner
 from rlviz.nn.meter import Meter
 from rlviz.tree import Tree
 
@@ -43,6 +43,10 @@ class Context:
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on the run's device. On the CPU it shares the array's memory."""
         return tensor_on(self.device, array)
+
+    def tensors(self, batch: Batch) -> Batch:
+        """A named tuple of arrays as one of tensors, as a loss gets it."""
+        return type(batch)(*(None if column is None else self.tensor(column) for column in batch))
 
     def state(self) -> Tree:
         sums = self.meter.sums()

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from rlviz.agents.base import Agent
 from rlviz.agents.report import Report
+from rlviz.config.layers import ACTIVATIONS
 from rlviz.nn.features import Features
-from rlviz.nn.layers import ACTIVATIONS
 from rlviz.tree import Tree
 
 BINS = 32
 MOST_NUMBERS = 16_384
 DORMANT_BELOW = 0.025
-HAVE_UNITS = (*ACTIVATIONS.values(), nn.RNNBase)
+HAVE_UNITS = (*(getattr(nn, name) for name in ACTIVATIONS.values()), nn.RNNBase)
 
 
 class NetworkReport:

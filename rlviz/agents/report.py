@@ -1,24 +1,31 @@
 """What there is to see in an agent, as named arrays. Reporting changes nothing, and draws none of its numbers."""
 
 from importlib import import_module
-from typing import Any, Protocol
+from importlib.util import find_spec
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from rlviz.agents.base import Agent
 from rlviz.errors import RlvizError
-from rlviz.nn.learner import weights_of
+from rlviz.nn.network import weights_of
 from rlviz.tree import Tree
 
+OwnAgent = TypeVar("OwnAgent", bound=Agent)
 
-class Report(Protocol):
-    """Built as `Report(agent)`. Its other public methods answer questions: keyword arguments in, a tree out.
+
+class Report(Generic[OwnAgent]):
+    """A subclass's other public methods answer questions: keyword arguments in, a tree out.
 
     An observation among those arguments is already encoded and checked.
     """
 
+    def __init__(self, agent: OwnAgent) -> None:
+        self.agent, self.context = agent, agent.context
+
     def gauges(self) -> dict[str, float]:
         """Signals that cost too much to take at every step. They depend on the agent's state alone."""
+        return {}
 
     def snapshot(self) -> Tree:
         """The insides now.
@@ -26,19 +33,22 @@ class Report(Protocol):
         "table", if present, holds equally long columns with an "id" among them, a row for each entry or
         transition. History keeps a sample of those rows and all the rest, so the rest must be small.
         """
+        return {}
 
     def observations(self) -> np.ndarray:
         """Up to a few hundred observations that the agent has met, to show its network. Perhaps none."""
+        return np.empty((0, *self.context.spaces.shape), self.context.spaces.dtype)
 
     def forward(self, observations: Any) -> Any:
         """Run the whole network on a tensor of such observations, so that hooks see its activations."""
+        return self.agent.learner.network(observations)
 
 
 def make_report(agent: Agent) -> Report:
-    """The agent `X` in `agent.py` has its `XReport` in the `report.py` beside it."""
+    """The agent `X` in `agent.py` may have an `XReport` in a `report.py` beside it."""
     kind = type(agent)
-    module = import_module(f"{kind.__module__.rpartition('.')[0]}.report")
-    return getattr(module, f"{kind.__name__}Report")(agent)
+    module = f"{kind.__module__.rpartition('.')[0]}.report"
+    return getattr(import_module(module), f"{kind.__name__}Report")(agent) if find_spec(module) else Report(agent)
 
 
 def answer(agent: Agent, question: str, arguments: Tree) -> Any:

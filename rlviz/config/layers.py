@@ -1,8 +1,11 @@
-"""A network written as a list of layers, and the shapes that it gives."""
+"""A network written as a list of layers, and the shapes that it gives.
+
+A new type of layer is one class here, listed in `Layer`. It then acts, learns, exports and shows in the form.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import ErrorDetails
@@ -11,42 +14,115 @@ from rlviz.errors import RlvizError
 
 Shape = tuple[int, ...]
 Size = Annotated[int, Field(ge=1, le=65_536)]
+ACTIVATIONS = {
+    "relu": "ReLU",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+    "elu": "ELU",
+    "selu": "SELU",
+    "leaky_relu": "LeakyReLU",
+    "none": "Identity",
+}
 
 
-class _Spec(BaseModel):
+class LayerSpec(BaseModel):
+    """Each method is given the shape of the layer's input."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        """The name of a class in `rlviz.nn.layers` or `torch.nn`, followed by its arguments."""
+        raise NotImplementedError
 
-class Conv(_Spec):
+    def output(self, shape: Shape) -> Shape:
+        """A ValueError says why the layer does not fit."""
+        return shape
+
+    def parameters(self, shape: Shape) -> int:
+        return 0
+
+
+class Dense(LayerSpec):
+    """A dense layer flattens what it is given."""
+
+    type: Literal["dense", "noisy"] = "dense"
+    units: Size = Field(examples=[64])
+
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return "NoisyLinear" if self.type == "noisy" else "Linear", prod(shape), self.units
+
+    def output(self, shape: Shape) -> Shape:
+        return (self.units,)
+
+    def parameters(self, shape: Shape) -> int:
+        return self.units * (prod(shape) + 1) * (2 if self.type == "noisy" else 1)
+
+
+class Conv(LayerSpec):
     type: Literal["conv"] = "conv"
-    filters: Size
+    filters: Size = Field(examples=[16])
     kernel: Size = 3
     stride: Size = 1
     padding: Annotated[int, Field(ge=0, le=64)] = 0
 
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return "Conv2d", shape[0], self.filters, self.kernel, self.stride, self.padding
 
-class Dense(_Spec):
-    """A dense layer flattens what it is given."""
+    def output(self, shape: Shape) -> Shape:
+        if len(shape) != 3:
+            raise ValueError(f"needs an image, but its input is a vector of {prod(shape)} numbers")
+        height, width = ((side + 2 * self.padding - self.kernel) // self.stride + 1 for side in shape[1:])
+        if min(height, width) < 1:
+            raise ValueError(f"has a kernel of {self.kernel}, larger than its {shape[1]} × {shape[2]} input")
+        return self.filters, height, width
 
-    type: Literal["dense", "noisy"] = "dense"
-    units: Size
+    def parameters(self, shape: Shape) -> int:
+        return self.filters * (shape[0] * self.kernel**2 + 1)
 
 
-class Activation(_Spec):
+class Activation(LayerSpec):
     type: Literal["activation"] = "activation"
-    name: Literal["relu", "tanh", "sigmoid", "elu", "selu", "leaky_relu", "none"] = "relu"
+    name: Literal[*ACTIVATIONS] = "relu"  # type: ignore[valid-type]
+
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return (ACTIVATIONS[self.name],)
 
 
-class Dropout(_Spec):
+class Norm(LayerSpec):
+    type: Literal["batch_norm", "layer_norm"]
+
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return ("BatchNorm", shape[0]) if self.type == "batch_norm" else ("LayerNorm", shape)
+
+    def parameters(self, shape: Shape) -> int:
+        return 2 * (shape[0] if self.type == "batch_norm" else prod(shape))
+
+
+class Dropout(LayerSpec):
     type: Literal["dropout"] = "dropout"
     rate: Annotated[float, Field(ge=0, lt=1)] = 0.1
 
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return "Dropout", self.rate
 
-class Plain(_Spec):
-    type: Literal["flatten", "batch_norm"]
+
+class Flatten(LayerSpec):
+    type: Literal["flatten"] = "flatten"
+
+    def module(self, shape: Shape) -> tuple[Any, ...]:
+        return ("Flatten",)
+
+    def output(self, shape: Shape) -> Shape:
+        return (prod(shape),)
 
 
-Layer = Annotated[Conv | Dense | Activation | Dropout | Plain, Field(discriminator="type")]
+Layer = Annotated[Dense | Conv | Activation | Norm | Dropout | Flatten, Field(discriminator="type")]
+EXAMPLES: dict[str, Layer] = {
+    name: spec(type=name, **{key: field.examples[0] for key, field in spec.model_fields.items() if field.examples})
+    for spec in get_args(get_args(Layer)[0])
+    for name in get_args(spec.model_fields["type"].annotation)
+}
+"""A layer of each type, for a form to start from."""
 
 NATURE_CNN = (Conv(filters=32, kernel=8, stride=4), Conv(filters=64, kernel=4, stride=2), Conv(filters=64))
 NATURE_CNN_SMALLEST_SIDE = 36
@@ -80,15 +156,11 @@ def walk(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Shape, int]]:
     """Each layer's output shape and parameter count, up to the first that does not fit. That one raises."""
     total = 0
     for number, layer in enumerate(layers, start=1):
-        label, parameters = f"Layer {number} ({layer.type})", 0
-        if isinstance(layer, Conv):
-            parameters, shape = layer.filters * (shape[0] * layer.kernel**2 + 1), _convolved(layer, shape, label)
-        elif isinstance(layer, Dense):
-            parameters, shape = layer.units * (prod(shape) + 1) * (2 if layer.type == "noisy" else 1), (layer.units,)
-        elif layer.type == "batch_norm":
-            parameters = 2 * shape[0]
-        elif layer.type == "flatten":
-            shape = (prod(shape),)
+        label = f"Layer {number} ({layer.type})"
+        try:
+            parameters, shape = layer.parameters(shape), layer.output(shape)
+        except ValueError as misfit:
+            raise RlvizError(f"{label} {misfit}.") from None
         if (total := total + parameters) > MOST_PARAMETERS:
             raise RlvizError(f"{label} brings the parameters to {total:,}, and the limit is {MOST_PARAMETERS:,}.")
         if prod(shape) > MOST_OUTPUTS:
@@ -100,12 +172,3 @@ def describe_layer_error(error: ErrorDetails) -> str:
     """Pydantic's complaint about one entry of `layers`, as a sentence that names the layer."""
     _, index, *where = error["loc"]
     return f"Layer {int(index) + 1}{''.join(f', {part}' for part in where)}: {error['msg']}."
-
-
-def _convolved(layer: Conv, shape: Shape, label: str) -> Shape:
-    if len(shape) != 3:
-        raise RlvizError(f"{label} needs an image, but its input is a vector of {prod(shape)} numbers.")
-    height, width = ((side + 2 * layer.padding - layer.kernel) // layer.stride + 1 for side in shape[1:])
-    if min(height, width) < 1:
-        raise RlvizError(f"{label} has a kernel of {layer.kernel}, larger than its {shape[1]} × {shape[2]} input.")
-    return layer.filters, height, width

@@ -12,7 +12,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, ValidationError
 
-from rlviz.config.layers import Layer, describe_layer_error
+from rlviz.config.footprint import CHECKPOINT_COPY, ROW_BYTES, WEIGHT_BYTES, Part, Sizes, computed
+from rlviz.config.layers import Layer, Shape, default_layers, describe_layer_error
 from rlviz.errors import RlvizError, suggestion, unknown
 
 Auto = Literal["auto"]
@@ -197,6 +198,14 @@ class Settings(BaseModel):
         """The value at this step of each setting that can follow a schedule."""
         return {}
 
+    def layers_for(self, shape: Shape) -> list[Layer]:
+        """The network's body for an input of this shape."""
+        return self.layers or default_layers(shape, self.hidden)
+
+    def footprint(self, sizes: Sizes) -> list[Part]:
+        """The memory that a run takes once its buffers are full."""
+        return [computed(WEIGHT_BYTES * (sizes.weights + sizes.width * sizes.actions), "hidden or layers")]
+
 
 class ValueSettings(Settings):
     """What the agents that learn action values from a replay share."""
@@ -218,6 +227,10 @@ class ValueSettings(Settings):
 
     def scheduled(self, step: int) -> dict[str, float]:
         return {"epsilon": self.epsilon_at(step)}
+
+    def footprint(self, sizes: Sizes) -> list[Part]:
+        transitions = self.replay_capacity * (ROW_BYTES + sizes.actions)
+        return [*super().footprint(sizes), Part(CHECKPOINT_COPY * transitions, "replay_capacity", on_gpu=transitions)]
 
 
 def ramp(start: float, end: float, step: int, steps: int) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host, placed
+from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host, placed, tensor_on
 from rlviz.errors import RlvizError
 from rlviz.memory.metadata import STATE, EntryMetadata
 from rlviz.memory.search import make_search
@@ -71,9 +71,10 @@ class Entries(nn.Module):
         """Rows and squared distances, as `Search.nearest` gives them."""
         return self._search.nearest(queries, k, actions)
 
-    def gather(self, rows: Array) -> tuple[Tensor, Tensor]:
-        """Copies of the keys and values in rows that are on the device, to be differentiated for `descend`."""
-        return as_tensor(self._keys[rows]).requires_grad_(), as_tensor(self._values[rows]).requires_grad_()
+    def gather(self, rows: np.ndarray) -> tuple[Array, Array]:
+        """Copies of those rows' keys and values, on the device."""
+        index = placed(rows, self._device)
+        return self._keys[index], self._values[index]
 
     def keys_at(self, rows: np.ndarray) -> np.ndarray:
         return on_host(self._keys[placed(rows, self._device)])
@@ -109,11 +110,12 @@ class Entries(nn.Module):
         self.set_keys(rows, keys if len(ends) == len(keys) else keys[placed(table[:, 0].astype(int), device)])
         return written
 
-    def descend(self, rows: Array, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:
-        """Plain SGD on what `gather` gave, so its cost does not grow with the capacity. Call `moved` afterwards."""
-        index = as_tensor(rows).flatten()
+    def descend(self, rows: np.ndarray, key_gradient: Array, value_gradient: Array, rate: float) -> None:
+        """Plain SGD on what `gather` gave, so that its cost does not grow with the capacity."""
+        index = tensor_on(self._device, rows.ravel())
         for table, gradient in (self._keys, key_gradient), (self._values, value_gradient):
-            as_tensor(table).index_add_(0, index, gradient.flatten(0, rows.ndim - 1), alpha=-rate)
+            as_tensor(table).index_add_(0, index, as_tensor(gradient).flatten(0, rows.ndim - 1), alpha=-rate)
+        self.moved(rows)
 
     def moved(self, rows: np.ndarray) -> None:
         self._search.changed(rows.ravel())

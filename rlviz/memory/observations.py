@@ -1,6 +1,6 @@
 """One store of observations for a whole agent. Transitions and entries hold handles into it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from hashlib import blake2b
 
 import numpy as np
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from rlviz.accel.arrays import CPU, Array, placed, tensor_on
+from rlviz.config.footprint import GROWTH
 from rlviz.tree import Tree
 
-GROWTH = 1.25
 SMALLEST = 1_024
 
 
@@ -23,13 +23,13 @@ class ObservationStore:
     """Keeps each distinct observation once, and each frame of a stack once. It grows on demand.
 
     Nothing is freed one by one. The owner calls `tidy` between steps and names the handles that it still holds.
-    A GPU keeps a copy, which `upload` brings up to date.
+    A GPU keeps a copy, which is brought up to date when it is read.
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, frames: int = 1, device: torch.device = CPU) -> None:
         self._frames = _Rows(shape[1:], dtype, device) if frames > 1 else None
         self._rows = _Rows(shape[:1], np.dtype(np.int64), device) if frames > 1 else _Rows(shape, dtype, device)
-        self._tidy_at = SMALLEST
+        self._device, self._tidy_at = device, SMALLEST
 
     def __len__(self) -> int:
         return len(self._rows.index)
@@ -39,9 +39,8 @@ class ObservationStore:
         rows = self._rows.take(handles)
         return rows if self._frames is None else self._frames.take(rows)
 
-    def upload(self) -> Hashable:
-        """Send a GPU what it lacks. Returns where its copy lies, which a graph that reads it depends on."""
-        return tuple(rows.mirror.follow(rows.data) for rows in (self._rows, self._frames) if rows and rows.mirror)
+    def on_device(self, handles: Array) -> Array:
+        return self[placed(handles, self._device)]
 
     def add(self, observation: np.ndarray) -> int:
         if self._frames is not None:
@@ -80,7 +79,9 @@ class _Rows:
         self._reindex()
 
     def take(self, rows: Array) -> Array:
-        return self.mirror.data[rows] if self.mirror and isinstance(rows, Tensor) else self.data.take(rows, axis=0)
+        if self.mirror and isinstance(rows, Tensor):
+            return self.mirror.following(self.data)[rows]
+        return self.data.take(rows, axis=0)
 
     def add(self, array: np.ndarray) -> int:
         mark = fingerprint(array)
@@ -134,8 +135,7 @@ class _Mirror:
         self.data = empty
         self.stale: set[int] = set()
 
-    def follow(self, array: np.ndarray) -> int:
-        """Returns the copy's length, which changes whenever it moves."""
+    def following(self, array: np.ndarray) -> Tensor:
         device, old = self.data.device, self.data
         if len(old) < len(array):
             self.data = old.new_zeros(int(GROWTH * len(array)), *array.shape[1:])
@@ -143,4 +143,4 @@ class _Mirror:
         if self.stale:
             rows, self.stale = np.fromiter(self.stale, np.int64), set()
             self.data.index_copy_(0, placed(rows, device), placed(array[rows], device))
-        return len(self.data)
+        return self.data

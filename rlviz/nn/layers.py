@@ -3,26 +3,17 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlviz.accel.arrays import as_tensor
 from rlviz.accel.graphs import fed
 from rlviz.config import layers as spec
-
-ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
-    "elu": nn.ELU,
-    "selu": nn.SELU,
-    "leaky_relu": nn.LeakyReLU,
-    "none": nn.Identity,
-}
 
 
 class NoisyLinear(nn.Linear):
@@ -37,7 +28,7 @@ class NoisyLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return super().forward(x)
-        noise_in, noise_out = as_tensor(fed(self._noise, x.device)).split([self.in_features, self.out_features])
+        noise_in, noise_out = fed(self._noise, x.device).split([self.in_features, self.out_features])
         weight = self.weight + self.weight_sigma * torch.outer(noise_out, noise_in)
         return functional.linear(x, weight, self.bias + self.bias_sigma * noise_out)
 
@@ -56,7 +47,7 @@ class Dropout(nn.Module):
             return x
         shape = tuple(x.shape)
         kept = fed(lambda: self.rng.random(shape, dtype=np.float32) >= self.rate, x.device)
-        return x * as_tensor(kept) / (1 - self.rate)
+        return x * kept / (1 - self.rate)
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -76,9 +67,8 @@ class Body(nn.Sequential):
         for layer, given in zip(layers, shapes, strict=False):
             if isinstance(layer, spec.Dense) and len(given) > 1:
                 modules.append(("flatten", nn.Flatten()))
-            modules.append(
-                (layer.name if isinstance(layer, spec.Activation) else layer.type, _build(layer, given, rng))
-            )
+            label = layer.name if isinstance(layer, spec.Activation) else layer.type
+            modules.append((label, build(*layer.module(given), rng=rng)))
         if len(shapes[-1]) > 1:
             modules.append(("flatten", nn.Flatten()))
         seen: Counter[str] = Counter()
@@ -90,10 +80,17 @@ class Body(nn.Sequential):
         self.width = prod(shapes[-1])
 
 
+def build(name: str, *arguments: Any, rng: np.random.Generator) -> Any:
+    """A module of this file or of `torch.nn`, whose weights are drawn from the run's generator."""
+    kind = globals().get(name) or getattr(nn, name)
+    module = kind(*arguments, rng) if "rng" in signature(kind).parameters else kind(*arguments)
+    if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d):
+        draw_uniform([module.weight, module.bias], module.weight[0].numel() ** -0.5, rng)
+    return module
+
+
 def linear(inputs: int, outputs: int, rng: np.random.Generator, *, noisy: bool = False) -> nn.Linear:
-    layer = NoisyLinear(inputs, outputs, rng) if noisy else nn.Linear(inputs, outputs)
-    draw_uniform([layer.weight, layer.bias], inputs**-0.5, rng)
-    return layer
+    return build("NoisyLinear" if noisy else "Linear", inputs, outputs, rng=rng)
 
 
 @torch.no_grad()
@@ -105,28 +102,22 @@ def draw_uniform(parameters: Sequence[Tensor | None], bound: float, rng: np.rand
 
 
 @contextmanager
-def switched_on(modules: Sequence[nn.Module]) -> Iterator[None]:
-    """Training mode for these modules alone. Networks rest in evaluation mode, so looking is always safe."""
+def switched(modules: Sequence[nn.Module], *, on: bool) -> Iterator[None]:
+    """Training mode on or off for these modules alone, and not for what lies inside them."""
+    # Straight into each module's attributes, since `Module.__setattr__` takes longer than a small layer.
+    before = [module.training for module in modules]
     for module in modules:
-        module.training = True
+        vars(module)["training"] = on
     try:
         yield
     finally:
-        for module in modules:
-            module.training = False
+        for module, training in zip(modules, before, strict=True):
+            vars(module)["training"] = training
 
 
-def _build(layer: spec.Layer, shape: spec.Shape, rng: np.random.Generator) -> nn.Module:
-    match layer:
-        case spec.Conv():
-            conv = nn.Conv2d(shape[0], layer.filters, layer.kernel, layer.stride, layer.padding)
-            draw_uniform([conv.weight, conv.bias], conv.weight[0].numel() ** -0.5, rng)
-            return conv
-        case spec.Dense():
-            return linear(prod(shape), layer.units, rng, noisy=layer.type == "noisy")
-        case spec.Activation():
-            return ACTIVATIONS[layer.name]()
-        case spec.Dropout():
-            return Dropout(layer.rate, rng)
-        case _:
-            return BatchNorm(shape[0]) if layer.type == "batch_norm" else nn.Flatten()
+@contextmanager
+def noise_alone(*networks: nn.Module) -> Iterator[None]:
+    """These networks as they explore: with their noise, but without dropout or batch statistics."""
+    modules = [module for network in networks for module in network.modules()]
+    with switched(modules, on=False), switched([one for one in modules if isinstance(one, NoisyLinear)], on=True):
+        yield

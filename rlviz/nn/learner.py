@@ -1,37 +1,31 @@
 """A network together with what it takes to train it: clipping, an optimiser and frozen modules."""
 
 import math
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
 
-from rlviz.accel.arrays import Array, host_copy
-from rlviz.accel.graphs import fed
+from rlviz.accel.arrays import Array, as_array, host_copy
+from rlviz.accel.graphs import Graphed
 from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError, unknown
 from rlviz.nn.features import Features
-from rlviz.nn.gradients import adam_corrections, backward, clip, descent
-from rlviz.nn.layers import BatchNorm, Dropout, NoisyLinear, switched_on
+from rlviz.nn.layers import switched
 from rlviz.nn.meter import Meter
+from rlviz.nn.network import load_weights, weights_of
 from rlviz.tree import Tree
 
-BAD_LOSS = "The loss became {}. Try a lower learning_rate, or clip the gradients."
-BAD_GRADIENT = "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards."
-may_diverge = np.errstate(over="ignore", invalid="ignore")
-"""For an update's arithmetic in NumPy, whose warnings would only stand in front of those two messages."""
-
-
-class _Learning(NamedTuple):
-    """The parameters that are not frozen, and their parts of the flat gradient and of the flat step."""
-
-    weights: list[Tensor]
-    detached: list[Tensor]
-    gradients: list[Tensor]
-    descents: list[Tensor]
+Batch = TypeVar("Batch", bound=tuple)
+SIGNALS = ("loss", "grad_norm", "clipped_share")
+DIVERGED = (
+    "The loss became {}. Try a lower learning_rate, or clip the gradients.",
+    "The gradient of the loss became {}. Try a lower learning_rate, or smaller rewards.",
+)
 
 
 class Learner:
@@ -40,16 +34,17 @@ class Learner:
         self.meter = meter
         self.parameters = dict(network.named_parameters())
         size = sum(parameter.numel() for parameter in self.parameters.values())
-        self._gradient, self._descent = torch.zeros(size, device=device), torch.zeros(size, device=device)
-        self._moments = torch.zeros(2, size, device=device)
-        self._each_moment = self._moments.unbind()
-        self._totals = torch.zeros(2, dtype=torch.float64, device=device)
-        self._total_for = dict(zip((BAD_LOSS, BAD_GRADIENT), self._totals, strict=True))
-        """On a GPU, the sums of all losses and of all gradient norms. One that was not finite shows in them."""
+        self._gradient, self._moments = torch.zeros(size, device=device), torch.zeros(2, size, device=device)
         self.gradients = self._views(self._gradient)
         """Each parameter's gradient in the last update, after clipping."""
-        self._descents = self._views(self._descent)
         self.updates = 0
+        self._counts = torch.zeros(len(self.parameters), device=device)
+        """`updates` once more for each parameter, as Adam wants it."""
+        self._totals = torch.zeros(len(SIGNALS), dtype=torch.float64, device=device)
+        """Of all updates. A loss or a gradient that was not finite shows in them."""
+        self._graphed = Graphed(self._update, device)
+        # The libraries behind recurrent layers keep state of their own between the forward and backward passes.
+        self._recurrent = any(isinstance(module, nn.RNNBase) for module in network.modules())
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -61,79 +56,95 @@ class Learner:
         frozen = tuple(f"{name}." for name in settings.frozen)
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(not name.startswith(frozen))
-        learning = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}
-        self._learning = _Learning(
-            weights=list(learning.values()),
-            detached=[parameter.detach() for parameter in learning.values()],
-            gradients=[self.gradients[name] for name in learning],
-            descents=[self._descents[name] for name in learning],
-        )
         for name, module in modules.items():
             if isinstance(module, Features):
                 module.frozen = name in settings.frozen
-        # A frozen batch norm must not move its statistics. cuDNN differentiates an RNN only in training mode.
-        self._modal = [
-            module
-            for name, module in modules.items()
-            if isinstance(module, Dropout | NoisyLinear | nn.RNNBase)
-            or (isinstance(module, BatchNorm) and not f"{name}.".startswith(frozen))
-        ]
+        # A frozen module with statistics, such as a batch norm, must not move them.
+        self._training = [m for n, m in modules.items() if not (f"{n}.".startswith(frozen) and list(m.buffers()))]
+        names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
+        tables = self.parameters, self.gradients, *map(self._views, self._moments)
+        self._learning = [[table[name] for name in names] for table in tables]
+        """The parameters that are not frozen, their gradients, and the running means of those and of their squares."""
+        self._counts.fill_(self.updates)
+        self._graphed.forget()
 
-    def training(self) -> AbstractContextManager[None]:
-        """Dropout, batch statistics and noise, for an update's forward pass."""
-        return switched_on(self._modal)
+    def minimize(self, loss: Callable[[Batch], tuple[Tensor, ...]], batch: Batch, also: tuple[str, ...] = ()) -> Any:
+        """One update, with dropout, batch statistics and noise on.
 
-    def step(self, loss: Tensor, others: Sequence[Tensor] = ()) -> Sequence[Tensor]:
-        """One update that lowers `loss`. Returns its gradients for `others`, which the caller applies."""
-        return self.step_from(loss, torch.ones_like(loss), others, loss=loss.detach())
+        `batch` is a named tuple of arrays, which `loss` gets as tensors. Of the tensors that `loss` returns, the first
+        is lowered. The others are returned, followed by the first's gradients for the fields that `also` names.
 
-    def step_from(
-        self, outputs: Tensor, gradient: Tensor, others: Sequence[Tensor] = (), *, loss: Array
-    ) -> Sequence[Tensor]:
-        """`step`, for a caller who knows the loss's gradient with respect to the network's outputs."""
-        self.meter.add("loss", self._checked(BAD_LOSS, loss))
-        learning = self._learning
-        if not (outputs.requires_grad and (learning.weights or others)):  # All that the loss depends on is frozen.
-            self._gradient.zero_()
-            return ()
-        gradients = backward(outputs, gradient, (*learning.weights, *others))
-        if len(learning.weights) < len(self.parameters):
-            self._gradient.zero_()
-        if learning.weights:
-            torch._foreach_copy_(learning.gradients, gradients[: len(learning.weights)])
-        self._descend()
-        return gradients[len(learning.weights) :]
+        `loss` may be recorded and replayed, so it must read nothing from Python but the settings.
+        """
+        update = self._graphed.once if self._recurrent else self._graphed
+        signals, *others = map(as_array, update(loss, type(batch), also, *batch))
+        self.updates += 1
+        for name, number in zip(SIGNALS, signals, strict=True):
+            self.meter.add(name, number)
+        if self._totals.is_cpu:
+            self.check()
+            if self.updates % 100 == 0:
+                # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
+                self._moments[self._moments.abs() < 1e-30] = 0
+        return others
 
     def check(self) -> None:
-        """Raise if an update on a GPU has diverged. It is not asked there at each one, which would mean waiting."""
-        if not self._totals.is_cpu:
-            for cause, total in zip(self._total_for, self._totals.tolist(), strict=True):
-                _require_finite(total, cause)
+        """Raise if an update has diverged. A GPU is not asked at each one, which would mean waiting for it."""
+        for cause, total in zip(DIVERGED, self._totals.tolist(), strict=False):
+            if not math.isfinite(total):
+                raise RlvizError(cause.format(total))
 
-    def _checked(self, cause: str, number: Array) -> float | Tensor:
-        """The loss or its gradient's norm: checked at once on the CPU, and elsewhere left for `check`."""
-        if self._totals.is_cpu:
-            return _require_finite(number.item(), cause)
-        self._total_for[cause].add_(number)
-        return number
+    def _update(
+        self, loss: Callable[..., Any], kind: Any, also: tuple[str, ...], *columns: Array
+    ) -> tuple[Tensor, ...]:
+        batch = kind(*columns)
+        inputs = {name: getattr(batch, name).detach().requires_grad_() for name in also}
+        with switched(self._training, on=True):
+            value, *others = loss(batch._replace(**inputs))
+        weights = self._learning[0]
+        found = gradients_of(value, [*weights, *inputs.values()])
+        with torch.no_grad():
+            learned = iter(found)
+            parts = [next(learned) if one.requires_grad else torch.zeros_like(one) for one in self.parameters.values()]
+            torch.cat([part.flatten() for part in parts], out=self._gradient)
+            norm, clipped = self._clip()
+            signals = torch.stack([value, norm, clipped.float()])
+            self._totals.add_(signals)
+            if weights:
+                self._descend()
+        return signals, *(one.detach() for one in others), *learned
+
+    def _clip(self) -> tuple[Tensor, Tensor]:
+        """Returns the gradient's norm before, and whether anything was cut."""
+        method, limit, gradient = self.settings.clip_method, self.settings.clip_value, self._gradient
+        norm = torch.linalg.vector_norm(gradient)
+        if method == "none":
+            return norm, torch.zeros_like(norm)
+        if method == "value":
+            largest = gradient.abs().max()
+            gradient.clamp_(-limit, limit)
+            return norm, largest > limit
+        if method == "global_norm":
+            gradient.div_((norm / limit).clamp(min=1))
+            return norm, norm > limit
+        norms = torch.stack([torch.linalg.vector_norm(part) for part in self.gradients.values()])
+        for part, excess in zip(self.gradients.values(), (norms / limit).clamp(min=1), strict=True):
+            part.div_(excess)
+        return norm, norms.max() > limit
 
     def _descend(self) -> None:
-        settings, learning = self.settings, self._learning
-        norm = self._checked(BAD_GRADIENT, torch.linalg.vector_norm(self._gradient))
-        clipped = clip(self._gradient, learning.gradients, settings.clip_method, settings.clip_value, norm)
-        self.meter.add("grad_norm", norm)
-        self.meter.add("clipped_share", clipped if isinstance(norm, float) else norm.new_zeros(()) + clipped)
-        corrections = fed(self._count_update, self._gradient.device)
-        descent(settings.optimizer, self._gradient, self._each_moment, corrections, out=self._descent)
-        if self.updates % 100 == 0 and self._moments.is_cpu:
-            # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
-            self._moments[self._moments.abs() < 1e-30] = 0
-        if learning.weights:
-            torch._foreach_sub_(learning.detached, learning.descents, alpha=settings.learning_rate)
-
-    def _count_update(self) -> np.ndarray:
-        self.updates += 1
-        return np.array(adam_corrections(self.updates))
+        """PyTorch's optimisers in their functional form, since their classes take a second to import."""
+        weights, gradients, means, squares = self._learning
+        counts, on_gpu = list(self._counts[: len(weights)]), not self._counts.is_cpu
+        common: dict[str, Any] = {"lr": self.settings.learning_rate, "weight_decay": 0.0, "maximize": False}
+        if self.settings.optimizer == "adam":
+            common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "capturable": on_gpu}
+            adam(weights, gradients, means, squares, [], counts, fused=True, **common)
+        elif self.settings.optimizer == "rmsprop":
+            common |= {"alpha": 0.99, "eps": 1e-8, "momentum": 0.0, "centered": False, "capturable": on_gpu}
+            rmsprop(weights, gradients, squares, [], [], counts, **common)
+        else:
+            sgd(weights, gradients, [None] * len(weights), momentum=0.0, dampening=0.0, nesterov=False, **common)
 
     def _views(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([parameter.numel() for parameter in self.parameters.values()])
@@ -153,17 +164,11 @@ class Learner:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._gradient.copy_(torch.from_numpy(state["gradient"]))
         self.updates = state["updates"]
+        self._counts.fill_(self.updates)
 
 
-def _require_finite(number: float, cause: str) -> float:
-    if not math.isfinite(number):
-        raise RlvizError(cause.format(number))
-    return number
-
-
-def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: host_copy(tensor) for name, tensor in module.state_dict().items()}
-
-
-def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+def gradients_of(loss: Tensor, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Zeros for an input that the loss does not depend on, as when all that it does depend on is frozen."""
+    if inputs and loss.requires_grad:
+        return torch.autograd.grad(loss, inputs, materialize_grads=True)
+    return [torch.zeros_like(one) for one in inputs]

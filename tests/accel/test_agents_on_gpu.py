@@ -10,7 +10,7 @@ from rlviz.agents.nec.config import PAPER
 from rlviz.agents.registry import make_config
 from rlviz.agents.report import make_report
 from rlviz.errors import RlvizError
-from rlviz.nn.learner import weights_of
+from rlviz.nn.network import weights_of
 from rlviz.training.trainer import Trainer
 from rlviz.training.view import AgentView
 
@@ -107,7 +107,7 @@ def test_a_state_moves_to_a_gpu_and_back(case, gpu):
 def test_a_step_waits_only_for_what_the_host_needs(simulated, monkeypatch, case, per_step, per_update):
     trainer = start(case, "cuda")
     trainer.advance(88)  # By then, every buffer has room for the next steps.
-    monkeypatch.setattr(trainer.agent.learner, "step", None)  # Its Python runs no more: the update is a replay.
+    monkeypatch.setattr(trainer.agent.learner, "_clip", None)  # Its Python runs no more: the update is a replay.
     waits, uploads, updates = simulated.waits, simulated.uploads, trainer.agent.learner.updates
     trainer.advance(8)
     assert trainer.agent.learner.updates == updates + 2
@@ -140,15 +140,13 @@ def test_a_graph_follows_its_arguments_its_feeds_and_nothing_else(gpu):
     assert [result.item() for result in results] == [0, 11, 22, 33, 44, 55, 106]
 
 
-def test_graphs_are_bounded_in_number_and_go_with_their_layout(gpu):
+def test_graphs_are_bounded_in_number(gpu):
     ran = []
     graphed = graphs.Graphed(lambda x: ran.append(len(x)), torch.device(gpu))
     sizes = list(range(1, graphs.MOST_GRAPHS + 2))
     for size in sizes * 4:
         graphed(np.zeros(size))
     assert ran == sizes * 3 + sizes[-1:]
-    graphed(np.zeros(1), layout="moved")
-    assert (ran[-1], len(graphed._graphs)) == (1, 1)
 
 
 @pytest.mark.parametrize("case", ["dqn", "dqn pictures", "nec paper", "pg"])

@@ -74,7 +74,6 @@ def test_the_store_s_copy_follows_growth_tidying_and_loading(gpu, frames):
             state, store = store.state(), ObservationStore((4, 3), np.dtype(np.float32), frames, device)
             store.load(state)
         if time % 100 == 99:
-            store.upload()
-            found = store[placed(np.array(list(held.values())), device)]
+            found = store.on_device(np.array(list(held.values())))
             assert not found.is_cpu
             np.testing.assert_equal(on_host(found), [stack(one) for one in held])

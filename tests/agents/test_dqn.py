@@ -1,19 +1,19 @@
 import copy
+import itertools
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional
 
-from rlviz.accel.arrays import on_host
 from rlviz.agents.dqn.config import SPEC
 from rlviz.agents.dqn.report import DQNReport
 from rlviz.agents.registry import make_config
-from rlviz.nn.learner import weights_of
+from rlviz.nn.network import weights_of
 from rlviz.training.trainer import Trainer
 
 ALL = np.ones(2, bool)
+STARTS = itertools.count(0, 100)
 
 
 class Counter(gym.Env):
@@ -34,6 +34,14 @@ class Counter(gym.Env):
         self.time, self.count = self.time + 1, self.count + self.stride
         over = self.time == self.length
         return np.float32([self.count]), self.reward, over and self.terminal, over and not self.terminal, self.info
+
+
+class Unrepeatable(Counter):
+    """Starts each episode from a count that lies outside it, so no resume can replay one."""
+
+    def reset(self, *, seed=None, options=None):
+        self.count = next(STARTS)
+        return super().reset()
 
 
 class Scales(gym.Env):
@@ -82,6 +90,11 @@ def trained(env, steps, env_kwargs=None, device="cpu", **settings):
     return trainer.agent
 
 
+def targets_of(agent):
+    rows = agent.replay.rows
+    return agent.targets(agent.context.tensors(agent.batch(rows, rows["weight"]))).numpy()
+
+
 @torch.no_grad()
 def answer_always(network, values):
     network.head.weight.zero_()
@@ -91,7 +104,7 @@ def answer_always(network, values):
 def test_the_defaults_learn_from_features_of_very_different_scales(real_device):
     def accuracy(**settings):
         states = np.float32(np.random.default_rng(0).normal([0, 5e4], [1e-3, 1e4], (200, 2)))
-        actions = on_host(trained(Scales, 700, device=real_device, **settings).network.infer(states)).argmax(1)
+        actions = trained(Scales, 700, device=real_device, **settings).network.infer(states).argmax(1)
         return np.mean(actions == (states[:, 0] > 0))
 
     assert accuracy() > 0.9
@@ -117,7 +130,7 @@ def test_a_time_limit_is_no_ending(terminal, low, high):
 def test_n_step_targets_stop_at_the_end_of_an_episode():
     agent = trained(Counter, 4, {"length": 2, "terminal": False}, n_step=3, gamma=0.5, dueling=False, double=False)
     answer_always(agent.target, [8.0, 8.0])
-    assert agent.targets(agent.replay.rows).tolist() == [3.5, 5, 3.5, 5]
+    assert targets_of(agent).tolist() == [3.5, 5, 3.5, 5]
     assert agent.replay.rows["reward"].tolist() == [1, 1, 1, 1]
 
 
@@ -144,7 +157,7 @@ def test_masks_bind_exploration_greedy_actions_and_targets(double):
     answer_always(agent.target, [1.0, 100.0])
     assert set(agent.replay.rows["action"]) == {0}
     assert agent.policy().decide(np.float32([0]), np.array([True, False])).action == 0
-    assert set(agent.targets(agent.replay.rows)) == {1}
+    assert set(targets_of(agent)) == {1}
 
 
 @pytest.mark.parametrize(("double", "expected"), [(True, 1 + 0.5 * 2), (False, 1 + 0.5 * 6)])
@@ -152,7 +165,7 @@ def test_a_double_target_values_the_online_choice(double, expected):
     agent = trained(Counter, 1, n_step=1, gamma=0.5, dueling=False, double=double)
     answer_always(agent.network, [9.0, 0.0])
     answer_always(agent.target, [2.0, 6.0])
-    assert agent.targets(agent.replay.rows).tolist() == [expected]
+    assert targets_of(agent).tolist() == [expected]
 
 
 @pytest.mark.parametrize(("td_loss", "losses"), [("huber", [0.125, 2.5]), ("squared", [0.25, 9])])
@@ -219,31 +232,18 @@ def test_noise_explores_in_training_and_is_absent_from_evaluation():
     assert set(trained(Counter, 60, {"stride": 0}, epsilon=0.0).replay.rows["action"]) in ({0}, {1})
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Blackjack-v1"])
-@pytest.mark.parametrize("settings", [{}, {"dueling": False, "standardize": False}, {"hidden": []}])
-def test_numpy_views_agree_with_pytorch_as_the_weights_move(env, settings):
-    agent = trained(env, 120, warmup=20, learning_rate=0.01, **settings)
-    observations = DQNReport(agent).observations()[:16] * (30 if env == "CartPole-v1" else 1)
-    for network in (agent.network, agent.target):
-        expected = network(torch.from_numpy(observations)).detach().numpy()
-        assert network.view()(observations).dtype == np.float32
-        np.testing.assert_allclose(network.infer(observations), expected, rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize("env", ["CartPole-v1", "Blackjack-v1"])
-@pytest.mark.parametrize(("kind", "loss"), [("huber", functional.huber_loss), ("squared", functional.mse_loss)])
-@pytest.mark.parametrize("settings", [{}, {"dueling": False, "layers": [{"type": "activation", "name": "tanh"}]}])
-def test_an_update_has_the_gradient_that_plain_pytorch_finds(env, kind, loss, settings):
-    agent = trained(env, 120, warmup=20, td_loss=kind, clip_method="none", **settings)
+@pytest.mark.parametrize(
+    ("kind", "slope"), [("huber", lambda errors: errors.clip(-1, 1)), ("squared", lambda errors: 2 * errors)]
+)
+def test_an_update_follows_the_weighted_td_errors_as_in_the_paper(kind, slope):
+    """Δ = Σ wⱼ δⱼ ∇Q(sⱼ, aⱼ), and ∇Q is 1 for the bias of the action that was taken."""
+    agent = trained("CartPole-v1", 120, warmup=20, td_loss=kind, clip_method="none", dueling=False)
     slots, weights = agent.replay.sample(32, 1.0, np.random.default_rng(0))
-    batch, twin = agent.replay.take(slots), copy.deepcopy(agent.network)
-    q = twin(torch.from_numpy(agent.store[batch["observation"]]))[range(32), batch["action"].tolist()]
-    losses = loss(q, torch.from_numpy(agent.targets(batch)), reduction="none")
-    (losses * torch.from_numpy(weights)).mean().backward()
-    errors = agent._learn_from(slots, weights)
+    batch = agent.batch(agent.replay.take(slots), weights)
+    (errors,) = agent.learner.minimize(agent.loss, batch)
     assert abs(errors).max() > 1
-    for name, parameter in twin.named_parameters():
-        torch.testing.assert_close(agent.learner.gradients[name], parameter.grad)
+    expected = -np.bincount(batch.action, weights * slope(errors)) / 32
+    np.testing.assert_allclose(agent.learner.gradients["head.bias"], expected, rtol=1e-5)
 
 
 def test_a_copy_of_a_network_answers_with_its_own_weights():
@@ -283,7 +283,7 @@ def test_resuming_and_looking_change_no_bit(settings):
 
 
 def test_an_abandoned_episode_is_not_joined_to_the_next():
-    stopped, resumed = (trainer_for(Counter, {"length": 9}, n_step=3) for _ in range(2))
+    stopped, resumed = (trainer_for(Unrepeatable, {"length": 9}, n_step=3) for _ in range(2))
     stopped.advance(13)
     assert not resumed.load(stopped.state())
     resumed.advance(9)

@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 import rlviz
 from rlviz.agents.pg import imitation
 from rlviz.agents.pg.config import SPEC
+from rlviz.agents.pg.losses import imitation_terms
+from rlviz.agents.pg.rollout import Samples
 from rlviz.cli import app
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import delete_run
@@ -66,14 +68,11 @@ def test_a_held_out_episode_stays_so_through_batches_that_cut_it(recurrent):
 
 
 def test_the_loss_is_plain_cross_entropy_over_the_allowed_actions():
-    student = student_of(trainer("Masked"), "Masked")
-    student.advance(2)
-    batch = student.agent.imitation.rehearse(student.agent.playing)
-    batch.actions[:] = [2, 0]
-    logits = torch.tensor([[99, 1, 3], [1, 99, 4]]).log()  # The masks forbid action 0, then action 1.
-    loss = student.agent.imitation.score("imitation", logits, batch)
+    masks = torch.tensor([[False, True, True], [True, False, True]])
+    logits = torch.tensor([[99, 1, 3], [1, 99, 4]]).log()
+    loss, accuracy = imitation_terms(logits, Samples(None, masks=masks, actions=torch.tensor([2, 0])))
     assert loss.item() == pytest.approx(-(np.log(3 / 4) + np.log(1 / 5)) / 2)
-    assert student.context.meter.means()["imitation_accuracy"] == 0.5
+    assert accuracy == 0.5
 
 
 @pytest.mark.parametrize(("agent", "settings"), [("dqn", {}), ("pg", {"recurrent": "lstm"})])

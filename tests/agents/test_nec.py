@@ -150,7 +150,7 @@ def test_an_update_reaches_the_encoder_and_the_neighbours_rows_alone(device, set
     tensors = agent.memory.dnd.keys, agent.memory.dnd.values, agent.memory.network.encoder.head.weight
     before = [tensor.detach().clone() for tensor in tensors]
     metadata = agent.memory.metadata.state()
-    agent._update()
+    agent.learn()
     keys, values, head = (
         (tensor != old).any(1).nonzero().flatten().tolist() for tensor, old in zip(tensors, before, strict=True)
     )

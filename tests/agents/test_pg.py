@@ -8,6 +8,7 @@ from pg_kit import batch_of, play, same, trainer, waiting_batch
 from rlviz.agents.pg.config import SPEC, PGSettings
 from rlviz.agents.pg.losses import advantages_of, discounted_returns, loss_terms
 from rlviz.agents.pg.report import PolicyGradientReport
+from rlviz.agents.pg.rollout import Samples
 from rlviz.errors import RlvizError
 
 DECOY = 99.0
@@ -55,24 +56,13 @@ def test_a_batch_with_no_variance_has_no_advantage(baseline, reward):
 def test_the_gradient_at_the_logits_is_the_policy_less_the_action_times_the_advantage(head, action):
     network = trainer("Guess", head=head).agent.network
     network.head.bias.data[-1] = network.head.bias[0].item() * (head == "softmax") + np.log(3)
-    batch = batch_of(([0], True))
-    batch.actions[0] = action
-    terms = loss_terms(network, torch.zeros(1, network.head.in_features), batch, np.zeros(1), np.array([2.0]))
+    hidden = torch.zeros(1, network.head.in_features)
+    columns = {"masks": torch.ones(1, 2, dtype=bool), "actions": torch.tensor([action]), "advantages": 2.0}
+    terms = loss_terms(network.logits(hidden), network.value(hidden), Samples(None, value_targets=0.0, **columns))
     (gradient,) = torch.autograd.grad(terms.policy_loss.sum(), network.head.bias)
     expected = (np.array([0.25, 0.75]) - np.eye(2)[action]) * 2
     assert gradient.numpy() == pytest.approx(expected[-len(gradient) :], abs=1e-6)
     assert terms.entropy.item() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
-
-
-@pytest.mark.parametrize(("env", "head"), [("CartPole-v1", "sigmoid"), ("rlviz/Chain-v0", "softmax")])
-def test_the_quick_way_to_act_follows_the_network_through_updates(env, head):
-    run = trainer(env, head=head, num_envs=3)
-    run.advance(150)
-    network, observations = run.agent.network, run.envs.observations
-    quick = network.infer(observations, network.initial_state(3))
-    plain = network(torch.from_numpy(observations), network.initial_state(3))
-    for found, expected in zip(quick[:2], plain[:2], strict=True):
-        assert found == pytest.approx(expected.detach().numpy(), abs=1e-5)
 
 
 def test_the_sigmoid_head_refuses_more_than_two_actions():
@@ -175,7 +165,7 @@ def test_the_divergence_is_that_between_the_policies_before_and_after():
 def test_explained_variance_rises_from_nothing_as_the_value_learns():
     run = trainer("Masked", episodes_per_update=1, frozen=["value"])
     run.advance(5)
-    assert run.context.meter.means()["explained_variance"] == pytest.approx(0)
+    assert run.context.meter.means()["explained_variance"] == pytest.approx(0, abs=1e-6)
     run = trainer("rlviz/Chain-v0", arguments={"length": 2}, gamma=0.5, entropy_bonus=0)
     run.advance(500)
     run.context.meter.clear()

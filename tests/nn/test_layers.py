@@ -13,13 +13,14 @@ from rlviz.config import layers as spec
 from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError
 from rlviz.nn.features import Features
-from rlviz.nn.layers import BatchNorm, Body, Dropout, linear, switched_on
+from rlviz.nn.layers import BatchNorm, Body, Dropout, linear, switched
 
 small = st.integers(1, 4)
 any_layer = st.one_of(
     st.builds(spec.Conv, filters=small, kernel=small, stride=small, padding=st.integers(0, 2)),
     st.builds(spec.Dense, type=st.sampled_from(["dense", "noisy"]), units=small),
-    st.builds(spec.Plain),
+    st.builds(spec.Norm),
+    st.just(spec.Flatten()),
     st.just(spec.Activation()),
     st.just(spec.Dropout()),
 )
@@ -75,7 +76,7 @@ def test_noise_is_factorised_shared_with_the_bias_and_absent_at_rest(rng, device
     layer = linear(2, 3, rng, noisy=True).to(device).eval()
     layer.rng = SimpleNamespace(standard_normal=lambda size, dtype: np.array([4, -9, 1, -16, 0.25], dtype))
     x = torch.tensor([[0.0, 0], [1, 0], [0, 1]], device=device)
-    with switched_on([layer]):
+    with switched([layer], on=True):
         noisy = layer(x)
     torch.testing.assert_close(layer(x), x @ layer.weight.T + layer.bias)
     # f(ε_in) is (2, −3) and f(ε_out) is (1, −4, 0.5). The bias adds f(ε_out) once to every row.
@@ -90,7 +91,7 @@ def test_noise_is_drawn_afresh_for_each_call(rng):
 
 def test_dropout_keeps_the_mean_and_is_off_at_rest(rng, device):
     layer, x = Dropout(0.75, rng).eval(), torch.ones(100, 100, device=device)
-    with switched_on([layer]):
+    with switched([layer], on=True):
         dropped = layer(x)
     assert dropped.unique().tolist() == [0, 4]
     assert dropped.mean().item() == pytest.approx(1, abs=0.05)
@@ -100,7 +101,7 @@ def test_dropout_keeps_the_mean_and_is_off_at_rest(rng, device):
 def test_batch_norm_learns_only_from_a_training_batch_of_several(device):
     layer, x = BatchNorm(1).to(device).eval(), torch.tensor([[10.0], [30]], device=device)
     torch.testing.assert_close(layer(x), x, rtol=1e-4, atol=0)
-    with switched_on([layer]):
+    with switched([layer], on=True):
         assert layer(x[:1]).item() == pytest.approx(10, rel=1e-4)
         assert layer.running_mean.item() == 0
         assert layer(x).flatten().tolist() == pytest.approx([-1, 1])

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError
 from rlviz.nn import meter
 from rlviz.nn.layers import linear
-from rlviz.nn.learner import Learner, weights_of
+from rlviz.nn.learner import Learner
 from rlviz.nn.meter import Meter
+from rlviz.nn.network import weights_of
 
 EVERY_KIND = [
     {"type": "noisy", "units": 8},
@@ -30,9 +32,14 @@ def small_learner(device="cpu", **settings):
     return Learner(network, Settings.parse(settings), torch.device(device), Meter())
 
 
-def loss_of(network, step):
-    inputs = torch.from_numpy(np.random.default_rng(step).standard_normal((4, 3), np.float32))
+def loss_of(network, seed):
+    inputs = torch.from_numpy(np.random.default_rng(seed).standard_normal((4, 3), np.float32))
     return (network(inputs.to(network[0].weight.device)) - 1).square().mean()
+
+
+def step(learner, loss):
+    """One update on a loss that needs no batch."""
+    learner.minimize(lambda _: (loss(),), namedtuple("Nothing", [])())
 
 
 def changed(before, network):
@@ -46,10 +53,10 @@ def test_each_rule_steps_as_pytorchs_does(rule, reference, device):
     learner = small_learner(device, optimizer=rule, learning_rate=0.003, clip_method="none")
     twin = copy.deepcopy(learner.network)
     optimiser = reference(twin.parameters(), lr=0.003)
-    for step in range(110):
-        learner.step(loss_of(learner.network, step))
+    for seed in range(110):
+        step(learner, lambda seed=seed: loss_of(learner.network, seed))
         optimiser.zero_grad()
-        loss_of(twin, step).backward()
+        loss_of(twin, seed).backward()
         optimiser.step()
     torch.testing.assert_close(learner.network.state_dict(), twin.state_dict(), atol=1e-5, rtol=0)
 
@@ -72,26 +79,26 @@ def test_clipping_and_the_norm_before_it(method, limit, expected, clipped, devic
     network = nn.ParameterList([torch.zeros(2), torch.zeros(1), torch.zeros(1)])
     settings = Settings(optimizer="sgd", learning_rate=1, clip_method=method, clip_value=limit)
     learner = Learner(network, settings, torch.device(device), Meter())
-    learner.step(torch.cat(list(network)) @ torch.tensor([3.0, -4, 12, 0], device=device))
+    step(learner, lambda: torch.cat(list(network)) @ torch.tensor([3.0, -4, 12, 0], device=device))
     assert (-torch.cat(list(network))).tolist() == pytest.approx(expected)
     assert learner.meter.means() == {"loss": 0, "grad_norm": 13, "clipped_share": clipped}
 
 
 @pytest.mark.parametrize(("spoil", "cause"), [(lambda x: x / 0, "loss became"), (lambda x: (x - x).sqrt(), "gradient")])
-def test_a_diverged_update_is_refused_before_it_spoils_the_weights(spoil, cause):
+def test_a_diverged_update_is_an_error_and_is_never_stored(spoil, cause):
     learner = small_learner()
-    before = weights_of(learner.network)
     with pytest.raises(RlvizError, match=cause):
-        learner.step(spoil(loss_of(learner.network, 0)))
-    assert not changed(before, learner.network)
+        step(learner, lambda: spoil(loss_of(learner.network, 0)))
+    with pytest.raises(RlvizError, match=cause):
+        learner.state()
 
 
 def test_a_loaded_learner_goes_on_bit_for_bit(device):
     first, second = small_learner(device), small_learner(device)
-    first.step(loss_of(first.network, 0))
+    step(first, lambda: loss_of(first.network, 0))
     second.load(first.state())
     for learner in (first, second):
-        learner.step(loss_of(learner.network, 1))
+        step(learner, lambda learner=learner: loss_of(learner.network, 1))
     assert not changed(weights_of(first.network), second.network)
 
 
@@ -122,7 +129,7 @@ def test_a_run_goes_on_with_everything_frozen(start, agent):
 def test_a_loss_may_depend_on_frozen_modules_alone():
     learner = small_learner(frozen=["0"])
     before = weights_of(learner.network)
-    learner.step(learner.network[0](torch.ones(3)).sum())
+    step(learner, lambda: learner.network[0](torch.ones(3)).sum())
     assert not changed(before, learner.network)
 
 
@@ -134,7 +141,9 @@ def test_an_unknown_module_is_refused_with_the_nearest(start):
     assert trainer.agent.network.head.weight.requires_grad
 
 
-def test_global_random_numbers_are_neither_used_nor_disturbed(start, agent):
+def test_an_agent_neither_uses_nor_disturbs_the_global_random_numbers(start, agent, monkeypatch):
+    monkeypatch.setattr("rlviz.envs.environment.seed_globals", lambda seed: None)  # That is done for the environment.
+
     def global_state():
         return (
             torch.get_rng_state().tolist(),

@@ -167,7 +167,7 @@ def test_a_run_says_where_looking_may_change_it(tmp_path):
     assert any("evaluation affects training" in note for note in run.notes)
 
 
-def test_evaluation_that_is_switched_on_later_tries_the_environment_first(tmp_path):
+def test_evaluation_that_is_switched_later_tries_the_environment_first(tmp_path):
     run = train(tmp_path, "pg", 50, habit("Clockwork"), UNWATCHED, env_kwargs={"length": 23})
     run.set(eval_every=60)
     assert evaluations(run.resume(150)).index.tolist() == [69, 138]

@@ -1,34 +1,38 @@
 """DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
 
-import numpy as np
+from typing import Any, NamedTuple
 
-from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host
-from rlviz.accel.graphs import Graphed
+import numpy as np
+import torch
+from torch import Tensor
+
 from rlviz.agents.base import Context, best_allowed, explore
 from rlviz.agents.dqn.config import DQNSettings
 from rlviz.agents.dqn.network import QNetwork
 from rlviz.agents.dqn.policy import GreedyPolicy
+from rlviz.agents.losses import greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
 from rlviz.envs import Step
 from rlviz.memory.device_replay import DeviceReplay
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
-from rlviz.nn.layers import switched_on
-from rlviz.nn.learner import Learner, load_weights, may_diverge, weights_of
-from rlviz.nn.views import unwrapped
+from rlviz.nn.layers import noise_alone, switched
+from rlviz.nn.learner import Learner
+from rlviz.nn.network import load_weights, weights_of
 from rlviz.tree import Tree
 
 
-def td_loss(kind: str, errors: Array) -> tuple[Array, Array]:
-    """Each error's loss, and the loss's slope there."""
-    if kind == "squared":
-        return errors * errors, 2 * errors
-    slopes = errors.clip(-1, 1)
-    return slopes * (errors - slopes / 2), slopes
-
-
-def chosen(q: Array, actions: Array) -> Array:
-    return q[library_of(q).arange(len(q), device=q.device), actions]
+class Batch(NamedTuple):
+    observation: Tensor
+    action: Tensor
+    rewards: Tensor
+    """The discounted sum of up to n rewards."""
+    discount: Tensor
+    """γⁿ, or 0 where the episode ended."""
+    next_observation: Tensor
+    next_mask: Tensor
+    weight: Tensor
+    """The importance weight."""
 
 
 class DQN:
@@ -37,14 +41,11 @@ class DQN:
         self.settings, self.context = settings, context
         self.network = QNetwork(spaces, settings, context.rng)
         self.learner = Learner(self.network, settings, context.device, context.meter)
-        self._q = self.network.assembled(unwrapped)
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
-        self._noisy_layers = self.network.noisy_layers + self.target.noisy_layers
         self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
         replay = PrioritizedReplay(settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization)
         self.replay = replay if context.device.type == "cpu" else DeviceReplay(replay, context.device)
-        self._learn = Graphed(self._learn_from, context.device)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle of each environment's observation, which spares storing it a second time."""
@@ -56,20 +57,19 @@ class DQN:
         self.learner.configure(settings)
         self.replay.configure(settings.alpha, settings.prioritization)
         self.settings = settings
-        self._learn.forget()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context = self.context
-        with switched_on(self.network.noisy_layers):
-            q = on_host(self.network.infer(observations))
-        greedy = best_allowed(q, masks)
+        with switched(self.network.noisy_layers, on=True):
+            q = self.network.infer(observations)
+        best = best_allowed(q, masks)
         epsilon = self.settings.epsilon_at(context.step)
-        actions = explore(greedy, masks, epsilon, context.rng)
+        actions = explore(best, masks, epsilon, context.rng)
         self._acted = [
             [self.store.add(observations[env]) if handle is None else handle, int(actions[env])]
             for env, handle in enumerate(self._current)
         ]
-        context.meter.add("q", sum(q[env, best] for env, best in enumerate(greedy.tolist())), len(q))
+        context.meter.add("q", sum(q[env, action] for env, action in enumerate(best.tolist())), len(q))
         context.meter.add("epsilon", epsilon)
         return actions
 
@@ -85,12 +85,42 @@ class DQN:
             self.target.features.load_state_dict(self.network.features.state_dict())
         for _ in range(context.due(settings.train_every)):
             with context.meter.timing("update"):
-                self._update()
+                self.learn()
         if context.due(settings.target_every):
             with context.meter.timing("update"):
                 self.target.load_state_dict(self.network.state_dict())
                 # The target network keeps the statistics that its weights were trained under.
                 self._standardize()
+
+    def learn(self) -> None:
+        """Draw transitions by their priorities, take a step on their weighted loss, and set the priorities anew."""
+        context, settings = self.context, self.settings
+        beta = settings.beta_at(context.step)
+        slots, weights = self.replay.sample(settings.batch_size, beta, context.rng)
+        (errors,) = self.learner.minimize(self.loss, self.batch(self.replay.take(slots), weights))
+        self.replay.update(slots, errors, weights)
+        context.meter.add("beta", beta)
+        context.meter.add("td_error", abs(errors).sum(), len(slots))
+        context.meter.add("importance_weight", weights.sum(), len(slots))
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The weighted loss, and each transition's TD error."""
+        with noise_alone(self.network, self.target):
+            targets = self.targets(batch)
+        q = select(self.network(batch.observation), batch.action)
+        return (batch.weight * td_loss(q, targets, self.settings.td_loss)).mean(), targets - q
+
+    @torch.no_grad()
+    def targets(self, batch: Batch) -> Tensor:
+        """The rewards, plus the target network's discounted value of the best allowed next action."""
+        next_q = self.target(batch.next_observation)
+        chooser = self.network(batch.next_observation) if self.settings.double else next_q
+        return batch.rewards + batch.discount * select(next_q, greedy(chooser, batch.next_mask))
+
+    def batch(self, rows: Any, weights: Any) -> Batch:
+        """Rows of the replay, with the observations that their handles stand for."""
+        before, after = self.store.on_device(rows["observation"]), self.store.on_device(rows["next_observation"])
+        return Batch(before, rows["action"], rows["rewards"], rows["discount"], after, rows["next_mask"], weights)
 
     def _remember(self, env: int, step: Step) -> None:
         """Store each waiting step whose n-step return this one completes."""
@@ -117,41 +147,6 @@ class DQN:
                     step=self.context.step,
                 )
             )
-
-    @may_diverge
-    def _update(self) -> None:
-        context, settings = self.context, self.settings
-        beta = settings.beta_at(context.step)
-        slots, weights = self.replay.sample(settings.batch_size, beta, context.rng)
-        errors = self._learn(slots, weights, layout=self.store.upload())
-        self.replay.update(slots, errors, weights)
-        context.meter.add("beta", beta)
-
-    def _learn_from(self, slots: Array, weights: Array) -> Array:
-        """One step on the weighted loss of those transitions. Returns their TD errors."""
-        batch = self.replay.take(slots)
-        with switched_on(self._noisy_layers):
-            targets = self.targets(batch)
-        with self.learner.training():
-            q = self._q(self.store[batch["observation"]])
-        errors = targets - chosen(as_array(q), batch["action"])
-        losses, slopes = td_loss(self.settings.td_loss, errors)
-        # The paper's Δ = Σ wⱼ δⱼ ∇Q(sⱼ, aⱼ). Autograd takes over at Q.
-        xp, shares = library_of(errors), weights / len(slots)
-        gradient = xp.zeros_like(as_array(q))
-        gradient[xp.arange(len(slots), device=slots.device), batch["action"]] = -slopes * shares
-        self.learner.step_from(q, as_tensor(gradient), loss=losses @ shares)
-        self.context.meter.add("td_error", abs(errors).sum(), len(slots))
-        self.context.meter.add("importance_weight", weights.sum(), len(slots))
-        return errors
-
-    def targets(self, batch: Array) -> Array:
-        """Each row's rewards, plus the target network's discounted value of the best allowed next action."""
-        successors = self.store[batch["next_observation"]]
-        values = self.target.infer(successors)
-        scores = self.network.infer(successors) if self.settings.double else values
-        best = best_allowed(scores, batch["next_mask"])
-        return batch["rewards"] + batch["discount"] * chosen(values, best)
 
     def _standardize(self) -> None:
         """Blend the observations stored since the last time into the network's statistics."""

@@ -3,6 +3,8 @@
 from typing import Annotated, Literal
 
 from rlviz.config.agent import ATARI, AgentSpec, Preset
+from rlviz.config.footprint import Part, Sizes, batch_part, observations_part
+from rlviz.config.layers import Layer, Shape, default_layers
 from rlviz.config.settings import MOST_STEPS, Auto, Param, ValueSettings, ramp
 from rlviz.config.signals import ACTION_VALUES, Signal
 
@@ -50,6 +52,13 @@ class DQNSettings(ValueSettings):
 
     def scheduled(self, step: int) -> dict[str, float]:
         return {**super().scheduled(step), "beta": self.beta_at(step)}
+
+    def layers_for(self, shape: Shape) -> list[Layer]:
+        return self.layers or default_layers(shape, self.hidden, noisy=self.noisy)
+
+    def footprint(self, sizes: Sizes) -> list[Part]:
+        observations = observations_part(self.replay_capacity, sizes, "replay_capacity")
+        return [*super().footprint(sizes), observations, batch_part(self.batch_size, sizes.activations, "batch_size")]
 
 
 SIGNALS = (

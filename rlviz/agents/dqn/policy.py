@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rlviz.accel.arrays import on_host
 from rlviz.agents.base import Decision, best_allowed
 from rlviz.agents.dqn.network import QNetwork
 
@@ -15,5 +14,5 @@ class GreedyPolicy:
         """It remembers nothing between decisions."""
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
-        q = on_host(self._network.infer(observation[None]))[0]
+        q = self._network.infer(observation[None])[0]
         return Decision(int(best_allowed(q, mask)), {"q": q})

@@ -2,15 +2,13 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from rlviz.accel.arrays import as_array, as_tensor, on_host, placed
-from rlviz.agents.dqn.agent import DQN, chosen
-from rlviz.agents.report import sample_rows
+from rlviz.agents.dqn.agent import DQN
+from rlviz.agents.losses import select
+from rlviz.agents.report import Report, sample_rows
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
 from rlviz.analysis.values import value_ceiling
 from rlviz.errors import RlvizError
-from rlviz.memory.replay import Transition
 from rlviz.tree import Tree
 
 PROFILE_BINS = 100
@@ -19,12 +17,9 @@ GALLERY_CANDIDATES = 2_000
 SAMPLE, IMAGE_SAMPLE = 256, 64
 
 
-class DQNReport:
-    def __init__(self, agent: DQN) -> None:
-        self._agent = agent
-
+class DQNReport(Report[DQN]):
     def gauges(self) -> dict[str, float]:
-        replay, layers = self._agent.replay.on_host(), self._agent.network.noisy_layers
+        replay, layers = self.agent.replay.on_host(), self.agent.network.noisy_layers
         gauges = {"transitions": float(len(replay))}
         if layers:
             sigmas = torch.cat([layer.weight_sigma.detach().flatten() for layer in layers])
@@ -46,7 +41,7 @@ class DQNReport:
         return gauges
 
     def snapshot(self) -> Tree:
-        replay, table = self._agent.replay.on_host(), self._table()
+        replay, table = self.agent.replay.on_host(), self._table()
         return {
             "table": table,
             "alpha": replay.alpha,
@@ -59,20 +54,17 @@ class DQNReport:
 
     def transition(self, id: int) -> Tree:
         """One row of the table with its observations, laid out as a gallery of one."""
-        replay = self._agent.replay.on_host()
+        replay = self.agent.replay.on_host()
         if not replay.evicted <= id < replay.ring.added:
             raise RlvizError(f"Transition {id} is not in the replay. It may have been overwritten.")
         return self._exhibits(self._table(), np.array([id % replay.ring.capacity]))
 
     def observations(self) -> np.ndarray:
-        return self._agent.store[self._uniform_sample()["observation"]]
-
-    def forward(self, observations: Tensor) -> Tensor:
-        return self._agent.network(observations)
+        return self.agent.store[self._uniform_sample()["observation"]]
 
     def _table(self) -> Tree:
         """A row for each transition, by slot. The TD error and the weight are those of its last draw."""
-        replay = self._agent.replay.on_host()
+        replay = self.agent.replay.on_host()
         rows = replay.rows
         return {
             "id": replay.ring.ids,
@@ -80,7 +72,7 @@ class DQNReport:
             "reward": rows["reward"].copy(),
             "priority": rows["priority"].copy(),
             "probability": replay.probabilities(),
-            "age": self._agent.context.step - rows["step"],
+            "age": self.context.step - rows["step"],
             "samples": rows["samples"].copy(),
             "slot": np.arange(len(rows), dtype=np.min_scalar_type(-replay.ring.capacity)),
             "td_error": rows["error"].copy(),
@@ -90,25 +82,23 @@ class DQNReport:
         }
 
     def _uniform_sample(self) -> np.ndarray:
-        context, rows = self._agent.context, self._agent.replay.on_host().rows
+        context, rows = self.context, self.agent.replay.on_host().rows
         return rows[sample_rows(len(rows), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)]
 
     @torch.no_grad()
     def _fresh_errors(self) -> Tree:
         """Stored priorities beside the TD errors that the networks give now, without noise."""
-        agent, batch = self._agent, self._uniform_sample()
-        agent.store.upload()
-        columns = {name: placed(batch[name], agent.context.device) for name in Transition._fields}
-        q = as_array(agent.network(as_tensor(agent.store[columns["observation"]])))
-        errors = on_host(agent.targets(columns) - chosen(q, columns["action"]))
-        return {"priority": batch["priority"].copy(), "error": errors, "drawn": batch["samples"] > 0}
+        agent, rows = self.agent, self._uniform_sample()
+        batch = self.context.tensors(agent.batch(rows, rows["weight"]))
+        errors = agent.targets(batch) - select(agent.network(batch.observation), batch.action)
+        return {"priority": rows["priority"].copy(), "error": errors.numpy(force=True), "drawn": rows["samples"] > 0}
 
     def _gallery(self, table: Tree) -> Tree:
         """The distinct transitions of highest priority.
 
         Those never drawn are left out: each holds the largest priority only because it is new.
         """
-        rows = self._agent.replay.on_host().rows
+        rows = self.agent.replay.on_host().rows
         slots = np.flatnonzero(rows["samples"])
         if len(slots) > GALLERY_CANDIDATES:
             slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
@@ -120,7 +110,7 @@ class DQNReport:
         return self._exhibits(table, np.array(list(distinct.values()), np.int64))
 
     def _exhibits(self, table: Tree, slots: np.ndarray) -> Tree:
-        rows = self._agent.replay.on_host().rows
+        rows = self.agent.replay.on_host().rows
         return {
             **{name: column[slots] for name, column in table.items()},
             "before": self._newest_frames(rows["observation"][slots]),
@@ -129,5 +119,5 @@ class DQNReport:
 
     def _newest_frames(self, handles: np.ndarray) -> np.ndarray:
         """Observations, with a stack of frames cut to its newest."""
-        observations = self._agent.store[handles]
-        return observations[:, -1:].copy() if self._agent.context.spaces.frames > 1 else observations
+        observations = self.agent.store[handles]
+        return observations[:, -1:].copy() if self.context.spaces.frames > 1 else observations

@@ -1,10 +1,11 @@
 """Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017. Each departure from it is a named setting."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from torch import Tensor
 from torch.nn import functional
 
-from rlviz.accel.arrays import Array, as_tensor, placed
-from rlviz.accel.graphs import Graphed
 from rlviz.agents.base import Context, best_allowed, explore
 from rlviz.agents.nec.config import NECSettings
 from rlviz.agents.nec.consolidation import consolidate
@@ -23,20 +24,32 @@ REFIT_SAMPLE = 10_000
 MEASURED_EVERY = 10
 
 
+class Batch(NamedTuple):
+    """Steps from the replay, and for each the k nearest entries of its action, as [steps, 1, k]."""
+
+    observations: Tensor
+    """The steps'. With `kept`, their neighbours' follow."""
+    targets: Tensor
+    keys: Tensor
+    values: Tensor
+    missing: Tensor
+    """Where the action has fewer than k entries."""
+    kept: Tensor | None
+    """Under `learn_from=entries`: the neighbours that have an observation, and so can be given today's key."""
+
+
 class NEC:
     def __init__(self, settings: NECSettings, context: Context) -> None:
         self.settings, self.context = settings, context
         self.memory = EpisodicMemory(settings, context)
         self.learner = Learner(self.memory.network, settings, context.device, context.meter)
         self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
-        self._learn = Graphed(self._learn_from, context.device)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._acted: list[tuple[int, int, int, int]] = []
 
     def configure(self, settings: NECSettings) -> None:
         self.learner.configure(settings)
         self.settings = self.memory.settings = settings
-        self._learn.forget()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         context, settings = self.context, self.settings
@@ -70,13 +83,31 @@ class NEC:
         if context.step >= settings.warmup and len(self.replay):
             for _ in range(context.due(settings.train_every)):
                 with context.meter.timing("update"):
-                    self._update()
+                    self.learn()
         if context.due(settings.consolidate_every):
             with context.meter.timing("update"), context.busy("consolidating"):
                 self._refit()
                 context.meter.add("consolidation_shift", consolidate(self.memory))
         elif self._statistics_due():
             self._refit()
+
+    def learn(self) -> None:
+        """Lower the loss by the encoder's weights, and by the neighbours' own keys and values."""
+        batch, rows = self._draw()
+        key_gradient, value_gradient = self.learner.minimize(self.loss, batch, also=("keys", "values"))
+        if rate := self.settings.memory_learning_rate:
+            self.memory.dnd.descend(rows, key_gradient, value_gradient, rate)
+
+    def loss(self, batch: Batch) -> tuple[Tensor]:
+        """The squared error between each step's Q, as its neighbours give it, and its target."""
+        settings, keys = self.settings, batch.keys
+        queries = self.memory.network(batch.observations)
+        if batch.kept is not None:
+            queries, today = queries.split([len(keys), len(queries) - len(keys)])
+            # Today's key in value, with a gradient for both the encoder and the stored key.
+            keys = keys + (today.view_as(keys) - keys.detach()) * batch.kept[..., None]
+        q, _, _ = read(queries, keys, batch.values, batch.missing, settings.kernel_delta, settings.prior_weight)
+        return (functional.mse_loss(q[:, 0], batch.targets),)
 
     def _preferred(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
         """The greedy actions, except that in a state met before the best untried one goes first."""
@@ -96,45 +127,28 @@ class NEC:
             for one in WRITES:
                 self.context.meter.add(f"{one}_share", kind == one)
 
-    def _update(self) -> None:
-        """Draw a batch and find its neighbours, as acting would. Then learn."""
-        context, settings, memory = self.context, self.settings, self.memory
-        batch = self.replay.take(context.rng.integers(len(self.replay), size=settings.batch_size))
-        layout, handles = memory.store.upload(), batch["observation"]
-        queries = memory.network.infer(memory.store[placed(handles, context.device)])
+    def _draw(self) -> tuple[Batch, np.ndarray]:
+        """Steps from the replay with their neighbours, found as acting would find them, and those neighbours' rows."""
+        settings, memory = self.settings, self.memory
+        steps = self.replay.take(self.context.rng.integers(len(self.replay), size=settings.batch_size))
+        handles, kept = steps["observation"], None
+        queries = memory.network.infer_on_device(memory.store.on_device(handles))
         if settings.learn_from == "replay":
-            rows, targets, kept = self._neighbours(queries, batch, settings.neighbours), batch["target"], None
+            rows, targets = self._neighbours(queries, steps, settings.neighbours), steps["target"]
         else:
-            rows, targets = self._other_neighbours(queries, batch)
+            rows, targets = self._other_neighbours(queries, steps)
             origins = memory.origin.take(rows)
             kept = origins["kept"] & (rows >= 0)
             handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
-        self._learn(handles, targets, filled(rows), rows < 0, kept, layout=layout)
-        if settings.memory_learning_rate:
-            memory.dnd.moved(filled(rows))
+        missing, rows = rows < 0, filled(rows)
+        columns: list[Any] = [memory.store.on_device(handles), targets, *memory.dnd.gather(rows), missing, kept]
+        return Batch(*columns), rows
 
-    def _learn_from(self, handles: Array, targets: Array, rows: Array, missing: Array, kept: Array | None) -> None:
-        """Lower the squared error of Q, by the encoder and by the neighbours' own keys and values.
-
-        With `kept`, the neighbours' handles follow the batch's, and those with an observation get today's keys.
-        """
-        settings, memory = self.settings, self.memory
-        with self.learner.training():
-            queries = memory.network(as_tensor(memory.store[handles]))
-        stored = keys, values = memory.dnd.gather(rows)
-        if kept is not None:
-            queries, today = queries.split([len(rows), len(queries) - len(rows)])
-            keys = keys + (today.view_as(keys) - keys.detach()) * as_tensor(kept)[..., None]
-        q, _, _ = read(queries, keys, values, as_tensor(missing), settings.kernel_delta, settings.prior_weight)
-        loss = functional.mse_loss(q[:, 0], as_tensor(targets))
-        if gradients := self.learner.step(loss, stored if settings.memory_learning_rate else ()):
-            memory.dnd.descend(rows, gradients[0], gradients[1], settings.memory_learning_rate)
-
-    def _neighbours(self, queries: Array, batch: np.ndarray, k: int) -> np.ndarray:
+    def _neighbours(self, queries: Any, batch: np.ndarray, k: int) -> np.ndarray:
         with self.context.meter.timing("search"):
             return self.memory.dnd.nearest(queries, k, batch["action"])[0]
 
-    def _other_neighbours(self, queries: Array, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _other_neighbours(self, queries: Any, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
         stored = self.memory.metadata.ids[batch["row"]] == batch["id"]
         rows = self._neighbours(queries, batch, self.settings.neighbours + 1)

@@ -13,7 +13,7 @@ from rlviz.agents.nec.network import KeyNetwork
 from rlviz.memory.entries import Entries, Written, kernel_weights
 from rlviz.memory.observations import ObservationStore, fingerprint
 from rlviz.memory.outcomes import Outcomes
-from rlviz.nn.learner import load_weights, weights_of
+from rlviz.nn.network import load_weights, weights_of
 from rlviz.tree import Tree
 
 BATCH_NUMBERS = 2**21
@@ -63,7 +63,7 @@ class EpisodicMemory:
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
-        settings, keys = self.settings, self.network.infer(observations)
+        settings, keys = self.settings, self.network.infer_on_device(observations)
         own = self.metadata.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         with self.context.meter.timing("search"):
@@ -97,8 +97,8 @@ class EpisodicMemory:
         observations = self.store[np.array([step.observation for step in steps])]
         tags = [fingerprint(observation) for observation in observations]
         self.metadata.now = self.context.step
-        actions = [step.action for step in steps]
-        written = self.dnd.write(actions, self.network.infer(observations), targets, tags, self.settings.write_rate)
+        actions, keys = [step.action for step in steps], self.network.infer_on_device(observations)
+        written = self.dnd.write(actions, keys, targets, tags, self.settings.write_rate)
         for step, (row, id, kind) in zip(steps, written, strict=True):
             if kind != "rewrite":
                 self._kept -= int(self.origin["kept"][row])
@@ -115,7 +115,7 @@ class EpisodicMemory:
         """Give each entry that kept its observation the key that the encoder gives it today."""
         self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
-            self.dnd.set_keys(rows, self.network.infer(self.observations(rows)))
+            self.dnd.set_keys(rows, self.network.infer_on_device(self.observations(rows)))
 
     def forget(self, ids: np.ndarray) -> None:
         rows = self.metadata.rows()

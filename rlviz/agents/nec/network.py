@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from rlviz.agents.nec.config import NECSettings
-from rlviz.config.layers import Shape, default_layers
+from rlviz.config.layers import Shape
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
-from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, linear
-from rlviz.nn.views import Forward, viewed
+from rlviz.nn.network import Network
 
 
 class Encoder(nn.Module):
@@ -22,7 +21,7 @@ class Encoder(nn.Module):
         super().__init__()
         inputs = prod(shape)
         self.key_size = settings.key_size_for(inputs)
-        self.body = Body(settings.layers or default_layers(shape, settings.hidden), shape, rng)
+        self.body = Body(settings.layers_for(shape), shape, rng)
         self.head = linear(self.body.width, self.key_size, rng)
         self.linear = nn.Linear(inputs, self.key_size, bias=False) if settings.linear_path else None
         if self.linear is not None:
@@ -44,16 +43,3 @@ class KeyNetwork(Network):
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.encoder(self.features(observations))
-
-    def view(self) -> Forward | None:
-        encoder = self.encoder
-        features, branch = viewed(self.features), viewed(nn.Sequential(encoder.body, encoder.head))
-        direct = None if encoder.linear is None else viewed(encoder.linear)
-        if features is None or branch is None:
-            return None
-
-        def forward(observations: np.ndarray) -> np.ndarray:
-            x = features(observations)
-            return branch(x) if direct is None else branch(x) + direct(x)
-
-        return forward

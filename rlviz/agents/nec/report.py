@@ -1,11 +1,9 @@
 """What there is to see in NEC: its entries, its health, and the neighbours behind any decision."""
 
 import numpy as np
-from torch import Tensor
 
-from rlviz.accel.arrays import on_host
 from rlviz.agents.nec.agent import NEC
-from rlviz.agents.report import sample_rows
+from rlviz.agents.report import Report, sample_rows
 from rlviz.analysis.explanation import neighbour_table
 from rlviz.errors import RlvizError
 from rlviz.memory.metadata import WRITES
@@ -15,24 +13,24 @@ SAMPLE = 128
 MAPPED_FEATURES = 64
 
 
-class NECReport:
+class NECReport(Report[NEC]):
     def __init__(self, agent: NEC) -> None:
-        self.agent, self.context = agent, agent.context
-        self._memory, self._ledger = agent.memory, agent.memory.metadata
+        super().__init__(agent)
+        self._memory, self._metadata = agent.memory, agent.memory.metadata
 
     def gauges(self) -> dict[str, float]:
-        rows = self._ledger.rows()
-        gauges = {"entries": len(rows), "fullest": max(self._ledger.sizes()) / self._ledger.capacity}
+        rows = self._metadata.rows()
+        gauges = {"entries": len(rows), "fullest": max(self._metadata.sizes()) / self._metadata.capacity}
         if not len(rows):
             return gauges
         sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
         gauges["key_norm"] = float(np.linalg.norm(self._memory.dnd.keys_at(sample), axis=1).mean())
-        gauges["never_hit"] = float(np.mean(self._ledger.hits[rows] == 0))
+        gauges["never_hit"] = float(np.mean(self._metadata.hits[rows] == 0))
         return gauges | self._eviction_idle() | self._encoding(self._kept_sample())
 
     def snapshot(self) -> Tree:
         """Beside the table, "points" are its keys. Its "feature 0" and so on are NaN without an observation."""
-        rows, spaces = self._ledger.rows(), self.context.spaces
+        rows, spaces = self._metadata.rows(), self.context.spaces
         table, kept = self._table(rows), self._memory.origin["kept"][rows]
         if not spaces.is_image:
             features = np.full((min(spaces.shape[0], MAPPED_FEATURES), len(rows)), np.nan, np.float32)
@@ -43,9 +41,9 @@ class NECReport:
         snapshot = {
             "table": table,
             "points": self._memory.dnd.keys_at(rows),
-            "sizes": self._ledger.sizes(),
-            "turnover": {kind: self._ledger.turnover[:, column].tolist() for column, kind in enumerate(WRITES)},
-            "capacity": self._ledger.capacity,
+            "sizes": self._metadata.sizes(),
+            "turnover": {kind: self._metadata.turnover[:, column].tolist() for column, kind in enumerate(WRITES)},
+            "capacity": self._metadata.capacity,
             "without_observation": int((~kept).sum()),
         }
         return snapshot | ({"grid": self._grid(spaces.grid)} if spaces.grid and spaces.shape == (2,) else {})
@@ -54,38 +52,35 @@ class NECReport:
         handles = self.agent.replay.rows["observation"]
         return self._memory.store[handles[sample_rows(len(handles), SAMPLE, self.context.step)]]
 
-    def forward(self, observations: Tensor) -> Tensor:
-        return self._memory.network(observations)
-
     def memory(self) -> Tree:
-        return self._table(self._ledger.rows())
+        return self._table(self._metadata.rows())
 
     def entry(self, id: int) -> Tree:
         """An entry's row of the table, with its key, its observation and its own nearest neighbours."""
-        rows = np.flatnonzero(self._ledger.ids == id)
+        rows = np.flatnonzero(self._metadata.ids == id)
         if id < 0 or not len(rows):
-            gone = 0 <= id < self._ledger.next_id
+            gone = 0 <= id < self._metadata.next_id
             raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
         entry = {name: column.item() for name, column in self._table(rows).items()}
         key = self._memory.dnd.keys_at(rows)
-        found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._ledger.capacity)
+        found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._metadata.capacity)
         near, distances = (one.ravel() for one in found)
         others = np.flatnonzero((near >= 0) & (near != rows))[: self.agent.settings.neighbours]
         return entry | {
             "key": key[0],
             "observation": self._memory.observations(rows)[0] if self._memory.origin["kept"][rows] else None,
-            "unwritten": self.context.step - int(self._ledger.written[rows[0]]),
+            "unwritten": self.context.step - int(self._metadata.written[rows[0]]),
             "neighbours": self._table(near[others]) | {"distance": distances[others]},
         }
 
     def explain(self, observation: np.ndarray) -> Tree:
-        if not any(self._ledger.sizes()):
+        if not any(self._metadata.sizes()):
             raise RlvizError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
         _, reasons = self.agent.policy().decide(observation, self.context.spaces.encode_mask(None))
         return {"reasons": reasons, "neighbours": neighbour_table(reasons), "step": self.context.step}
 
     def _table(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        metadata, now = self._ledger, self.context.step
+        metadata, now = self._metadata, self.context.step
         return {
             "id": metadata.ids[rows],
             "action": (rows // metadata.capacity).astype(np.int16),
@@ -102,7 +97,7 @@ class NECReport:
         return rows[sample_rows(len(rows), SAMPLE, self.context.step)]
 
     def _eviction_idle(self) -> dict[str, float]:
-        metadata = self._ledger
+        metadata = self._metadata
         used = metadata.used.reshape(-1, metadata.capacity)
         next_to_go = [used[action].min() for action, size in enumerate(metadata.sizes()) if size == metadata.capacity]
         return {"eviction_idle": float(self.context.step - max(next_to_go))} if next_to_go else {}
@@ -112,14 +107,14 @@ class NECReport:
         if not len(rows):
             return {}
         observations = self._memory.observations(rows)
-        today = on_host(self._memory.network.infer(observations))
+        today = self._memory.network.infer(observations)
         # The rows come in random order, so each makes a random pair with the next.
         differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
         gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)
         return self._drift(rows, today) | ({"key_spread": float(np.median(gaps))} if len(gaps) else {})
 
     def _drift(self, rows: np.ndarray, today: np.ndarray) -> dict[str, float]:
-        found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._ledger.capacity)
+        found = self._memory.dnd.nearest(today, self.agent.settings.neighbours, rows // self._metadata.capacity)
         near, distances = (one[:, 0] for one in found)
         radius = np.median(np.sqrt(np.where(near >= 0, distances, 0).max(1)))
         moved = float(np.linalg.norm(today - self._memory.dnd.keys_at(rows), axis=1).mean())

@@ -4,17 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.accel.arrays import as_tensor, host_copy, on_host
 from rlviz.agents.base import Context, best_allowed
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.imitation import Imitation
-from rlviz.agents.pg.losses import advantages_of, discounted_returns, divergence, entropy, loss_terms
+from rlviz.agents.pg.losses import advantages_of, discounted_returns, divergence, entropy, imitation_terms, loss_terms
 from rlviz.agents.pg.network import PolicyNetwork, log_probabilities
 from rlviz.agents.pg.policy import GreedyPolicy
-from rlviz.agents.pg.recurrent import read
-from rlviz.agents.pg.rollout import Batch, Trajectory
+from rlviz.agents.pg.rollout import Batch, Samples, Trajectory
 from rlviz.envs import Step
-from rlviz.nn.learner import Learner, may_diverge
+from rlviz.nn.learner import Learner
 from rlviz.tree import Tree
 
 SHOWN_STEPS = 256
@@ -28,9 +26,9 @@ class PolicyGradient:
         self.settings, self.context = settings, context
         self.network = PolicyNetwork(settings, context.spaces, context.rng)
         self.learner = Learner(self.network, settings, context.device, context.meter)
-        self.states = self.network.initial_state(settings.num_envs)
+        self.states = self.network.initial_state(settings.num_envs).numpy(force=True)
         """Each environment's recurrent state."""
-        self.playing = [self.new_track() for _ in range(settings.num_envs)]
+        self.playing = [self.new_trajectory() for _ in range(settings.num_envs)]
         self.finished: list[Trajectory] = []
         self.waiting = 0
         """Steps played since the last update."""
@@ -52,8 +50,7 @@ class PolicyGradient:
             self._begin_batch()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        logits, _, states = self.network.infer(observations, self.states)
-        logits, self.states = on_host(logits), as_tensor(states)
+        logits, _, self.states = self.network.infer(observations, self.states)
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         actions = best_allowed(logits + self.context.rng.gumbel(size=logits.shape), masks)
         labels = self.imitation.labels(observations, masks) if self.imitation else actions
@@ -85,60 +82,82 @@ class PolicyGradient:
         if graduates:
             self.imitation = None
 
-    @may_diverge
     def _update(self, trajectories: list[Trajectory]) -> None:
         if self.imitation:
             self._imitate(self.imitation, trajectories)
         else:
-            self._reinforce(Batch(trajectories))
+            self.learn(Batch(trajectories))
         self._begin_batch()
 
-    def _reinforce(self, batch: Batch) -> None:
+    def learn(self, batch: Batch) -> None:
+        """Work out each decision's return and advantage, and take one step on the loss."""
         network, settings = self.network, self.settings
-        with self.learner.training():
-            hidden = self.read(batch)
-            values = network.value.returns(hidden)
-            returns = discounted_returns(batch, values, settings)
-            if settings.baseline == "value":
-                network.value.follow(returns)
-            _, spread = network.value.units()
-            advantages = advantages_of(returns, values, settings.baseline, spread)
-            terms = loss_terms(network, hidden[: len(batch)], batch, returns, advantages)
-            self.learner.step(terms.total(settings).mean())
+        values = self.values(batch)
+        returns = discounted_returns(batch, values, settings)
+        if settings.baseline == "value":
+            network.value.follow(returns)
+        samples = self.samples(batch, returns, values)
+        policy_loss, value_loss = self.learner.minimize(self.loss, samples)
         network.features.blend(batch.acted_on)
 
-        meter, columns = self.context.meter, {"returns": returns, "advantages": advantages}
-        meter.add("policy_loss", terms.policy_loss.detach().mean())
+        meter, columns = self.context.meter, {"returns": returns, "advantages": samples.advantages}
+        meter.add("policy_loss", policy_loss)
         if settings.baseline == "value":
             columns["values"] = values = values[: len(batch)]
-            meter.add("value_loss", terms.value_loss.detach().mean())
+            meter.add("value_loss", value_loss)
             meter.add("value", values.mean())
             # One short batch may hardly vary, so the errors are held against the recent returns' variance.
             if returns.std():
-                meter.add("explained_variance", 1 - advantages.var())
+                meter.add("explained_variance", 1 - samples.advantages.var())
         self._record(batch, columns)
+
+    def loss(self, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
+        """The whole loss, and then its terms for the policy and for the value."""
+        hidden = self.network.read(samples)
+        terms = loss_terms(self.network.logits(hidden), self.network.value(hidden), samples)
+        return terms.total(self.settings).mean(), terms.policy_loss.mean(), terms.value_loss.mean()
+
+    def values(self, batch: Batch) -> np.ndarray:
+        """The value before each decision, and then that of each trajectory's successor."""
+        return self.network.value.returns(self.read(batch))
+
+    def samples(self, batch: Batch, returns: np.ndarray, values: np.ndarray) -> Samples:
+        """The advantages and the value's targets are in units of the recent returns' spread."""
+        mean, spread = self.network.value.units()
+        advantages = advantages_of(returns, values, self.settings.baseline, spread)
+        targets = (returns - mean) / spread
+        return self._decisions(batch)._replace(advantages=np.float32(advantages), value_targets=np.float32(targets))
+
+    def _decisions(self, batch: Batch) -> Samples:
+        inputs = batch.inputs(slice(len(batch)), recurrent=self.network.recurrent is not None)
+        return inputs._replace(masks=batch.masks, actions=batch.actions)
+
+    @torch.no_grad()
+    def read(self, batch: Batch) -> Tensor:
+        """What the heads read for each decision of a batch, and then for each trajectory's successor."""
+        inputs = batch.inputs(slice(None), recurrent=self.network.recurrent is not None)
+        return self.network.read(self.context.tensors(inputs))
 
     def _imitate(self, imitation: Imitation, trajectories: list[Trajectory]) -> None:
         if held_out := [trajectory for trajectory in trajectories if trajectory.held_out]:
             batch = Batch(held_out)
-            imitation.score("held_out", self.context.tensor(batch.logits), batch)
+            terms = imitation_terms(self.context.tensor(batch.logits), self.context.tensors(self._decisions(batch)))
+            self._score("held_out", *terms, len(batch))
         if fresh := [trajectory for trajectory in trajectories if not trajectory.held_out]:
             batch = imitation.rehearse(fresh)
-            with self.learner.training():
-                logits = self.network.logits(self.read(batch)[: len(batch)])
-                self.learner.step(imitation.score("imitation", logits, batch))
+            loss, accuracy = self.learner.minimize(self._imitation_loss, self._decisions(batch))
+            self._score("imitation", loss, accuracy, len(batch))
             batch = Batch(fresh)
             self.network.features.blend(batch.acted_on)
             self._record(batch, {})
 
-    def read(self, batch: Batch) -> Tensor:
-        """What the heads read for each decision of a batch, and then for each trajectory's successor."""
-        tensor, layer = self.context.tensor, self.network.recurrent
-        inputs = self.network.embed(tensor(batch.observations))
-        if layer is None:
-            return inputs[tensor(batch.rows)]
-        mode, window = self.settings.gradients, self.settings.window
-        return read(layer, mode, window, inputs[tensor(batch.layout)], tensor(batch.origins), tensor(batch.wanted))
+    def _imitation_loss(self, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
+        loss, accuracy = imitation_terms(self.network.logits(self.network.read(samples)), samples)
+        return loss, loss, accuracy
+
+    def _score(self, phase: str, loss: Tensor, accuracy: Tensor, decisions: int) -> None:
+        self.context.meter.add(f"{phase}_loss", loss * decisions, decisions)
+        self.context.meter.add(f"{phase}_accuracy", accuracy * decisions, decisions)
 
     @torch.no_grad()
     def _record(self, batch: Batch, columns: dict[str, np.ndarray]) -> None:
@@ -154,7 +173,7 @@ class PolicyGradient:
             meter.add("kl", divergence(played, updated).mean())
         columns = columns | {
             "observations": batch.acted_on,
-            "probabilities": host_copy(played.exp()),
+            "probabilities": played.exp().numpy(force=True),
             "actions": batch.actions,
             "tracks": batch.wanted[0, : len(batch)],
         }
@@ -162,7 +181,7 @@ class PolicyGradient:
 
     def _begin_batch(self) -> None:
         self.finished, self.waiting = [], 0
-        self.states = self.network.initial_state(len(self.playing))
+        self.states = self.network.initial_state(len(self.playing)).numpy(force=True)
         self.playing = [self._catch_up(env, trajectory) for env, trajectory in enumerate(self.playing)]
 
     @torch.no_grad()
@@ -179,23 +198,24 @@ class PolicyGradient:
             state = network.initial_state(1)
             for step in inputs[:, -window:].unbind(1):
                 _, state = network.remember(step, state)
-            self.states[env] = state[0]
-            return Trajectory(self.new_track().origin, trajectory.observations[-window:], held_out=trajectory.held_out)
+            self.states[env] = state[0].numpy(force=True)
+            return Trajectory(
+                self.new_trajectory().origin, trajectory.observations[-window:], held_out=trajectory.held_out
+            )
         # Whole windows are dropped, so that truncated chunks keep their places in the episode.
         dropped = max(0, len(trajectory.observations) - self.settings.history) // window * window
         origin = self.context.tensor(trajectory.origin)[None]
         if dropped:
             _, origin = layer.unroll(inputs[:, :dropped], origin)
-        self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1]
-        return Trajectory(host_copy(origin[0]), trajectory.observations[dropped:], held_out=trajectory.held_out)
+        self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1].numpy(force=True)
+        return Trajectory(origin[0].numpy(force=True), trajectory.observations[dropped:], held_out=trajectory.held_out)
 
     def _begin_episode(self, env: int) -> None:
-        self.playing[env] = self.new_track()
+        self.playing[env] = self.new_trajectory()
         self.playing[env].held_out = self.imitation.begin_episode(env) if self.imitation else False
-        if self.network.recurrent is not None:
-            self.states[env].zero_()
+        self.states[env] = 0
 
-    def new_track(self) -> Trajectory:
+    def new_trajectory(self) -> Trajectory:
         return Trajectory(np.zeros(self.states.shape[-1], np.float32))
 
     def abandon(self, env: int) -> None:
@@ -208,7 +228,7 @@ class PolicyGradient:
     def state(self) -> Tree:
         return {
             "learner": self.learner.state(),
-            "states": host_copy(self.states),
+            "states": self.states.copy(),
             "playing": [trajectory.state() for trajectory in self.playing],
             "finished": [trajectory.state() for trajectory in self.finished],
             "waiting": self.waiting,
@@ -218,7 +238,7 @@ class PolicyGradient:
 
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
-        self.states = self.context.tensor(state["states"]).clone()
+        self.states = state["states"].copy()
         self.playing = [Trajectory.restore(trajectory) for trajectory in state["playing"]]
         self.finished = [Trajectory.restore(trajectory) for trajectory in state["finished"]]
         self.waiting, self.last_batch = state["waiting"], state["last_batch"]

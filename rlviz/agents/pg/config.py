@@ -3,11 +3,13 @@
 from typing import Annotated, Literal
 
 from rlviz.config.agent import AgentSpec, Preset
+from rlviz.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
 from rlviz.config.settings import MOST_STEPS, Auto, Param, Settings
 from rlviz.config.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
 IMITATION_STEPS = 10_000
+GATES = 4
 
 
 class PGSettings(Settings):
@@ -71,6 +73,15 @@ class PGSettings(Settings):
             return self.steps_per_update
         # Without a value to close them, returns are lost wherever a batch cuts an episode.
         return 64 if imitating or self.baseline == "value" else 1_000
+
+    def footprint(self, sizes: Sizes) -> list[Part]:
+        parts, activations = super().footprint(sizes), sizes.activations + sizes.inputs
+        if self.recurrent != "none":
+            gates = GATES * self.recurrent_size
+            parts.append(computed(WEIGHT_BYTES * gates * (sizes.width + self.recurrent_size), "recurrent_size"))
+            activations += (sizes.width + gates) * (self.window if self.gradients == "last_step" else 1)
+        steps = self.longest_batch(imitating=False) + self.num_envs
+        return [*parts, batch_part(steps, activations, "steps_per_update or window")]
 
 
 SIGNALS = (

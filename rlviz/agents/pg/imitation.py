@@ -4,12 +4,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from rlviz.accel.arrays import host_copy
 from rlviz.agents.base import Context, make_agent
-from rlviz.agents.pg.network import log_probabilities
+from rlviz.agents.pg.policy import GreedyPolicy
 from rlviz.agents.pg.rollout import Batch, Trajectory
 from rlviz.agents.registry import agent_spec
 from rlviz.tree import Tree
@@ -17,7 +14,7 @@ from rlviz.tree import Tree
 HOLD_OUT_EVERY = 5
 REHEARSED = 16
 """Earlier trajectories that join each update. One fresh stretch of an episode is too much alike to learn from alone."""
-KEPT_TRACKS = 256
+KEPT_TRAJECTORIES = 256
 KEPT_OBSERVATIONS = 10_000
 
 
@@ -56,24 +53,15 @@ class Imitation:
         """The fresh trajectories together with some earlier ones, which they then join."""
         chosen = self.context.rng.permutation(len(self.lessons))[:REHEARSED]
         batch = Batch(fresh + [self.lessons[index] for index in chosen])
-        self.lessons = (fresh + self.lessons)[:KEPT_TRACKS]
+        self.lessons = (fresh + self.lessons)[:KEPT_TRAJECTORIES]
         sizes = np.cumsum([len(trajectory.observations) for trajectory in self.lessons])
         del self.lessons[np.searchsorted(sizes, KEPT_OBSERVATIONS) + 1 :]
         return batch
 
-    def score(self, phase: str, logits: Tensor, batch: Batch) -> Tensor:
-        """The cross-entropy against the teacher's actions. Records it, and the accuracy, under the phase's name."""
-        labels = self.context.tensor(batch.actions)
-        log_policy = log_probabilities(logits, self.context.tensor(batch.masks))
-        losses = torch.nn.functional.nll_loss(log_policy, labels, reduction="none")
-        self.context.meter.add(f"{phase}_loss", losses.detach().sum(), len(batch))
-        self.context.meter.add(f"{phase}_accuracy", (log_policy.argmax(-1) == labels).sum(), len(batch))
-        return losses.mean()
-
     def state(self) -> Tree:
         return {
             "teacher": self.teacher,  # Nothing ever changes it, so it needs no copy.
-            "memories": [host_copy(policy.state) for policy in self._policies if self.teacher["kind"] == "pg"],
+            "memories": [policy.state.copy() for policy in self._policies if isinstance(policy, GreedyPolicy)],
             "episodes": self.episodes,
             "lessons": [trajectory.state() for trajectory in self.lessons],
         }
@@ -82,4 +70,4 @@ class Imitation:
         self.episodes = state["episodes"]
         self.lessons = [Trajectory.restore(trajectory) for trajectory in state["lessons"]]
         for env, memory in enumerate(state["memories"]):
-            self._policies[env].state = torch.tensor(memory)
+            self._policies[env].state = memory.copy()

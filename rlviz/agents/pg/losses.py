@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from rlviz.agents.losses import select
 from rlviz.agents.pg.config import PGSettings
-from rlviz.agents.pg.network import PolicyNetwork, log_probabilities
-from rlviz.agents.pg.rollout import Batch
+from rlviz.agents.pg.network import log_probabilities
+from rlviz.agents.pg.rollout import Batch, Samples
 
 
 def discounted_returns(batch: Batch, values: np.ndarray, settings: PGSettings) -> np.ndarray:
@@ -51,19 +51,20 @@ class Terms(NamedTuple):
         return total + settings.value_weight * self.value_loss if settings.baseline == "value" else total
 
 
-def loss_terms(
-    network: PolicyNetwork, hidden: Tensor, batch: Batch, returns: np.ndarray, advantages: np.ndarray
-) -> Terms:
-    """`hidden` is what the heads read for each decision, or for the first few."""
-    mean, spread = network.value.units()
-    columns = batch.masks, batch.actions, advantages.astype(np.float32), ((returns - mean) / spread).astype(np.float32)
-    masks, actions, advantage, target = (torch.from_numpy(one[: len(hidden)]).to(hidden.device) for one in columns)
-    log_policy = log_probabilities(network.logits(hidden), masks)
+def loss_terms(logits: Tensor, values: Tensor, samples: Samples) -> Terms:
+    """−A log π(a | s), the value's squared error, and the policy's entropy."""
+    log_policy = log_probabilities(logits, samples.masks)
     return Terms(
-        policy_loss=-advantage * log_policy.gather(1, actions[:, None])[:, 0],
-        value_loss=(network.value(hidden)[:, 0] - target).square(),
+        policy_loss=-samples.advantages * select(log_policy, samples.actions),
+        value_loss=(values[:, 0] - samples.value_targets).square(),
         entropy=entropy(log_policy),
     )
+
+
+def imitation_terms(logits: Tensor, samples: Samples) -> tuple[Tensor, Tensor]:
+    """The mean cross-entropy against the teacher's actions, and the share of decisions that agree with them."""
+    log_policy = log_probabilities(logits, samples.masks)
+    return -select(log_policy, samples.actions).mean(), (log_policy.argmax(-1) == samples.actions).float().mean()
 
 
 def entropy(log_policy: Tensor) -> Tensor:

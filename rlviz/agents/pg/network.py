@@ -1,22 +1,18 @@
 """The policy-gradient agent's network: a body, perhaps a recurrent layer, a policy head and a value head."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlviz.accel.arrays import Array, on_host
 from rlviz.agents.pg.config import PGSettings
-from rlviz.agents.pg.recurrent import recurrent_layer
-from rlviz.config.layers import default_layers
+from rlviz.agents.pg.recurrent import read, recurrent_layer
+from rlviz.agents.pg.rollout import Samples
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.nn.features import Features, mixed
-from rlviz.nn.inference import Network
 from rlviz.nn.layers import Body, draw_uniform, linear
-from rlviz.nn.views import linear_view, viewed
+from rlviz.nn.network import Network
 
 FORBIDDEN = -1e9
 """The logit of a masked action: its probability is exactly 0, and 0 × log 0 stays a number."""
@@ -46,10 +42,11 @@ class ValueHead(nn.Linear):
         mean, variance = mixed(mean, variance, returns, share=1 / min(count + 1, self.MEMORY))
         self.moments.copy_(torch.tensor([count + 1, mean, variance], dtype=torch.float64))
 
-    def returns(self, hidden: Array) -> np.ndarray:
+    @torch.no_grad()
+    def returns(self, hidden: Tensor | np.ndarray) -> np.ndarray:
         """The value of each row, in the environment's units."""
         mean, spread = self.units()
-        outputs = linear_view(self)(hidden) if isinstance(hidden, np.ndarray) else on_host(self(hidden.detach()))
+        outputs = self(torch.as_tensor(hidden, device=self.weight.device)).numpy(force=True)
         return mean + spread * outputs[:, 0].astype(np.float64)
 
 
@@ -61,7 +58,7 @@ class PolicyNetwork(Network):
             raise RlvizError(f"The sigmoid head needs two actions, and there are {spaces.actions}. Set head=softmax.")
         self.features = Features(spaces, standardize=settings.standardize)
         shape = self.features.shape
-        self.body = Body(settings.layers or default_layers(shape, settings.hidden), shape, rng)
+        self.body = Body(settings.layers_for(shape), shape, rng)
         self.recurrent = (
             None
             if settings.recurrent == "none"
@@ -77,7 +74,8 @@ class PolicyNetwork(Network):
     def configure(self, settings: PGSettings) -> None:
         self.sliding = self.recurrent is not None and settings.gradients == "last_step"
         self.lanes = settings.window if self.sliding else 1
-        vars(self).pop("infer", None)  # Its graphs took the old way through `remember`.
+        self.mode, self.window = settings.gradients, settings.window
+        self.rewired()
 
     def initial_state(self, count: int) -> Tensor:
         """The state in which `count` episodes start: zeros of [count, lanes, size]."""
@@ -89,17 +87,12 @@ class PolicyNetwork(Network):
         hidden, state = self.remember(self.embed(observations), state)
         return self.logits(hidden), hidden, state
 
-    def view(self) -> Callable[[Array, Array], tuple[Array, Array, Array]] | None:
-        embed, head = viewed(nn.Sequential(self.features, self.body)), viewed(self.head)
-        if self.recurrent is not None or embed is None or head is None:
-            return None
-
-        def forward(observations: np.ndarray, state: Array) -> tuple[Array, Array, Array]:
-            hidden = embed(observations)
-            logits = head(hidden)
-            return np.concatenate([np.zeros_like(logits), logits], 1) if self.sigmoid else logits, hidden, state
-
-        return forward
+    def read(self, samples: Samples) -> Tensor:
+        """What the heads read for each of many decisions at once, with gradients where the mode lets them flow."""
+        inputs = self.embed(samples.observations)
+        if self.recurrent is None:
+            return inputs
+        return read(self.recurrent, self.mode, self.window, inputs[samples.layout], samples.origins, samples.wanted)
 
     def embed(self, observations: Tensor) -> Tensor:
         return self.body(self.features(observations))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rlviz.accel.arrays import as_tensor, on_host
 from rlviz.agents.base import Decision, best_allowed
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.network import PolicyNetwork
@@ -17,15 +16,14 @@ class GreedyPolicy:
         self.reset()
 
     def reset(self) -> None:
-        self.state = self.network.initial_state(1)
+        self.state = self.network.initial_state(1).numpy(force=True)
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         network = self.network
-        logits, hidden, state = network.infer(observation[None], self.state)
-        logits, self.state = on_host(logits), as_tensor(state)
+        logits, hidden, self.state = network.infer(observation[None], self.state)
         action = int(best_allowed(logits[0], mask))
         odds = np.exp(np.where(mask, logits[0] - logits[0, action], -np.inf))
-        reasons = {"probabilities": odds / odds.sum(), "hidden": on_host(hidden[0, :SHOWN_UNITS]).copy()}
+        reasons = {"probabilities": odds / odds.sum(), "hidden": hidden[0, :SHOWN_UNITS].copy()}
         if self.settings.baseline == "value":
             reasons["value"] = network.value.returns(hidden).reshape(())
         return Decision(action, reasons)

@@ -9,9 +9,10 @@ from torch import Tensor
 from rlviz.accel.arrays import host_copy
 from rlviz.agents.pg.agent import PolicyGradient
 from rlviz.agents.pg.config import Mode
-from rlviz.agents.pg.losses import advantages_of, discounted_returns, loss_terms
+from rlviz.agents.pg.losses import discounted_returns, loss_terms
 from rlviz.agents.pg.reach import probe, reach
-from rlviz.agents.pg.rollout import Batch
+from rlviz.agents.pg.rollout import Batch, Samples
+from rlviz.agents.report import Report
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
@@ -19,21 +20,14 @@ LONGEST_REACH = 64
 """The reach is measured over this many steps from the episode's start. Its cost grows with their square."""
 
 
-class PolicyGradientReport:
-    def __init__(self, agent: PolicyGradient) -> None:
-        self.agent = agent
-
-    def gauges(self) -> dict[str, float]:
-        return {}
-
+class PolicyGradientReport(Report[PolicyGradient]):
     def snapshot(self) -> Tree:
         """The end of the last batch, as columns with a row for each decision. Empty before the first update."""
         columns = {name: column.copy() for name, column in self.agent.last_batch.items() if name != "observations"}
         return {"updates": self.agent.learner.updates, "imitating": self.agent.imitation is not None, "batch": columns}
 
     def observations(self) -> np.ndarray:
-        spaces = self.agent.context.spaces
-        return self.agent.last_batch.get("observations", np.empty((0, *spaces.shape), spaces.dtype)).copy()
+        return self.agent.last_batch.get("observations", super().observations()).copy()
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """A recurrent layer reads the observations in the order in which they were met."""
@@ -62,18 +56,17 @@ class PolicyGradientReport:
         if network.recurrent is None:
             raise RlvizError("Gradient reach needs a recurrent layer. Start a run with recurrent=lstm or gru.")
         batch = self._as_batch(observations, masks, actions, rewards, terminated)
-        with torch.no_grad():
-            values = network.value.returns(self.agent.read(batch))
         # All three modes get the run's own advantages, so that their maps differ by the gradients' paths alone.
-        returns = discounted_returns(batch, values, settings)
-        advantages = advantages_of(returns, values, settings.baseline, network.value.units()[1])
-        inputs = network.embed(self.agent.context.tensor(batch.acted_on[:LONGEST_REACH]))
+        values = self.agent.values(batch)
+        samples = self.context.tensors(self.agent.samples(batch, discounted_returns(batch, values, settings), values))
+        samples = Samples(*(column[:LONGEST_REACH] for column in samples))
+        inputs = network.embed(self.context.tensor(batch.acted_on[:LONGEST_REACH]))
         if window is None:
             window = settings.window if settings.window < len(inputs) or len(inputs) == 1 else len(inputs) // 2
         maps, gradients = {}, {}
         for mode in get_args(Mode):
             hidden, probes = probe(network.recurrent, mode, window, inputs)
-            losses = loss_terms(network, hidden, batch, returns, advantages).total(settings)
+            losses = loss_terms(network.logits(hidden), network.value(hidden), samples).total(settings)
             maps[mode] = host_copy(reach(losses, probes))
             if mode != "last_step" or window >= len(inputs):
                 gradients[mode] = self._weight_gradient(losses.mean())
@@ -82,7 +75,7 @@ class PolicyGradientReport:
             for mode, gradient in gradients.items()
             if (norms := np.linalg.norm(gradient) * np.linalg.norm(gradients["full"]))
         }
-        own = {"step": self.agent.context.step, "mode": settings.gradients, "own_window": settings.window}
+        own = {"step": self.context.step, "mode": settings.gradients, "own_window": settings.window}
         return own | {"window": window, "maps": maps, "cosines": cosines}
 
     def _as_batch(
@@ -92,7 +85,7 @@ class PolicyGradientReport:
         if not 0 < len(actions) == len(rewards) <= min(len(observations), len(masks)):
             raise RlvizError("An episode needs at least one step, each with an observation, mask, action and reward.")
         steps = min(len(actions), max(self.agent.settings.history, LONGEST_REACH))
-        trajectory = self.agent.new_track()
+        trajectory = self.agent.new_trajectory()
         trajectory.observations, trajectory.masks = list(observations[:steps]), list(masks[:steps])
         trajectory.actions, trajectory.rewards = list(actions[:steps]), list(rewards[:steps])
         trajectory.successor = observations[min(steps, len(observations) - 1)]

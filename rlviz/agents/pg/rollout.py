@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,20 @@ class Trajectory:
         return cls(**state | columns)
 
 
+class Samples(NamedTuple):
+    """Decisions as a loss needs them: arrays, which it gets as tensors."""
+
+    observations: Any
+    """One for each decision. For a recurrent layer, those of a whole `Batch`, with its three arrays that follow."""
+    layout: Any = None
+    origins: Any = None
+    wanted: Any = None
+    masks: Any = None
+    actions: Any = None
+    advantages: Any = None
+    value_targets: Any = None
+
+
 class Batch:
     """Trajectories side by side. Each column has a row for each decision, trajectory after trajectory."""
 
@@ -80,3 +94,9 @@ class Batch:
     def acted_on(self) -> np.ndarray:
         """The observation behind each decision."""
         return self.observations[self.rows[: len(self)]]
+
+    def inputs(self, places: slice | np.ndarray, *, recurrent: bool) -> Samples:
+        """What the network reads for some of the places in `wanted`."""
+        if recurrent:
+            return Samples(self.observations, self.layout, self.origins, self.wanted[:, places])
+        return Samples(self.observations[self.rows[places]])

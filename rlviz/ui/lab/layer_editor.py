@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, get_args
+from typing import Any
 from uuid import uuid4
 
 import streamlit as st
 
+from rlviz.agents.registry import agent_spec
 from rlviz.config import layers as spec
 from rlviz.config.run import RunConfig
 from rlviz.config.settings import Settings
@@ -18,17 +19,6 @@ from rlviz.ui.widgets.text import errors_shown, small_print
 
 Row = dict[str, Any]
 """A layer as the `layers` setting holds it."""
-
-FRESH: dict[str, spec.Layer] = {
-    "dense": spec.Dense(units=64),
-    "noisy": spec.Dense(type="noisy", units=64),
-    "conv": spec.Conv(filters=16),
-    "activation": spec.Activation(),
-    "batch_norm": spec.Plain(type="batch_norm"),
-    "dropout": spec.Dropout(),
-    "flatten": spec.Plain(type="flatten"),
-}
-ACTIVATIONS = get_args(spec.Activation.model_fields["name"].annotation)
 
 
 @dataclass
@@ -46,7 +36,7 @@ class Draft:
         self.rows, self.edited = {}, False
 
     def add(self) -> None:
-        self.rows[uuid4().hex], self.edited = FRESH["dense"].model_dump(), True
+        self.rows[uuid4().hex], self.edited = spec.EXAMPLES["dense"].model_dump(), True
 
     def set(self, id: str, name: str, value: Any) -> None:
         """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
@@ -54,7 +44,7 @@ class Draft:
         if self.rows.get(id, {}).get(name, value) == value:
             return
         row = self.rows[id] | {name: value}
-        fresh = FRESH[row["type"]].model_dump()
+        fresh = spec.EXAMPLES[row["type"]].model_dump()
         self.rows[id], self.edited = {name: row.get(name, default) for name, default in fresh.items()}, True
 
     def move_up(self, id: str) -> None:
@@ -82,9 +72,9 @@ def edit_layers(config: Callable[[], RunConfig], agent: str) -> dict[str, list[R
 
 def _editor(draft: Draft, config: RunConfig) -> None:
     require_control()  # Opening an environment runs its code.
-    settings, shape = config.settings, _input_shape(config.env, config.env_kwargs, config)
-    default = spec.default_layers(shape, settings["hidden"], noisy=settings.get("noisy", False))
-    draft.follow(settings["layers"] or [layer.model_dump() for layer in default])
+    shape = _input_shape(config.env, config.env_kwargs, config)
+    settings = agent_spec(config.agent).settings.parse(config.settings)
+    draft.follow([layer.model_dump() for layer in settings.layers_for(shape)])
     rows, footer = st.container(gap="xxsmall"), st.container(horizontal=True, vertical_alignment="center")
     results: list[tuple[spec.Shape, int]] = []
     with errors_shown():
@@ -109,8 +99,8 @@ def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | Non
     with st.container(horizontal=True, vertical_alignment="center", gap="xxsmall", wrap=False):
         st.html(small_print(str(index + 1)), width=16)
         _option(draft, id, "type", f"Type of {label}", label_visibility="collapsed", width=130)
-        if row["type"] == "conv":
-            summary = f"{row['filters']} of {row['kernel']}×{row['kernel']} / {row['stride']}"
+        if len(options) > 1:
+            summary = "{filters} of {kernel}×{kernel} / {stride}".format(**row) if row["type"] == "conv" else "Options"
             with st.popover(summary, key=f"layer/{id}", width=130):
                 for name in options:
                     _option(draft, id, name, name.capitalize())
@@ -131,14 +121,14 @@ def _option(draft: Draft, id: str, name: str, label: str, **widget: Any) -> None
     key, value = f"layer/{id}/{name}", draft.rows[id][name]
     widget |= {"key": key, "on_change": lambda: draft.set(id, name, st.session_state[key])}
     if isinstance(value, str):
-        words = list(FRESH if name == "type" else ACTIVATIONS)
+        words = list(spec.EXAMPLES if name == "type" else spec.ACTIVATIONS)
         st.selectbox(label, words, words.index(value), **widget)
     else:
-        st.number_input(label, value=value, step=0.05 if name == "rate" else 1, **widget)
+        st.number_input(label, value=value, step=0.05 if isinstance(value, float) else 1, **widget)
 
 
 @st.cache_data(ttl=600, show_spinner="Opening the environment…")
-def _input_shape(env: str, env_kwargs: dict[str, Any], _recipe: RunConfig) -> spec.Shape:
+def _input_shape(env: str, env_kwargs: dict[str, Any], _config: RunConfig) -> spec.Shape:
     """Cached by the first two alone, since no setting changes an observation."""
-    spaces = launch.describe_environment(_recipe)
+    spaces = launch.describe_environment(_config)
     return spec.input_shape(spaces.shape, spaces.levels)

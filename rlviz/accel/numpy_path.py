@@ -1,0 +1,66 @@
+"""A network's `forward`, translated to NumPy. On a small one, PyTorch spends far longer dispatching than computing.
+
+The translation reads views of the weights, so it follows every update and load. No hook sees it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx, nn
+from torch.nn import functional
+
+ZERO = np.zeros((), np.float32)
+
+
+def _layer_norm(x: np.ndarray, shape: tuple[int, ...], weight: np.ndarray, bias: np.ndarray, eps: float) -> np.ndarray:
+    rows = x.reshape(len(x), -1)
+    centred = rows - _mean(rows, 1, keepdim=True)
+    return (centred * (_mean(centred * centred, 1, keepdim=True) + eps) ** -0.5).reshape(x.shape) * weight + bias
+
+
+def _mean(x: np.ndarray, dim: int, keepdim: bool) -> np.ndarray:
+    return np.add.reduce(x, dim, keepdims=keepdim) / x.shape[dim]
+
+
+TRANSLATIONS: dict[Any, Callable[..., Any]] = {
+    **{same: same for same in (operator.add, operator.sub, operator.mul, operator.eq)},
+    functional.linear: lambda x, weight, bias: x.dot(weight.T) if bias is None else x.dot(weight.T) + bias,
+    functional.relu: lambda x, inplace: np.maximum(x, ZERO),
+    functional.layer_norm: _layer_norm,
+    torch.tanh: np.tanh,
+    torch.cat: lambda parts, dim: np.concatenate(parts, dim),
+    "clamp": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "flatten": lambda x, start, end=-1: x.reshape(*x.shape[:start], -1, *x.shape[end:][1:]),
+    "float": lambda x: x.astype(np.float32),
+    "index_select": lambda x, dim, index: x.take(index, dim),
+    "mean": _mean,
+}
+"""By PyTorch's function, or the name of a tensor's method."""
+
+
+class _ThroughEveryModule(fx.Tracer):
+    proxy_buffer_attributes = True
+
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return False
+
+
+def translate(network: nn.Module) -> Callable[..., Any] | None:
+    """`forward` as it is in evaluation mode, from arrays to arrays. None if it calls anything without a translation."""
+    try:
+        graph = _ThroughEveryModule().trace(network)
+    except (fx.proxy.TraceError, RuntimeError, TypeError):  # What it does depends on its input.
+        return None
+    views = nn.Module()
+    for node in graph.nodes:
+        if node.op == "get_attr":
+            setattr(views, node.name, operator.attrgetter(node.target)(network).detach().numpy())
+            node.target = node.name
+        elif node.op.startswith("call"):
+            if node.target not in TRANSLATIONS:
+                return None
+            node.op, node.target = "call_function", TRANSLATIONS[node.target]
+    return fx.GraphModule(views, graph).forward
