@@ -32,7 +32,12 @@ WRITE_TO_OUT: dict[Any, Callable[..., Any]] = {
 def cpu_replays(work: Callable[[], Any]) -> Iterator[Any]:
     """Each turn does the work once, and gives outputs that the next may overwrite."""
     traced: list[Any] = []
-    interpreter = fx.Interpreter(make_fx(lambda: traced.append(work()) or traced[0])(), garbage_collect_values=False)
+
+    def keep_outputs() -> Any:
+        traced.append(work())
+        return traced[0]
+
+    interpreter = fx.Interpreter(make_fx(keep_outputs)(), garbage_collect_values=False)
     yield traced.pop()
     with torch.no_grad():
         outputs = interpreter.run()
@@ -55,7 +60,7 @@ def _bound(node: fx.Node, values: dict[fx.Node, Any]) -> Callable[[], Any] | Non
     """The node's operator on its buffers, or None for a view, which follows its base by itself."""
     target: Any = node.target
     arguments: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
-    args, kwargs, result = *arguments, values[node]
+    (args, kwargs), result = arguments, values[node]
     if target is operator.getitem or target.is_view or target is aten._unsafe_view.default:
         return None
     if target in WRITE_TO_OUT:

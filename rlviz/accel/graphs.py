@@ -84,7 +84,7 @@ def capture(work: Callable[[], Any], device: torch.device) -> tuple[Callable[[],
 
 
 @cache
-def _pool_and_stream(device: torch.device) -> tuple[torch.cuda.MemPool, torch.cuda.Stream]:
+def _pool_and_stream(device: torch.device) -> tuple[Any, torch.cuda.Stream]:
     """Graphs share a cuBLAS workspace, which freeing any one of them releases. In a pool that lasts, it stays valid.
 
     They can share their scratch memory because they run one at a time, and their outputs are copied at once.

@@ -21,7 +21,7 @@ def _layer_norm(x: np.ndarray, shape: tuple[int, ...], weight: np.ndarray, bias:
     return (centred * (_mean(centred * centred, 1, keepdim=True) + eps) ** -0.5).reshape(x.shape) * weight + bias
 
 
-def _mean(x: np.ndarray, dim: int, keepdim: bool) -> np.ndarray:
+def _mean(x: np.ndarray, dim: int, keepdim: Any) -> np.ndarray:
     return np.add.reduce(x, dim, keepdims=keepdim) / x.shape[dim]
 
 

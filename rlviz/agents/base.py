@@ -46,7 +46,8 @@ class Context:
 
     def tensors(self, batch: Batch) -> Batch:
         """A named tuple of arrays as one of tensors, as a loss gets it."""
-        return type(batch)(*(None if column is None else self.tensor(column) for column in batch))
+        kind: Any = type(batch)
+        return kind(*(None if column is None else self.tensor(column) for column in batch))
 
     def state(self) -> Tree:
         sums = self.meter.sums()

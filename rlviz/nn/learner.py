@@ -62,7 +62,7 @@ class Learner:
         # A frozen module with statistics, such as a batch norm, must not move them.
         self._training = [m for n, m in modules.items() if not (f"{n}.".startswith(frozen) and list(m.buffers()))]
         names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
-        tables = self.parameters, self.gradients, *map(self._views, self._moments)
+        tables: list[Any] = [self.parameters, self.gradients, *map(self._views, self._moments)]
         self._learning = [[table[name] for name in names] for table in tables]
         """The parameters that are not frozen, their gradients, and the running means of those and of their squares."""
         self._counts.fill_(self.updates)

@@ -142,7 +142,8 @@ def test_an_unknown_module_is_refused_with_the_nearest(start):
 
 
 def test_an_agent_neither_uses_nor_disturbs_the_global_random_numbers(start, agent, monkeypatch):
-    monkeypatch.setattr("rlviz.envs.environment.seed_globals", lambda seed: None)  # That is done for the environment.
+    for module in ("environment", "loading"):  # These seed them for the environment's sake.
+        monkeypatch.setattr(f"rlviz.envs.{module}.seed_globals", lambda seed: None)
 
     def global_state():
         return (

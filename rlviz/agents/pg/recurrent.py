@@ -16,7 +16,7 @@ class LSTM(nn.LSTM):
         return 2 * self.hidden_size
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
-        return torch.cat(torch.lstm_cell(inputs, state.chunk(2, -1), *self.all_weights[0]), -1)  # type: ignore[arg-type]
+        return torch.cat(torch.lstm_cell(inputs, state.chunk(2, -1), *self.all_weights[0]), -1)
 
     def unroll(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, last = self(inputs, tuple(half.contiguous() for half in state[None].chunk(2, -1)))
@@ -31,7 +31,7 @@ class GRU(nn.GRU):
         return self.hidden_size
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
-        return torch.gru_cell(inputs, state, *self.all_weights[0])  # type: ignore[arg-type]
+        return torch.gru_cell(inputs, state, *self.all_weights[0])
 
     def unroll(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, last = self(inputs, state[None].contiguous())
