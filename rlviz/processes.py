@@ -53,6 +53,7 @@ class Channel:
         raise EOFError
 
     def hang_up(self) -> None:
+        self._incoming.close()
         with suppress(OSError):
             self._outgoing.close()
 
@@ -113,7 +114,6 @@ class Child(Channel):
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
-        self._incoming.close()
         self._relay.join(1.0)  # It ends with the child's last words, unless a stray process holds its pipe.
 
     def _fate(self) -> str:
