@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlviz.accel.arrays import Array, library_of, tensor_on
 from rlviz.agents.registry import agent_spec
@@ -71,10 +71,18 @@ class Decision(NamedTuple):
 class Policy(Protocol):
     """Greedy play of one episode at a time, on the agent's current weights. It changes nothing in the agent."""
 
-    def reset(self) -> None: ...
+    state_size: int = 0
+    """How many numbers it carries from one decision to the next."""
+
+    def reset(self) -> None:
+        """Forget them, for a new episode."""
+        return
 
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         """The best allowed action for one encoded observation. Ties take the lowest."""
+
+    def module(self) -> nn.Module:
+        """For export: from a batch of observations to each action's score. One with a state takes and gives it too."""
 
 
 class Agent(Protocol):

@@ -13,7 +13,7 @@ from rlviz.training.stored import StoredAgent
 def export_onnx(folder: RunFolder, path: Path) -> int:
     """Write the greedy policy of the run's last checkpoint to a new file. Returns that checkpoint's step."""
     folder.require("checkpoints")
-    require_extra("onnx", "Exporting to ONNX")
+    require_extra("onnx", "Exporting to ONNX", "onnxscript")
     from rlviz.export.policy import policy_model
 
     agent = cache(StoredAgent(folder).current)  # Loaded once the path is known to be free, and only once.

@@ -1,47 +1,53 @@
-"""The inputs that take an observation, and `Spaces.encode` as ONNX operators."""
+"""The inputs through which an exported policy takes an observation, and `Spaces.encode` on a batch of them."""
 
 import re
+from collections.abc import Container, Sequence
 from itertools import accumulate
 from math import prod
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlviz.envs import Spaces
 from rlviz.envs.fields import Field, image_axes
-from rlviz.export.graph import Graph, Value
-
-BATCH = "batch"
 
 
-def observation_inputs(g: Graph, spaces: Spaces) -> tuple[Value, dict[Field, str]]:
-    """The encoded observations, and the input that each field comes from. Call it first, while all names are free."""
-    fields, tuples = spaces.fields, dict(spaces.tuples)
-    has_keys = any(field.path[:depth] not in tuples for field in fields for depth in range(len(field.path)))
-    if has_keys or len(fields) == 1:
-        names = _input_for_each(g, spaces, has_keys)
-        parts = [g.cast(names[field], spaces.dtype) for field in fields]
-    else:  # Tuples alone, whose parts have an order and no names.
-        sizes = [prod(field.shape) for field in fields]
-        joined = g.input("observation", np.float32, [BATCH, sum(sizes)])
-        names, parts = dict.fromkeys(fields, joined), g.several("Split", len(fields), joined, sizes, axis=1)
-    if not spaces.is_image:
-        return g.Concat(*(_flat(g, part, field) for part, field in zip(parts, fields, strict=True)), axis=1), names
-    [image] = parts
-    if spaces.channels_last:
-        *leading, height, width, channels = range(len(fields[0].shape) + 1)
-        image = g.Transpose(image, perm=[*leading, channels, height, width])
-    return g.Reshape(image, [-1, *spaces.shape]), names
-
-
-def _input_for_each(g: Graph, spaces: Spaces, has_keys: bool) -> dict[Field, Value]:
-    ends = dict(zip(spaces.fields, accumulate(prod(field.pooled_shape) for field in spaces.fields), strict=True))
-    inputs = {}
+def input_names(spaces: Spaces) -> dict[Field, str]:
+    """The input that each field comes from. Tuples alone, whose parts have an order and no names, share one."""
+    tuples = dict(spaces.tuples)
+    if all(field.path[:depth] in tuples for field in spaces.fields for depth in range(len(field.path))):
+        return dict.fromkeys(spaces.fields, "observation")
+    names: dict[Field, str] = {}
     # Where two would have one name, as the key "a.b" and the key "b" inside "a", the plainer keeps it.
     for field in sorted(spaces.fields, key=lambda field: not field.label or (_name(field),) != field.path):
-        discrete = not spaces.is_image and spaces.levels[ends[field] - 1] is not None
-        name = _name(field) if has_keys else "observation"
-        inputs[field] = g.input(name, np.int64 if discrete else spaces.dtype, [BATCH, *field.shape])
-    return inputs
+        names[field] = unused(_name(field), names.values())
+    return names
+
+
+def example_inputs(spaces: Spaces, batch: int) -> dict[str, Tensor]:
+    """Zeros for each input, in the order of the fields."""
+    names, examples = input_names(spaces), {}
+    if len(set(names.values())) < len(names):
+        return {"observation": torch.zeros(batch, sum(prod(field.shape) for field in spaces.fields))}
+    for field, end in zip(spaces.fields, accumulate(prod(field.pooled_shape) for field in spaces.fields), strict=True):
+        discrete = not spaces.is_image and spaces.levels[end - 1] is not None
+        dtype = torch.int64 if discrete else getattr(torch, spaces.dtype.name)
+        examples[names[field]] = torch.zeros(batch, *field.shape, dtype=dtype)
+    return examples
+
+
+def encode(spaces: Spaces, inputs: Sequence[Tensor]) -> Tensor:
+    if spaces.is_image:
+        return (inputs[0].movedim(-1, -3) if spaces.channels_last else inputs[0]).reshape(-1, *spaces.shape)
+    if len(inputs) < len(spaces.fields):
+        inputs = inputs[0].split([prod(field.shape) for field in spaces.fields], dim=1)
+    return torch.cat([_flat(part.float(), field) for part, field in zip(inputs, spaces.fields, strict=True)], dim=1)
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """To ONNX, the empty name means an operand that is left out."""
+    return name if name and name not in taken else unused(f"{name}_", taken)
 
 
 def _name(field: Field) -> str:
@@ -49,9 +55,9 @@ def _name(field: Field) -> str:
     return re.sub("[\0\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], field.label)
 
 
-def _flat(g: Graph, x: Value, field: Field) -> Value:
+def _flat(x: Tensor, field: Field) -> Tensor:
     for axis in image_axes(field.shape) if field.pool > 1 else ():
         side, after = field.shape[axis], prod(field.shape[axis + 1 :])
         members = np.arange(side) // field.pool == np.arange(field.pooled_shape[axis])[:, None]
-        x = g.MatMul((members / members.sum(1, keepdims=True)).astype(np.float32), g.Reshape(x, [-1, side, after]))
-    return g.Reshape(x, [-1, prod(field.pooled_shape)])
+        x = x.new_tensor(members / members.sum(1, keepdims=True)) @ x.reshape(-1, side, after)
+    return x.reshape(-1, prod(field.pooled_shape))

@@ -1,55 +1,83 @@
 """An agent's greedy policy as an ONNX model: from what the environment gives to what it takes."""
 
 import json
+import logging
+import warnings
 
 import numpy as np
 import onnx
+import onnx_ir
+import torch
+from onnx_ir.passes import common as passes
+from torch import Tensor, nn
 
 from rlviz.agents.base import Agent
-from rlviz.agents.nec.agent import NEC
-from rlviz.agents.pg.network import PolicyNetwork
 from rlviz.envs import Spaces
-from rlviz.export.graph import Graph, Value
-from rlviz.export.inputs import BATCH, observation_inputs
-from rlviz.export.modules import remember, through
-from rlviz.export.recall import recall
+from rlviz.errors import RlvizError
+from rlviz.export.inputs import encode, example_inputs, input_names, unused
+
+OPSET, IR_VERSION = 18, 8
+"""The format is that of the opset's own release, so that every runtime that knows the opset reads the file."""
+MOST_BYTES = 2_000_000_000
+"""A protocol buffer ends at 2 GiB."""
+TRACED_BATCH = 2
+"""A batch of one would be taken for a fixed size."""
+
+
+class Actor(nn.Module):
+    """A policy's module between the environment's observations and its actions."""
+
+    def __init__(self, scorer: nn.Module, spaces: Spaces) -> None:
+        super().__init__()
+        self.scorer, self.spaces = scorer, spaces
+        self.actions = torch.tensor(np.array([spaces.decode_action(index) for index in range(spaces.actions)]))
+
+    def forward(self, inputs: list[Tensor], mask: Tensor | None = None, state: Tensor | None = None) -> list[Tensor]:
+        observations = encode(self.spaces, inputs)
+        scores, *next_state = [self.scorer(observations)] if state is None else self.scorer(observations, state)
+        if mask is not None:
+            scores = scores.masked_fill(~mask, -torch.inf)
+        return [self.actions.index_select(0, scores.argmax(1)), *next_state]
 
 
 def policy_model(agent: Agent) -> onnx.ModelProto:
-    g, spaces, network = Graph(), agent.context.spaces, agent.learner.network
-    observations, names = observation_inputs(g, spaces)
-    mask = g.input("mask", bool, [BATCH, spaces.actions]) if spaces.masked else None
-    if isinstance(agent, NEC):
-        _choose(g, spaces, recall(g, agent.memory, observations), mask)
-    elif isinstance(network, PolicyNetwork):
-        _play(g, spaces, network, observations, mask)
-    else:
-        _choose(g, spaces, through(g, observations, network), mask)
-    model = g.model(type(agent).__name__)
-    fields = [
-        {"name": field.label, "shape": field.shape, "path": field.path, "input": names[field]}
-        for field in spaces.fields
-    ]
+    spaces, policy, names = agent.context.spaces, agent.policy(), input_names(agent.context.spaces)
+    inputs = example_inputs(spaces, TRACED_BATCH)
+    own = {"mask": torch.ones(TRACED_BATCH, spaces.actions, dtype=torch.bool)} if spaces.masked else {}
+    if policy.state_size:
+        own["state"] = torch.zeros(TRACED_BATCH, policy.state_size)
+    actor = Actor(policy.module(), spaces).eval()
+    if (size := sum(tensor.nbytes for tensor in actor.state_dict().values())) > MOST_BYTES:
+        raise RlvizError(
+            f"The policy takes {size / 1e9:.1f} GB, and an ONNX file holds {MOST_BYTES / 1e9:g} GB. "
+            "Export a run with a smaller network, memory_capacity or observation_budget."
+        )
+    model = _traced(actor, inputs, own)
+    model.producer_name, model.producer_version, model.ir_version = "rlviz", None, IR_VERSION
+    fields = [{"name": one.label, "shape": one.shape, "path": one.path, "input": names[one]} for one in spaces.fields]
     about = {"step": agent.context.step, "fields": fields, "actions": spaces.action_names}
-    onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in about.items()})
-    return model
+    model.metadata_props.update({name: json.dumps(value) for name, value in about.items()})
+    return onnx_ir.to_proto(model)
 
 
-def _choose(g: Graph, spaces: Spaces, scores: Value, mask: Value | None) -> None:
-    """Output the allowed action with the highest score. ArgMax gives a tie to the lowest."""
-    if mask:
-        scores = g.Where(mask, scores, g.CastLike(-np.inf, scores))
-    actions = np.array([spaces.decode_action(index) for index in range(spaces.actions)])
-    chosen = g.Gather(actions, g.ArgMax(scores, axis=1, keepdims=0))
-    g.output("action", chosen, actions.dtype, [BATCH, *actions.shape[1:]])
-
-
-def _play(g: Graph, spaces: Spaces, network: PolicyNetwork, observations: Value, mask: Value | None) -> None:
-    hidden, state = through(g, observations, network.features, network.body), None
-    state_shape = BATCH, network.initial_state(1).numel()
-    if network.recurrent is not None:
-        hidden, state = remember(g, network, hidden, g.input("state", np.float32, state_shape))
-    logits = through(g, hidden, network.head)
-    _choose(g, spaces, g.Pad(logits, [0, 1, 0, 0]) if network.sigmoid else logits, mask)
-    if state:
-        g.output("next_state", state, np.float32, state_shape)
+def _traced(actor: Actor, inputs: dict[str, Tensor], own: dict[str, Tensor]) -> onnx_ir.Model:
+    batch = {0: torch.export.Dim("batch")}
+    # What PyTorch says while it exports is about its own insides.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            actor,
+            kwargs={"inputs": list(inputs.values()), **own},
+            dynamic_shapes={"inputs": [batch] * len(inputs), **dict.fromkeys(own, batch)},
+            input_names=[*inputs, *(unused(name, inputs) for name in own)],
+            output_names=[unused(name, inputs) for name in ("action", "next_state")],
+            opset_version=OPSET,
+            optimize=False,  # The optimizer takes a constant under 1e-8 for zero, and drops it from a sum.
+            verbose=False,
+        )
+    assert program is not None
+    # Where a `forward` takes `len(x)` for `x.shape[0]`, the exporter settles for the traced batch without a word.
+    assert "batch" in str(program.model.graph.inputs[0].shape), "The network fixes the size of the batch."
+    # Inner values give way to the names of the inputs, and the nodes lose their stack traces and paths.
+    tidy = passes.InlinePass, passes.RemoveUnusedNodesPass, passes.NameFixPass, passes.ClearMetadataAndDocStringPass
+    return onnx_ir.passes.Sequential(*(one() for one in tidy))(program.model).model

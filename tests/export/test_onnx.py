@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -13,10 +15,12 @@ import pytest
 import torch
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+from torch import nn
 
 import rlviz
 from rlviz import cli
-from rlviz.export import export_onnx, graph
+from rlviz.agents.policy import GreedyPolicy
+from rlviz.export import export_onnx
 from rlviz.export.policy import policy_model
 from rlviz.store.runs import find_run
 
@@ -249,6 +253,28 @@ def test_every_layer_acts_without_noise_dropout_or_batch_statistics(train, activ
     assert_same_actions(*train("dqn", PICTURE, layers=layers, noisy=True, dueling=True, steps=80, batch_size=8))
 
 
+def greedy_agent(run, network):
+    return SimpleNamespace(context=run._stored.current().context, policy=lambda: GreedyPolicy(network))
+
+
+def test_a_new_agents_network_exports_through_the_shared_policy(train):
+    run, observations = train("dqn", steps=1)
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(5, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 4, bias=False))
+    expected = network(torch.tensor(np.array(observations))).argmax(1).tolist()
+    assert len(set(expected)) > 1
+    assert actions_of(session_of(policy_model(greedy_agent(run, network))), observations).tolist() == expected
+
+
+def test_a_network_that_fixes_the_batch_is_refused(train):
+    class Fixed(nn.Module):
+        def forward(self, x):
+            return x.reshape(len(x), -1)[:, :4]
+
+    with pytest.raises(AssertionError, match="fixes the size of the batch"):
+        policy_model(greedy_agent(train("dqn", steps=1)[0], Fixed()))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -319,7 +345,7 @@ def test_a_recurrent_policy_carries_its_state(train, recurrent, gradients, windo
     for episode in episodes:
         policy.reset()
         expected.append([policy.act(observation) for observation in episode])
-        states.append(policy._policy.state.flatten().numpy())
+        states.append(policy._policy.state.flatten().copy())
     state, actions = np.zeros((10, session.get_inputs()[1].shape[1]), np.float32), []
     for step in episodes.swapaxes(0, 1):
         action, state = session.run(["action", "next_state"], {"observation": step, "state": state})
@@ -357,6 +383,18 @@ def test_the_command_writes_one_file_and_never_overwrites(export):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"policy.onnx": "mine"}
 
 
+def test_the_command_is_quiet_and_its_file_names_nothing_on_this_machine(train, tmp_path):
+    run, _ = train("nec", steps=60)  # Its search is a graph inside the graph.
+    out, root = tmp_path / "policy.onnx", Path(rlviz.__file__).parents[1]
+    command = [sys.executable, "-m", "rlviz", "export", run.path, "--format", "onnx", "--out", out]
+    said = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True)
+    assert ("".join(said.stdout.split()), said.stderr) == (f"Wrotethepolicyatstep60to{out}.", "")
+    content, model = out.read_bytes(), onnx.load(out)
+    assert [text for text in (root, tmp_path, "site-packages", '.py"') if str(text).encode() in content] == []
+    assert ([(one.domain, one.version) for one in model.opset_import], model.ir_version) == ([("", 18)], 8)
+    assert {one.key for one in model.metadata_props} == {"step", "fields", "actions"}
+
+
 def test_a_failed_write_leaves_nothing(export, monkeypatch):
     def fill_the_disk(path, content):
         path.write_text("half")
@@ -368,12 +406,13 @@ def test_a_failed_write_leaves_nothing(export, monkeypatch):
 
 
 def test_a_policy_too_large_for_the_format_is_refused(export, monkeypatch):
-    monkeypatch.setattr(graph, "MOST_BYTES", 100)
+    monkeypatch.setattr("rlviz.export.policy.MOST_BYTES", 100)
     code, said = export()
     assert (code, "an ONNX file holds" in said, list(Path().iterdir())) == (2, True, [])
 
 
-def test_a_missing_extra_gives_its_install_command(export, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
+@pytest.mark.parametrize("module", ["onnx", "onnxscript"])
+def test_a_missing_extra_gives_its_install_command(export, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
     code, said = export()
     assert (code, 'pip install ".[onnx]"' in said) == (2, True)

@@ -9,9 +9,9 @@ from torch import Tensor
 from rlviz.agents.base import Context, best_allowed, explore
 from rlviz.agents.dqn.config import DQNSettings
 from rlviz.agents.dqn.network import QNetwork
-from rlviz.agents.dqn.policy import GreedyPolicy
 from rlviz.agents.losses import greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
+from rlviz.agents.policy import GreedyPolicy
 from rlviz.envs import Step
 from rlviz.memory.device_replay import DeviceReplay
 from rlviz.memory.observations import ObservationStore

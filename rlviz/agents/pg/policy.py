@@ -1,8 +1,9 @@
 """Policy gradient's greedy play."""
 
 import numpy as np
+from torch import Tensor, nn
 
-from rlviz.agents.base import Decision, best_allowed
+from rlviz.agents.base import Decision, Policy, best_allowed
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.network import PolicyNetwork
 
@@ -10,10 +11,11 @@ SHOWN_UNITS = 64
 """How many hidden units a decision shows."""
 
 
-class GreedyPolicy:
+class GreedyPolicy(Policy):
     def __init__(self, network: PolicyNetwork, settings: PGSettings) -> None:
         self.network, self.settings = network, settings
         self.reset()
+        self.state_size = self.state.size
 
     def reset(self) -> None:
         self.state = self.network.initial_state(1).numpy(force=True)
@@ -27,3 +29,20 @@ class GreedyPolicy:
         if self.settings.baseline == "value":
             reasons["value"] = network.value.returns(hidden).reshape(())
         return Decision(action, reasons)
+
+    def module(self) -> nn.Module:
+        return Logits(self.network)
+
+
+class Logits(nn.Module):
+    """The network's logits alone, or with its state, whose lanes lie side by side."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, observations: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        if state is None:
+            return self.network(observations, self.network.initial_state(observations.shape[0]))[0]
+        logits, _, lanes = self.network(observations, state.unflatten(1, (self.network.lanes, -1)))
+        return logits, lanes.flatten(1)
