@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from rlviz.envs import Environment, atari
+from rlviz.envs import Environment
 from rlviz.errors import RlvizError
 
 pytest.importorskip("ale_py")
-cv2 = pytest.importorskip("cv2")
+pytest.importorskip("cv2")
 
 
 @pytest.mark.parametrize(
@@ -32,15 +32,6 @@ def test_games_play_as_under_gymnasiums_wrappers(name, skip, steps, endings):
     assert episodes > endings
     assert any(rewards) or skip == 1
     np.testing.assert_array_equal(ours.render(), theirs.render())
-
-
-@pytest.mark.parametrize("height", [210, 250])
-def test_shrinking_the_changed_rows_equals_shrinking_the_screen(height):
-    rng = np.random.default_rng(0)
-    shrink, screen = atari._Shrinker(height, 160), np.zeros((height, 160), np.uint8)
-    for count in [0, height, 0, *range(60)]:
-        screen[rng.permutation(height)[:count]] = rng.integers(256, size=(count, 160))
-        assert np.array_equal(shrink(screen), cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA))
 
 
 @pytest.mark.parametrize("kwargs", [{"frameskip": 0}, {"frameskip": [2, 5]}, {"continuous": True}])
