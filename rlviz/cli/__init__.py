@@ -19,7 +19,8 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a bro
 
 
 @app.callback(invoke_without_command=True)
-def dashboard_by_default(
+@app.command(help="Open the dashboard.")
+def ui(
     context: typer.Context,
     runs: Runs = Path("runs"),
     port: Port = None,
@@ -28,17 +29,11 @@ def dashboard_by_default(
 ) -> None:
     """A live lab for reinforcement-learning agents that remember. With no command, opens the dashboard."""
     if context.invoked_subcommand is None:
-        ui(runs, port, host, no_browser)
+        from rlviz.ui.server import serve
+
+        serve(runs, port, host, open_browser=not no_browser)
     elif (runs, port, host, no_browser) != (Path("runs"), None, "127.0.0.1", False):
         raise RlvizError(f"Options go after the command: rlviz {context.invoked_subcommand} [OPTIONS].")
-
-
-@app.command()
-def ui(runs: Runs = Path("runs"), port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:
-    """Open the dashboard."""
-    from rlviz.ui.server import serve
-
-    serve(runs, port, host, open_browser=not no_browser)
 
 
 app.command()(training.train)

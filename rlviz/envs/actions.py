@@ -19,7 +19,7 @@ MAX_ACTIONS = 1024
 class Choices:
     """Every combination of one value per dimension, numbered with the last dimension changing fastest."""
 
-    values: tuple[tuple[float, ...], ...]
+    values: tuple[tuple[int | float, ...], ...]
     shape: tuple[int, ...] | None = None
     """The shape of an action, or None where it is a plain int."""
     dtype: str = "int64"

@@ -68,15 +68,12 @@ class Environment:
 
     def step(self, index: int) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
         """Observation, mask, reward, terminated, truncated. An episode that terminates is not truncated."""
-        action = self._plain_actions.get(index)
-        if action is None:
-            action = self.spaces.decode_action(index)
-        observation, reward, terminated, truncated, info = self._raw_step(action)
+        observation, reward, terminated, truncated, info = self._raw_step(self.spaces.decode_action(index))
         self._steps, self._total, self._info = self._steps + 1, self._total + reward, info
         if self._steps >= self._cut and not (terminated or truncated):
             truncated, self.cut_short = True, self.spaces.time_limit is None
         truncated = truncated and not terminated
-        mask = self._mask(info, terminated or truncated) if info or self._mask_method else self._all_allowed.copy()
+        mask = self._mask(info, terminated or truncated)
         return self.spaces.encode(observation), mask, reward, terminated, truncated
 
     def episode_return(self) -> float:
@@ -158,8 +155,6 @@ class Environment:
         masked = mask is not None or later_info.get("action_mask") is not None
         self.spaces = replace(spaces, masked=masked, time_limit=time_limit, notes=spaces.notes + (NO_LIMIT,) * endless)
         self._all_allowed = spaces.encode_mask(None)
-        # An array is made anew for each step, since the environment may keep or change it.
-        self._plain_actions = dict(enumerate(choices.values[0])) if choices.shape is None else {}
 
     def _rewinds(self) -> bool:
         """Finds what outlasts a reset. Returns whether that can be put back, as a count of messages sent cannot."""
@@ -208,11 +203,7 @@ class Environment:
             terminated, truncated = bool(terminated), bool(truncated)
         except (TypeError, ValueError, RuntimeError) as error:
             raise RlvizError(f"step() returned {reprlib.repr(result)}. {OLD_API}") from error
-        if type(reward) is not float or not math.isfinite(reward):
-            reward = _scalar(reward)
-        if type(info) is not dict and not isinstance(info, Mapping):  # The second test alone is slow.
-            info = {}
-        return observation, reward, terminated, truncated, info
+        return observation, _scalar(reward), terminated, truncated, info if isinstance(info, Mapping) else {}
 
     def _raw_mask(self, info: Mapping[str, Any]) -> Any:
         mask = info.get("action_mask")

@@ -14,12 +14,7 @@ from pathlib import Path
 from rlviz.paths import expanded
 
 _RLVIZ = str(Path(__file__).parents[1])
-_LIBRARIES = [
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1]),
-]
+_LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), _RLVIZ]
 
 
 def source_digest(name: str) -> str | None:

@@ -3,11 +3,12 @@
 import math
 import operator
 import reprlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter, with_config
 
 from rlviz.envs import pictures
 from rlviz.envs.actions import Choices
@@ -16,8 +17,12 @@ from rlviz.errors import RlvizError
 
 _SHORT = 32
 """Up to this many numbers, Python sums a vector sooner than NumPy looks through it."""
+_DTYPES = {name: np.dtype(name) for name in ("uint8", "float32")}
+_Dtype = Annotated[np.dtype, PlainValidator(lambda name: _DTYPES[name]), PlainSerializer(str, str)]
+_Level = Annotated[range, PlainValidator(lambda ends: range(*ends)), PlainSerializer(lambda one: [one.start, one.stop])]
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Spaces:
     """An observation is encoded as a float32 vector `[F]` or as an image `[C, H, W]`; actions count from 0."""
@@ -25,12 +30,12 @@ class Spaces:
     fields: tuple[Field, ...]
     choices: Choices
     shape: tuple[int, ...]
-    dtype: np.dtype
+    dtype: _Dtype
     action_names: tuple[str, ...]
     tuples: tuple[tuple[Path, int], ...] = ()
     """The place and the length of each Tuple in an observation."""
     feature_names: tuple[str, ...] = ()
-    levels: tuple[range | None, ...] = ()
+    levels: tuple[_Level | None, ...] = ()
     """Per feature, the values of a category, or None for a number. The network makes categories one-hot."""
     pixel_scale: float = 1.0
     """Brings an image to about 0..1."""
@@ -70,12 +75,10 @@ class Spaces:
         for path, length in self.tuples:
             if operator.length_hint(given := part(observation, path), -1) != length:
                 raise RlvizError(f"Expected {label(path)} of {length} parts, but got {reprlib.repr(given)}.")
-        if len(self.fields) > 1:
+        if not self.is_image:
             parts = [field.read(observation) for field in self.fields]
             return self._checked_vector(np.concatenate(parts, axis=None, dtype=np.float32))
         array = self.fields[0].read(observation)
-        if not self.is_image:
-            return self._checked_vector(array.ravel().astype(np.float32))
         if self.channels_last:
             array = np.moveaxis(array, -1, -3)
         return self._checked_image(array.reshape(self.shape))
@@ -128,20 +131,12 @@ class Spaces:
         return None
 
     def to_json(self) -> dict[str, Any]:
-        return _as_lists(
-            asdict(self)
-            | {"dtype": self.dtype.name, "levels": [level and (level.start, level.stop) for level in self.levels]}
-        )
+        return TypeAdapter(Spaces).dump_python(self, mode="json")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Spaces":
         try:
-            values = _as_tuples(stored)
-            values["fields"] = tuple(Field(**field) for field in values["fields"])
-            values["choices"] = Choices(**values["choices"])
-            values["dtype"] = np.dtype({"uint8": np.uint8, "float32": np.float32}[values["dtype"]])
-            values["levels"] = tuple(level and range(*level) for level in values["levels"])
-            return cls(**values)
+            return TypeAdapter(cls).validate_python(stored)
         except (KeyError, TypeError, ValueError) as error:
             raise RlvizError(f"The stored description of the environment is damaged: {error!r}.") from error
 
@@ -180,15 +175,3 @@ class Spaces:
         if self.dtype == np.uint8 and (wrong := source[image != source]).size:
             raise RlvizError(f"Expected pixels as whole numbers from 0 to 255, but got {wrong[0]:g}.")
         return image
-
-
-def _as_lists(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_lists(item) for key, item in value.items()}
-    return [_as_lists(item) for item in value] if isinstance(value, tuple | list) else value
-
-
-def _as_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_tuples(item) for key, item in value.items()}
-    return tuple(_as_tuples(item) for item in value) if isinstance(value, list) else value

@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlviz.config.run import whole
 from rlviz.envs.canvas import BLUE, FLOOR, GREEN, RED, STONE, Canvas
-from rlviz.envs.tasks.task import LONGEST, Task, whole_number
+from rlviz.envs.tasks.task import LONGEST, Task
 
 _WIDTH, _HEIGHT = 340, 250
 _STONES_IN_VIEW = 10
@@ -19,7 +20,7 @@ class Chain(Task):
 
     def __init__(self, length: int = 10, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
-        self.length = whole_number("length", length, 1, LONGEST)
+        self.length = whole("length", length, 1, LONGEST)
         self.observation_space = gym.spaces.Discrete(self.length)
         self._state, self._fell = 0, False
 

@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlviz.config.run import whole
 from rlviz.envs.canvas import BLUE, FLOOR, GOLD, GREEN, RED, STONE, WHITE, Canvas
-from rlviz.envs.tasks.task import LONGEST, Task, whole_number
+from rlviz.envs.tasks.task import LONGEST, Task
 
 _WIDTH, _HEIGHT = 340, 250
 _TICKS_IN_VIEW = 40
@@ -27,7 +28,7 @@ class Cue(Task):
 
     def __init__(self, delay: int = 10, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
-        self.delay = whole_number("delay", delay, 0, LONGEST)
+        self.delay = whole("delay", delay, 0, LONGEST)
         self.observation_space = gym.spaces.Box(np.array([-1, -1, 0], np.float32), np.ones(3, np.float32))
         self._time, self._cue, self._choice, self._noise = 0, 1, 0, np.zeros(self.delay)
 

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlviz.config.run import whole
 from rlviz.errors import RlvizError
 
 LONGEST = 1000
@@ -27,12 +28,5 @@ class Task(gym.Env, ABC):
     def _draw(self) -> np.ndarray: ...
 
     def _checked(self, action: Any) -> int:
-        return whole_number("action", action, 0, len(self.metadata["action_names"]) - 1)
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise RlvizError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
-    return int(value)
+        number = action[()] if isinstance(action, np.ndarray) else action
+        return whole("action", number, 0, len(self.metadata["action_names"]) - 1)
