@@ -28,20 +28,14 @@ class EntryMetadata:
         """How many writes of each kind each action has had."""
         self.next_id = 0
         self.now = 0
-        self._by_tag: list[dict[int, int]]
-        self._extents: list[int]
-        self._holes: list[list[int]]
-        self._next_to_go: list[list[tuple[int, int]]]
         self._reindex()
 
     def rows(self) -> np.ndarray:
         """The filled rows, in order."""
-        spans = (np.arange(a * self.capacity, a * self.capacity + end) for a, end in enumerate(self._extents))
-        rows = np.concatenate(list(spans))
-        return rows[self.ids[rows] >= 0]
+        return np.flatnonzero(self.ids >= 0)
 
     def sizes(self) -> list[int]:
-        return [end - len(holes) for end, holes in zip(self._extents, self._holes, strict=True)]
+        return [self.capacity - len(empty) for empty in self._empty]
 
     def find(self, tags: Sequence[int]) -> np.ndarray:
         """For each tag and each action, the row that holds it, or −1."""
@@ -87,11 +81,9 @@ class EntryMetadata:
         self._reindex()
 
     def _vacate(self, action: int) -> tuple[int, str]:
-        if self._holes[action]:
-            return self._holes[action].pop(), "append"
-        if self._extents[action] < self.capacity:
-            self._extents[action] += 1
-            return action * self.capacity + self._extents[action] - 1, "append"
+        if len(empty := self._empty[action]):
+            self._empty[action] = empty[1:]
+            return action * self.capacity + int(empty[0]), "append"
         row = self._least_recently_used(action)
         self._by_tag[action].pop(int(self.tags[row]), None)
         return row, "eviction"
@@ -116,12 +108,9 @@ class EntryMetadata:
 
     def _reindex(self) -> None:
         """Derive the rest from the columns. A new entry takes its action's lowest empty row."""
-        self._by_tag, self._extents, self._holes = [], [], []
-        self._next_to_go = [[] for _ in range(self.actions)]
-        for first in range(0, len(self.ids), self.capacity):
-            rows = first + np.flatnonzero(self.ids[first : first + self.capacity] >= 0)
-            end = int(rows[-1]) + 1 if len(rows) else first
-            tagged = rows[self.tags[rows] != NO_TAG]
-            self._by_tag.append(dict(zip(self.tags[tagged].tolist(), tagged.tolist(), strict=True)))
-            self._extents.append(end - first)
-            self._holes.append((first + np.flatnonzero(self.ids[first:end] < 0))[::-1].tolist())
+        self._empty = [np.flatnonzero(ids < 0).astype(np.int32) for ids in self.ids.reshape(self.actions, -1)]
+        self._next_to_go: list[list[tuple[int, int]]] = [[] for _ in range(self.actions)]
+        self._by_tag: list[dict[int, int]] = [{} for _ in range(self.actions)]
+        tagged = np.flatnonzero((self.ids >= 0) & (self.tags != NO_TAG))
+        for row, tag in zip(tagged.tolist(), self.tags[tagged].tolist(), strict=True):
+            self._by_tag[row // self.capacity][tag] = row
