@@ -68,7 +68,7 @@ class Entries(nn.Module):
         self._search.reset()
 
     def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and squared distances, as `Search.nearest` gives them."""
+        """Rows and squared distances, as `CpuSearch.nearest` gives them."""
         return self._search.nearest(queries, k, actions)
 
     def gather(self, rows: np.ndarray) -> tuple[Array, Array]:

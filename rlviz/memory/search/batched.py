@@ -11,7 +11,7 @@ from torch import Tensor, inf
 
 from rlviz.accel.arrays import Array, as_tensor, on_host, tensor_on
 from rlviz.accel.graphs import Graphed
-from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error, products
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, product_error, products
 
 GROUP = 32  # bounds that compete as one, by their minimum, in the first round of selection
 BUDGET = 1 << 27  # elements in the largest temporary tensor, unless one query alone needs more
@@ -22,7 +22,7 @@ SAMPLE = 1024  # keys that the centre is taken from
 
 
 class BatchedSearch:
-    """A `Search` on any device. It keeps each key's id, and its terms: the key less the centre, and its square.
+    """Answers as `CpuSearch` does. It keeps each key's id, and its terms: the key less the centre, and its square.
 
     Rounding grows with the distance from the centre, and a young encoder's keys lie close together far from 0.
     """
@@ -72,10 +72,10 @@ class BatchedSearch:
         self._follow.forget()
 
     def _build(self) -> None:
-        needed = int(find_extents(self._host_ids).max())
+        filled = np.flatnonzero(self._host_ids >= 0)
+        needed = int((filled % self._keys.shape[1]).max(initial=-1)) + 1
         if needed > self._extent:
             self._allocate(min((int(GROWTH * needed) // GROUP + 1) * GROUP, self._keys.shape[1]))
-        filled = np.flatnonzero(self._host_ids >= 0)
         if len(filled):
             sample = self._keys.flatten(0, 1)[self._send(filled[:: 1 + len(filled) // SAMPLE])]
             self._centre.copy_(sample.nan_to_num().median(dim=0).values)

@@ -7,7 +7,7 @@ from torch import Tensor
 from rlviz.accel.arrays import Array, on_host
 from rlviz.errors import RlvizError
 from rlviz.memory.search import kernels
-from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, find_extents, product_error, products
+from rlviz.memory.search.products import CHANGES_PER_KEY, UNDERFLOW, product_error, products
 from rlviz.memory.search.tree import leaf_order, plant, principal_axes
 
 EVERY_ACTION = np.empty(0, np.int64)
@@ -16,23 +16,23 @@ QUERY_BLOCK, KEY_BLOCK = 128, 4096  # a block of products stays in the cache
 
 
 class CpuSearch:
-    """A `Search` that builds its index when a query first needs it."""
+    """Follows keys and ids that their owner changes in place. A row is `action * capacity + slot`."""
 
     def __init__(self, keys: Tensor, ids: np.ndarray) -> None:
         self._actions, self._capacity, self._key_size = keys.shape
         self._keys = keys.numpy().reshape(-1, self._key_size)
         self._ids = ids.reshape(-1)
         self._tree: kernels.Tree | None = None
-        self._norms = np.empty(0)  # squared, by row; kept only when there is no tree
         self.reset()
 
     def reset(self) -> None:
-        self._extents = find_extents(self._ids.reshape(self._actions, -1))
+        """Anything may have changed."""
         self._changes_left = 0  # at 0 the next query builds the index
 
     def changed(self, rows: np.ndarray) -> None:
+        """These rows, which may repeat, have just been written, moved or emptied."""
         rows = np.ascontiguousarray(rows, np.int64).ravel()
-        if not kernels.extend(self._extents, rows, self._capacity):
+        if (rows // len(self._ids)).any():
             raise RlvizError(f"A changed row lies outside the memory's {len(self._ids)} rows.")
         self._changes_left -= len(rows)
         if self._changes_left <= 0:
@@ -43,6 +43,11 @@ class CpuSearch:
             self._changes_left = 0
 
     def nearest(self, queries: Array, k: int, actions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and squared distances, each [batch, actions, k], sorted by distance and then by id.
+
+        With `actions`, each query searches its one action and the shape is [batch, 1, k]. A missing
+        neighbour is row -1 at distance inf. A key whose distance is not finite is no neighbour.
+        """
         points = np.ascontiguousarray(on_host(queries), np.float32)
         self._check(points, k, actions)
         if self._changes_left <= 0:
@@ -65,17 +70,18 @@ class CpuSearch:
             raise RlvizError(f"A search needs one action from 0 to {self._actions - 1} for each query.")
 
     def _build(self) -> None:
-        starts = range(0, len(self._ids), self._capacity)
-        filled = [s + np.flatnonzero(self._ids[s : s + n] >= 0) for s, n in zip(starts, self._extents, strict=True)]
-        rows = np.concatenate(filled)
+        rows = np.flatnonzero(self._ids >= 0)
         if frame := principal_axes(self._keys, rows):
+            filled = np.split(rows, rows.searchsorted(self._capacity * np.arange(1, self._actions)))
             self._tree = plant(self._keys, self._ids, filled, *frame)
         else:
-            self._tree, self._norms = None, np.zeros(len(self._ids))
+            self._tree, self._norms, self._ends = None, np.zeros(len(self._ids)), np.zeros(self._actions, np.int64)
             self._measure(rows)
         self._changes_left = CHANGES_PER_KEY * (len(rows) + kernels.LEAF)
 
     def _measure(self, rows: np.ndarray) -> None:
+        """What a scan needs: the end of each action's slots, and each row's squared norm."""
+        np.maximum.at(self._ends, rows // self._capacity, rows % self._capacity + 1)
         for start in range(0, len(rows), KEY_BLOCK):
             block = rows[start : start + KEY_BLOCK]
             self._norms[block] = _norms(self._keys[block])
@@ -91,21 +97,18 @@ class CpuSearch:
     def _scan_action(self, queries: np.ndarray, action: int, k: int) -> tuple[np.ndarray, np.ndarray]:
         rows, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf, np.float32)
         first, shrink = action * self._capacity, 1 - product_error(torch.from_numpy(queries))
-        end, query_norms = first + self._extents[action], shrink * _norms(queries) - UNDERFLOW
+        end, query_norms = first + self._ends[action], shrink * _norms(queries) - UNDERFLOW
         if len(queries) == 1:  # One query is bound by memory, so the keys are read in one pass and nothing else is.
             about = np.empty(end - first, np.float32)
             kernels.search_plainly(about, shrink, first, self._keys, self._ids, queries[0], rows[0], distances[0])
             return rows, distances
         for start in range(first, end, KEY_BLOCK):
             block = slice(start, min(start + KEY_BLOCK, end))
-            terms = _products(self._keys[block], queries), shrink * self._norms[block], query_norms
+            dots = products(torch.from_numpy(self._keys[block]), torch.from_numpy(queries)).numpy()
+            terms = dots, shrink * self._norms[block], query_norms
             kernels.search_products(*terms, start, self._keys, self._ids, queries, rows, distances)
         return rows, distances
 
 
 def _norms(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)
-
-
-def _products(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    return products(torch.from_numpy(keys), torch.from_numpy(queries)).numpy()

@@ -238,15 +238,3 @@ def search_plainly(
         row = first_row + i
         if shrink * about[i] - 1e-36 <= distances[-1] and ids[row] >= 0:
             _offer(row, _distance(keys[row], query), ids, rows, distances)
-
-
-@kernel
-def extend(extents: np.ndarray, rows: np.ndarray, capacity: int) -> bool:
-    """Keep each action's extent past the highest slot that it has used. False if a row does not exist."""
-    for row in rows:
-        action, slot = row // capacity, row % capacity
-        if not 0 <= action < len(extents):
-            return False
-        if slot >= extents[action]:
-            extents[action] = slot + 1
-    return True

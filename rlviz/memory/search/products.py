@@ -1,16 +1,10 @@
 """What both searches need in order to rule keys out by a matrix product."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 CHANGES_PER_KEY = 32  # before an index is built anew, since its boxes only grow and its centre stays behind
 UNDERFLOW = 1e-36  # what float32 may lose outright, however small the terms
-
-
-def find_extents(ids: np.ndarray) -> np.ndarray:
-    """For each action, one past its highest filled slot."""
-    return np.array([np.flatnonzero(row >= 0).max(initial=-1) + 1 for row in ids])
 
 
 def products(left: Tensor, right: Tensor) -> Tensor:
