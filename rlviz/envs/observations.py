@@ -35,7 +35,7 @@ def layout_of(space: Space, samples: list[Any], notes: list[str]) -> dict[str, A
     tuples = tuple((path, len(part)) for path, part in parts.items() if isinstance(part, spaces.Tuple))
     path, first = next(iter(leaves.items()))
     if len(leaves) == 1 and isinstance(first, spaces.Box) and _is_image(first):
-        return _image_layout(Field(path, first.shape), first, samples) | {"tuples": tuples}
+        return _image_layout(Field(path, first.shape), first, samples, notes) | {"tuples": tuples}
     return _vector_layout(leaves, notes) | {"tuples": tuples}
 
 
@@ -78,7 +78,7 @@ def _is_image(box: spaces.Box) -> bool:
     return min(sides) >= (3 if alike else 32)
 
 
-def _image_layout(field: Field, box: spaces.Box, samples: list[Any]) -> dict[str, Any]:
+def _image_layout(field: Field, box: spaces.Box, samples: list[Any], notes: list[str]) -> dict[str, Any]:
     if box.low.size > MAX_PIXELS:
         raise RlvizError(
             f"The image holds {box.low.size:,} numbers, and the limit is {MAX_PIXELS:,}. "
@@ -89,17 +89,19 @@ def _image_layout(field: Field, box: spaces.Box, samples: list[Any]) -> dict[str
         "fields": (field,),
         "shape": (box.low.size // (height * width), height, width),
         "dtype": np.dtype(np.uint8 if box.dtype in (np.uint8, np.bool_) else np.float32),
-        "pixel_scale": 1 / _brightest(box, np.array([field.read(sample) for sample in samples], float)),
+        "pixel_scale": 1 / _brightest(box, np.array([field.read(sample) for sample in samples], float), notes),
     }
 
 
-def _brightest(box: spaces.Box, samples: np.ndarray) -> float:
+def _brightest(box: spaces.Box, samples: np.ndarray, notes: list[str]) -> float:
     """The declared bound, unless it says nothing: grids of small codes often declare their dtype's range."""
     declared = max(abs(float(box.low.min())), abs(float(box.high.max())))
     seen = float(np.abs(samples[np.isfinite(samples)]).max(initial=0))
     if declared > 2**16:
         return seen or 1.0
-    if declared >= 127 and 0 < seen <= LARGEST_GRID_CODE:
+    # A blank screen is no grid, however dark: video's black is 16.
+    if declared >= 127 and seen <= LARGEST_GRID_CODE and any(np.ptp(sample) for sample in samples):
+        notes.append(f"The image is taken for a grid of codes up to {seen:g}, and is not scaled by its bounds.")
         return max(seen, 1.0)
     return declared or 1.0
 

@@ -109,8 +109,15 @@ def test_an_rgb_image_is_its_own_picture(adapt):
     [(1, bool, 1, 1), (255, np.uint8, 8, 1 / 8), (255, np.uint8, 0, 1 / 255), (4, np.int64, 1, 1 / 4)],
 )
 def test_grids_are_scaled_by_what_they_hold(adapt, high, dtype, value, scale):
-    env = adapt(observation_space=Box(0, high, (3, 3), dtype), observe=lambda _: np.full((3, 3), value, dtype))
+    env = adapt(observation_space=Box(0, high, (3, 3), dtype), observe=lambda _: np.diag([value] * 3).astype(dtype))
     assert env.spaces.pixel_scale == scale
+    assert any("grid of codes up to 8" in note for note in env.spaces.notes) == (value == 8)
+
+
+def test_a_game_that_opens_on_a_dark_screen_is_scaled_by_its_bounds(adapt):
+    screen = np.full((64, 64, 3), 16, np.uint8)
+    env = adapt(observation_space=Box(0, 255, screen.shape, np.uint8), observe=lambda _: screen)
+    assert env.spaces.pixel_scale == 1 / 255
 
 
 def test_a_table_of_unbounded_numbers_is_a_vector(adapt):
