@@ -154,7 +154,9 @@ def layers_of(env: gym.Env) -> Iterator[gym.Env]:
 def differing(constants: dict[str, int], others: dict[str, int]) -> str:
     """The names of the first few constants that both have and that differ, or nothing."""
     places = [json.loads(place) for place, crc in constants.items() if others.get(place, crc) != crc]
-    return ", ".join(list(dict.fromkeys(str(place[1]) for place in places))[:4])
+    # Gymnasium's record of a constructor's arguments tells how a copy was made, not which task it is.
+    names = (str(place[1]) for place in places if place[1] != "_ezpickle_kwargs")
+    return ", ".join(list(dict.fromkeys(names))[:4])
 
 
 def shared_data(env: gym.Env) -> dict[str, int]:

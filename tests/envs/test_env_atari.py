@@ -1,8 +1,11 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
+import rlviz
 from rlviz.envs import Environment
 from rlviz.errors import RlvizError
 
@@ -38,3 +41,14 @@ def test_games_play_as_under_gymnasiums_wrappers(name, skip, steps, endings):
 def test_arguments_that_the_preprocessing_cannot_take_are_refused(kwargs):
     with pytest.raises(RlvizError, match=next(iter(kwargs))):
         Environment("ALE/Pong-v5", kwargs)
+
+
+def test_a_game_resumes_exactly_in_mid_episode(tmp_path):
+    settings = {"max_episode_steps": 70, "warmup": 120, "eval_every": 0, "record": "episodes", "replay_capacity": 200}
+    settings |= {"layers": [{"type": "dense", "units": 4}], "batch_size": 2}
+    train = partial(rlviz.train, "dqn", "ALE/Breakout-v5", settings=settings, device="cpu", runs=tmp_path)
+    whole, resumed = train(steps=160), train(steps=100).resume(160)
+
+    assert resumed.notes == whole.notes
+    np.testing.assert_equal(resumed.weights(), whole.weights())
+    assert resumed.replay().equals(whole.replay())
