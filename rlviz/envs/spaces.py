@@ -131,12 +131,12 @@ class Spaces:
         return None
 
     def to_json(self) -> dict[str, Any]:
-        return TypeAdapter(Spaces).dump_python(self, mode="json")
+        return _JSON.dump_python(self, mode="json")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Spaces":
         try:
-            return TypeAdapter(cls).validate_python(stored)
+            return _JSON.validate_python(stored)
         except (KeyError, TypeError, ValueError) as error:
             raise RlvizError(f"The stored description of the environment is damaged: {error!r}.") from error
 
@@ -175,3 +175,6 @@ class Spaces:
         if self.dtype == np.uint8 and (wrong := source[image != source]).size:
             raise RlvizError(f"Expected pixels as whole numbers from 0 to 255, but got {wrong[0]:g}.")
         return image
+
+
+_JSON = TypeAdapter(Spaces)

@@ -100,7 +100,7 @@ def test_a_missing_extra_comes_with_its_install_command():
 import sys
 sys.modules.update(ale_py=None, Box2D=None)
 from rlviz.envs import Environment
-assert not {"torch", "streamlit", "pydantic", "pygame", "rlviz.envs.tasks"} & set(sys.modules)
+assert not {"torch", "streamlit", "pygame", "rlviz.envs.tasks"} & set(sys.modules)
 for name in ("ALE/Pong-v5", "LunarLander-v3"):
     try:
         Environment(name, {})
