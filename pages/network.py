@@ -7,19 +7,20 @@ from rlviz.ui.network.tree import module_tree
 from rlviz.ui.shell import page_run
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.live import latest_snapshot, live
+from rlviz.ui.widgets.text import errors_shown
 
 
 @live
 def page(run: RunView) -> None:
-    with st.container():
-        if snapshot := latest_snapshot(run):
-            networks = charts.timeline(run, snapshot)
-            charts.histograms(run, networks)
-            left, right = st.columns(2)
-            with left:
-                module_tree(run, snapshot.tree["network"]["modules"])
-            with right:
-                charts.dormant_units(run, networks)
+    with st.container(), errors_shown():
+        snapshot = latest_snapshot(run)
+        networks = {one.step: one.tree["network"] for one in run.timeline(snapshot)}
+        charts.histograms(run, networks)
+        left, right = st.columns(2)
+        with left:
+            module_tree(run, snapshot.tree["network"]["modules"])
+        with right:
+            charts.dormant_units(run, networks)
     charts.clipping(run)
     charts.time_shares(run)
 

@@ -7,38 +7,14 @@ from rlviz.doctor.findings import Diagnosis, Fault, Finding, Trial
 __all__ = ["FAULTS", "Diagnosis", "Evidence", "Fault", "Finding", "Trial", "diagnose"]
 
 FAULTS = (
-    Fault("Exploding gradients", "exploding gradients", "grad_norm", learning.gradients_explode, ("learning_rate",)),
-    Fault("Inflated values", "inflated values", "q", learning.values_inflate, ("gamma", "learning_rate")),
-    Fault("Collapsed keys", "collapsed keys", "key_spread", memories.keys_collapse, ("kernel_delta", "learning_rate")),
-    Fault(
-        "Key drift",
-        "keys drifting from the encoder",
-        "key_drift",
-        memories.keys_drift,
-        ("consolidate_every", "learning_rate"),
-    ),
-    Fault(
-        "Early eviction",
-        "a memory that evicts what it needs",
-        "eviction_idle",
-        memories.evicts_early,
-        ("memory_capacity",),
-    ),
-    Fault(
-        "Narrow priorities",
-        "priorities held by a few transitions",
-        "effective_sample_size",
-        memories.few_hold_the_priorities,
-        ("alpha",),
-    ),
-    Fault(
-        "Early certainty",
-        "a policy that went deterministic too early",
-        "entropy",
-        certainty.policy_decides_too_early,
-        ("entropy_bonus", "learning_rate"),
-    ),
-    Fault("No reward", "no reward ever seen", "return", learning.no_reward_is_seen),
+    learning.gradients_explode,
+    learning.values_inflate,
+    memories.keys_collapse,
+    memories.keys_drift,
+    memories.evicts_early,
+    memories.few_hold_the_priorities,
+    certainty.policy_decides_too_early,
+    learning.no_reward_is_seen,
 )
 """In the order that the page lists them. Having seen no reward comes last, since any of the others can cause it."""
 

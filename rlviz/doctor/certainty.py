@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from rlviz.doctor.evidence import RECENT_READINGS, Evidence
-from rlviz.doctor.findings import Symptom, about, bolder, slower
+from rlviz.doctor.findings import Symptom, about, bolder, fault, slower
 from rlviz.doctor.progress import progress_of
 
 DOUBT = 0.05
 """A policy is sure once its entropy is that of one that leaves this much to all actions but its favourite."""
 
 
+@fault("Early certainty", "a policy that went deterministic too early", "entropy", "entropy_bonus", "learning_rate")
 def policy_decides_too_early(run: Evidence) -> Symptom | None:
     """The policy has all but stopped exploring, and its return has little to show for it."""
     entropy = run.readings("entropy")

@@ -31,12 +31,16 @@ class Fault(NamedTuple):
     """It completes "This is consistent with…"."""
     signal: str
     """The signal whose chart shows it."""
-    rule: Callable[[Evidence], Symptom | None]
-    needs: tuple[str, ...] = ()
+    needs: tuple[str, ...]
     """The settings that its rule cannot do without."""
+    rule: Callable[[Evidence], Symptom | None]
 
     def applies_to(self, run: Description) -> bool:
         return self.signal in run.signals and all(name in run.settings for name in self.needs)
+
+
+def fault(label: str, name: str, signal: str, *needs: str) -> Callable[[Callable[[Evidence], Symptom | None]], Fault]:
+    return lambda rule: Fault(label, name, signal, needs, rule)
 
 
 class Finding(NamedTuple):

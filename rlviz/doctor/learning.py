@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from rlviz.doctor.evidence import RECENT_READINGS, Evidence, TooEarlyError
-from rlviz.doctor.findings import Symptom, Trial, about, bolder, slower
+from rlviz.doctor.findings import Symptom, Trial, about, bolder, fault, slower
 
 OVER_CEILING = 1.5
 OVER_ZERO = 0.1
@@ -29,6 +29,7 @@ PATIENCE_STEPS = (5_000, 30_000)
 NOT_FINITE = re.compile(r"loss became (nan|-?inf)")
 
 
+@fault("Inflated values", "inflated values", "q", "gamma", "learning_rate")
 def values_inflate(run: Evidence) -> Symptom | None:
     """Q lies well above the most that the rewards seen so far could add up to."""
     q, (ceiling, reason) = run.readings("q"), _ceiling(run)
@@ -83,6 +84,7 @@ def _deflating(run: Evidence, ceiling: float) -> Trial:
     return slower(run, "Smaller steps should keep Q under its ceiling.")
 
 
+@fault("Exploding gradients", "exploding gradients", "grad_norm", "learning_rate")
 def gradients_explode(run: Evidence) -> Symptom | None:
     """The loss stopped being a number, or the gradient's norm has lately been huge beside its usual size."""
     if failure := NOT_FINITE.search(run.error):
@@ -131,6 +133,7 @@ def _calming(run: Evidence) -> Trial:
     return slower(run, "Smaller steps should keep the norm near its usual size.")
 
 
+@fault("No reward", "no reward ever seen", "return")
 def no_reward_is_seen(run: Evidence) -> Symptom | None:
     """Every episode returned the same, and no gain: nothing, or the full cost of running out of time."""
     episodes, (worst, best) = run.readings("return").counts.sum(), run.extremes("return")

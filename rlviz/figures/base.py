@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlviz.errors import RlvizError
+
 Figure = dict[str, Any]
 Trace = dict[str, Any]
 SILENT: Trace = {"hoverinfo": "skip", "hovertemplate": None, "showlegend": False}
 """For a trace that neither the hover nor the legend should mention."""
 LOGARITHMIC = {"type": "log", "tickformat": "~g", "nticks": 3}
 """Asked for more ticks, Plotly labels every digit of a short axis, and the labels collide."""
+
+
+class NothingToShowError(RlvizError):
+    """Nobody's mistake, so a page shows it as a note."""
 
 
 def figure(
@@ -67,6 +73,10 @@ def short(value: object) -> str:
     if isinstance(value, list):
         return f"{len(value):,} items" if len(value) > 6 else f"[{', '.join(map(short, value))}]"
     return str(value)
+
+
+def short_or_dash(value: float | None) -> str:
+    return "–" if value is None or np.isnan(value) else short(value)
 
 
 def how_many(count: int, one: str, many: str = "") -> str:

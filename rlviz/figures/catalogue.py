@@ -13,10 +13,10 @@ from rlviz.config.description import Offer
 from rlviz.errors import RlvizError, unknown
 from rlviz.figures import memory, memory_health, network, policy, replay
 from rlviz.figures.base import Figure, escape, short
-from rlviz.figures.learning import learning_figure, mark_best
+from rlviz.figures.curves import signal_figure
+from rlviz.figures.learning import with_best
 from rlviz.figures.memory_map import MemoryMap
 from rlviz.figures.source import Source
-from rlviz.tree import Tree
 
 Entry = tuple[str, Callable[[Source], Figure]]
 """A title, and how the figure is drawn."""
@@ -39,10 +39,8 @@ def named_figure(run: Source, name: str) -> tuple[str, Figure]:
 
 def _signal(name: str, run: Source) -> Figure:
     smooth = name == "return" and len(run.episodes) > 0
-    drawn = learning_figure(run.signals[name], {run.folder.name: run.curve(name)}, run.marks, smooth=smooth)
-    if name in ("return", "eval_return") and (best := run.state.spaces.get("best_return")) is not None:
-        mark_best(drawn, best)
-    return drawn
+    drawn = signal_figure(run.signals[name], run.curve(name), run.marks, smooth=smooth)
+    return with_best(drawn, name, run.state.spaces.get("best_return"))
 
 
 def _every_row(run: Source) -> np.ndarray:
@@ -60,14 +58,13 @@ def _health(run: Source) -> Figure:
     return drawn
 
 
-def _filled(run: Source) -> Tree:
-    if not run.snapshot["rows"]:
-        raise RlvizError("The replay is empty. A transition enters once its n-step return is known.")
-    return run.snapshot
+def _of_replay(draw: replay.Draw, run: Source) -> Figure:
+    return draw(replay.filled(run.snapshot))
 
 
 def _shares(run: Source) -> Figure:
-    return replay.shares_figure({f"α {short(run.snapshot['alpha'])}": _filled(run)["table"]["probability"]})
+    snapshot = replay.filled(run.snapshot)
+    return replay.shares_figure({f"α {short(snapshot['alpha'])}": snapshot["table"]["probability"]})
 
 
 def _batch(run: Source) -> tuple[Figure, Figure]:
@@ -123,15 +120,10 @@ MEMORY: dict[str, Entry] = {
     ),
 }
 REPLAY: dict[str, Entry] = {
-    "replay/priorities": ("Priorities", lambda run: replay.priorities_figure(_filled(run))),
-    "replay/ages": ("Priority against age", lambda run: replay.ages_figure(_filled(run))),
-    "replay/td_errors": ("TD errors", lambda run: replay.td_errors_figure(_filled(run))),
-    "replay/weights": ("Importance weights", lambda run: replay.weights_figure(_filled(run))),
-    "replay/samples": ("Times drawn", lambda run: replay.samples_figure(_filled(run))),
-    "replay/staleness": ("Stored priority against a fresh TD error", lambda run: replay.staleness_figure(_filled(run))),
+    **{f"replay/{name}": (title, partial(_of_replay, draw)) for name, (title, draw) in replay.SNAPSHOT_CHARTS.items()},
     "replay/positions": (
         "Priority by buffer position",
-        lambda run: replay.positions_figure([*run.timeline[:-1], _filled(run)], run.marks),
+        lambda run: replay.positions_figure([*run.timeline[:-1], replay.filled(run.snapshot)], run.marks),
     ),
     "replay/shares": ("Where the draws go", _shares),
 }

@@ -31,13 +31,16 @@ def learning_figure(
     return over_steps([*raw, *lines], signal.unit, marks, log=signal.log)
 
 
-def mark_best(figure: Figure, best: float) -> None:
-    """Add a level line at the best return that the task allows."""
+def with_best(figure: Figure, signal: str, best: float | None) -> Figure:
+    """A figure of returns gets a level line at the best that the task allows."""
+    if signal not in ("return", "eval_return") or best is None:
+        return figure
     best = float(np.float32(best))  # As the curves are sent, or the axis would zoom in on the rounding.
     figure["layout"]["shapes"].append(level(best, GREEN) | {"layer": "below"})
     label = {"text": "best possible", "showarrow": False, "font": {"size": 10, "color": GREEN}}
     place = {"xref": "paper", "x": 0, "xanchor": "left", "y": best, "yanchor": "bottom"}
     figure["layout"]["annotations"].append(label | place)
+    return figure
 
 
 def checkpoint_places(returns: Curve, steps: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from rlviz.store.folder import RunFolder
 from rlviz.training import inspector, launch
 from rlviz.training.stored import StoredAgent
 from rlviz.ui.memory import answers, maps
-from rlviz.ui.memory.entries import as_frame
+from rlviz.ui.memory.entries import csv_titles
 from rlviz.ui.memory.focus import Focus
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import Click, Region
@@ -113,8 +113,9 @@ def test_the_table_pages_through_a_sort_of_all_entries(add_run, visit):
 
 def test_the_csv_holds_every_selected_row_in_the_tables_order_and_no_formula(add_run):
     run = add_run("nec")
-    snapshot = RunView(run.path).snapshot().tree
-    table = as_frame(snapshot, np.flatnonzero(snapshot["table"]["action"]), Sort("hits", True), ("=1+1", "column"))
+    columns = RunView(run.path).snapshot().tree["table"]
+    focus = Focus(Sort("hits", True), selection=(columns, np.flatnonzero(columns["action"])))
+    table = focus.as_frame(csv_titles(("=1+1", "column")))
     wanted = run.memory().query("action > 0").sort_values(["hits", "id"], ascending=[False, True], ignore_index=True)
     pd.testing.assert_frame_equal(table[wanted.columns], wanted, check_dtype=False)
     assert table.loc[0, ["observation: =1+1", "observation: column"]].tolist() == list(

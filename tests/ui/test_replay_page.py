@@ -10,9 +10,8 @@ from rlviz.figures.replay import positions_figure
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
-from rlviz.ui.replay.transitions import as_frame
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.table import Sort
+from rlviz.ui.widgets.table import Browsing, Sort
 
 
 def unpacked(array):
@@ -33,8 +32,8 @@ def traces(charts):
 def test_the_histograms_count_the_whole_replay(add_run, visit, traces, markup):
     rows, app = add_run("dqn").replay(), visit("replay")
     shown, drawn = traces(app), (rows["samples"] > 0).sum()
-    counts = {key: unpacked(shown[key][0]["y"]).sum() for key in ("priorities", "samples", "td-errors", "weights")}
-    assert counts == {"priorities": len(rows), "samples": len(rows), "td-errors": drawn, "weights": drawn}
+    counts = {key: unpacked(shown[key][0]["y"]).sum() for key in ("priorities", "samples", "td_errors", "weights")}
+    assert counts == {"priorities": len(rows), "samples": len(rows), "td_errors": drawn, "weights": drawn}
     assert sorted(np.concatenate([unpacked(trace["x"]) for trace in shown["ages"]])) == sorted(rows["age"])
     assert f"<dd>{1 / (rows['probability'] ** 2).sum():,.0f}</dd>" in markup(app)
     assert unpacked(shown["positions"][0]["x"])[-1] == 1_000
@@ -73,7 +72,7 @@ def test_the_table_filters_and_opens_a_row(add_run, visit):
     run = add_run("dqn")
     rows, app = run.replay(), visit("replay", view="Table")
     next(one for one in app.number_input if one.label == "Least samples").set_value(10).run()
-    assert f"of {(rows['samples'] >= 10).sum():,} matching" in app.main.caption[0].value
+    assert app.main.caption[0].value.startswith(f"{(rows['samples'] >= 10).sum():,} matching")
     browsing = app.session_state[f"browsing/dqn/{RunFolder(run.path).state().created}"]
     browsing.pick(17)
     assert app.run().main.markdown[-1].value.startswith("**Transition 17**")
@@ -95,7 +94,9 @@ def test_an_open_transition_follows_the_table_until_it_is_overwritten(runs, visi
 
 def test_the_download_holds_the_chosen_rows_in_the_tables_order(add_run):
     run = add_run("dqn")
-    file = as_frame(RunView(run.path).snapshot(), Filter((1,), (("age", 500, None),)), Sort("age", False))
+    columns = RunView(run.path).snapshot().tree["table"]
+    rows = np.flatnonzero(Filter((1,), (("age", 500, None),)).matches(columns))
+    file = Browsing(Sort("age", False), selection=(columns, rows)).as_frame({name: name for name in columns})
     expected = run.replay().query("action == 1 and age >= 500").sort_values(["age", "id"])
     assert file[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(float))
 

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from rlviz.compare.setups import spelled
-from rlviz.figures.base import short
+from rlviz.figures.base import short_or_dash
 from rlviz.store.runs import Listing, current_state
 from rlviz.sweep import list_sweeps, trial_statuses
 from rlviz.ui import sidebar
@@ -72,7 +72,7 @@ def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
     signal, reading = steered.signals[slider.signal], steered.curve(slider.signal).last
     steered.folder.watch()
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="guide-status"):
-        st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{"–" if reading is None else short(reading)}</b></p>')
+        st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{short_or_dash(reading)}</b></p>')
         if (
             not steered.state.live
             and not read_only()

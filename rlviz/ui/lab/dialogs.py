@@ -23,7 +23,7 @@ from rlviz.ui.server import require_control
 from rlviz.ui.sidebar import DIALOG, close_forms, show_run
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.controls import clear_form, kept, kept_field, typed
-from rlviz.ui.widgets.text import code, errors_shown, notice
+from rlviz.ui.widgets.text import code, errors_shown, notice, notice_list
 
 MOST_LISTED = 5
 
@@ -97,8 +97,8 @@ def _fork(run: RunView, opened: Opened) -> None:
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         if trial:
             notice(f"The control starts with {trial.setting} at {short(before[trial.setting])}. {trial.expect}")
-        _list("Both start with the changes that are waiting in this run:", shared)
-        _list("The control makes this run's later changes, and the fork does not:", later)
+        notice_list("Both start with the changes that are waiting in this run:", shared, MOST_LISTED)
+        notice_list("The control makes this run's later changes, and the fork does not:", later, MOST_LISTED)
     name = st.text_input("The fork's name", placeholder="automatic", key=opened.key("name")).strip()
     if st.button("Run the fork and its control", type="primary", width="stretch", key=opened.key("start")):
         values = {setting: typed(declared[setting], value) for setting, value in entered.items()}
@@ -122,12 +122,6 @@ def _parting(run: RunView, file: CheckpointFile) -> tuple[dict[str, Any], list[s
     else:
         shared, later = [], [*made, *(f"step {run.state.step:,}, {one}" for one in waiting), *due]
     return {name: values.get(name, value) for name, value in settings.items()}, shared, later
-
-
-def _list(heading: str, changes: list[str]) -> None:
-    if changes:
-        rest = [f"and {len(changes) - MOST_LISTED:,} more"] * (len(changes) > MOST_LISTED)
-        notice("\n".join([heading, *changes[:MOST_LISTED], *rest]))
 
 
 def _start_pair(run: RunView, name: str | None, at: int, values: dict[str, Any], total: int) -> str:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import Mark, describe, describe_unmade
-from rlviz.figures.learning import checkpoint_places, learning_figure, mark_best, mark_checkpoints
+from rlviz.figures.learning import checkpoint_places, learning_figure, mark_checkpoints, with_best
 from rlviz.store.folder import RunState
 from rlviz.store.forks import parent_of
 from rlviz.store.runs import Listing
@@ -16,7 +16,7 @@ from rlviz.ui.server import read_only
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.controls import live_field
-from rlviz.ui.widgets.text import facts, notice
+from rlviz.ui.widgets.text import facts, notice_list
 
 MOST_SIBLINGS = 3
 MOST_DUE = 3
@@ -86,10 +86,9 @@ def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Ma
 
 
 def changes_due(run: RunView) -> None:
-    if due := [f"At step {command.at:,}: {describe_unmade(command)}" for command in run.unmade.due]:
-        rest = [f"and {len(due) - MOST_DUE:,} more, under Changes"] * (len(due) > MOST_DUE)
-        heading = "These changes are still due. Changing a setting yourself cancels those of that setting."
-        notice("\n".join([heading, *due[:MOST_DUE], *rest]))
+    due = [f"At step {command.at:,}: {describe_unmade(command)}" for command in run.unmade.due]
+    heading = "These changes are still due. Changing a setting yourself cancels those of that setting."
+    notice_list(heading, due, MOST_DUE, "more, under Changes")
 
 
 def all_settings(run: RunView) -> None:
@@ -132,6 +131,4 @@ def _figure(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark], n
         marks += [(step, f"{one.name}: {text}") for one in siblings for step, text in one.marks if step >= parted]
     curves = {one.name: one.curve(name) for one in (run, *siblings)}
     figure = learning_figure(run.signals[name], curves, marks, smooth=name == "return" and run.episodes > 0)
-    if name in ("return", "eval_return") and (best := run.state.spaces.get("best_return")) is not None:
-        mark_best(figure, best)
-    return figure
+    return with_best(figure, name, run.state.spaces.get("best_return"))

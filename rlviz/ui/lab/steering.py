@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rlviz.config.settings import MOST_STEPS
-from rlviz.figures.base import how_many, short
+from rlviz.figures.base import how_many, short, short_or_dash
 from rlviz.training import launch
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only, require_control
@@ -65,7 +65,7 @@ def progress(run: RunView) -> None:
 def _results(run: RunView) -> dict[str, str]:
     """The recent return is the one that `rlviz ls` prints."""
     returns = {"Recent return": run.folder.log.recent_return(), GREEDY: run.curve("eval_return").last}
-    shown = {label: "–" if value is None else short(value) for label, value in returns.items()}
+    shown = {label: short_or_dash(value) for label, value in returns.items()}
     if (score := run.state.score) and len(score.returns) > 1:
         shown[GREEDY] += f" ± {short(float(f'{score.error:.2g}'))}"
     return {"Episodes": f"{run.episodes:,}" if run.episodes else "–", **shown}

@@ -3,10 +3,9 @@
 from functools import lru_cache, partial
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
-from rlviz.analysis.entries import COLUMNS, Filter, first_rows, rows_of
+from rlviz.analysis.entries import COLUMNS, Filter, rows_of
 from rlviz.analysis.planes import Plane
 from rlviz.figures.base import Figure, Trace
 from rlviz.figures.memory import distributions_figure, fill_figure
@@ -14,7 +13,7 @@ from rlviz.figures.memory_map import MemoryMap, outline, pin
 from rlviz.figures.palette import RED
 from rlviz.tree import Tree
 from rlviz.ui.memory import maps
-from rlviz.ui.memory.entry import MEANINGS, Entry, column, entry_card, entry_finder, look_up
+from rlviz.ui.memory.entry import MEANINGS, Entry, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
 from rlviz.ui.memory.interventions import forget_button
 from rlviz.ui.trees import Snapshot
@@ -23,9 +22,8 @@ from rlviz.ui.widgets.chart import Click, Region, chart
 from rlviz.ui.widgets.download import csv_button
 from rlviz.ui.widgets.filters import choose_filter, clear_filter
 from rlviz.ui.widgets.live import latest_snapshot
-from rlviz.ui.widgets.table import Sort, action_column, table
+from rlviz.ui.widgets.table import browse
 
-PAGE_ROWS = 50
 BOUNDED = {"value": 0.1, "age": 100, "hits": 1}
 """The columns that take a range, and the steps of their fields."""
 
@@ -34,18 +32,16 @@ def entries(run: RunView) -> None:
     focus = focus_of(run)
     # A click or a lasso is answered on the snapshot that it met, whose map is at hand. The next refresh moves on.
     snapshot, focus.met = focus.met or latest_snapshot(run), None
-    if not snapshot:
-        return
     with st.container(horizontal=True, vertical_alignment="center"):
         plane, colour = maps.choose_plane(run, snapshot), maps.choose_colour()
         wanted = choose_filter(run, BOUNDED, on_change=partial(focus.turn_to, 0))
     rows = maps.matching(snapshot, wanted, focus.lasso)
-    focus.selection = snapshot.tree, rows
+    focus.selection = snapshot.tree["table"], rows
     selection = f"{wanted}/{focus.lasso and focus.lasso.key}"
     left, right = st.columns([2, 1])
     with right:
         with st.container(gap=None):
-            entry = None if focus.entry is None else look_up(run, snapshot, focus.entry)
+            entry = None if focus.picked is None else look_up(run, snapshot, focus.picked)
             if entry:
                 entry_card(run, focus, entry)
             else:
@@ -55,24 +51,22 @@ def entries(run: RunView) -> None:
         _map(run, focus, snapshot, plane, colour, wanted, entry)
         _selection(run, focus, snapshot.tree, rows, selection, filtered=bool(wanted or focus.lasso))
         _distributions_chart(snapshot, wanted, focus.lasso)
-        _table(run, focus, snapshot.tree, rows, view=selection)
+        meanings = {name: MEANINGS[name] for name in COLUMNS}
+        browse(focus, meanings, run.spaces.action_names, key="entries", view=selection, height=400)
 
 
 def download(run: RunView) -> None:
-    focus, names = focus_of(run), run.spaces.feature_names
     csv_button(
-        lambda: as_frame(*focus.selection, focus.sort, names) if focus.selection else pd.DataFrame(columns=COLUMNS),
+        partial(focus_of(run).as_frame, csv_titles(run.spaces.feature_names)),
         f"{run.name}-memory.csv",
         help="Download the selected entries, or all of them if there is no selection, in the table's order.",
     )
 
 
-def as_frame(snapshot: Tree, rows: np.ndarray, sort: Sort, feature_names: tuple[str, ...]) -> pd.DataFrame:
+def csv_titles(feature_names: tuple[str, ...]) -> dict[str, str]:
     """The prefix keeps a spreadsheet from reading a feature's name as a formula."""
     features = {f"feature {index}": f"observation: {name}" for index, name in enumerate(feature_names)}
-    titles, columns = {name: name for name in COLUMNS} | features, snapshot["table"]
-    rows = first_rows(columns, rows, sort.by, len(rows), descending=sort.descending)
-    return pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
+    return {name: name for name in COLUMNS} | features
 
 
 def _clear(run: RunView, focus: Focus) -> None:
@@ -91,7 +85,7 @@ def _map(
         return maps.map_of(met, run.spaces, plane, colour, wanted, lasso)
 
     def click(where: Click) -> None:
-        focus.pick(maps.clicked_entry(on_screen(where.token), where, focus.entry, lit))
+        focus.pick(maps.clicked_entry(on_screen(where.token), where, focus.picked, lit))
 
     def select(region: Region | None) -> None:
         focus.lasso, focus.page = maps.lassoed(on_screen(region.token), region) if region else None, 0
@@ -149,14 +143,8 @@ def _distributions_chart(snapshot: Snapshot, wanted: Filter, lasso: Lasso | None
     if wanted or lasso:
         about += " Blue is the selection; grey is the whole memory, scaled to as many entries."
     empty = "No entry is selected." if snapshot.tree["rows"] else "The memory is empty."
-    chart(
-        _distributions(snapshot, wanted, lasso),
-        key="distributions",
-        title="The entries",
-        help=about,
-        height=130,
-        empty=empty,
-    )
+    figure = _distributions(snapshot, wanted, lasso)
+    chart(figure, key="distributions", title="The entries", help=about, height=130, empty=empty)
 
 
 def _fill(run: RunView, snapshot: Tree) -> None:
@@ -164,27 +152,3 @@ def _fill(run: RunView, snapshot: Tree) -> None:
     if lost := snapshot["without_observation"]:
         about += f" {lost / snapshot['rows']:.0%} of the entries kept no observation, and are never re-encoded."
     chart(fill_figure(snapshot, run.spaces.action_names), key="fill", title="Fill per action", help=about, height=200)
-
-
-def _table(run: RunView, focus: Focus, snapshot: Tree, rows: np.ndarray, view: str) -> None:
-    page, columns = min(focus.page, max(0, len(rows) - 1) // PAGE_ROWS), snapshot["table"]
-    first, last = page * PAGE_ROWS, (page + 1) * PAGE_ROWS
-    listed = first_rows(columns, rows, focus.sort.by, last, descending=focus.sort.descending)[first:]
-    cells = {name: column(name, columns[name][listed]) for name in COLUMNS}
-    cells["action"] = action_column(run.spaces.action_names, columns["action"][listed].tolist(), MEANINGS["action"])
-    table(
-        columns["id"][listed].tolist(),
-        list(cells.values()),
-        key="entries",
-        view=f"{view}/{focus.sort}/{page}",
-        height=400,
-        on_pick=focus.pick,
-        picked=focus.entry,
-        sort=focus.sort,
-        on_sort=focus.sort_by,
-    )
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        span = f"Rows {first + 1:,} to {first + len(listed):,} of {len(rows):,}. A heading sorts them all."
-        st.caption(span if len(listed) else "No rows.", width="stretch")
-        st.button("Previous", disabled=not page, on_click=focus.turn_to, args=[page - 1])
-        st.button("Next", disabled=last >= len(rows), on_click=focus.turn_to, args=[page + 1])

@@ -17,7 +17,7 @@ from rlviz.ui.memory.interventions import forget_button
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.episode import show_observation
-from rlviz.ui.widgets.table import Column, table
+from rlviz.ui.widgets.table import column, table
 from rlviz.ui.widgets.text import facts, notice
 
 MEANINGS = {
@@ -98,11 +98,6 @@ def entry_finder(run: RunView, focus: Focus) -> None:
         )
 
 
-def column(name: str, values: np.ndarray) -> Column:
-    cells = map(str if name == "id" else short, values.tolist())
-    return Column(name, list(cells), MEANINGS[name])
-
-
 def _action(run: RunView, known: Tree) -> str:
     if (action := known.get("action")) is None:
         return ""
@@ -127,7 +122,7 @@ def _observation(run: RunView, known: Tree) -> None:
 
 def _neighbours(focus: Focus, entry: Entry) -> None:
     near = entry.known.get("neighbours", {})
-    columns = [column(name, near.get(name, np.zeros(0))) for name in ("id", "distance", "value")]
+    columns = [column(name, near.get(name, np.zeros(0)), MEANINGS[name]) for name in ("id", "distance", "value")]
     table(
         entry.neighbour_ids.tolist(),
         [columns[0]._replace(name="neighbour"), *columns[1:]],

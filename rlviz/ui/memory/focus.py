@@ -7,11 +7,10 @@ import numpy as np
 import streamlit as st
 
 from rlviz.analysis.planes import Plane
-from rlviz.tree import Tree
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import Region
-from rlviz.ui.widgets.table import Sort
+from rlviz.ui.widgets.table import Browsing, Sort
 
 MOST_HITS_FIRST = Sort("hits", descending=True)
 
@@ -37,34 +36,19 @@ class Edit:
 
 
 @dataclass
-class Focus:
-    entry: int | None = None
-    picks: int = 0
-    """How often an entry has been opened or closed."""
-    lasso: Lasso | None = None
+class Focus(Browsing):
     sort: Sort = MOST_HITS_FIRST
-    page: int = 0
+    lasso: Lasso | None = None
     action: int | None = None
     """The action whose neighbours an explanation lists, if not the chosen one."""
     edit: Edit | None = None
-    selection: tuple[Tree, np.ndarray] | None = None
-    """The snapshot on screen and its selected rows, for the download."""
     met: Snapshot | None = None
     """The snapshot that a click or a lasso has just landed on."""
     dismissed: int = 0
     """How many of the run's changes need no offer of an undo."""
 
-    def pick(self, entry: int | None) -> None:
-        self.entry, self.picks = entry, self.picks + 1
-
     def drop_edit(self) -> None:
         self.edit = None
-
-    def turn_to(self, page: int) -> None:
-        self.page = page
-
-    def sort_by(self, column: str) -> None:
-        self.sort, self.page = self.sort.after_click(column), 0
 
 
 def focus_of(run: RunView) -> Focus:

@@ -15,10 +15,6 @@ def health(run: RunView) -> None:
         help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
         height=60 + STRIP_PIXELS * len(STRIPS),
     )
-    if snapshot := latest_snapshot(run):
-        chart(
-            turnover_figure(snapshot.tree, run.spaces.action_names, run.signals),
-            key="turnover",
-            title="Turnover per action",
-            help="Every write so far. An action that is chosen often fills first, and then evicts.",
-        )
+    turnover = turnover_figure(latest_snapshot(run).tree, run.spaces.action_names, run.signals)
+    about = "Every write so far. An action that is chosen often fills first, and then evicts."
+    chart(turnover, key="turnover", title="Turnover per action", help=about)

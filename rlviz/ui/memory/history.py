@@ -8,7 +8,7 @@ import streamlit as st
 from rlviz.analysis.entries import sample_scale
 from rlviz.analysis.planes import Extent, Plane, steady_extent
 from rlviz.envs import Spaces
-from rlviz.figures.base import Figure
+from rlviz.figures.base import Figure, NothingToShowError
 from rlviz.figures.curves import Mark
 from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
 from rlviz.figures.memory_health import full_marks
@@ -18,18 +18,16 @@ from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.live import latest_snapshot
-from rlviz.ui.widgets.text import notice
 
 LATEST = "latest"
+EMPTY = "The memory is empty."
 
 
 def history(run: RunView) -> None:
     if not (steps := [file.step for file in run.history()]):
-        recording = run.state.settings["record"] == "full"
-        notice("The run has no history yet." if recording else 'This run keeps no history, since record is "episodes".')
-        return
-    if not (latest := latest_snapshot(run)):
-        return
+        unkept = 'This run keeps no history, since record is "episodes".'
+        raise NothingToShowError(unkept if run.state.settings["record"] != "full" else "The run has no history yet.")
+    latest = latest_snapshot(run)
     key, snapshots = f"past/{run.key}", tuple(run.timeline(latest))
 
     def go_to(click: Click) -> None:
@@ -51,17 +49,10 @@ def history(run: RunView) -> None:
         about = "Entries that stay climb along a diagonal, and eviction wears it away. Click to go to a step."
         ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run.curve))), then.step)
         title = "Age over time" + (", estimated" if any(map(_estimate, snapshots)) else "")
-        chart(ages, key="ages", title=title, help=about, height=330, empty="The memory is empty.", on_click=go_to)
+        chart(ages, key="ages", title=title, help=about, height=330, empty=EMPTY, on_click=go_to)
     about = f"As they were at step {then.step:,}.{_estimate(then)}"
     distributions = distributions_figure(then.tree, rows)
-    chart(
-        distributions,
-        key="past-distributions",
-        title="The entries",
-        help=about,
-        height=140,
-        empty="The memory is empty.",
-    )
+    chart(distributions, key="past-distributions", title="The entries", help=about, height=140, empty=EMPTY)
 
 
 def _stop_label(stop: int | str) -> str:

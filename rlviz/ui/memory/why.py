@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from rlviz.analysis.entries import rows_of
 from rlviz.analysis.explanation import PRIOR_ID, neighbour_table
 from rlviz.analysis.planes import Extent, Plane, steady_extent
-from rlviz.figures.base import Trace, how_many, short
+from rlviz.figures.base import NothingToShowError, Trace, how_many, short
 from rlviz.figures.memory import q_figure
 from rlviz.figures.memory_map import MemoryMap, pin
 from rlviz.figures.palette import action_colour
@@ -25,7 +25,7 @@ from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.episode import scrub_episode, show_frame, show_observation
 from rlviz.ui.widgets.live import latest_snapshot
 from rlviz.ui.widgets.table import Column, table
-from rlviz.ui.widgets.text import errors_shown, notice
+from rlviz.ui.widgets.text import errors_shown
 
 LISTED = ("id", "distance", "weight", "value", "w × v")
 ASKING = "Asking the agent… Until it answers, this is the step as it was played."
@@ -49,14 +49,10 @@ class Decision:
 
 
 def why(run: RunView) -> None:
-    if not (snapshot := latest_snapshot(run)):
-        return
+    snapshot = latest_snapshot(run)
     if not snapshot.tree["rows"]:
-        notice("The memory is empty, so every Q is 0 and there are no neighbours to show.")
-        return
-    if not (scrubbed := scrub_episode(run, "why")):
-        return
-    focus, (video, t) = focus_of(run), scrubbed
+        raise NothingToShowError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
+    focus, (video, t) = focus_of(run), scrub_episode(run, "why")
     with st.container(horizontal=True, vertical_alignment="center"):
         plane = maps.choose_plane(run, snapshot)
         close_up = plane.kind != "grid" and st.toggle("Zoom to the neighbours", key="close-up", persist_state="page")
@@ -79,8 +75,8 @@ def why(run: RunView) -> None:
         _neighbour_table(run, focus, decision, listed)
     with right:
         with st.container():
-            if focus.entry is not None and focus.entry in decision.reasons["ids"]:
-                entry_card(run, focus, look_up(run, snapshot, focus.entry), brief=True)
+            if focus.picked is not None and focus.picked in decision.reasons["ids"]:
+                entry_card(run, focus, look_up(run, snapshot, focus.picked), brief=True)
         _map(run, snapshot, plane, decision, listed, close_up=close_up)
 
 
@@ -185,7 +181,7 @@ def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int)
         view=f"{first}/{decision.played}/{hash(decision.observation.tobytes())}",
         height=425,
         on_pick=focus.pick,
-        picked=focus.entry,
+        picked=focus.picked,
         totals=totals,
     )
     notes = ["Weight × value sums to each Q."]

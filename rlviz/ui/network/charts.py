@@ -5,7 +5,6 @@ import streamlit as st
 from rlviz.config.signals import TIME_PARTS
 from rlviz.figures.curves import signal_figure
 from rlviz.figures.network import Timeline, dormant_figure, mark_limit, subject_figure, time_figure
-from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import chart
 from rlviz.ui.widgets.controls import live_field
@@ -16,10 +15,6 @@ SPREADS = {
     "activations": "The module's outputs for observations that the agent has met.",
 }
 UNWATCHED = "No module matches watch_modules. Try * for all of them."
-
-
-def timeline(run: RunView, latest: Snapshot) -> Timeline:
-    return {snapshot.step: snapshot.tree["network"] for snapshot in run.timeline(latest)}
 
 
 def histograms(run: RunView, networks: Timeline) -> None:

@@ -19,23 +19,21 @@ from rlviz.figures.policy import (
 from rlviz.tree import Tree
 from rlviz.ui.trees import Episode
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.chart import chart, signal_chart
+from rlviz.ui.widgets.chart import chart, signal_row
 from rlviz.ui.widgets.episode import scrub_episode, show_frame
 from rlviz.ui.widgets.live import latest_snapshot, live
-from rlviz.ui.widgets.text import facts
+from rlviz.ui.widgets.text import errors_shown, facts
 
 
 @live
 def learning(run: RunView) -> None:
-    if snapshot := latest_snapshot(run):
-        _last_batch(run, snapshot.tree)
+    with errors_shown():
+        _last_batch(run, latest_snapshot(run).tree)
     names = ["entropy", "kl", "policy_loss"]
     if run.state.settings["baseline"] == "value" or len(run.curve("value")):
         names += ["explained_variance", "value", "value_loss"]
     for first in range(0, len(names), 3):
-        for column, name in zip(st.columns(3), names[first : first + 3], strict=True):
-            with column:
-                signal_chart(run, name)
+        signal_row(run, *names[first : first + 3])
 
 
 def _last_batch(run: RunView, snapshot: Tree) -> None:
@@ -54,9 +52,7 @@ def _last_batch(run: RunView, snapshot: Tree) -> None:
 
 @live
 def episode(run: RunView) -> None:
-    if not (scrubbed := scrub_episode(run, "policy")):
-        return
-    video, t = scrubbed
+    video, t = scrub_episode(run, "policy")
     values, returns = video.tree["reasons"].get("value"), video_returns(video.tree, run.state.settings["gamma"])
     advantages = returns if values is None else returns - values
     now, whole = st.columns([1, 2])

@@ -9,7 +9,7 @@ from rlviz.training.launch import start_student
 from rlviz.ui.server import read_only, require_control
 from rlviz.ui.sidebar import show_run
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.chart import chart, signal_chart
+from rlviz.ui.widgets.chart import chart, signal_row
 from rlviz.ui.widgets.live import live
 from rlviz.ui.widgets.text import code, errors_shown, notice
 
@@ -36,9 +36,7 @@ def imitation_curves(run: RunView) -> None:
         with column:
             unit = run.signals[f"imitation_{measure}"].unit
             chart(lines_figure(curves, unit, marks), key=f"imitation-{measure}", title=title, help=about)
-    for column, name in zip(st.columns(2), ("return", "eval_return"), strict=True):
-        with column:
-            signal_chart(run, name, smooth=name == "return")
+    signal_row(run, "return", "eval_return")
 
 
 @st.fragment

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from rlviz.config.settings import MOST_STEPS
+from rlviz.figures.base import NothingToShowError
 from rlviz.figures.policy import about_window, lag_figure, reach_decades, reach_figure, reach_question, relative_reach
 from rlviz.tree import Tree
 from rlviz.ui.trees import Episode
@@ -23,11 +24,10 @@ MODES = {
 @live
 def gradient_reach(run: RunView) -> None:
     if run.state.settings["recurrent"] == "none":
-        notice(
+        raise NothingToShowError(
             "This policy has no recurrent layer, so no gradient travels between steps. "
             "Start a run with recurrent set to lstm or gru, as the preset for rlviz/Cue-v0 does."
         )
-        return
     mode, window, preview, scale = st.columns(4)
     with mode:
         live_field(run, "gradients", key="reach")

@@ -9,55 +9,21 @@ from rlviz.analysis.priorities import Concentration, concentration, probabilitie
 from rlviz.figures import replay as figures
 from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import lines_figure
-from rlviz.tree import Tree
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.chart import NOTHING, chart, signal_chart
+from rlviz.ui.widgets.chart import NOTHING, chart, signal_chart, signal_row
 from rlviz.ui.widgets.live import latest_snapshot, live
-from rlviz.ui.widgets.text import facts, notice, stats
+from rlviz.ui.widgets.text import facts, stats
 
 HEIGHT = 230
 NO_UPDATE = "Nothing has been drawn yet."
-SNAPSHOT_CHARTS: dict[str, tuple[Callable[[Tree], Figure], str, str]] = {
-    "priorities": (
-        figures.priorities_figure,
-        "Priorities",
-        "Raw, before α. The wider they spread, the more α matters. New transitions enter at the far right.",
-    ),
-    "ages": (
-        figures.ages_figure,
-        "Priority against age",
-        f"Up to {figures.MOST_POINTS:,} transitions. An old one with a low priority may never be looked at again.",
-    ),
-    "td-errors": (
-        figures.td_errors_figure,
-        "TD errors",
-        "Each transition's error when it was last drawn. Right of zero, things went better than Q expected.",
-    ),
-    "weights": (
-        figures.weights_figure,
-        "Importance weights",
-        "Each transition's weight when it was last drawn. Likely transitions get small ones; at β 0, all are 1.",
-    ),
-    "samples": (
-        figures.samples_figure,
-        "Times drawn",
-        "How often each transition has been drawn. A long tail is a few that are replayed again and again.",
-    ),
-    "staleness": (
-        figures.staleness_figure,
-        "Stored priority against a fresh TD error",
-        "A uniform sample. Fresh priorities lie along a rising line; at the bottom right are surprises being missed.",
-    ),
-}
 
 
 @live
 def priorities(run: RunView) -> None:
-    if not (snapshot := filled_snapshot(run)):
-        return
+    snapshot = filled_snapshot(run)
     _headline(snapshot)
-    for pair in (("priorities", "ages"), ("td-errors", "weights")):
+    for pair in (("priorities", "ages"), ("td_errors", "weights")):
         _side_by_side(*(partial(_snapshot_chart, snapshot, key) for key in pair))
     _positions(run, snapshot)
     _side_by_side(partial(_snapshot_chart, snapshot, "samples"), partial(_evicted, run, snapshot))
@@ -65,8 +31,7 @@ def priorities(run: RunView) -> None:
 
 @live
 def effect(run: RunView) -> None:
-    if not (snapshot := filled_snapshot(run)):
-        return
+    snapshot = filled_snapshot(run)
     _preview(run, snapshot)
     size, shares = run.signals["effective_sample_size"], "Uniform replay gives them 1% and 10% of the draws."
     _side_by_side(
@@ -89,18 +54,14 @@ def effect(run: RunView) -> None:
 @live
 def learning(run: RunView) -> None:
     _lines(run, ["q", "q_ceiling"], "Q and its ceiling", run.signals["q_ceiling"].help)
-    for pair in (("overestimation", "action_gap"), ("td_error", "importance_weight")):
-        _side_by_side(*(partial(signal_chart, run, name) for name in pair))
+    signal_row(run, "overestimation", "action_gap")
+    signal_row(run, "td_error", "importance_weight")
     no_sigma = NOTHING if run.state.settings["noisy"] else "This run has no noisy layers. Start one with noisy on."
     _side_by_side(partial(signal_chart, run, "beta"), partial(signal_chart, run, "sigma", empty=no_sigma))
 
 
-def filled_snapshot(run: RunView) -> Snapshot | None:
-    """The latest snapshot if its replay holds anything. Otherwise the page says why not."""
-    snapshot = latest_snapshot(run)
-    if snapshot and not snapshot.tree["rows"]:
-        notice("The replay is empty. A transition enters once its n-step return is known.")
-        return None
+def filled_snapshot(run: RunView) -> Snapshot:
+    figures.filled((snapshot := latest_snapshot(run)).tree)
     return snapshot
 
 
@@ -110,21 +71,21 @@ def _side_by_side(*parts: Callable[[], None]) -> None:
             draw()
 
 
-@lru_cache(maxsize=len(SNAPSHOT_CHARTS))
+@lru_cache(maxsize=len(figures.SNAPSHOT_CHARTS))
 def _figure(snapshot: Snapshot, key: str) -> Figure:
-    return SNAPSHOT_CHARTS[key][0](snapshot.tree)
+    return figures.SNAPSHOT_CHARTS[key][1](snapshot.tree)
 
 
 def _snapshot_chart(snapshot: Snapshot, key: str) -> None:
-    _, title, about = SNAPSHOT_CHARTS[key]
-    chart(_figure(snapshot, key), key=key, title=title, help=about, height=HEIGHT, empty=NO_UPDATE)
+    title, draw = figures.SNAPSHOT_CHARTS[key]
+    chart(_figure(snapshot, key), key=key, title=title, help=draw.__doc__ or "", height=HEIGHT, empty=NO_UPDATE)
 
 
-def _lines(run: RunView, names: Sequence[str], title: str, about: str) -> None:
+def _lines(run: RunView, names: Sequence[str], title: str, about: str, empty: str = NOTHING) -> None:
     curves = {run.signals[name].title: run.curve(name) for name in names}
     lines = lines_figure(curves, run.signals[names[0]].unit, run.marks)
-    lines["layout"]["yaxis"]["rangemode"] = "tozero"
-    chart(lines, key=names[0], title=title, help=about, height=HEIGHT)
+    lines["layout"]["yaxis"]["rangemode"] = "nonnegative" if len(names) == 1 else "tozero"
+    chart(lines, key=names[0], title=title, help=about, height=HEIGHT, empty=empty)
 
 
 @lru_cache(maxsize=4)
@@ -154,11 +115,9 @@ def _positions(run: RunView, snapshot: Snapshot) -> None:
 
 def _evicted(run: RunView, snapshot: Snapshot) -> None:
     signal = run.signals["evicted_unseen"]
-    shares = lines_figure({signal.title: run.curve(signal.name)}, signal.unit, run.marks)
-    shares["layout"]["yaxis"]["rangemode"] = "nonnegative"
     room = snapshot.tree["capacity"] - snapshot.tree["rows"]
     empty = f"Nothing has been overwritten: there is room for {room:,} more." if room else NOTHING
-    chart(shares, key=signal.name, title=signal.title, help=signal.help, height=HEIGHT, empty=empty)
+    _lines(run, [signal.name], signal.title, signal.help, empty)
 
 
 @lru_cache(maxsize=2)

@@ -1,28 +1,22 @@
 """The replay's transitions: a gallery of the most surprising, and a table to filter, sort and download."""
 
-import math
-from dataclasses import dataclass
-from functools import lru_cache
-
 import numpy as np
-import pandas as pd
 import streamlit as st
 
-from rlviz.analysis.entries import Filter, first_rows, rows_of
+from rlviz.analysis.entries import Filter, rows_of
 from rlviz.envs import Spaces
-from rlviz.figures.base import short
+from rlviz.figures.base import NothingToShowError, short, short_or_dash
 from rlviz.tree import Tree
 from rlviz.ui.replay.charts import NO_UPDATE, filled_snapshot
-from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.download import csv_button
 from rlviz.ui.widgets.episode import named_features, show_pixels
 from rlviz.ui.widgets.filters import choose_filter, clear_filter
 from rlviz.ui.widgets.live import live
-from rlviz.ui.widgets.table import Column, Sort, action_column, table
+from rlviz.ui.widgets.table import Browsing, Sort, browse
 from rlviz.ui.widgets.text import errors_shown, facts, notice
 
-LISTED, CARDS_ACROSS = 100, 3
+CARDS_ACROSS = 3
 HIGHEST_FIRST = Sort("priority", descending=True)
 BOUNDED = {"priority": 0.1, "reward": 0.1, "age": 100, "samples": 1}
 """The columns that take a range, and the steps of their fields."""
@@ -42,32 +36,11 @@ MEANINGS = {
 }
 
 
-@dataclass
-class Browsing:
-    """What one tab has chosen in a run's table."""
-
-    sort: Sort = HIGHEST_FIRST
-    picked: int | None = None
-    opened: Tree | None = None
-    """The picked transition, as it was when the agent was asked for it."""
-    shown: Snapshot | None = None
-    """The snapshot on screen, for the download."""
-
-    def pick(self, transition: int | None) -> None:
-        self.picked, self.opened = transition, None
-
-    def sort_by(self, column: str) -> None:
-        self.sort = self.sort.after_click(column)
-
-
 @live
 def gallery(run: RunView) -> None:
-    if not (snapshot := filled_snapshot(run)):
-        return
-    exhibits = snapshot.tree["gallery"]
+    exhibits = filled_snapshot(run).tree["gallery"]
     if not (count := len(exhibits["id"])):
-        notice(NO_UPDATE)
-        return
+        raise NothingToShowError(NO_UPDATE)
     st.caption(
         "The distinct transitions of highest priority, among those drawn at least once. "
         "After is the state that closes the return, up to n steps later."
@@ -79,12 +52,12 @@ def gallery(run: RunView) -> None:
 
 
 def transitions(run: RunView) -> None:
-    browsing = st.session_state.setdefault(f"browsing/{run.key}", Browsing())
+    browsing = st.session_state.setdefault(f"browsing/{run.key}", Browsing(HIGHEST_FIRST))
     with st.container(horizontal=True, vertical_alignment="center"):
-        wanted = choose_filter(run, BOUNDED, flags=["terminal"])
+        wanted = choose_filter(run, BOUNDED, flags=["terminal"], on_change=lambda: browsing.turn_to(0))
         with st.container(width="content"):
             csv_button(
-                lambda: as_frame(browsing.shown, wanted, browsing.sort),
+                lambda: browsing.as_frame({name: name for name in MEANINGS}),
                 f"{run.name}-replay.csv",
                 "Download the matching rows, in the table's order.",
             )
@@ -93,57 +66,16 @@ def transitions(run: RunView) -> None:
     _table(run, browsing, wanted)
 
 
-def as_frame(snapshot: Snapshot | None, wanted: Filter, sort: Sort) -> pd.DataFrame:
-    if snapshot is None:
-        return pd.DataFrame(columns=list(MEANINGS))
-    columns = snapshot.tree["table"]
-    rows = np.flatnonzero(wanted.matches(columns))
-    rows = first_rows(columns, rows, sort.by, len(rows), descending=sort.descending)
-    return pd.DataFrame({name: columns[name][rows] for name in MEANINGS})
-
-
 @live
 def _table(run: RunView, browsing: Browsing, wanted: Filter) -> None:
-    if not (snapshot := filled_snapshot(run)):
-        return
-    browsing.shown = snapshot
-    matching, listed = _rows(snapshot, wanted, browsing.sort)
-    st.caption(
-        f"The first {len(listed):,} of {matching:,} matching transitions, out of {snapshot.tree['rows']:,}. "
-        "Click a heading to sort them all, or a row to open it below."
-    )
-    columns = snapshot.tree["table"]
-    table(
-        columns["id"][listed].tolist(),
-        [_column(run.spaces, name, columns[name][listed].tolist()) for name in MEANINGS],
-        key="transitions",
-        view=f"{wanted}/{browsing.sort}",
-        height=340,
-        on_pick=browsing.pick,
-        picked=browsing.picked,
-        sort=browsing.sort,
-        on_sort=browsing.sort_by,
-    )
-    with st.container(), errors_shown():
-        _opened(run, browsing, columns)
-
-
-@lru_cache(maxsize=2)
-def _rows(snapshot: Snapshot, wanted: Filter, sort: Sort) -> tuple[int, np.ndarray]:
-    """How many rows match, and the first of them in order."""
+    snapshot = filled_snapshot(run)
     columns = snapshot.tree["table"]
     rows = np.flatnonzero(wanted.matches(columns))
-    return len(rows), first_rows(columns, rows, sort.by, LISTED, descending=sort.descending)
-
-
-def _column(spaces: Spaces, name: str, values: list) -> Column:
-    if name == "action":
-        return action_column(spaces.action_names, values, MEANINGS[name])
-    return Column(name, [str(one) if name == "id" else _number(one) for one in values], MEANINGS[name])
-
-
-def _number(value: float) -> str:
-    return "–" if math.isnan(value) else short(value)
+    browsing.selection = columns, rows
+    st.caption(f"{len(rows):,} matching transitions, out of {snapshot.tree['rows']:,}. Click a row to open it below.")
+    browse(browsing, MEANINGS, run.spaces.action_names, key="transitions", view=str(wanted), height=340)
+    with st.container(), errors_shown():
+        _opened(run, browsing, columns)
 
 
 def _opened(run: RunView, browsing: Browsing, columns: Tree) -> None:
@@ -175,7 +107,7 @@ def _card(spaces: Spaces, exhibits: Tree, index: int) -> None:
             "Action": spaces.action_names[row["action"]],
             "Reward": reward,
             "Priority": short(row["priority"]),
-            "TD error": _number(row["td_error"]),
+            "TD error": short_or_dash(row["td_error"]),
             "Times drawn": short(row["samples"]),
         }
     )

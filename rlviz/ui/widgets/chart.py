@@ -109,8 +109,14 @@ def chart(
     _chart(key=key, data=data, **listeners(key, scope_of(view), **handlers))
 
 
-def signal_chart(run: RunView, name: str, *, smooth: bool = False, height: int = 200, empty: str = NOTHING) -> None:
+def signal_chart(run: RunView, name: str, *, height: int = 200, empty: str = NOTHING) -> None:
     """One of the run's declared signals, with its title, its help and the markers of changes."""
     signal = run.signals[name]
-    figure = signal_figure(signal, run.curve(name), run.marks, smooth=smooth)
+    figure = signal_figure(signal, run.curve(name), run.marks, smooth=name == "return")
     chart(figure, key=name, title=signal.title, help=signal.help, height=height, empty=empty)
+
+
+def signal_row(run: RunView, *names: str) -> None:
+    for column, name in zip(st.columns(len(names)), names, strict=True):
+        with column:
+            signal_chart(run, name)

@@ -8,10 +8,10 @@ import streamlit as st
 from PIL import Image
 
 from rlviz.envs import Spaces
-from rlviz.figures.base import short
+from rlviz.figures.base import NothingToShowError, short
 from rlviz.ui.trees import Episode
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.text import facts, notice
+from rlviz.ui.widgets.text import facts
 
 MOST_FEATURES = 64
 
@@ -54,13 +54,12 @@ def no_episode(run: RunView) -> str:
     return f"An episode is recorded at the next greedy evaluation, every {settings['eval_every']:,} steps."
 
 
-def scrub_episode(run: RunView, key: str) -> tuple[Episode, int] | None:
+def scrub_episode(run: RunView, key: str) -> tuple[Episode, int]:
     """A slider over a greedy episode's steps. The episode stays until the user asks for the newer one."""
     held, latest = f"{key}/{run.key}", run.episode()
     episode = st.session_state.get(f"{key}/episode") if st.session_state.get(f"{key}/of") == held else None
     if (episode := episode or latest) is None:
-        notice(no_episode(run))
-        return None
+        raise NothingToShowError(no_episode(run))
     st.session_state.update({f"{key}/episode": episode, f"{key}/of": held})
     with st.container(horizontal=True, vertical_alignment="center", key=key):
         label = f"Step of the greedy episode played at step {episode.step:,} (return {short(episode.tree['return'])})"

@@ -7,12 +7,15 @@ from typing import Any, Concatenate, ParamSpec
 
 import streamlit as st
 
+from rlviz.figures.base import NothingToShowError
 from rlviz.store.runs import RunGoneError
 from rlviz.ui.trees import Snapshot
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.text import errors_shown, notice
 
 REFRESH_SECONDS = 0.8
+WAITING = "Waiting for the run's first snapshot…"
+UNPUBLISHED = 'This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.'
 More = ParamSpec("More")
 
 # A timer can tick for a fragment that the page has just left. Streamlit skips it silently, unless another request was
@@ -51,22 +54,18 @@ def refresh(*runs: RunView) -> None:
         st.rerun()
 
 
-def latest_snapshot(run: RunView) -> Snapshot | None:
-    """The run's snapshot, made from its checkpoint if need be. Where there is none, the page says why."""
+def latest_snapshot(run: RunView) -> Snapshot:
+    """The run's snapshot, made from its checkpoint if need be. Where there is none, it raises the reason."""
     state, snapshot = run.state, run.snapshot()
     if not snapshot and not state.live:
         with st.spinner("Opening the last checkpoint…"):
             run.ask("publish")
         snapshot = run.snapshot()
-    if snapshot and not state.live and snapshot.step < state.step:
+    if not snapshot:
+        raise NothingToShowError(UNPUBLISHED if state.settings.get("record") == "episodes" else WAITING)
+    if not state.live and snapshot.step < state.step:
         notice(f"The run ended at step {state.step:,}, but its last snapshot is of step {snapshot.step:,}.", "warning")
-    if snapshot or not state.live:
-        return snapshot
-    if state.settings.get("record") != "episodes":
-        notice("Waiting for the run's first snapshot…")
-    else:
-        notice('This run records episodes alone (record = "episodes"), so its insides show only once it has stopped.')
-    return None
+    return snapshot
 
 
 def _runs(*arguments: object) -> list[RunView]:

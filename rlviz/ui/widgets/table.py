@@ -1,14 +1,21 @@
 """A live table. Its rows are picked by id and sorted on the server, so it can show one page of very many."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import streamlit as st
 
+from rlviz.analysis.entries import first_rows
+from rlviz.figures.base import short_or_dash
 from rlviz.figures.palette import action_colour
+from rlviz.tree import Tree
 from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.gestures import listeners, scope_of
 
+PAGE_ROWS = 50
 _table = st.components.v2.component(
     "rlviz_table",
     js=(STATIC / "table.js").read_text("utf-8"),
@@ -27,17 +34,76 @@ class Column(NamedTuple):
     """How much of each cell to fill, from 0 to 1."""
 
 
-def action_column(names: Sequence[str], actions: Sequence[int], help: str) -> Column:
-    return Column("action", [names[action] for action in actions], help, dots=list(map(action_colour, actions)))
-
-
 class Sort(NamedTuple):
     by: str
     descending: bool
 
-    def after_click(self, column: str) -> "Sort":
+
+@dataclass
+class Browsing:
+    """What one tab has chosen in a table of entries or transitions."""
+
+    sort: Sort
+    page: int = 0
+    picked: int | None = None
+    picks: int = 0
+    """How often a row has been opened or closed."""
+    opened: Tree | None = None
+    """The picked row, as it was when the agent was asked for it."""
+    selection: tuple[Tree, np.ndarray] | None = None
+    """The columns on screen and their selected rows, for the download."""
+
+    def pick(self, id: int | None) -> None:
+        self.picked, self.opened, self.picks = id, None, self.picks + 1
+
+    def turn_to(self, page: int) -> None:
+        self.page = page
+
+    def sort_by(self, column: str) -> None:
         """A heading sorts from the highest, and from the lowest when it is clicked again."""
-        return Sort(column, descending=self != (column, True))
+        self.sort, self.page = Sort(column, descending=self.sort != (column, True)), 0
+
+    def as_frame(self, titles: Mapping[str, str]) -> pd.DataFrame:
+        """The selected rows in the table's order, with those of the columns that there are."""
+        if self.selection is None:
+            return pd.DataFrame(columns=list(titles.values()))
+        columns, rows = self.selection
+        rows = first_rows(columns, rows, self.sort.by, len(rows), descending=self.sort.descending)
+        return pd.DataFrame({title: columns[name][rows] for name, title in titles.items() if name in columns})
+
+
+def column(name: str, values: np.ndarray, help: str, action_names: Sequence[str] = ()) -> Column:
+    cells = values.tolist()
+    if name == "action":
+        return Column(name, [action_names[action] for action in cells], help, dots=list(map(action_colour, cells)))
+    return Column(name, list(map(str if name == "id" else short_or_dash, cells)), help)
+
+
+def browse(
+    browsing: Browsing, meanings: Mapping[str, str], action_names: Sequence[str], *, key: str, view: str, height: int
+) -> None:
+    """A page of the selection, with a column for each of the `meanings`."""
+    assert browsing.selection
+    (columns, rows), sort = browsing.selection, browsing.sort
+    page = min(browsing.page, max(0, len(rows) - 1) // PAGE_ROWS)
+    first, last = page * PAGE_ROWS, (page + 1) * PAGE_ROWS
+    listed = first_rows(columns, rows, sort.by, last, descending=sort.descending)[first:]
+    table(
+        columns["id"][listed].tolist(),
+        [column(name, columns[name][listed], help, action_names) for name, help in meanings.items()],
+        key=key,
+        view=f"{view}/{sort}/{page}",
+        height=height,
+        on_pick=browsing.pick,
+        picked=browsing.picked,
+        sort=sort,
+        on_sort=browsing.sort_by,
+    )
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        span = f"Rows {first + 1:,} to {first + len(listed):,} of {len(rows):,}. A heading sorts them all."
+        st.caption(span if len(listed) else "No rows.", width="stretch")
+        st.button("Previous", disabled=not page, on_click=browsing.turn_to, args=[page - 1])
+        st.button("Next", disabled=last >= len(rows), on_click=browsing.turn_to, args=[page + 1])
 
 
 def table(

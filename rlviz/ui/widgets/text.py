@@ -1,7 +1,7 @@
 """Showing text that came from a user or a run. Streamlit's labels and alerts would read it as Markdown."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 import streamlit as st
 
 from rlviz.errors import RlvizError
+from rlviz.figures.base import NothingToShowError
 
 
 def notice(text: str, kind: Literal["info", "warning", "error"] = "info") -> None:
@@ -22,7 +23,12 @@ def errors_shown() -> Iterator[None]:
     try:
         yield
     except RlvizError as error:
-        notice(str(error), "error")
+        notice(str(error), "info" if isinstance(error, NothingToShowError) else "error")
+
+
+def notice_list(heading: str, lines: Sequence[str], most: int, rest: str = "more") -> None:
+    if lines:
+        notice("\n".join([heading, *lines[:most], *[f"and {len(lines) - most:,} {rest}"] * (len(lines) > most)]))
 
 
 def code(text: str) -> str:
