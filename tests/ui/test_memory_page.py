@@ -11,7 +11,8 @@ import rlviz
 from rlviz.analysis.planes import Plane
 from rlviz.figures.memory_health import STRIPS
 from rlviz.store.folder import RunFolder
-from rlviz.training import inspector, launch
+from rlviz.tracking import snapshots
+from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
 from rlviz.ui.memory import answers, maps
 from rlviz.ui.memory.entries import csv_titles
@@ -138,7 +139,7 @@ def test_clicks_take_stacked_entries_in_turn_and_a_lasso_takes_what_it_circles(a
 
 
 def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit, charts, markup, monkeypatch):
-    monkeypatch.setattr(inspector, "HISTORY_ROWS", 25)
+    monkeypatch.setattr(snapshots, "HISTORY_ROWS", 25)
     run = train(500, memory_capacity=50, consolidate_every=250, eval_every=250)
     entry, app = run.entry(run.memory()["id"].max()), visit("memory")
     named(app.number_input, FINDER).set_value(entry["id"]).run()
