@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from rlviz.config.settings import Declaration
-from rlviz.config.signals import Signal
+from rlviz.config.signals import COMMON, Signal
 
 Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain"]
 OFFERS: dict[Offer, str] = {
@@ -35,6 +35,7 @@ class Description(BaseModel, frozen=True):
         return {**{name: declared.default for name, declared in self.settings.items()}, **stored}
 
     def signals_with(self, recorded: Collection[str]) -> dict[str, Signal]:
-        """The declared signals, and then a plain one for each other name that was recorded."""
+        """The declared signals, and then each other that was recorded: a common one, or else a plain one."""
         others = sorted({*recorded} - {*self.signals})
-        return self.signals | {name: Signal(name, name, "value", "As it was logged.") for name in others}
+        plain = {name: Signal(name, name, "value", "As it was logged.") for name in others}
+        return self.signals | plain | {signal.name: signal for signal in COMMON if signal.name in plain}

@@ -115,5 +115,5 @@ def _status(run: RunView) -> None:
     device = {"cuda": " on the GPU", "cpu": " on the CPU"}.get(state.device, "")
     task = [state.config.env.rpartition("/")[2], f"seed {state.config.seed}" * state.description.seeded]
     lines = [state.description.title + device, " · ".join(filter(None, task))]
-    details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines)
+    details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines if line.lower() != status)
     st.html(f'<div class="rl-status"><div>{badge} {escape(progress)}</div>{details}</div>')

@@ -9,6 +9,7 @@ def test_the_lab_steers_charts_and_diagnoses_it_but_cannot_resume_or_fork(runs, 
     with climbing(runs, 6_000) as folder:
         app = visit()
         assert {"return", "height", "undeclared"} <= set(charts(app))
+        assert charts(app)["steps_per_second"]["title"] == "Speed"
         assert "no reward ever seen" in markup(app)
         assert {one.label for one in app.button} == {"Continue", "Step", "Stop", "New run"}
         (slider,) = app.select_slider
