@@ -7,7 +7,7 @@ from rlviz.ui.compare import choice, results
 from rlviz.ui.compare.sweep import sweep_form, sweep_progress
 from rlviz.ui.compare.upload import upload_form
 from rlviz.ui.server import runs_root
-from rlviz.ui.shell import choose_view, visit
+from rlviz.ui.shell import EndOfPage, choose_view, visit
 from rlviz.ui.widgets.text import notice
 
 listing, run = visit()
@@ -16,7 +16,7 @@ with toolbar:
     view = choose_view(["Compare", "Import"])
 if view == "Import":
     upload_form()
-    st.stop()
+    raise EndOfPage
 
 with toolbar:
     sweep_form()
@@ -24,7 +24,7 @@ sweep_progress()
 sweeps = {sweep.name: sweep for sweep in list_sweeps(runs_root())}
 if not listing.runs and not sweeps:
     notice("There is nothing to compare yet. Start a sweep or a run, or import another program's logs.")
-    st.stop()
+    raise EndOfPage
 
 which, how = (st.container(horizontal=True, vertical_alignment="bottom") for _ in range(2))
 with which:

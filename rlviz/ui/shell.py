@@ -1,6 +1,7 @@
 """What surrounds every page: navigation, the sidebar, and the choice of a run."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -33,6 +34,10 @@ class Visit(NamedTuple):
     run: RunView | None
 
 
+class EndOfPage(Exception):  # noqa: N818
+    """In place of `st.stop`, which keeps the last page's fragments. A late tick of one would break this page."""
+
+
 _visit: ContextVar[Visit] = ContextVar("visit")
 
 
@@ -54,7 +59,7 @@ def main(*, cold: bool = False) -> None:
         sidebar.close_forms()
     entered = _visit.set(Visit(listing, _open_run(listing, name, complaint, names)))
     try:
-        with errors_shown():
+        with errors_shown(), suppress(EndOfPage):
             page.run()
     finally:
         _visit.reset(entered)
@@ -80,7 +85,7 @@ def page_run(offer: Offer, *, about: str, otherwise: Callable[[RunView], None] |
         _offer_another(listing, run, offer)
         if run and otherwise:
             otherwise(run)
-        st.stop()
+        raise EndOfPage
     return run
 
 
