@@ -230,7 +230,7 @@ class ValueSettings(Settings):
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         transitions = self.replay_capacity * (ROW_BYTES + sizes.actions)
-        return [*super().footprint(sizes), Part(CHECKPOINT_COPY * transitions, "replay_capacity", on_gpu=transitions)]
+        return [*super().footprint(sizes), Part(CHECKPOINT_COPY * transitions, "replay_capacity")]
 
 
 def ramp(start: float, end: float, step: int, steps: int) -> float:

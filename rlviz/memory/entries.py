@@ -110,11 +110,11 @@ class Entries(nn.Module):
         self.set_keys(rows, keys if len(ends) == len(keys) else keys[placed(table[:, 0].astype(int), device)])
         return written
 
-    def descend(self, rows: np.ndarray, key_gradient: Array, value_gradient: Array, rate: float) -> None:
+    def descend(self, rows: np.ndarray, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:
         """Plain SGD on what `gather` gave, so that its cost does not grow with the capacity."""
         index = tensor_on(self._device, rows.ravel())
         for table, gradient in (self._keys, key_gradient), (self._values, value_gradient):
-            as_tensor(table).index_add_(0, index, as_tensor(gradient).flatten(0, rows.ndim - 1), alpha=-rate)
+            as_tensor(table).index_add_(0, index, gradient.flatten(0, rows.ndim - 1), alpha=-rate)
         self.moved(rows)
 
     def moved(self, rows: np.ndarray) -> None:

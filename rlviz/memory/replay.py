@@ -1,10 +1,9 @@
 """Prioritized experience replay (Schaul et al. 2016)."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.accel.arrays import Array, library_of
 from rlviz.memory.ring import Ring
 from rlviz.memory.sumtree import SumTree
 from rlviz.tree import Tree
@@ -29,21 +28,6 @@ class Transition(NamedTuple):
     next_observation: int
     next_mask: np.ndarray
     step: int
-
-
-def priorities_of(errors: Array, weights: Array, prioritization: str, sorted_errors: Array) -> Array:
-    xp = library_of(errors)
-    if prioritization == "rank":
-        larger = len(sorted_errors) - xp.searchsorted(sorted_errors, abs(errors), side="right")
-        return 1 / xp.asarray(1 + larger, dtype=xp.float64)
-    sizes = xp.asarray(abs(errors), dtype=xp.float64)
-    return (weights * sizes**2 if prioritization == "weighted_loss" else sizes) + FLOOR
-
-
-def importance_weights(masses: Array, beta: float | Array) -> Array:
-    """(N·P)^−β over the batch's largest, in which N and the total mass cancel."""
-    xp = library_of(masses)
-    return xp.asarray((masses.min() / masses) ** beta, dtype=xp.float32)
 
 
 class PrioritizedReplay:
@@ -102,7 +86,9 @@ class PrioritizedReplay:
     def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A slot from each of `count` equal slices of the mass, and the importance weights of those slots."""
         slots = self._tree.draw(rng.random(count))
-        return slots, importance_weights(self._tree.masses.take(slots), beta)
+        masses = self._tree.masses.take(slots)
+        # (N·P)^−β over the batch's largest, in which N and the total mass cancel.
+        return slots, ((masses.min() / masses) ** beta).astype(np.float32)
 
     def take(self, slots: np.ndarray) -> np.ndarray:
         return self.ring.take(slots)
@@ -112,19 +98,11 @@ class PrioritizedReplay:
         columns = self.ring.columns
         columns["error"][slots], columns["weight"][slots] = errors, weights
         np.add.at(columns["samples"], slots, 1)
-        self._assign(slots, priorities_of(errors, weights, self.prioritization, self.sorted_errors))
-        if self.sort_due_after(len(slots)):
-            self.sort()
-
-    def sort_due_after(self, draws: int) -> bool:
-        if self.prioritization != "rank":
-            return False
-        self._since_sort += draws
-        return self._since_sort >= SORT_AFTER * len(self)
-
-    def on_host(self) -> Self:
-        """The replay with every column up to date, to be looked at."""
-        return self
+        self._assign(slots, self._priorities(errors, weights))
+        if self.prioritization == "rank":
+            self._since_sort += len(slots)
+            if self._since_sort >= SORT_AFTER * len(self):
+                self._sort()
 
     def configure(self, alpha: float, prioritization: str) -> None:
         before = self.alpha, self.prioritization
@@ -132,32 +110,38 @@ class PrioritizedReplay:
         if prioritization != before[1]:
             self._reprioritize()
         elif alpha != before[0]:
-            self.rebuild()
+            self._rebuild()
+
+    def _priorities(self, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.prioritization == "rank":
+            return 1 / (1 + len(self.sorted_errors) - self.sorted_errors.searchsorted(abs(errors), side="right"))
+        sizes = abs(errors).astype(np.float64)
+        return (weights * sizes**2 if self.prioritization == "weighted_loss" else sizes) + FLOOR
 
     def _assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         self.ring.columns["priority"][slots] = priorities
         self._tree.assign(slots, priorities, self.alpha)
         self.largest = float(priorities.max(initial=self.largest))
 
-    def sort(self) -> None:
+    def _sort(self) -> None:
         """Rank every transition. One that was never drawn ranks above all that were."""
         sizes = np.where(self.rows["samples"] > 0, np.abs(self.rows["error"]), np.inf)
         order = sizes.argsort(kind="stable")
         self.sorted_errors, self._since_sort = sizes[order], 0
         self.rows["priority"][order] = 1 / np.arange(len(self), 0, -1)
-        self.rebuild()
+        self._rebuild()
 
     def _reprioritize(self) -> None:
         self.largest = 1.0
         if self.prioritization == "rank":
-            self.sort()
+            self._sort()
             return
         drawn = self.rows["samples"] > 0
         errors, weights = self.rows["error"][drawn], self.rows["weight"][drawn]
-        self._assign(np.flatnonzero(drawn), priorities_of(errors, weights, self.prioritization, self.sorted_errors))
+        self._assign(np.flatnonzero(drawn), self._priorities(errors, weights))
         self._assign(np.flatnonzero(~drawn), np.full(np.count_nonzero(~drawn), self.largest))
 
-    def rebuild(self) -> None:
+    def _rebuild(self) -> None:
         self._tree.assign(np.arange(len(self)), self.rows["priority"].copy(), self.alpha)
 
     def state(self) -> Tree:
@@ -174,4 +158,4 @@ class PrioritizedReplay:
         self.largest, self.evicted_unseen = state["largest"], state["evicted_unseen"]
         self.sorted_errors, self._since_sort = state["sorted_errors"].copy(), state["since_sort"]
         self._tree = SumTree(self.ring.capacity)
-        self.rebuild()
+        self._rebuild()

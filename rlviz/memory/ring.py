@@ -16,8 +16,6 @@ class Ring:
         self._rows = np.zeros(capacity, np.dtype(list(columns.items()), align=True))
         self.columns = {name: self._rows[name] for name in columns}
         """A view of each column, empty slots included."""
-        self.bytes = self._rows.view(np.uint8).reshape(capacity, -1)
-        """A view of each slot's bytes."""
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)

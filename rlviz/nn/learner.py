@@ -10,7 +10,7 @@ from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
-from rlviz.accel.arrays import Array, as_array, host_copy
+from rlviz.accel.arrays import host_copy, on_host
 from rlviz.accel.graphs import Graphed
 from rlviz.config.settings import Settings
 from rlviz.errors import RlvizError, unknown
@@ -40,8 +40,6 @@ class Learner:
         self.updates = 0
         self._counts = torch.zeros(len(self.parameters), device=device)
         """`updates` once more for each parameter, as Adam wants it."""
-        self._totals = torch.zeros(len(SIGNALS), dtype=torch.float64, device=device)
-        """Of all updates. A loss or a gradient that was not finite shows in them."""
         self._graphed = Graphed(self._update, device)
         # The libraries behind recurrent layers keep state of their own between the forward and backward passes.
         self._recurrent = any(isinstance(module, nn.RNNBase) for module in network.modules())
@@ -72,31 +70,26 @@ class Learner:
         """One update, with dropout, batch statistics and noise on.
 
         `batch` is a named tuple of arrays, which `loss` gets as tensors. Of the tensors that `loss` returns, the first
-        is lowered. The others are returned, followed by the first's gradients for the fields that `also` names.
+        is lowered, and the others are returned as NumPy's arrays. Then follow, on the device, the first's gradients for
+        the fields that `also` names.
 
         `loss` may be recorded and replayed, so it must read nothing from Python but the settings.
         """
         update = self._graphed.once if self._recurrent else self._graphed
-        signals, *others = map(as_array, update(loss, type(batch), also, *batch))
-        self.updates += 1
+        outputs, gradients = update(loss, type(batch), also, *batch)
+        signals, *others = map(on_host, outputs)
+        for cause, number in zip(DIVERGED, signals, strict=False):
+            if not math.isfinite(number):
+                raise RlvizError(cause.format(number))
         for name, number in zip(SIGNALS, signals, strict=True):
             self.meter.add(name, number)
-        if self._totals.is_cpu:
-            self.check()
-            if self.updates % 100 == 0:
-                # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
-                self._moments[self._moments.abs() < 1e-30] = 0
-        return others
+        self.updates += 1
+        if self.updates % 100 == 0:
+            # A dead unit's moments decay into denormal numbers, which a CPU is many times slower to multiply.
+            self._moments.masked_fill_(self._moments.abs() < 1e-30, 0)
+        return *others, *gradients
 
-    def check(self) -> None:
-        """Raise if an update has diverged. A GPU is not asked at each one, which would mean waiting for it."""
-        for cause, total in zip(DIVERGED, self._totals.tolist(), strict=False):
-            if not math.isfinite(total):
-                raise RlvizError(cause.format(total))
-
-    def _update(
-        self, loss: Callable[..., Any], kind: Any, also: tuple[str, ...], *columns: Array
-    ) -> tuple[Tensor, ...]:
+    def _update(self, loss: Callable[..., Any], kind: Any, also: tuple[str, ...], *columns: Tensor) -> tuple:
         batch = kind(*columns)
         inputs = {name: getattr(batch, name).detach().requires_grad_() for name in also}
         with switched(self._training, on=True):
@@ -109,10 +102,9 @@ class Learner:
             torch.cat([part.flatten() for part in parts], out=self._gradient)
             norm, clipped = self._clip()
             signals = torch.stack([value, norm, clipped.float()])
-            self._totals.add_(signals)
             if weights:
                 self._descend()
-        return signals, *(one.detach() for one in others), *learned
+        return (signals, *(one.detach() for one in others)), tuple(learned)
 
     def _clip(self) -> tuple[Tensor, Tensor]:
         """Returns the gradient's norm before, and whether anything was cut."""
@@ -151,7 +143,6 @@ class Learner:
         return {name: part.view_as(p) for (name, p), part in zip(self.parameters.items(), parts, strict=True)}
 
     def state(self) -> Tree:
-        self.check()
         return {
             "weights": weights_of(self.network),
             "moments": host_copy(self._moments),

@@ -2,12 +2,7 @@
 
 from collections import defaultdict
 from time import perf_counter
-from typing import Self
-
-import torch
-from torch import Tensor
-
-from rlviz.accel.arrays import Array
+from typing import Self, SupportsFloat
 
 
 class Meter:
@@ -17,18 +12,11 @@ class Meter:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """Time in each part of the work. A part inside another counts for the inner one alone."""
         self._sums: dict[str, list[float]] = {}
-        self._on_device: dict[str, Tensor] = {}
-        """Numbers from a GPU are summed there, in place, so that adding one neither waits nor breaks a graph."""
         self._parts: list[str] = []
         self._since = 0.0
 
-    def add(self, name: str, total: float | Array, count: float = 1) -> None:
-        if isinstance(total, Tensor) and not total.is_cpu:
-            if name not in self._on_device:
-                self._on_device[name] = torch.zeros(2, dtype=torch.float64, device=total.device)
-            for tally, number in zip(self._on_device[name], (total, count), strict=True):
-                tally.add_(number)
-        elif entry := self._sums.get(name):
+    def add(self, name: str, total: SupportsFloat, count: float = 1) -> None:
+        if entry := self._sums.get(name):
             entry[0] += float(total)
             entry[1] += count
         else:
@@ -36,18 +24,13 @@ class Meter:
 
     def sums(self) -> dict[str, list[float]]:
         """A total and a count for each name."""
-        sums = {name: list(entry) for name, entry in self._sums.items()}
-        for name, tally in self._on_device.items():
-            sums[name] = [a + b for a, b in zip(tally.tolist(), sums.get(name, (0, 0)), strict=True)]
-        return sums
+        return {name: list(entry) for name, entry in self._sums.items()}
 
     def means(self) -> dict[str, float]:
         return {name: total / count for name, (total, count) in self.sums().items() if count}
 
     def clear(self) -> None:
         self._sums.clear()
-        for tally in self._on_device.values():
-            tally.zero_()
 
     def timing(self, part: str) -> Self:
         """Use as `with meter.timing("search"):`."""

@@ -66,7 +66,6 @@ class Trainer:
                     context.episode += 1
                 if until_reset and envs.between_episodes:
                     break
-        agent.learner.check()
         return episodes
 
     def change(self, name: str, value: Any) -> None:

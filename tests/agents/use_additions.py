@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import onnxruntime
+from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 import rlviz
@@ -35,8 +36,10 @@ def lab(**query):
 
 def agent():
     os.environ[server.RUNS_VARIABLE] = "runs"
+    config.set_option("server.address", "127.0.0.1")
     form = lab()
-    next(widget for widget in form.get("button_group") if widget.key == "form/agent").set_value("tabular").run()
+    form.session_state["form/agent"] = "tabular"
+    form.run()
     assert {"epsilon", "gamma"} <= {field.label for field in form.text_input}
 
     run = rlviz.train("tabular", "FrozenLake-v1", 3_000, env_kwargs={"is_slippery": False}, settings=QUICK)

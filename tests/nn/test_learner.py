@@ -85,12 +85,10 @@ def test_clipping_and_the_norm_before_it(method, limit, expected, clipped, devic
 
 
 @pytest.mark.parametrize(("spoil", "cause"), [(lambda x: x / 0, "loss became"), (lambda x: (x - x).sqrt(), "gradient")])
-def test_a_diverged_update_is_an_error_and_is_never_stored(spoil, cause):
+def test_a_diverged_update_is_an_error(spoil, cause):
     learner = small_learner()
     with pytest.raises(RlvizError, match=cause):
         step(learner, lambda: spoil(loss_of(learner.network, 0)))
-    with pytest.raises(RlvizError, match=cause):
-        learner.state()
 
 
 def test_a_loaded_learner_goes_on_bit_for_bit(device):

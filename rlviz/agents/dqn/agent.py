@@ -13,7 +13,6 @@ from rlviz.agents.losses import greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
 from rlviz.agents.policy import GreedyPolicy
 from rlviz.envs import Step
-from rlviz.memory.device_replay import DeviceReplay
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
 from rlviz.nn.layers import noise_alone, switched
@@ -44,8 +43,9 @@ class DQN:
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
         self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
-        replay = PrioritizedReplay(settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization)
-        self.replay = replay if context.device.type == "cpu" else DeviceReplay(replay, context.device)
+        self.replay = PrioritizedReplay(
+            settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization
+        )
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle of each environment's observation, which spares storing it a second time."""
@@ -117,10 +117,11 @@ class DQN:
         chooser = self.network(batch.next_observation) if self.settings.double else next_q
         return batch.rewards + batch.discount * select(next_q, greedy(chooser, batch.next_mask))
 
-    def batch(self, rows: Any, weights: Any) -> Batch:
+    def batch(self, rows: np.ndarray, weights: np.ndarray) -> Batch:
         """Rows of the replay, with the observations that their handles stand for."""
         before, after = self.store.on_device(rows["observation"]), self.store.on_device(rows["next_observation"])
-        return Batch(before, rows["action"], rows["rewards"], rows["discount"], after, rows["next_mask"], weights)
+        columns: list[Any] = [before, rows["action"], rows["rewards"], rows["discount"], after, rows["next_mask"]]
+        return Batch._make([*columns, weights])
 
     def _remember(self, env: int, step: Step) -> None:
         """Store each waiting step whose n-step return this one completes."""

@@ -19,7 +19,7 @@ SAMPLE, IMAGE_SAMPLE = 256, 64
 
 class DQNReport(Report[DQN]):
     def gauges(self) -> dict[str, float]:
-        replay, layers = self.agent.replay.on_host(), self.agent.network.noisy_layers
+        replay, layers = self.agent.replay, self.agent.network.noisy_layers
         gauges = {"transitions": float(len(replay))}
         if layers:
             sigmas = torch.cat([layer.weight_sigma.detach().flatten() for layer in layers])
@@ -41,7 +41,7 @@ class DQNReport(Report[DQN]):
         return gauges
 
     def snapshot(self) -> Tree:
-        replay, table = self.agent.replay.on_host(), self._table()
+        replay, table = self.agent.replay, self._table()
         return {
             "table": table,
             "alpha": replay.alpha,
@@ -54,7 +54,7 @@ class DQNReport(Report[DQN]):
 
     def transition(self, id: int) -> Tree:
         """One row of the table with its observations, laid out as a gallery of one."""
-        replay = self.agent.replay.on_host()
+        replay = self.agent.replay
         if not replay.evicted <= id < replay.ring.added:
             raise RlvizError(f"Transition {id} is not in the replay. It may have been overwritten.")
         return self._exhibits(self._table(), np.array([id % replay.ring.capacity]))
@@ -64,7 +64,7 @@ class DQNReport(Report[DQN]):
 
     def _table(self) -> Tree:
         """A row for each transition, by slot. The TD error and the weight are those of its last draw."""
-        replay = self.agent.replay.on_host()
+        replay = self.agent.replay
         rows = replay.rows
         return {
             "id": replay.ring.ids,
@@ -82,7 +82,7 @@ class DQNReport(Report[DQN]):
         }
 
     def _uniform_sample(self) -> np.ndarray:
-        context, rows = self.context, self.agent.replay.on_host().rows
+        context, rows = self.context, self.agent.replay.rows
         return rows[sample_rows(len(rows), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)]
 
     @torch.no_grad()
@@ -98,7 +98,7 @@ class DQNReport(Report[DQN]):
 
         Those never drawn are left out: each holds the largest priority only because it is new.
         """
-        rows = self.agent.replay.on_host().rows
+        rows = self.agent.replay.rows
         slots = np.flatnonzero(rows["samples"])
         if len(slots) > GALLERY_CANDIDATES:
             slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
@@ -110,7 +110,7 @@ class DQNReport(Report[DQN]):
         return self._exhibits(table, np.array(list(distinct.values()), np.int64))
 
     def _exhibits(self, table: Tree, slots: np.ndarray) -> Tree:
-        rows = self.agent.replay.on_host().rows
+        rows = self.agent.replay.rows
         return {
             **{name: column[slots] for name, column in table.items()},
             "before": self._newest_frames(rows["observation"][slots]),
