@@ -5,6 +5,7 @@ The translation reads views of the weights, so it follows every update and load.
 
 import operator
 from collections.abc import Callable
+from threading import Lock, get_ident
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import fx, nn
 from torch.nn import functional
 
 ZERO = np.zeros((), np.float32)
+_tracing = Lock()
 
 
 def _layer_norm(x: np.ndarray, shape: tuple[int, ...], weight: np.ndarray, bias: np.ndarray, eps: float) -> np.ndarray:
@@ -42,16 +44,26 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
 
 
 class _ThroughEveryModule(fx.Tracer):
+    """While it traces, PyTorch hands it the modules of every thread. Those of the others go on as usual."""
+
     proxy_buffer_attributes = True
 
-    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return False
+    def __init__(self) -> None:
+        super().__init__()
+        self._thread = get_ident()
+
+    def call_module(self, module: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return forward(*args, **kwargs)
+
+    def getattr(self, name: str, value: Any, cache: dict[str, Any]) -> Any:
+        return super().getattr(name, value, cache) if get_ident() == self._thread else value
 
 
 def translate(network: nn.Module) -> Callable[..., Any] | None:
     """`forward` as it is in evaluation mode, from arrays to arrays. None if it calls anything without a translation."""
     try:
-        graph = _ThroughEveryModule().trace(network)
+        with _tracing:
+            graph = _ThroughEveryModule().trace(network)
     except (fx.proxy.TraceError, RuntimeError, TypeError):  # What it does depends on its input.
         return None
     views = nn.Module()

@@ -16,5 +16,5 @@ def greedy(scores: Tensor, masks: Tensor) -> Tensor:
 
 
 def td_loss(q: Tensor, targets: Tensor, kind: str) -> Tensor:
-    """Huber's loss, whose slope stays within ±1 as in Mnih et al. 2015, or the squared error."""
+    """Huber's loss, which is ½δ² until its slope reaches ±1 as in Mnih et al. 2015; or δ²."""
     return (functional.huber_loss if kind == "huber" else functional.mse_loss)(q, targets, reduction="none")

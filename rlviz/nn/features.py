@@ -50,7 +50,7 @@ class Features(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.pixel_scale is not None:
-            return observations * self.pixel_scale
+            return observations.float() * self.pixel_scale
         numbers = observations.index_select(-1, self.columns) if self.has_categories else observations
         if self.standardize:
             numbers = ((numbers - self.mean) * self.scale).clamp(-LIMIT, LIMIT)

@@ -39,7 +39,7 @@ class Learner:
         """Each parameter's gradient in the last update, after clipping."""
         self.updates = 0
         self._counts = torch.zeros(len(self.parameters), device=device)
-        """`updates` once more for each parameter, as Adam wants it."""
+        """The updates that each parameter has had."""
         self._graphed = Graphed(self._update, device)
         # The libraries behind recurrent layers keep state of their own between the forward and backward passes.
         self._recurrent = any(isinstance(module, nn.RNNBase) for module in network.modules())
@@ -60,23 +60,25 @@ class Learner:
         # A frozen module with statistics, such as a batch norm, must not move them.
         self._training = [m for n, m in modules.items() if not (f"{n}.".startswith(frozen) and list(m.buffers()))]
         names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
-        tables: list[Any] = [self.parameters, self.gradients, *map(self._views, self._moments)]
+        counts = dict(zip(self.parameters, self._counts, strict=True))
+        tables: list[Any] = [self.parameters, self.gradients, *map(self._views, self._moments), counts]
         self._learning = [[table[name] for name in names] for table in tables]
-        """The parameters that are not frozen, their gradients, and the running means of those and of their squares."""
-        self._counts.fill_(self.updates)
+        """The parameters that are not frozen, their gradients, the two moments of those, and their counts."""
         self._graphed.forget()
 
-    def minimize(self, loss: Callable[[Batch], tuple[Tensor, ...]], batch: Batch, also: tuple[str, ...] = ()) -> Any:
+    def minimize(
+        self, loss: Callable[[Batch], tuple[Tensor, ...]], batch: Batch, gradients_for: tuple[str, ...] = ()
+    ) -> Any:
         """One update, with dropout, batch statistics and noise on.
 
         `batch` is a named tuple of arrays, which `loss` gets as tensors. Of the tensors that `loss` returns, the first
         is lowered, and the others are returned as NumPy's arrays. Then follow, on the device, the first's gradients for
-        the fields that `also` names.
+        the fields that `gradients_for` names.
 
         `loss` may be recorded and replayed, so it must read nothing from Python but the settings.
         """
         update = self._graphed.once if self._recurrent else self._graphed
-        outputs, gradients = update(loss, type(batch), also, *batch)
+        outputs, gradients = update(loss, type(batch), gradients_for, *batch)
         signals, *others = map(on_host, outputs)
         for cause, number in zip(DIVERGED, signals, strict=False):
             if not math.isfinite(number):
@@ -89,9 +91,10 @@ class Learner:
             self._moments.masked_fill_(self._moments.abs() < 1e-30, 0)
         return *others, *gradients
 
-    def _update(self, loss: Callable[..., Any], kind: Any, also: tuple[str, ...], *columns: Tensor) -> tuple:
+    @torch.enable_grad()  # A notebook may have turned gradients off.
+    def _update(self, loss: Callable[..., Any], kind: Any, gradients_for: tuple[str, ...], *columns: Tensor) -> tuple:
         batch = kind(*columns)
-        inputs = {name: getattr(batch, name).detach().requires_grad_() for name in also}
+        inputs = {name: getattr(batch, name).detach().requires_grad_() for name in gradients_for}
         with switched(self._training, on=True):
             value, *others = loss(batch._replace(**inputs))
         weights = self._learning[0]
@@ -126,8 +129,8 @@ class Learner:
 
     def _descend(self) -> None:
         """PyTorch's optimisers in their functional form, since their classes take a second to import."""
-        weights, gradients, means, squares = self._learning
-        counts, on_gpu = list(self._counts[: len(weights)]), not self._counts.is_cpu
+        weights, gradients, means, squares, counts = self._learning
+        on_gpu = not self._counts.is_cpu
         common: dict[str, Any] = {"lr": self.settings.learning_rate, "weight_decay": 0.0, "maximize": False}
         if self.settings.optimizer == "adam":
             common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "capturable": on_gpu}
@@ -147,6 +150,7 @@ class Learner:
             "weights": weights_of(self.network),
             "moments": host_copy(self._moments),
             "gradient": host_copy(self._gradient),
+            "counts": host_copy(self._counts),
             "updates": self.updates,
         }
 
@@ -155,7 +159,7 @@ class Learner:
         self._moments.copy_(torch.from_numpy(state["moments"]))
         self._gradient.copy_(torch.from_numpy(state["gradient"]))
         self.updates = state["updates"]
-        self._counts.fill_(self.updates)
+        self._counts.copy_(torch.as_tensor(state.get("counts", self.updates)))  # Format 1 has one for all.
 
 
 def gradients_of(loss: Tensor, inputs: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -1,6 +1,7 @@
 """On the CPU, NumPy and graphs give what plain PyTorch gives."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,19 @@ def test_numpy_follows_the_network_as_its_weights_move(agent, env, settings):
     found, expected = in_numpy(*inputs), network(*map(torch.from_numpy, inputs))
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other.detach().numpy(), rtol=1e-4, atol=1e-5, strict=True)
+
+
+def test_a_translation_leaves_other_threads_alone():
+    other, answers = nn.Sequential(nn.Linear(1, 1)), []
+
+    class Interrupted(nn.Linear):
+        def forward(self, x):
+            with ThreadPoolExecutor() as pool:
+                answers.append(pool.submit(other, torch.zeros(1)).result())
+            return super().forward(x.float())
+
+    assert translate(Interrupted(1, 1))(np.ones((1, 1), np.uint8)).dtype == np.float32
+    assert answers == [other[0].bias]
 
 
 @pytest.mark.parametrize("rest", [lambda x: x.cumsum(1), lambda x: x if x.sum() > 0 else -x, lambda x: x * len(x)])

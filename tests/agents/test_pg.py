@@ -6,7 +6,7 @@ import torch
 from pg_kit import batch_of, play, same, trainer, waiting_batch
 
 from rlviz.agents.pg.config import SPEC, PGSettings
-from rlviz.agents.pg.losses import advantages_of, discounted_returns, loss_terms
+from rlviz.agents.pg.losses import advantages_of, lambda_returns, loss_terms
 from rlviz.agents.pg.report import PolicyGradientReport
 from rlviz.agents.pg.rollout import Samples
 from rlviz.errors import RlvizError
@@ -23,12 +23,12 @@ NOISY = [{"type": "noisy", "units": 8}, {"type": "batch_norm"}, {"type": "activa
 def test_a_time_limit_is_closed_with_the_value_and_an_ending_is_not():
     batch = batch_of(([1, 1], False), ([1, 1], True))
     values = np.array([DECOY] * 4 + [8, DECOY])
-    returns = discounted_returns(batch, values, PGSettings(gamma=0.5, gae_lambda=1))
+    returns = lambda_returns(batch, values, PGSettings(gamma=0.5, gae_lambda=1))
     assert returns.tolist() == [3.5, 5, 1.5, 1]
 
 
 def test_lambda_mixes_the_return_with_the_next_value():
-    returns = discounted_returns(
+    returns = lambda_returns(
         batch_of(([1, 2], True)), np.array([DECOY, 6, DECOY]), PGSettings(gamma=0.5, gae_lambda=0.75)
     )
     assert returns.tolist() == [1 + 0.5 * (0.75 * 2 + 0.25 * 6), 2]
@@ -37,11 +37,11 @@ def test_lambda_mixes_the_return_with_the_next_value():
 @pytest.mark.parametrize("baseline", ["none", "standardized"])
 def test_without_a_learned_value_returns_are_plain_sums(baseline):
     settings = PGSettings(gamma=0.5, gae_lambda=0.3, baseline=baseline)
-    assert discounted_returns(batch_of(([1, 4], False)), np.full(3, DECOY), settings).tolist() == [3, 4]
+    assert lambda_returns(batch_of(([1, 4], False)), np.full(3, DECOY), settings).tolist() == [3, 4]
 
 
 def test_standardising_spans_the_batch_so_one_step_episodes_keep_their_signal():
-    returns = discounted_returns(batch_of(([3], True), ([7], True)), np.zeros(4), PGSettings(baseline="standardized"))
+    returns = lambda_returns(batch_of(([3], True), ([7], True)), np.zeros(4), PGSettings(baseline="standardized"))
     assert advantages_of(returns, np.zeros(4), "standardized", DECOY).tolist() == [-1, 1]
 
 

@@ -39,7 +39,7 @@ def ask_reach(run, episode):
 def assert_training_sees_what_acting_saw(agent):
     batch = waiting_batch(agent)
     with torch.no_grad():
-        logits = agent.network.logits(agent.read(batch)[: len(batch)])
+        logits = agent.network.logits(agent.hidden(batch)[: len(batch)])
     # cuDNN multiplies in reduced precision.
     assert logits.cpu().numpy() == pytest.approx(batch.logits, abs=1e-3 if logits.is_cuda else 1e-6)
 

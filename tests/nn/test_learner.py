@@ -115,6 +115,24 @@ def test_a_frozen_module_stands_still_despite_its_momentum(start, agent, body, d
     assert {"features.mean", f"{body}.batch_norm1.running_mean", f"{body}.dense1.weight"} <= changed(before, network)
 
 
+def test_a_module_that_is_let_go_starts_with_a_step_of_the_learning_rate():
+    learner = small_learner(frozen=["0"], learning_rate=0.01)
+    for _ in range(50):
+        step(learner, lambda: loss_of(learner.network, 0))
+    learner.configure(learner.settings.changed({"frozen": []}))
+    before = learner.network[0].weight.clone()
+    step(learner, lambda: loss_of(learner.network, 1))
+    torch.testing.assert_close((learner.network[0].weight - before).abs(), torch.full((5, 3), 0.01))
+
+
+@torch.no_grad()
+def test_an_agent_learns_where_the_caller_has_turned_gradients_off(start, agent, body):
+    network = (trainer := start(agent)).agent.learner.network
+    before = weights_of(network)
+    trainer.advance(80)
+    assert f"{body}.dense1.weight" in changed(before, network)
+
+
 def test_a_run_goes_on_with_everything_frozen(start, agent):
     network = (trainer := start(agent)).agent.learner.network
     before = {name: p.clone() for name, p in network.named_parameters()}

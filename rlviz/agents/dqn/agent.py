@@ -1,4 +1,8 @@
-"""DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks."""
+"""DQN with prioritized replay: Algorithm 1 of Schaul et al. 2016, with n-step returns and action masks.
+
+`config.PAPER` has the paper's settings. Even there, a priority is the unclipped TD error, RMSProp is PyTorch's
+uncentred form, and gradients are clipped. The two streams of `dueling` share every hidden layer.
+"""
 
 from typing import Any, NamedTuple
 
@@ -104,7 +108,7 @@ class DQN:
         context.meter.add("importance_weight", weights.sum(), len(slots))
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The weighted loss, and each transition's TD error."""
+        """The weighted loss, and each transition's TD error, which `minimize` hands back."""
         with noise_alone(self.network, self.target):
             targets = self.targets(batch)
         q = select(self.network(batch.observation), batch.action)
@@ -114,7 +118,7 @@ class DQN:
     def targets(self, batch: Batch) -> Tensor:
         """The rewards, plus the target network's discounted value of the best allowed next action."""
         next_q = self.target(batch.next_observation)
-        chooser = self.network(batch.next_observation) if self.settings.double else next_q
+        chooser = self.network(batch.next_observation) if self.settings.double else next_q  # Double DQN
         return batch.rewards + batch.discount * select(next_q, greedy(chooser, batch.next_mask))
 
     def batch(self, rows: np.ndarray, weights: np.ndarray) -> Batch:
@@ -124,7 +128,7 @@ class DQN:
         return Batch._make([*columns, weights])
 
     def _remember(self, env: int, step: Step) -> None:
-        """Store each waiting step whose n-step return this one completes."""
+        """Store each waiting step whose n-step return this one completes. It enters at the largest priority."""
         settings, window = self.settings, self._windows[env]
         reward, terminated = float(step.rewards[env]), bool(step.terminated[env])
         window.push(self._acted[env], min(1.0, max(-1.0, reward)) if settings.clip_rewards else reward)

@@ -1,4 +1,9 @@
-"""Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017. Each departure from it is a named setting."""
+"""Neural Episodic Control: Algorithm 1 of Pritzel et al. 2017.
+
+The defaults depart from it a good deal; above all, consolidation overwrites the N-step values. Each departure is a
+setting, and `config.PAPER` turns them off. These remain: the search is exact, a state is known by its observation and
+not by its key, and a write takes the key that the encoder gives at that moment.
+"""
 
 from typing import Any, NamedTuple
 
@@ -28,14 +33,14 @@ class Batch(NamedTuple):
     """Steps from the replay, and for each the k nearest entries of its action, as [steps, 1, k]."""
 
     observations: Tensor
-    """The steps'. With `kept`, their neighbours' follow."""
+    """The steps'. With `has_observation`, their neighbours' follow."""
     targets: Tensor
     keys: Tensor
     values: Tensor
     missing: Tensor
     """Where the action has fewer than k entries."""
-    kept: Tensor | None
-    """Under `learn_from=entries`: the neighbours that have an observation, and so can be given today's key."""
+    has_observation: Tensor | None
+    """Under `learn_from=entries`: the neighbours that can be given today's key. The paper gives none."""
 
 
 class NEC:
@@ -46,6 +51,7 @@ class NEC:
         self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._acted: list[tuple[int, int, int, int]] = []
+        """For each environment, the start of an `Experience`: observation, action, step and episode."""
 
     def configure(self, settings: NECSettings) -> None:
         self.learner.configure(settings)
@@ -94,7 +100,7 @@ class NEC:
     def learn(self) -> None:
         """Lower the loss by the encoder's weights, and by the neighbours' own keys and values."""
         batch, rows = self._draw()
-        key_gradient, value_gradient = self.learner.minimize(self.loss, batch, also=("keys", "values"))
+        key_gradient, value_gradient = self.learner.minimize(self.loss, batch, gradients_for=("keys", "values"))
         if rate := self.settings.memory_learning_rate:
             self.memory.dnd.descend(rows, key_gradient, value_gradient, rate)
 
@@ -102,10 +108,10 @@ class NEC:
         """The squared error between each step's Q, as its neighbours give it, and its target."""
         settings, keys = self.settings, batch.keys
         queries = self.memory.network(batch.observations)
-        if batch.kept is not None:
+        if batch.has_observation is not None:
             queries, today = queries.split([len(keys), len(queries) - len(keys)])
             # Today's key in value, with a gradient for both the encoder and the stored key.
-            keys = keys + (today.view_as(keys) - keys.detach()) * batch.kept[..., None]
+            keys = keys + (today.view_as(keys) - keys.detach()) * batch.has_observation[..., None]
         q, _, _ = read(queries, keys, batch.values, batch.missing, settings.kernel_delta, settings.prior_weight)
         return (functional.mse_loss(q[:, 0], batch.targets),)
 
@@ -117,7 +123,7 @@ class NEC:
         return best_allowed(recall.q, masks)
 
     def _write(self, ready: list[NStepReturn], closing_value: float) -> None:
-        """Write N-step returns to the memory and the replay."""
+        """Q⁽ᴺ⁾ (equation 3) goes to the replay and the memory, where a stored state moves towards it (equation 4)."""
         if not ready:
             return
         steps = [Experience(*one.item) for one in ready]
@@ -133,7 +139,7 @@ class NEC:
         steps = self.replay.take(self.context.rng.integers(len(self.replay), size=settings.batch_size))
         handles, kept = steps["observation"], None
         queries = memory.network.infer_on_device(memory.store.on_device(handles))
-        if settings.learn_from == "replay":
+        if settings.learn_from == "replay":  # As in the paper.
             rows, targets = self._neighbours(queries, steps, settings.neighbours), steps["target"]
         else:
             rows, targets = self._other_neighbours(queries, steps)
@@ -160,7 +166,8 @@ class NEC:
         """Until consolidation does it, the observation statistics are taken anew each time the run doubles."""
         step, every = self.context.step, self.settings.consolidate_every
         doubled = step >= FIRST_REFIT and step.bit_length() > self.context.previous_step.bit_length()
-        return doubled and not 0 < every <= step and self.memory.network.features.standardize
+        consolidating = 0 < every <= step
+        return doubled and not consolidating and self.memory.network.features.standardize
 
     def _refit(self) -> None:
         """New statistics move every key, so the two change together."""

@@ -1,4 +1,8 @@
-"""Policy gradient: play a batch of steps, then take one REINFORCE step on it."""
+"""Policy gradient: play a batch of steps, then take one step on it.
+
+With `baseline=none` that is REINFORCE (Williams 1992). The default is an actor-critic with GAE and an entropy bonus.
+`recurrent.read` has the three ways in which gradients pass through time.
+"""
 
 import numpy as np
 import torch
@@ -7,7 +11,7 @@ from torch import Tensor
 from rlviz.agents.base import Context, best_allowed
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.imitation import Imitation
-from rlviz.agents.pg.losses import advantages_of, discounted_returns, divergence, entropy, imitation_terms, loss_terms
+from rlviz.agents.pg.losses import advantages_of, divergence, entropy, imitation_terms, lambda_returns, loss_terms
 from rlviz.agents.pg.network import PolicyNetwork, log_probabilities
 from rlviz.agents.pg.policy import GreedyPolicy
 from rlviz.agents.pg.rollout import Batch, Samples, Trajectory
@@ -34,12 +38,6 @@ class PolicyGradient:
         """Steps played since the last update."""
         self.last_batch: dict[str, np.ndarray] = {}
         self.imitation: Imitation | None = None
-
-    def imitate(self, teacher: Tree) -> None:
-        """Learn a teacher's actions until `imitate_steps`, and from reward only after that. Call it before acting."""
-        self.imitation = Imitation(teacher, self.context, len(self.playing))
-        for env in range(len(self.playing)):
-            self._begin_episode(env)
 
     def configure(self, settings: PGSettings) -> None:
         self.learner.configure(settings)
@@ -93,7 +91,7 @@ class PolicyGradient:
         """Work out each decision's return and advantage, and take one step on the loss."""
         network, settings = self.network, self.settings
         values = self.values(batch)
-        returns = discounted_returns(batch, values, settings)
+        returns = lambda_returns(batch, values, settings)
         if settings.baseline == "value":
             network.value.follow(returns)
         samples = self.samples(batch, returns, values)
@@ -119,7 +117,7 @@ class PolicyGradient:
 
     def values(self, batch: Batch) -> np.ndarray:
         """The value before each decision, and then that of each trajectory's successor."""
-        return self.network.value.returns(self.read(batch))
+        return self.network.value.returns(self.hidden(batch))
 
     def samples(self, batch: Batch, returns: np.ndarray, values: np.ndarray) -> Samples:
         """The advantages and the value's targets are in units of the recent returns' spread."""
@@ -133,10 +131,16 @@ class PolicyGradient:
         return inputs._replace(masks=batch.masks, actions=batch.actions)
 
     @torch.no_grad()
-    def read(self, batch: Batch) -> Tensor:
+    def hidden(self, batch: Batch) -> Tensor:
         """What the heads read for each decision of a batch, and then for each trajectory's successor."""
         inputs = batch.inputs(slice(None), recurrent=self.network.recurrent is not None)
         return self.network.read(self.context.tensors(inputs))
+
+    def imitate(self, teacher: Tree) -> None:
+        """Learn a teacher's actions until `imitate_steps`, and from reward only after that. Call it before acting."""
+        self.imitation = Imitation(teacher, self.context, len(self.playing))
+        for env in range(len(self.playing)):
+            self._begin_episode(env)
 
     def _imitate(self, imitation: Imitation, trajectories: list[Trajectory]) -> None:
         if held_out := [trajectory for trajectory in trajectories if trajectory.held_out]:
@@ -169,7 +173,7 @@ class PolicyGradient:
         if self.settings.record == "full" and (
             self.learner.updates == 1 or self.context.step % KL_EVERY < self.waiting
         ):
-            updated = log_probabilities(self.network.logits(self.read(batch)[: len(batch)]), masks)
+            updated = log_probabilities(self.network.logits(self.hidden(batch)[: len(batch)]), masks)
             meter.add("kl", divergence(played, updated).mean())
         columns = columns | {
             "observations": batch.acted_on,

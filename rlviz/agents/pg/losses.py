@@ -11,9 +11,10 @@ from rlviz.agents.pg.network import log_probabilities
 from rlviz.agents.pg.rollout import Batch, Samples
 
 
-def discounted_returns(batch: Batch, values: np.ndarray, settings: PGSettings) -> np.ndarray:
-    """Each decision's return. `values` has one for each decision and then one for each trajectory's successor.
+def lambda_returns(batch: Batch, values: np.ndarray, settings: PGSettings) -> np.ndarray:
+    """Each decision's λ-return. Less the value, it is the advantage of GAE (Schulman et al. 2016).
 
+    `values` has one for each decision and then one for each trajectory's successor.
     A learned value stands in for what follows a time limit or the batch's end. Without one, the sum stops there.
     """
     if settings.baseline != "value":

@@ -9,7 +9,7 @@ from torch import Tensor
 from rlviz.accel.arrays import host_copy
 from rlviz.agents.pg.agent import PolicyGradient
 from rlviz.agents.pg.config import Mode
-from rlviz.agents.pg.losses import discounted_returns, loss_terms
+from rlviz.agents.pg.losses import lambda_returns, loss_terms
 from rlviz.agents.pg.reach import probe, reach
 from rlviz.agents.pg.rollout import Batch, Samples
 from rlviz.agents.report import Report
@@ -58,7 +58,7 @@ class PolicyGradientReport(Report[PolicyGradient]):
         batch = self._as_batch(observations, masks, actions, rewards, terminated)
         # All three modes get the run's own advantages, so that their maps differ by the gradients' paths alone.
         values = self.agent.values(batch)
-        samples = self.context.tensors(self.agent.samples(batch, discounted_returns(batch, values, settings), values))
+        samples = self.context.tensors(self.agent.samples(batch, lambda_returns(batch, values, settings), values))
         samples = Samples(*(column[:LONGEST_REACH] for column in samples))
         inputs = network.embed(self.context.tensor(batch.acted_on[:LONGEST_REACH]))
         if window is None:

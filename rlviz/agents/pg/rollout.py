@@ -61,7 +61,11 @@ class Samples(NamedTuple):
 
 
 class Batch:
-    """Trajectories side by side. Each column has a row for each decision, trajectory after trajectory."""
+    """Trajectories side by side. Each column has a row for each decision, trajectory after trajectory.
+
+    For two decisions and then one, `observations` is [a₀ a₁ a₂ b₀ b₁], where a₂ and b₁ are the successors. `layout` is
+    then [[0 1 2] [3 4 4]], `wanted` is [[0 0 1 0 1] [0 1 0 2 1]], and `rows` is [0 1 3 2 4].
+    """
 
     def __init__(self, trajectories: Sequence[Trajectory]) -> None:
         self.masks = np.array([mask for trajectory in trajectories for mask in trajectory.masks])
