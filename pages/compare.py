@@ -28,9 +28,9 @@ if not listing.runs and not sweeps:
 
 which, how = (st.container(horizontal=True, vertical_alignment="bottom") for _ in range(2))
 with which:
-    chosen = choice.pick_runs(listing, sweeps, run.name if run else None)
+    chosen, complaints = choice.pick_runs(listing, sweeps, run.name if run else None)
 with st.container():
-    for complaint in chosen.complaints:
+    for complaint in complaints:
         notice(complaint, "warning")
 if records := results.read(chosen):
     with which:

@@ -6,14 +6,15 @@ from rlviz.figures.curves import Mark
 from rlviz.ui.lab import learning, steering
 from rlviz.ui.lab.dialogs import show_dialog
 from rlviz.ui.lab.doctor import doctor
-from rlviz.ui.lab.player import player
 from rlviz.ui.lab.start import start_screen
 from rlviz.ui.shell import visit
 from rlviz.ui.sidebar import NEW_RUN
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import preload_plotly
+from rlviz.ui.widgets.episode import player
 from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.live import live
+from rlviz.ui.widgets.text import notice
 
 
 @live
@@ -33,7 +34,8 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
         doctor(run)
     with st.container():
         learning.changes_due(run)
-        steering.notes(run)
+        if run.state.notes:  # How the environment was adapted, and anything unusual that the run came through.
+            notice("\n".join(run.state.notes))
     learning.signal_charts(run, siblings, forked)
     if run.state.settings:
         learning.all_settings(run)

@@ -4,8 +4,7 @@ import streamlit as st
 
 from rlviz.ui.memory import interventions
 from rlviz.ui.memory.entries import download, entries
-from rlviz.ui.memory.health import health
-from rlviz.ui.memory.history import history
+from rlviz.ui.memory.history import health, history
 from rlviz.ui.memory.why import why
 from rlviz.ui.shell import choose_view, page_run
 from rlviz.ui.view import RunView

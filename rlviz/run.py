@@ -14,7 +14,6 @@ from rlviz.config.run import whole
 from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.environment import NO_LIMIT
 from rlviz.errors import RlvizError
-from rlviz.figures.catalogue import named_figure
 from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
 from rlviz.paths import expanded
@@ -241,9 +240,9 @@ class Run:
 
         An unknown name lists those that this run has.
         """
-        from rlviz.figures.standalone import plotly_figure
+        from rlviz.figures.catalogue import named_figure
 
-        return plotly_figure(*named_figure(Source(self._folder, self._ask), name))
+        return named_figure(Source(self._folder, self._ask), name)
 
     def _steerable(self) -> RunState:
         state = self._folder.state()

@@ -1,4 +1,4 @@
-"""A curve that takes any number of points and keeps a bounded summary of them."""
+"""Bounded summaries of any number of points: a curve, a sample that holds still, and a histogram's bins."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -67,3 +67,28 @@ def _extremes(buckets: np.ndarray, values: np.ndarray) -> np.ndarray:
     starts, missing = _starts(buckets), np.isnan(values)
     lowest, highest, gaps = (np.lexsort((order, buckets))[starts] for order in (values, -values, ~missing))
     return np.unique(np.concatenate([lowest, highest, gaps[missing[gaps]], [len(values) - 1]]))
+
+
+def steady_sample(ids: np.ndarray, size: int) -> np.ndarray:
+    """The positions, in order, of up to `size` ids. Chance depends on the id alone, so a chosen one tends to stay."""
+    if len(ids) <= size:
+        return np.arange(len(ids))
+    # The SplitMix64 finaliser. A plain multiplication would pick evenly spaced ids, and alias with episodes.
+    rank = ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    rank = (rank ^ (rank >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    rank = (rank ^ (rank >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.sort(np.argpartition(rank, size)[:size])
+
+
+def bin_edges(values: np.ndarray, bins: int = 40, *, log: bool = False) -> np.ndarray:
+    """At most `bins` bins over the finite values, or with `log` the positive ones. Whole numbers get whole bins."""
+    values = values[np.isfinite(values) & (values > 0 if log else True)]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
+    if log:
+        return np.geomspace(low, high, bins + 1) if high > low * 1.0001 else np.geomspace(low / 2, high * 2, 10)
+    if values.dtype.kind in "biu":
+        width = (high - low) // bins + 1
+        return low - 0.5 + width * np.arange((high - low) // width + 2)
+    if high - low <= 1e-6 * abs(high):
+        return low + np.linspace(-0.5, 0.5, 10) * (abs(low) or 1)
+    return np.linspace(low, high, bins + 1)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlviz.analysis.downsampling import Curve
-from rlviz.analysis.histograms import bin_edges
+from rlviz.analysis.downsampling import Curve, bin_edges
 from rlviz.tree import Tree
 
 Table = Mapping[str, np.ndarray]
 COLUMNS = ("id", "action", "value", "age", "idle", "hits", "episode", "step")
 AGE_BINS = 48
+PRIOR_ID = -1
 
 
 @dataclass(frozen=True)
@@ -75,3 +75,15 @@ def became_full(fullest: Curve, evictions: Curve) -> int | None:
     """The first recorded step at which some action had no free slot."""
     steps = np.concatenate([fullest.steps[fullest.values >= 1], evictions.steps[evictions.values > 0]])
     return int(steps.min()) if len(steps) else None
+
+
+def neighbour_table(reasons: Tree) -> dict[str, np.ndarray]:
+    """Columns `action`, `id`, `distance`, `weight` and `value`, nearest first. For an action, weights sum to 1.
+
+    The weight that the entries leave goes to the prior: a neighbour of value 0 that lies nowhere.
+    """
+    left = 1 - reasons["weights"].sum(1)
+    prior = {"ids": PRIOR_ID, "distances": np.nan, "weights": left, "values": 0.0}
+    padded = {name: np.column_stack([reasons[name], np.broadcast_to(fill, left.shape)]) for name, fill in prior.items()}
+    shown = np.column_stack([reasons["ids"] >= 0, (left > 1e-12) & reasons["has_prior"]])
+    return {"action": shown.nonzero()[0]} | {name.removesuffix("s"): column[shown] for name, column in padded.items()}

@@ -1,4 +1,4 @@
-"""The planes that a memory can be laid out on, and where its entries lie there."""
+"""The planes that a memory can be laid out on, its keys' projection among them, and where its entries lie there."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from rlviz.analysis.entries import Table
-from rlviz.analysis.projection import project
 from rlviz.envs import Spaces
 from rlviz.tree import Tree
 
 QUARTER_TURNS = {"up": 0, "north": 0, "right": 1, "east": 1, "down": 2, "south": 2, "left": 3, "west": 3}
 OFF_CENTRE = 0.33
 Extent = tuple[tuple[float, float], tuple[float, float]]
+FITTED_POINTS = 4_096
 
 
 @dataclass(frozen=True)
@@ -81,3 +81,29 @@ def _rounded_span(values: np.ndarray) -> tuple[float, float]:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     unit = 2.0 ** np.ceil(np.log2((high - low or abs(high) or 1) / 12))
     return float(np.floor(low / unit - 0.25) * unit), float(np.ceil(high / unit + 0.25) * unit)
+
+
+def fit_projection(points: np.ndarray, previous: Tree | None = None) -> Tree:
+    """The plane of the two principal components, as a `centre` and two `axes`. It holds still as the points move.
+
+    Within that plane the axes turn to lie closest to the previous ones, so the map neither flips nor spins
+    when components change sign or trade places.
+    """
+    width = points.shape[1]
+    sample = points[:: max(1, len(points) // FITTED_POINTS)].astype(np.float64)
+    sample = sample[np.isfinite(sample).all(1)]
+    before = previous["axes"].astype(np.float64) if previous else np.eye(width, 2)
+    if len(sample) < 3 or width < 2:
+        return {"centre": np.zeros(width, np.float32), "axes": before.astype(np.float32)}
+    centre = sample.mean(0)
+    covariance = (sample - centre).T @ (sample - centre)
+    # A slight pull towards the previous plane settles ties between components.
+    plane = np.linalg.eigh(covariance + 0.02 * np.trace(covariance) / width * before @ before.T)[1][:, :-3:-1]
+    if previous:
+        left, _, right = np.linalg.svd(plane.T @ before)
+        plane = plane @ left @ right
+    return {"centre": centre.astype(np.float32), "axes": plane.astype(np.float32)}
+
+
+def project(points: np.ndarray, projection: Tree) -> np.ndarray:
+    return points @ projection["axes"] - projection["centre"] @ projection["axes"]

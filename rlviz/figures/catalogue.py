@@ -3,18 +3,20 @@
 A signal's figure has the signal's name. Any other is PAGE/FIGURE, so that no later signal can take its name.
 """
 
+import base64
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+import plotly.graph_objects as go
 
 from rlviz.analysis.planes import Plane
 from rlviz.config.description import Offer
 from rlviz.errors import RlvizError, unknown
-from rlviz.figures import memory, memory_health, network, policy, replay
+from rlviz.figures import memory, network, policy, replay
 from rlviz.figures.base import Figure, escape, short
-from rlviz.figures.curves import signal_figure
-from rlviz.figures.learning import with_best
+from rlviz.figures.curves import signal_figure, with_best
 from rlviz.figures.memory_map import MemoryMap
 from rlviz.figures.source import Source
 
@@ -22,8 +24,8 @@ Entry = tuple[str, Callable[[Source], Figure]]
 """A title, and how the figure is drawn."""
 
 
-def named_figure(run: Source, name: str) -> tuple[str, Figure]:
-    """A figure's title and the figure."""
+def named_figure(run: Source, name: str) -> go.Figure:
+    """Its traces hold NumPy arrays, so that people can read and change them."""
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
     for offer in filter(run.state.offers, BY_OFFER):
         entries |= BY_OFFER[offer]
@@ -34,7 +36,21 @@ def named_figure(run: Source, name: str) -> tuple[str, Figure]:
         nearest = str(unknown("figure", name, entries)).partition(" Choose from")[0]
         raise RlvizError(f"{fault or nearest} This run's figures are: {', '.join(entries)}.")
     title, draw = entries[name]
-    return title, draw(run)
+    drawn = draw(run)
+    made = go.Figure(_unpacked(drawn["data"]), drawn["layout"])
+    top = max(80, made.layout.margin.t or 0)
+    return made.update_layout(template="plotly_white", title_text=escape(title), margin_t=top)
+
+
+def _unpacked(part: Any) -> Any:
+    if isinstance(part, list):
+        return [_unpacked(one) for one in part]
+    if not isinstance(part, dict):
+        return part
+    if "bdata" not in part:
+        return {name: _unpacked(one) for name, one in part.items()}
+    array = np.frombuffer(base64.b64decode(part["bdata"]), f"<{part['dtype']}")
+    return array.reshape([int(size) for size in part["shape"].split(",")]) if "shape" in part else array
 
 
 def _signal(name: str, run: Source) -> Figure:
@@ -43,18 +59,14 @@ def _signal(name: str, run: Source) -> Figure:
     return with_best(drawn, name, run.state.spaces.get("best_return"))
 
 
-def _every_row(run: Source) -> np.ndarray:
-    return np.arange(run.snapshot["rows"])
-
-
 def _map(run: Source) -> Figure:
     plane = Plane("grid" if "grid" in run.snapshot else "keys")
-    return MemoryMap(run.snapshot, run.folder.spaces, plane, _every_row(run), "value").figure()
+    return MemoryMap(run.snapshot, run.folder.spaces, plane, np.arange(run.snapshot["rows"]), "value").figure()
 
 
 def _health(run: Source) -> Figure:
-    drawn = memory_health.health_figure(run.state.description.signals, run.curve, run.marks)
-    drawn["layout"] |= {"height": 160 + memory_health.STRIP_PIXELS * len(memory_health.STRIPS), "margin": {"t": 130}}
+    drawn = memory.health_figure(run.state.description.signals, run.curve, run.marks)
+    drawn["layout"] |= {"height": 160 + memory.STRIP_PIXELS * len(memory.STRIPS), "margin": {"t": 130}}
     return drawn
 
 
@@ -68,16 +80,16 @@ def _shares(run: Source) -> Figure:
 
 
 def _batch(run: Source) -> tuple[Figure, Figure]:
-    return policy.batch_figures(_actions(run), run.snapshot["batch"], run.state.settings["baseline"])
+    return policy.batch_figures(run.actions, run.snapshot["batch"], run.state.settings["baseline"])
 
 
 def _episode_probabilities(run: Source) -> Figure:
-    return policy.probabilities_figure(_actions(run), run.video["reasons"]["probabilities"], policy.IN_EPISODE, [])
+    return policy.probabilities_figure(run.actions, run.video["reasons"]["probabilities"], policy.IN_EPISODE, [])
 
 
 def _episode_values(run: Source) -> Figure:
     returns = policy.video_returns(run.video, run.state.settings["gamma"])
-    return policy.values_figure(returns, run.video["reasons"].get("value"), policy.IN_EPISODE, [])
+    return policy.values_figure(returns, run.video["reasons"].get("value"), [])
 
 
 def _reach(run: Source) -> Figure:
@@ -96,27 +108,23 @@ def _spread(kind: str, run: Source) -> Figure:
     latest = run.snapshot["network"]
     tensor = next(iter(latest["weights"]), "")
     subject = tensor.rpartition(".")[0] if kind == "activations" else tensor
-    drawn = network.subject_figure(_networks(run), kind, subject, run.marks)
+    drawn = network.spread_figure(_networks(run), kind, subject, run.marks)
     drawn["layout"]["title"] = {"subtitle": {"text": escape(subject)}}
     return drawn
 
 
-def _actions(run: Source) -> tuple[str, ...]:
-    return run.folder.spaces.action_names
-
-
 MEMORY: dict[str, Entry] = {
     "memory/map": ("The memory", _map),
-    "memory/distributions": ("The entries", lambda run: memory.distributions_figure(run.snapshot, _every_row(run))),
-    "memory/fill": ("Fill per action", lambda run: memory.fill_figure(run.snapshot, _actions(run))),
+    "memory/distributions": ("The entries", lambda run: memory.distributions_figure(run.snapshot)),
+    "memory/fill": ("Fill per action", lambda run: memory.fill_figure(run.snapshot, run.actions)),
     "memory/ages": (
         "Age over time",
-        lambda run: memory.ages_figure(run.timeline, [*run.marks, *memory_health.full_marks(run.curve)]),
+        lambda run: memory.ages_figure(run.timeline, [*run.marks, *memory.full_marks(run.curve)]),
     ),
     "memory/health": ("The memory's health", _health),
     "memory/turnover": (
         "Turnover per action",
-        lambda run: memory_health.turnover_figure(run.snapshot, _actions(run), run.state.description.signals),
+        lambda run: memory.turnover_figure(run.snapshot, run.actions, run.state.description.signals),
     ),
 }
 REPLAY: dict[str, Entry] = {
@@ -132,10 +140,7 @@ POLICY: dict[str, Entry] = {
     "policy/batch_advantages": ("Advantages", lambda run: _batch(run)[1]),
     "policy/episode_probabilities": ("Action probabilities", _episode_probabilities),
     "policy/episode_values": ("Return and value", _episode_values),
-    "policy/episode_hidden": (
-        "Hidden state",
-        lambda run: policy.hidden_figure(run.video["reasons"]["hidden"], policy.IN_EPISODE, []),
-    ),
+    "policy/episode_hidden": ("Hidden state", lambda run: policy.hidden_figure(run.video["reasons"]["hidden"], [])),
 }
 RECURRENT: dict[str, Entry] = {"policy/reach": ("Gradient reach by lag", _reach)}
 NETWORK: dict[str, Entry] = {

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rlviz.analysis.downsampling import steady_sample
 from rlviz.analysis.planes import Extent, Plane, are_directions, cell_totals, density, headings, steady_extent
-from rlviz.analysis.sampling import steady_sample
 from rlviz.envs import Spaces
 from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, packed
 from rlviz.figures.palette import GREY, INK, PAPER, RED, SEQUENTIAL, action_colour, faded
@@ -48,10 +48,10 @@ class MemoryMap:
         axes: dict[str, dict[str, Any]] = {
             name: {"showgrid": False, "zeroline": False, "ticks": ""} for name in ("xaxis", "yaxis")
         }
-        if self.plane.kind == "grid":
+        if self.plane.kind == "grid" and (grid := self.spaces.grid):
             square = {"dtick": 1, "constrain": "domain", "showline": False}
-            axes["xaxis"] |= square | {"range": [-0.5, len(self._grid[0]) - 0.5]}
-            axes["yaxis"] |= square | {"range": [len(self._grid) - 0.5, -0.5], "scaleanchor": "x"}
+            axes["xaxis"] |= square | {"range": [-0.5, len(grid[0]) - 0.5]}
+            axes["yaxis"] |= square | {"range": [len(grid) - 0.5, -0.5], "scaleanchor": "x"}
         elif zoom:
             axes = {name: axis | {"range": list(span)} for (name, axis), span in zip(axes.items(), zoom, strict=True)}
         traces = [*self._traces, *overlays] if self.snapshot["rows"] else []
@@ -71,10 +71,6 @@ class MemoryMap:
         hover = {"hovertemplate": "entry %{customdata:d}<extra></extra>", "meta": "neighbours"}
         return [outline(across, up, colour=faded(colour, 0.6), dash="solid"), rings | hover | UNDIMMED]
 
-    @property
-    def _grid(self) -> tuple[str, ...]:
-        return self.spaces.grid or ()
-
     @cached_property
     def _traces(self) -> list[Trace]:
         ground = self._board() if self.plane.kind == "grid" else [self._density()]
@@ -91,12 +87,14 @@ class MemoryMap:
 
     def _board(self) -> list[Trace]:
         """Walls, then each visited cell in the colour of its best Q or its hits, with its greedy action."""
-        table, q, marks = self.snapshot["table"], self.snapshot["grid"]["q"], np.array(list(map(list, self._grid)))
+        table, q = self.snapshot["table"], self.snapshot["grid"]["q"]
+        marks = np.array([list(row) for row in self.spaces.grid or ()])
         visited, tiles = cell_totals(table, marks.shape) > 0, {"xgap": 2, "ygap": 2}
         traces = [_wash(marks == "#", 0.1, 0.62) | tiles]
         if self.colour in ("value", "hits"):
             amounts = q.max(-1) if self.colour == "value" else cell_totals(table, marks.shape, "hits")
-            shown = {"customdata": packed(amounts), "hovertemplate": self._cell_hover, "coloraxis": "coloraxis"}
+            hover = ("best Q" if self.colour == "value" else "hits") + " %{customdata:,.4~g}<extra></extra>"
+            shown = {"customdata": packed(amounts), "hovertemplate": hover, "coloraxis": "coloraxis"}
             traces.append(heat(np.where(visited, self._scaled(amounts), np.nan)) | tiles | shown)
         rows, columns = (marks == "G").nonzero()
         goals = points(columns, rows, RED, marker={"symbol": "star", "size": 16, "opacity": 1})
@@ -111,10 +109,6 @@ class MemoryMap:
         # Plotly places an arrow by its tip.
         x, y = columns + ARROW_TIP * np.sin(np.radians(degrees)), rows - ARROW_TIP * np.cos(np.radians(degrees))
         return points(x, y, PAPER, marker=arrow | turned, meta="greedy") | SILENT | UNDIMMED
-
-    @property
-    def _cell_hover(self) -> str:
-        return ("best Q" if self.colour == "value" else "hits") + " %{customdata:,.4~g}<extra></extra>"
 
     def _left_out(self) -> list[Trace]:
         ids = self.snapshot["table"]["id"]

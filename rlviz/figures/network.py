@@ -6,9 +6,9 @@ import numpy as np
 
 from rlviz.analysis.downsampling import Curve
 from rlviz.config.signals import TIME_PARTS
-from rlviz.figures.base import Figure, level
+from rlviz.figures.base import Figure
 from rlviz.figures.curves import Mark, line, lines_figure, over_steps
-from rlviz.figures.palette import BLUE, ORANGE, RED, faded, series_colour
+from rlviz.figures.palette import BLUE, ORANGE, faded, series_colour
 from rlviz.figures.plots import heat
 from rlviz.tree import Tree
 
@@ -49,10 +49,11 @@ def common_bins(spreads: Sequence[Spread]) -> tuple[np.ndarray, np.ndarray]:
     return edges, np.diff([one.share_below(edges) for one in spreads]).T
 
 
-def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mark] = ()) -> Figure:
-    """Histograms by step: a column for each, under lines at the 5th, 50th and 95th percentiles."""
+def spread_figure(networks: Timeline, kind: str, subject: str | None, marks: Sequence[Mark]) -> Figure:
+    """A tensor's weights or gradients, or a module's activations: a histogram for each step, under its percentiles."""
+    histograms = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
     if not histograms:
-        return over_steps([], unit)
+        return over_steps([], SPREAD_UNITS[kind])
     steps, columns = np.array(list(histograms), float), [Spread(one) for one in histograms.values()]
     edges, shares = common_bins(columns)
     sides = np.concatenate([[steps[0] - max(1, np.diff(steps, prepend=0)[:2].min())], steps])
@@ -62,16 +63,10 @@ def spread_figure(histograms: Mapping[int, Tree], unit: str, marks: Sequence[Mar
     for name, values, width in zip(["5%", "median", "95%"], levels, [1, 1.5, 1], strict=True):
         hover = "%{y:.3~g} at step %{x:,d}"
         traces.append(line(name, steps, values, ORANGE, width, mode="lines", hovertemplate=hover))
-    figure = over_steps(traces, unit, marks)
+    figure = over_steps(traces, SPREAD_UNITS[kind], marks)
     figure["layout"] |= {"hovermode": "closest", "showlegend": False}
     figure["layout"]["yaxis"] |= {"exponentformat": "e", "nticks": 7}
     return figure
-
-
-def subject_figure(networks: Timeline, kind: str, subject: str | None, marks: Sequence[Mark]) -> Figure:
-    """A tensor's weights or gradients, or a module's activations."""
-    series = {step: network[kind][subject] for step, network in networks.items() if subject in network[kind]}
-    return spread_figure(series, SPREAD_UNITS[kind], marks)
 
 
 def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
@@ -83,11 +78,6 @@ def dormant_figure(networks: Timeline, marks: Sequence[Mark]) -> Figure:
     figure["layout"]["showlegend"] = True
     figure["layout"]["yaxis"] |= {"tickformat": ".0%", "rangemode": "tozero", "autorangeoptions": {"include": 0.1}}
     return figure
-
-
-def mark_limit(figure: Figure, limit: float) -> None:
-    """Add the level that gradients are clipped to."""
-    figure["layout"]["shapes"].append(level(limit, RED))
 
 
 def time_figure(curve_of: Callable[[str], Curve], marks: Sequence[Mark]) -> Figure:

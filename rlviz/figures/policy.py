@@ -98,21 +98,20 @@ def about_window(reach: Tree) -> str:
     return about if window == own else f"{about} This run's is {own:,}."
 
 
-def values_figure(returns: np.ndarray, values: np.ndarray | None, x: str, rules: Iterable[float]) -> Figure:
+def values_figure(returns: np.ndarray, values: np.ndarray | None, rules: Iterable[float]) -> Figure:
     steps = np.arange(len(returns))
     expected = [] if values is None else [line("value", steps, values, ORANGE)]
-    return _along([line("return", steps, returns), *expected], x, "discounted return", len(steps), rules)
+    return _along([line("return", steps, returns), *expected], IN_EPISODE, "discounted return", len(steps), rules)
 
 
-def hidden_figure(hidden: np.ndarray, x: str, rules: Iterable[float]) -> Figure:
+def hidden_figure(hidden: np.ndarray, rules: Iterable[float]) -> Figure:
     """A row for each unit and a column for each step."""
     colours: dict[str, Any] = {"colorscale": DIVERGING, "zmid": 0} if hidden.min() < 0 else {"colorscale": SEQUENTIAL}
     cells = heat(hidden.T, hovertemplate="unit %{y} at step %{x}: %{z:.3~g}<extra></extra>", **colours)
     # Above the plot, the colour bar leaves the steps in line with those of the charts beside it.
     cells["colorbar"] |= {"orientation": "h", "y": 1, "yanchor": "bottom", "len": 0.4, "x": 0, "xanchor": "left"}
-    return _along(
-        [cells], x, "unit", len(hidden), rules, hovermode="closest", yaxis={"showgrid": False, "zeroline": False}
-    )
+    units = {"showgrid": False, "zeroline": False}
+    return _along([cells], IN_EPISODE, "unit", len(hidden), rules, hovermode="closest", yaxis=units)
 
 
 def relative_reach(norms: np.ndarray) -> np.ndarray:

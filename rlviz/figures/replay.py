@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rlviz.analysis.downsampling import steady_sample
 from rlviz.analysis.priorities import aligned_profiles, share_curve
-from rlviz.analysis.sampling import steady_sample
 from rlviz.figures.base import Figure, NothingToShowError, Trace, figure
 from rlviz.figures.curves import Mark, line, markers
 from rlviz.figures.palette import BLUE, GREY, ORANGE, SERIES

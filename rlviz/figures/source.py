@@ -33,6 +33,10 @@ class Source:
         signals = self.state.description.signals_with(self._points)
         return {name: signal for name, signal in signals.items() if name in self._points}
 
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.folder.spaces.action_names
+
     def curve(self, name: str) -> Curve:
         return Curve().extended(*self._points.get(name, ([], [])))
 

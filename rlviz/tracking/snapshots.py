@@ -2,8 +2,8 @@
 
 from contextlib import nullcontext, suppress
 
-from rlviz.analysis.projection import fit_projection, project
-from rlviz.analysis.sampling import steady_sample
+from rlviz.analysis.downsampling import steady_sample
+from rlviz.analysis.planes import fit_projection, project
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import DamagedFileError, read_tree, write_tree
 from rlviz.tracking.pacing import Throttle

@@ -15,6 +15,7 @@ from typing import IO
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from rlviz.ui.accounts import account_at, own_account
 
@@ -61,7 +62,7 @@ class Gate:
             return onward
         if account == own_account() or _same(request.cookies.get(cookie, ""), earned.hexdigest()):
             return self.app
-        return self._refusal(account, tried="key" in request.query_params) if is_page else _hang_up
+        return self._refusal(account, tried="key" in request.query_params) if is_page else WebSocketClose(1008)
 
     def _refusal(self, account: str | None, *, tried: bool) -> Response:
         reason, verdict = ANOTHER if account else UNKNOWN, "That is not the key." if tried else ""
@@ -79,10 +80,6 @@ class Gate:
 def _account_of(transport: asyncio.BaseTransport) -> str | None:
     client, server = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
     return account_at(client, server) if client and server else None
-
-
-async def _hang_up(scope: Scope, receive: Receive, send: Send) -> None:
-    await send({"type": "websocket.close", "code": 1008})
 
 
 def _same(given: str, secret: str) -> bool:

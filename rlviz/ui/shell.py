@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import NamedTuple
 
 import streamlit as st
 
@@ -29,16 +28,11 @@ PAGES: dict[str, tuple[str, ...]] = {
 """A title, an icon, and what a run must offer for the navigation to show the page."""
 
 
-class Visit(NamedTuple):
-    listing: Listing
-    run: RunView | None
-
-
 class EndOfPage(Exception):  # noqa: N818
     """In place of `st.stop`, which keeps the last page's fragments. A late tick of one would break this page."""
 
 
-_visit: ContextVar[Visit] = ContextVar("visit")
+_visit: ContextVar[tuple[Listing, RunView | None]] = ContextVar("visit")
 
 
 def main(*, cold: bool = False) -> None:
@@ -57,7 +51,7 @@ def main(*, cold: bool = False) -> None:
     leaving = follow_links(page.url_path)
     if page.url_path != LAB and not leaving:
         sidebar.close_forms()
-    entered = _visit.set(Visit(listing, _open_run(listing, name, complaint, names)))
+    entered = _visit.set((listing, _open_run(listing, name, complaint, names)))
     try:
         with errors_shown(), suppress(EndOfPage):
             page.run()
@@ -65,7 +59,7 @@ def main(*, cold: bool = False) -> None:
         _visit.reset(entered)
 
 
-def visit() -> Visit:
+def visit() -> tuple[Listing, RunView | None]:
     """The runs, and the chosen one if there is any."""
     if _visit.get(None) is None:
         # On a server that has not yet run app.py, a deep link runs its page alone.

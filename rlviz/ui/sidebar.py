@@ -24,6 +24,11 @@ def show_run(name: str | None) -> None:
     close_forms()
 
 
+def switch_to_run(name: str | None) -> None:
+    show_run(name)
+    st.rerun()
+
+
 def close_forms() -> None:
     for key in (NEW_RUN, LAUNCH, DIALOG):
         st.session_state.pop(key, None)

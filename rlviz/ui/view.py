@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,74 @@ from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import RunFolder, RunState
 from rlviz.store.log import CONTROLS, Change
 from rlviz.store.runs import RunGoneError, current_state
+from rlviz.store.treefile import read_tree
 from rlviz.training import launch
+from rlviz.tree import Tree
 from rlviz.ui.server import require_control
-from rlviz.ui.trees import Episode, Recent, Snapshot
 
 ROWS_AT_ONCE = 20_000
 SILENT_SECONDS = 10
 """How long a worker may write nothing before the pages stop saying that it runs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Its arrays are shared, so nobody may change them."""
+
+    token: str
+    """Names this version of the file."""
+    tree: Tree
+
+    @property
+    def step(self) -> int:
+        return self.tree["step"]
+
+
+class Episode(Snapshot):
+    """A greedy episode, as `Rollout.video` wrote it. `step` is the run's step when it was played."""
+
+    @property
+    def steps(self) -> int:
+        """How many of its steps were kept."""
+        return len(self.tree["actions"])
+
+    def frame(self, t: int) -> bytes | None:
+        """The JPEG from before step `t`, counted from 0. `frame(steps)` shows how the last one turned out."""
+        ends = self.tree["frame_ends"]
+        return self.tree["frames"][ends[t - 1] if t else 0 : ends[t]].tobytes() if t < len(ends) else None
+
+
+class Recent:
+    """The files last read, shared by every tab, up to a count and a number of bytes. The newest always stays."""
+
+    def __init__(self, most: int, budget: float) -> None:
+        self._most, self._budget = most, budget
+        self._kept: OrderedDict[tuple[Path, str], tuple[Snapshot, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def read(self, path: Path) -> Snapshot | None:
+        """The file as it is now, or None if there is none."""
+        with self._lock:
+            try:
+                stat = path.stat()
+                key = path, f"{stat.st_mtime_ns}-{stat.st_size}"
+                if key not in self._kept:
+                    self._kept[key] = Snapshot(key[1], read_tree(path)), stat.st_size
+            except FileNotFoundError:
+                return None
+            self._kept.move_to_end(key)
+            while len(self._kept) > 1 and (len(self._kept) > self._most or self._bytes() > self._budget):
+                self._kept.popitem(last=False)
+            return self._kept[key][0]
+
+    def recall(self, path: Path, token: str) -> Snapshot | None:
+        with self._lock:
+            return self._kept[path, token][0] if (path, token) in self._kept else None
+
+    def _bytes(self) -> int:
+        return sum(size for _, size in self._kept.values())
+
+
 _SNAPSHOTS = Recent(most=24, budget=160e6)
 _HISTORY = Recent(most=150, budget=100e6)
 _EPISODES = Recent(most=4, budget=50e6)
@@ -80,6 +142,11 @@ class RunView:
         return self.state.description.signals_with([*self._curves, *self.state.pending, "return"])
 
     @property
+    def wanted(self) -> dict[str, Any]:
+        """The settings as they will be once the worker has made the changes that are waiting."""
+        return {name: self.waiting.get(name, value) for name, value in self.state.settings.items()}
+
+    @property
     def marks(self) -> list[Mark]:
         return change_marks(self.changes[-200:])
 
@@ -115,14 +182,11 @@ class RunView:
         """The files of earlier snapshots, oldest first. Their tables are samples."""
         return self.folder.history.files()
 
-    def past(self, file: CheckpointFile) -> Snapshot | None:
-        """One of the history's snapshots, or None if it has just been thinned out."""
-        return _HISTORY.read(file.path)
-
     def timeline(self, latest: Snapshot) -> list[Snapshot]:
         """One snapshot for each step of the history and of `latest`, oldest first."""
-        files = {file.step: file for file in self.history() if file.step != latest.step}
-        return sorted([*filter(None, map(self.past, files.values())), latest], key=lambda one: one.step)
+        paths = {file.step: file.path for file in self.history() if file.step != latest.step}
+        past = filter(None, map(_HISTORY.read, paths.values()))  # One may just have been thinned out.
+        return sorted([*past, latest], key=lambda one: one.step)
 
     def episode(self) -> Episode | None:
         """The latest greedy episode that was recorded."""
@@ -141,7 +205,7 @@ class RunView:
         require_control()
         if not self.refresh().state.steerable:
             self.folder.require("checkpoints")
-        wanted = self.state.settings | self._waiting_settings()
+        wanted = self.wanted
         checked = forks.checked_changes(self.state, wanted, settings)
         self.send({name: value for name, value in checked.items() if value != wanted[name]})
         return checked
@@ -150,9 +214,6 @@ class RunView:
         """Queue controls or interventions, such as {"pause": None} or {"forget": ids}."""
         require_control()
         self.refresh().folder.log.send(commands)
-
-    def _waiting_settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self.waiting.items() if name in self.state.settings}
 
     def _is_ahead_of(self, folder: RunFolder) -> bool:
         """Whether an older copy of the run has taken its place."""

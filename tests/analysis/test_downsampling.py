@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlviz.analysis.downsampling import BUCKETS, Curve
-from rlviz.analysis.histograms import bin_edges
+from rlviz.analysis.downsampling import BUCKETS, Curve, bin_edges
 
 
 def walk(count, seed=0):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from rlviz.analysis.projection import fit_projection, project
-from rlviz.analysis.sampling import steady_sample
+from rlviz.analysis.downsampling import steady_sample
+from rlviz.analysis.planes import fit_projection, project
 from rlviz.analysis.values import action_gaps, overestimation
 from rlviz.training.episodes import Rollout
 

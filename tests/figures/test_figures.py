@@ -8,7 +8,7 @@ import pytest
 from rlviz.agents.registry import AGENTS
 from rlviz.analysis.downsampling import Curve
 from rlviz.config.signals import Signal
-from rlviz.figures import curves, learning, memory_health, plots
+from rlviz.figures import curves, memory, plots
 from rlviz.figures.base import figure, packed, short
 from rlviz.store.log import Change
 from rlviz.ui.widgets.chart import Click, Region
@@ -20,8 +20,8 @@ MARKS = curves.change_marks([Change(2, "watch_modules", "*", TAG)])
 FIGURES = {
     "signal": lambda: curves.signal_figure(SIGNAL, CURVE, MARKS, smooth=True),
     "lines": lambda: curves.lines_figure({TAG: CURVE}, TAG, MARKS),
-    "health": lambda: memory_health.health_figure(AGENTS["nec"].signals, lambda name: CURVE, MARKS),
-    "forks": lambda: learning.learning_figure(SIGNAL, {TAG: CURVE, "control": CURVE}, MARKS, smooth=True),
+    "health": lambda: memory.health_figure(AGENTS["nec"].signals, lambda name: CURVE, MARKS),
+    "forks": lambda: curves.learning_figure(SIGNAL, {TAG: CURVE, "control": CURVE}, MARKS, smooth=True),
     "histogram": lambda: plots.histogram(np.array([np.nan, 2]), TAG, TAG),
     "points": lambda: figure([plots.points([1], [2], name=TAG)], TAG, TAG),
     "heat": lambda: figure([plots.heat(np.eye(2), name=TAG)], "x", "y"),

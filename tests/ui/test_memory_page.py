@@ -9,12 +9,12 @@ from streamlit import config
 
 import rlviz
 from rlviz.analysis.planes import Plane
-from rlviz.figures.memory_health import STRIPS
+from rlviz.figures.memory import STRIPS
 from rlviz.store.folder import RunFolder
 from rlviz.tracking import snapshots
 from rlviz.training import launch
 from rlviz.training.stored import StoredAgent
-from rlviz.ui.memory import answers, maps
+from rlviz.ui.memory import maps
 from rlviz.ui.memory.entries import csv_titles
 from rlviz.ui.memory.focus import Focus
 from rlviz.ui.view import RunView
@@ -43,7 +43,7 @@ def answered_here(monkeypatch):
     """Questions are answered in this process, and the page waits for them."""
     stored = cache(lambda path: StoredAgent(RunFolder(path)))
     monkeypatch.setattr(launch, "ask", lambda folder, question, **given: stored(folder.path).answer(question, given))
-    monkeypatch.setattr(answers, "PATIENCE", 120)
+    monkeypatch.setattr("rlviz.ui.memory.focus.PATIENCE", 120)
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ import numpy as np
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import write_tree
 from rlviz.ui import view
-from rlviz.ui.trees import Recent
-from rlviz.ui.view import RunView
+from rlviz.ui.view import Recent, RunView
 
 
 def test_curves_follow_the_log_by_cursor(add_run, monkeypatch):
@@ -41,7 +40,7 @@ def test_an_older_copy_in_a_runs_place_is_read_again(add_run):
 
 def test_a_token_finds_the_snapshot_that_was_on_screen(add_run):
     seen = RunView(add_run("dqn").path).refresh()
-    shown, past = seen.snapshot(), seen.past(seen.history()[0])
+    shown, past = seen.snapshot(), seen.timeline(seen.snapshot())[0]
     write_tree(seen.folder.snapshot_path, {"step": 2_000})
     assert (seen.snapshot().step, seen.snapshot("long gone").step) == (2_000, 2_000)
     assert seen.snapshot(shown.token) is shown

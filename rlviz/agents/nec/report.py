@@ -4,7 +4,7 @@ import numpy as np
 
 from rlviz.agents.nec.agent import NEC
 from rlviz.agents.report import Report, sample_rows
-from rlviz.analysis.explanation import neighbour_table
+from rlviz.analysis.entries import neighbour_table
 from rlviz.errors import RlvizError
 from rlviz.memory.metadata import WRITES
 from rlviz.tree import Tree

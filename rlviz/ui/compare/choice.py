@@ -1,7 +1,6 @@
 """Which runs are compared, and how. Every choice lives in the URL."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +18,13 @@ MOST_UNASKED = 40
 """Runs on one environment that are compared when the user has chosen none."""
 
 
-@dataclass(frozen=True)
-class Choice:
-    names: list[str]
-    complaints: list[str]
-
-    @property
-    def paths(self) -> list[Path]:
-        return [runs_root() / name for name in self.names]
-
-
 def show_sweep(name: str) -> None:
     """That sweep alone, with nothing left of what was chosen for other runs. Call it before the pickers."""
     st.session_state.update(sweep=[name], runs=[], by=[], signal=None, axis=AXES[0], baseline=None, threshold=None)
 
 
-def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> Choice:
-    """The runs of the picked sweeps, and the picked runs. With neither, the sidebar's run and those beside it."""
+def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> tuple[list[Path], list[str]]:
+    """The picked runs and sweeps' runs, or else the sidebar's run and those beside it, and what cannot be shown."""
     usual, hints = _usual(listing, sweeps, current)
     hints = {} if _asked("sweep") or _asked("runs") else hints
     picked_sweeps = _multiselect("Sweeps", "sweep", sweeps, hints.get("sweep", "None"))
@@ -52,7 +41,7 @@ def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -
         else:
             complaints.append(str(unknown("run", name, listing.runs)))
     complaints += [listing.unreadable[name] for name in names if name in listing.unreadable]
-    return Choice([name for name in dict.fromkeys(names) if name not in listing.unreadable], complaints)
+    return [runs_root() / name for name in dict.fromkeys(names) if name not in listing.unreadable], complaints
 
 
 def pick_grouping(records: list[Record]) -> list[str]:

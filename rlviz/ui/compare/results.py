@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,11 +15,9 @@ from rlviz.compare.statistics import CONFIDENCE
 from rlviz.errors import RlvizError
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.figures.palette import series_colour
-from rlviz.ui.compare.choice import Choice
 from rlviz.ui.sidebar import RESTING_SECONDS
 from rlviz.ui.widgets.chart import chart
-from rlviz.ui.widgets.download import csv_button
-from rlviz.ui.widgets.table import Column, table
+from rlviz.ui.widgets.table import Column, csv_button, table
 from rlviz.ui.widgets.text import errors_shown, notice
 
 REFRESH_SECONDS = 1.2
@@ -27,38 +26,38 @@ MOST_MARKED_RUNS = 6
 SCORES = {"finals": "Final score", "areas": "Area under the curve"}
 
 
-def read(choice: Choice) -> list[Record]:
+def read(paths: list[Path]) -> list[Record]:
     """Each tab has a reader of its own, which holds the points of its chosen runs and goes when the tab does."""
-    return st.session_state.setdefault("comparison reader", Reader()).read(choice.paths)
+    return st.session_state.setdefault("comparison reader", Reader()).read(paths)
 
 
-def points_button(choice: Choice, measure: dict[str, Any]) -> None:
+def points_button(paths: list[Path], measure: dict[str, Any]) -> None:
     def points() -> pd.DataFrame:
-        return tables.points(compare_records(read(choice), **measure))
+        return tables.points(compare_records(read(paths), **measure))
 
     with st.container(width=70):
         csv_button(points, "comparison.csv", "Every recorded point of every run, and each group's line and band")
 
 
-def results(choice: Choice, measure: dict[str, Any], records: Sequence[Record]) -> None:
+def results(paths: list[Path], measure: dict[str, Any], records: Sequence[Record]) -> None:
     """It redraws while any run trains. The whole page runs again when its pickers would offer something else."""
     drawn = _phase(records)
 
     @st.fragment(run_every=RESTING_SECONDS)
     def watch() -> None:
-        if not all(path.exists() for path, record in zip(choice.paths, records, strict=True) if record.state):
+        if not all(path.exists() for path, record in zip(paths, records, strict=True) if record.state):
             st.rerun()
         with suppress(RlvizError):  # The other fragment shows it.
-            if _phase(read(choice)) != drawn:
+            if _phase(read(paths)) != drawn:
                 st.rerun()
 
     @st.fragment(run_every=REFRESH_SECONDS if _training(records) else None)
     def draw() -> None:
         with errors_shown():
-            latest = read(choice)
+            latest = read(paths)
             comparison = compare_records(latest, **measure)
             marks = _marks(latest) if comparison.axis == "steps" else []
-            _show(comparison, marks, view=repr((choice.names, measure)))
+            _show(comparison, marks, view=repr(([path.name for path in paths], measure)))
 
     draw()
     watch()

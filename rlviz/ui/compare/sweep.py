@@ -12,9 +12,9 @@ from rlviz.agents.registry import AGENTS
 from rlviz.config.run import DEVICES
 from rlviz.config.settings import MOST_STEPS, Declaration
 from rlviz.config.text import parse_pairs
+from rlviz.figures.base import how_many
 from rlviz.sweep import (
     Place,
-    Plan,
     Sweep,
     TrialStatus,
     forget_sweep,
@@ -90,7 +90,10 @@ def _form() -> None:
         plan = make_plan(
             agent, env, grid, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
         )
-        _start_button(plan, name or None, place)
+        label = f"Start {how_many(len(plan.trials), 'trial')}"
+        if st.button(label, type="primary", width="stretch", icon=":material/play_arrow:", key="sweep/start"):
+            _launch(LAUNCH, partial(start_detached, runs_root(), plan, name or None, place, new=True))
+        _await_launch()
 
 
 def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
@@ -115,13 +118,6 @@ def _further_fields() -> tuple[int, Place, list[str]]:
     )
     arguments = argument_lines("length = 8", key="sweep/arguments")
     return seed, Place(device, None if ray else jobs, ray or None), arguments
-
-
-def _start_button(plan: Plan, name: str | None, place: Place) -> None:
-    label = f"Start {len(plan.trials):,} trial{'s' * (len(plan.trials) > 1)}"
-    if st.button(label, type="primary", width="stretch", icon=":material/play_arrow:", key="sweep/start"):
-        _launch(LAUNCH, partial(start_detached, runs_root(), plan, name, place, new=True))
-    _await_launch()
 
 
 def _await_launch() -> None:

@@ -14,7 +14,7 @@ from rlviz.ui.guided.takes import Take, prolong, take_of
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.chart import STATIC
-from rlviz.ui.widgets.controls import live_setting, show_acknowledgement
+from rlviz.ui.widgets.controls import acknowledgement, live_setting
 from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.live import live
 from rlviz.ui.widgets.text import progress_bar, small_print
@@ -51,12 +51,10 @@ def _words(take: Take) -> None:
     links += link(label, page, {"run": take.steered, "view": view}, chart)
     with st.container(horizontal=True, vertical_alignment="center", gap="small", wrap=False):
         st.html(f'<div class="rl-heading"><h4>{escape(experiment.title)}</h4><nav>{links}</nav></div>')
-        st.button("Hide", icon=":material/close:", type="tertiary", on_click=_hide)
+        st.button(
+            "Hide", icon=":material/close:", type="tertiary", on_click=lambda: st.session_state.update({SHOWN: False})
+        )
     st.markdown(experiment.guide)
-
-
-def _hide() -> None:
-    st.session_state[SHOWN] = False
 
 
 @live
@@ -68,26 +66,19 @@ def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
 
     with st.container(key="slider-guide", gap=None):
         live_setting(steered, slider.setting, draw, key="guide")
-        show_acknowledgement(steered, slider.setting)
+        st.html(small_print(acknowledgement(steered, slider.setting)))
     signal, reading = steered.signals[slider.signal], steered.curve(slider.signal).last
     steered.folder.watch()
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="guide-status"):
         st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{short_or_dash(reading)}</b></p>')
-        if (
-            not steered.state.live
-            and not read_only()
-            and st.button("Train on", type="primary", key=f"on/{steered.key}")
-        ):
-            _train_on(take, runs)
+        resumable = not steered.state.live and not read_only()
+        if resumable and st.button("Train on", type="primary", key=f"on/{steered.key}"):
+            require_control()
+            for run in runs:
+                if not current_state(run.folder.path).live:
+                    prolong(take, run.folder)
+            st.rerun()
     st.html(_progress(take, runs))
-
-
-def _train_on(take: Take, runs: tuple[RunView, ...]) -> None:
-    require_control()
-    for run in runs:
-        if not current_state(run.folder.path).live:
-            prolong(take, run.folder)
-    st.rerun()
 
 
 def _progress(take: Take, runs: tuple[RunView, ...]) -> str:

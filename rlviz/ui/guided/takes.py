@@ -89,7 +89,10 @@ def start(take: Take, root: Path) -> None:
         starts = [threads.submit(job) for job in jobs]
     if error := next(filter(None, (one.exception() for one in starts)), None):
         for started in (one.result() for one in starts if not one.exception()):
-            _stop(started)
+            if isinstance(started, Sweep):
+                stop_sweep(started)
+            else:
+                started.log.send({"stop": None})
         raise error
 
 
@@ -108,10 +111,3 @@ def _start_arm(take: Take, arm: str, root: Path) -> RunFolder:
 
 def _pace(take: Take, folder: RunFolder) -> None:
     folder.log.send({"speed_limit": take.experiment.steps / SECONDS})
-
-
-def _stop(started: RunFolder | Sweep) -> None:
-    if isinstance(started, Sweep):
-        stop_sweep(started)
-    else:
-        started.log.send({"stop": None})

@@ -20,7 +20,7 @@ from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.runs import Held, delete_run, rename_run
 from rlviz.training import launch
 from rlviz.ui.server import require_control
-from rlviz.ui.sidebar import DIALOG, close_forms, show_run
+from rlviz.ui.sidebar import DIALOG, close_forms, switch_to_run
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.controls import clear_form, kept, kept_field, typed
 from rlviz.ui.widgets.text import code, errors_shown, notice, notice_list
@@ -67,11 +67,6 @@ def _dialog(draw: Callable[[RunView, Opened], None], opened: Opened) -> None:
         draw(view_of(path).refresh(), opened)
 
 
-def _leave_for(name: str | None) -> None:
-    show_run(name)
-    st.rerun()
-
-
 def _fork(run: RunView, opened: Opened) -> None:
     st.caption(
         f"Two runs go on from a checkpoint of {code(run.name)}: a fork with your changes, and a control that repeats "
@@ -106,7 +101,7 @@ def _fork(run: RunView, opened: Opened) -> None:
         if before | values == before and not later:
             raise RlvizError("Nothing is changed, so the fork would only repeat its control. Change a setting.")
         with st.spinner("Copying the checkpoint and starting two workers…"):
-            _leave_for(_start_pair(run, name or None, at, values, total))
+            switch_to_run(_start_pair(run, name or None, at, values, total))
 
 
 def _parting(run: RunView, file: CheckpointFile) -> tuple[dict[str, Any], list[str], list[str]]:
@@ -157,7 +152,7 @@ def _variant(run: RunView, opened: Opened) -> None:
         config = replace(state.config, settings=state.config.settings | changed)
         device = "cpu" if state.device == "cpu" else "auto"
         with st.spinner("Starting a worker…"):
-            _leave_for(launch.start_run(config, run.folder.path.parent, name or None, state.target, device).name)
+            switch_to_run(launch.start_run(config, run.folder.path.parent, name or None, state.target, device).name)
 
 
 def _rename(run: RunView, opened: Opened) -> None:
@@ -165,7 +160,7 @@ def _rename(run: RunView, opened: Opened) -> None:
         name = st.text_input("New name", opened.held.path.name, key=opened.key("name")).strip()
         if st.form_submit_button("Rename the run", type="primary"):
             require_control()
-            _leave_for(run.name if name in (run.name, opened.held.path.name) else rename_run(run.folder, name).name)
+            switch_to_run(run.name if name in (run.name, opened.held.path.name) else rename_run(run.folder, name).name)
 
 
 def _delete(run: RunView, opened: Opened) -> None:
@@ -173,8 +168,8 @@ def _delete(run: RunView, opened: Opened) -> None:
     with st.container(horizontal=True):
         confirmed = st.button("Delete for good", type="primary", icon=":material/delete:", key=opened.key("delete"))
         if st.button("Keep it"):
-            _leave_for(run.name)
+            switch_to_run(run.name)
     if confirmed:
         require_control()
         delete_run(run.folder)
-        _leave_for(None)
+        switch_to_run(None)

@@ -39,7 +39,9 @@ def doctor(run: RunView) -> None:
         with bar:
             finding = _choose(run, diagnosis.findings)
             st.space("stretch")
-            _chart_link(run, finding.fault)
+            signal = run.signals[finding.fault.signal]
+            page, view = chart_place(run.state.description, signal.name)
+            st.html(link(f"Chart: {signal.title}", page, {"view": view or []}, signal.name), width="content")
             if finding.symptom.trial and run.state.offers("checkpoints"):
                 _offer_trial(run, finding, finding.symptom.trial)
         st.html(_explanation(finding))
@@ -83,12 +85,6 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
 def chart_place(run: Description, signal: str) -> tuple[str, str]:
     page, view = CHARTS.get(signal, (LAB, ""))
     return (page, view) if page in run.offers else (LAB, "")
-
-
-def _chart_link(run: RunView, fault: Fault) -> None:
-    page, view = chart_place(run.state.description, fault.signal)
-    label = f"Chart: {run.signals[fault.signal].title}"
-    st.html(link(label, page, {"view": view or []}, fault.signal), width="content")
 
 
 def _offer_trial(run: RunView, finding: Finding, trial: Trial) -> None:

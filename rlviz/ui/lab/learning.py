@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from rlviz.figures.base import Figure, short
-from rlviz.figures.curves import Mark, describe, describe_unmade
-from rlviz.figures.learning import checkpoint_places, learning_figure, mark_checkpoints, with_best
+from rlviz.figures.curves import Mark, describe, describe_unmade, learning_figure, mark_checkpoints, with_best
 from rlviz.store.folder import RunState
 from rlviz.store.forks import parent_of
 from rlviz.store.runs import Listing
@@ -52,15 +52,16 @@ def fork_marks(run: RunView, listing: Listing) -> list[Mark]:
 
 def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
     signal, figure = run.signals["return"], _figure(run, siblings, forked, "return")
-    steps, heights = checkpoint_places(run.curve("return"), [] if read_only() else run.checkpoints())
-    forkable = len(steps) > 0
+    steps, smoothed = np.array(run.checkpoints(), float), run.curve("return").smoothed
+    # Checkpoints lie on the smoothed return. Until there is one, they have no place.
+    forkable = len(steps) > 0 and len(smoothed[0]) > 0 and not read_only()
 
     def fork_there(click: Click) -> None:
-        if (index := click.nearest(steps, heights, within=12)) is not None:
+        if (index := click.nearest(steps, np.interp(steps, *smoothed), within=12)) is not None:
             open_dialog("fork", run, int(steps[index]))
 
     if forkable:
-        mark_checkpoints(figure, steps, heights)
+        mark_checkpoints(figure, steps, np.interp(steps, *smoothed))
     chart(
         figure,
         key="return",

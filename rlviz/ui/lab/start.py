@@ -20,13 +20,14 @@ from rlviz.ui.guided.experiments import EXPERIMENTS
 from rlviz.ui.guided.guide import SHOWN
 from rlviz.ui.lab.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
-from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, show_run
+from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, switch_to_run
 from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.controls import ENTERED, clear_form, kept, kept_field, typed
 from rlviz.ui.widgets.links import go_to
 from rlviz.ui.widgets.text import errors_shown, notice
 
 MAZE = "rlviz/Maze-v0"
+PLAY = ":material/play_arrow:"
 TOUR_SPEED = 300
 """Steps per second for the first run, which would otherwise be over before its user had found a slider."""
 launches = ThreadPoolExecutor(thread_name_prefix="launch")
@@ -46,7 +47,10 @@ def start_screen(*, can_go_back: bool) -> None:
     with ready, st.container(border=True, key="tour"):
         _tour()
     with ready, st.container(border=True, key="experiments", gap="xsmall", height="stretch"):
-        _experiments()
+        st.subheader("Or take a one-minute experiment")
+        for key, experiment in EXPERIMENTS.items():
+            label = f"**{experiment.title}** {experiment.teaser}"
+            _launch_button(label, partial(_start_experiment, key), key=f"experiment-{key}", icon=PLAY)
     with own, st.container(border=True, key="new-run", height="stretch"), errors_shown():
         _form()
     with news, errors_shown():
@@ -62,7 +66,7 @@ def _tour() -> None:
                 "The agent writes what it meets into a memory, and acts on what it recalls. "
                 "Move its sliders while it learns, then ask the memory why it turns where it does."
             )
-            _launch_button("Start", _start_tour, type="primary", icon=":material/play_arrow:")
+            _launch_button("Start", _start_tour, type="primary", icon=PLAY)
 
 
 def _start_tour() -> RunFolder:
@@ -70,13 +74,6 @@ def _start_tour() -> RunFolder:
     folder = launch.start_run(config, runs_root(), None, AGENTS["nec"].preset(config.preset).steps, "auto")
     folder.log.send({"speed_limit": TOUR_SPEED})
     return folder
-
-
-def _experiments() -> None:
-    st.subheader("Or take a one-minute experiment")
-    for key, experiment in EXPERIMENTS.items():
-        label = f"**{experiment.title}** {experiment.teaser}"
-        _launch_button(label, partial(_start_experiment, key), key=f"experiment-{key}", icon=":material/play_arrow:")
 
 
 def _start_experiment(key: str) -> takes.Take:
@@ -187,5 +184,4 @@ def _await_launch() -> None:
     started = st.session_state.pop(LAUNCH).result()
     if isinstance(started, takes.Take):
         go_to("compare", started.comparison | {SHOWN: []})
-    show_run(started.name)
-    st.rerun()
+    switch_to_run(started.name)

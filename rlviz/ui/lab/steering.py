@@ -102,12 +102,6 @@ def faults(run: RunView) -> None:
         notice(f"The worker has been silent for {_duration(silence)}. {cause}{remedy}", "warning")
 
 
-def notes(run: RunView) -> None:
-    """How the environment was adapted, and anything unusual that the run came through."""
-    if run.state.notes:
-        notice("\n".join(run.state.notes))
-
-
 def _duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)

@@ -11,11 +11,9 @@ from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many, short
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
-from rlviz.ui.memory.answers import answer
-from rlviz.ui.memory.focus import Focus
+from rlviz.ui.memory.focus import Focus, answer
 from rlviz.ui.memory.interventions import forget_button
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.episode import show_observation
 from rlviz.ui.widgets.table import column, table
 from rlviz.ui.widgets.text import facts, notice
@@ -62,10 +60,12 @@ def look_up(run: RunView, snapshot: Snapshot, id: int) -> Entry:
 
 
 def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False) -> None:
-    known = entry.known
+    known, name = entry.known, f"Entry {entry.id}"
+    if (action := known.get("action")) is not None:
+        name += f' <span style="--dot: {action_colour(action)}">●</span> {escape(run.spaces.action_names[action])}'
     with st.container(border=True, key="entry", gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            st.html(f'<div class="rl-entry-name">Entry {entry.id}{_action(run, known)}</div>', width="stretch")
+            st.html(f'<div class="rl-entry-name">{name}</div>', width="stretch")
             st.button("Close", icon=":material/close:", type="tertiary", on_click=focus.pick, args=[None])
         if entry.problem:
             notice(entry.problem, "warning")
@@ -96,12 +96,6 @@ def entry_finder(run: RunView, focus: Focus) -> None:
             label_visibility="collapsed",
             on_change=open_typed,
         )
-
-
-def _action(run: RunView, known: Tree) -> str:
-    if (action := known.get("action")) is None:
-        return ""
-    return f' <span style="--dot: {action_colour(action)}">●</span> {escape(run.spaces.action_names[action])}'
 
 
 def _facts(known: Tree) -> None:

@@ -1,18 +1,22 @@
-"""What one tab has picked in a run's memory. It names entries by id, so it outlasts every refresh."""
+"""What one tab has picked in a run's memory, and asked about it. Entries go by id, so a pick outlasts a refresh."""
 
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import streamlit as st
 
 from rlviz.analysis.planes import Plane
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import Region
 from rlviz.ui.widgets.table import Browsing, Sort
 
 MOST_HITS_FIRST = Sort("hits", descending=True)
+PATIENCE, POLL_SECONDS = 0.12, 0.4
+_askers = ThreadPoolExecutor(8, "rlviz-question")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +57,38 @@ class Focus(Browsing):
 
 def focus_of(run: RunView) -> Focus:
     return st.session_state.setdefault(f"focus/{run.key}", Focus())
+
+
+@dataclass
+class Inquiry:
+    subject: Hashable
+    version: str
+    pending: Future
+    settled: Future | None = None
+
+
+def answer(run: RunView, slot: str, subject: Hashable, version: str, ask: Callable[[], Any]) -> Any:
+    """The latest answer about a subject, or None until the first. It is asked again when `version` changes.
+
+    It never holds up the page: a stopped run takes seconds to load, and a busy one to listen.
+    """
+    subject, inquiry = (run.key, subject), st.session_state.get(f"inquiry/{slot}")
+    if inquiry is None or inquiry.subject != subject:
+        if inquiry:
+            inquiry.pending.cancel()
+        inquiry = st.session_state[f"inquiry/{slot}"] = Inquiry(subject, version, _askers.submit(ask))
+        wait([inquiry.pending], PATIENCE)
+    if inquiry.pending.done():
+        inquiry.settled = inquiry.pending
+        if inquiry.version != version:
+            inquiry.version, inquiry.pending = version, _askers.submit(ask)
+    if inquiry.settled is not inquiry.pending and not run.state.live:
+        _rerun_when_done(inquiry.pending)
+    return inquiry.settled and inquiry.settled.result()
+
+
+@st.fragment(run_every=POLL_SECONDS)
+def _rerun_when_done(pending: Future) -> None:
+    """Only the page of a live run refreshes by itself."""
+    if pending.done():
+        st.rerun()

@@ -1,5 +1,6 @@
-"""The memory as it was: a slider back through its snapshots, and its ages over time."""
+"""The memory over time: a slider back through its snapshots, its ages, and its vital signs beside the return."""
 
+from copy import deepcopy
 from functools import lru_cache
 
 import numpy as np
@@ -8,14 +9,13 @@ import streamlit as st
 from rlviz.analysis.entries import sample_scale
 from rlviz.analysis.planes import Extent, Plane, steady_extent
 from rlviz.envs import Spaces
-from rlviz.figures.base import Figure, NothingToShowError
+from rlviz.figures import memory as figures
+from rlviz.figures.base import Figure, NothingToShowError, upright
 from rlviz.figures.curves import Mark
-from rlviz.figures.memory import ages_figure, distributions_figure, with_cursor
-from rlviz.figures.memory_health import full_marks
 from rlviz.figures.memory_map import MemoryMap
+from rlviz.figures.palette import RED
 from rlviz.ui.memory import maps
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.live import latest_snapshot
 
@@ -47,11 +47,12 @@ def history(run: RunView) -> None:
         chart(shown.figure(), key="past-map", title=title, help=about, height=330, view=str(plane), empty=maps.EMPTY)
     with right:
         about = "Entries that stay climb along a diagonal, and eviction wears it away. Click to go to a step."
-        ages = with_cursor(_ages(snapshots, (*run.marks, *full_marks(run.curve))), then.step)
+        ages = deepcopy(_ages(snapshots, (*run.marks, *figures.full_marks(run.curve))))
+        ages["layout"]["shapes"].append(upright(then.step, RED, width=2))
         title = "Age over time" + (", estimated" if any(map(_estimate, snapshots)) else "")
         chart(ages, key="ages", title=title, help=about, height=330, empty=EMPTY, on_click=go_to)
     about = f"As they were at step {then.step:,}.{_estimate(then)}"
-    distributions = distributions_figure(then.tree, rows)
+    distributions = figures.distributions_figure(then.tree)
     chart(distributions, key="past-distributions", title="The entries", help=about, height=140, empty=EMPTY)
 
 
@@ -72,4 +73,18 @@ def _extent(snapshots: tuple[Snapshot, ...], spaces: Spaces, plane: Plane) -> Ex
 
 @lru_cache(maxsize=2)
 def _ages(snapshots: tuple[Snapshot, ...], marks: tuple[Mark, ...]) -> Figure:
-    return ages_figure([one.tree for one in snapshots], marks)
+    return figures.ages_figure([one.tree for one in snapshots], marks)
+
+
+def health(run: RunView) -> None:
+    full = figures.full_marks(run.curve)
+    chart(
+        figures.health_figure(run.signals, run.curve, run.marks),
+        key="health",
+        title=f"The memory became full by step {full[0][0]:,}" if full else "The memory has room left",
+        help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
+        height=60 + figures.STRIP_PIXELS * len(figures.STRIPS),
+    )
+    turnover = figures.turnover_figure(latest_snapshot(run).tree, run.spaces.action_names, run.signals)
+    about = "Every write so far. An action that is chosen often fills first, and then evicts."
+    chart(turnover, key="turnover", title="Turnover per action", help=about)

@@ -13,7 +13,7 @@ from rlviz.store.runs import RunGoneError
 from rlviz.training import launch
 from rlviz.ui.memory.focus import Focus, focus_of
 from rlviz.ui.server import read_only, require_control
-from rlviz.ui.sidebar import show_run
+from rlviz.ui.sidebar import switch_to_run
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.controls import live_setting
 from rlviz.ui.widgets.live import live
@@ -29,7 +29,7 @@ def encoder_controls(run: RunView) -> None:
         about = "A frozen encoder stops learning. Values go on changing, and so do the observation statistics."
         st.toggle("Freeze the encoder", ENCODER in frozen, help=about, **widget)
 
-    others = [name for name in run.waiting.get("frozen", run.state.settings["frozen"]) if name != ENCODER]
+    others = [name for name in run.wanted["frozen"] if name != ENCODER]
     about = "Give every entry that kept its observation the key that the encoder gives it today."
     with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right"):
         live_setting(run, "frozen", toggle, key="freeze", read=lambda on: [*others, ENCODER] if on else others)
@@ -131,8 +131,7 @@ def _undo(run: RunView, focus: Focus, index: int) -> None:
     if undone:
         require_control()
         with st.spinner("Copying the checkpoint…"):
-            show_run(forks.fork(run.folder, None, change.step, changes=index, warn=st.toast).name)
-        st.rerun()
+            switch_to_run(forks.fork(run.folder, None, change.step, changes=index, warn=st.toast).name)
 
 
 def _entries(ids: Sized) -> str:

@@ -12,8 +12,7 @@ from rlviz.analysis.planes import Plane
 from rlviz.envs import Spaces
 from rlviz.figures.memory_map import COLOURS, MemoryMap
 from rlviz.ui.memory.focus import Lasso
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import Click, Region
 
 EMPTY = "The memory is empty. An entry is written once the return of its step is known."

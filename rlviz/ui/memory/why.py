@@ -6,21 +6,18 @@ import numpy as np
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rlviz.analysis.entries import rows_of
-from rlviz.analysis.explanation import PRIOR_ID, neighbour_table
-from rlviz.analysis.planes import Extent, Plane, steady_extent
+from rlviz.analysis.entries import PRIOR_ID, neighbour_table, rows_of
+from rlviz.analysis.planes import Plane, steady_extent
 from rlviz.figures.base import NothingToShowError, Trace, how_many, short
 from rlviz.figures.memory import q_figure
 from rlviz.figures.memory_map import MemoryMap, pin
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
 from rlviz.ui.memory import maps
-from rlviz.ui.memory.answers import answer
 from rlviz.ui.memory.editor import edit_observation
 from rlviz.ui.memory.entry import MEANINGS, entry_card, look_up
-from rlviz.ui.memory.focus import Focus, focus_of
-from rlviz.ui.trees import Episode, Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.memory.focus import Focus, answer, focus_of
+from rlviz.ui.view import Episode, RunView, Snapshot
 from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.episode import scrub_episode, show_frame, show_observation
 from rlviz.ui.widgets.live import latest_snapshot
@@ -198,6 +195,7 @@ def _map(run: RunView, snapshot: Snapshot, plane: Plane, decision: Decision, lis
     rows = rows_of(snapshot.tree["table"], ids)
     here = rows >= 0
     overlays: list[Trace] = []
+    zoom = None
     origin, about = _origin(shown, decision, rows[here], weights[here])
     if gone := int((ids[~here] >= 0).sum()):
         about += f" The memory at step {snapshot.step:,} lacks {gone:,} of the neighbours."
@@ -207,8 +205,9 @@ def _map(run: RunView, snapshot: Snapshot, plane: Plane, decision: Decision, lis
             spokes, rings = shown.lit(origin, rows[action, found], weights[action, found], action_colour(action))
             overlays += [spokes, rings] if action == listed else [rings | {"opacity": 0.45}]
         overlays.append(pin(origin, "this state"))
+        zoom = steady_extent(*(np.append(side[rows[here]], at) for side, at in zip(shown.places, origin, strict=True)))
     chart(
-        shown.figure(overlays, _around(shown, rows[here], origin) if close_up and origin else None),
+        shown.figure(overlays, zoom if close_up else None),
         key="why-map",
         title="On the map",
         help=f"Rings are the neighbours, larger for more weight. {about}",
@@ -226,7 +225,3 @@ def _origin(shown: MemoryMap, decision: Decision, rows: np.ndarray, weights: np.
         return [], ""
     centre = [float(np.average(side[rows], weights=weights)) for side in shown.places]
     return centre, f"The diamond is their centre, since the keys have moved after step {decision.step:,}."
-
-
-def _around(shown: MemoryMap, rows: np.ndarray, origin: list[float]) -> Extent:
-    return steady_extent(*(np.append(side[rows], centre) for side, centre in zip(shown.places, origin, strict=True)))

@@ -3,8 +3,10 @@
 import streamlit as st
 
 from rlviz.config.signals import TIME_PARTS
+from rlviz.figures.base import level
 from rlviz.figures.curves import signal_figure
-from rlviz.figures.network import Timeline, dormant_figure, mark_limit, subject_figure, time_figure
+from rlviz.figures.network import Timeline, dormant_figure, spread_figure, time_figure
+from rlviz.figures.palette import RED
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import chart
 from rlviz.ui.widgets.controls import live_field
@@ -32,7 +34,7 @@ def histograms(run: RunView, networks: Timeline) -> None:
     for column, (kind, about) in zip(st.columns(3), SPREADS.items(), strict=True):
         subject = name if kind == "activations" else tensor
         empty = "Waiting for the first update." if own or kind == "activations" else "This module has no parameters."
-        figure, empty = subject_figure(networks, kind, subject, run.marks), empty if name else UNWATCHED
+        figure, empty = spread_figure(networks, kind, subject, run.marks), empty if name else UNWATCHED
         with column:
             chart(figure, key=kind, title=kind.capitalize(), help=about, height=210, view=subject or "", empty=empty)
 
@@ -56,7 +58,7 @@ def clipping(run: RunView) -> None:
         if name == "clipped_share":
             figure["layout"]["yaxis"] |= {"tickformat": ".0%", "range": [-0.03, 1.03]}
         elif settings["clip_method"] == "global_norm":
-            mark_limit(figure, settings["clip_value"])
+            figure["layout"]["shapes"].append(level(settings["clip_value"], RED))
             about += " The dashed line is the limit."
         with column:
             chart(figure, key=name, title=signal.title, help=about, height=190)

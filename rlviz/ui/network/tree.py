@@ -16,7 +16,7 @@ MOST_ROWS = 80
 
 
 def module_tree(run: RunView, modules: Sequence[Tree]) -> None:
-    frozen = shortest(modules, _wanted(run))
+    frozen = shortest(modules, run.wanted["frozen"])
     devices = ", ".join(sorted({module["device"] for module in modules}))
     total = sum(module["parameters"] for module in modules if module["shapes"])
     resting = sum(module["parameters"] for module in modules if module["shapes"] and _within(module["name"], frozen))
@@ -56,7 +56,7 @@ def _learners(modules: Sequence[Tree]) -> list[str]:
 
 def _freeze_switch(run: RunView, name: str, modules: Sequence[Tree], frozen: bool) -> None:
     def write(freeze: bool) -> bool:
-        run.set(frozen=refrozen(modules, _wanted(run.refresh()), name, freeze))
+        run.set(frozen=refrozen(modules, run.refresh().wanted["frozen"], name, freeze))
         return freeze
 
     def draw(value: bool, **widget: Any) -> None:
@@ -79,15 +79,11 @@ def _row(module: Tree) -> str:
 
 
 def _footer(run: RunView, count: int) -> str:
-    if _wanted(run) != run.state.settings["frozen"]:
+    if run.wanted["frozen"] != run.state.settings["frozen"]:
         return "The change waits for the worker." if run.state.live else "The change waits for the run to resume."
     if count > MOST_ROWS:
         return f"These are the first {MOST_ROWS} of {count:,} modules."
     return "A frozen module stops learning. Gradients still pass through it."
-
-
-def _wanted(run: RunView) -> list[str]:
-    return run.waiting.get("frozen", run.state.settings["frozen"])
 
 
 def _within(name: str, modules: Sequence[str]) -> bool:

@@ -1,24 +1,16 @@
 """The Policy page's views of learning: the last batch, and a greedy episode step by step."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import streamlit as st
 
+from rlviz.figures import policy as figures
 from rlviz.figures.base import short
 from rlviz.figures.plots import action_bars
-from rlviz.figures.policy import (
-    IN_EPISODE,
-    advantages_figure,
-    batch_figures,
-    hidden_figure,
-    probabilities_figure,
-    values_figure,
-    video_returns,
-)
 from rlviz.tree import Tree
-from rlviz.ui.trees import Episode
-from rlviz.ui.view import RunView
+from rlviz.ui.view import Episode, RunView
 from rlviz.ui.widgets.chart import chart, signal_row
 from rlviz.ui.widgets.episode import scrub_episode, show_frame
 from rlviz.ui.widgets.live import latest_snapshot, live
@@ -38,7 +30,7 @@ def learning(run: RunView) -> None:
 
 def _last_batch(run: RunView, snapshot: Tree) -> None:
     batch = snapshot["batch"]
-    probabilities, advantages = batch_figures(run.spaces.action_names, batch, run.state.settings["baseline"])
+    probabilities, advantages = figures.batch_figures(run.spaces.action_names, batch, run.state.settings["baseline"])
     waiting = "Waiting for the first update."
     left, right = st.columns(2)
     with left:
@@ -53,14 +45,14 @@ def _last_batch(run: RunView, snapshot: Tree) -> None:
 @live
 def episode(run: RunView) -> None:
     video, t = scrub_episode(run, "policy")
-    values, returns = video.tree["reasons"].get("value"), video_returns(video.tree, run.state.settings["gamma"])
+    values, returns = video.tree["reasons"].get("value"), figures.video_returns(video.tree, run.state.settings["gamma"])
     advantages = returns if values is None else returns - values
     now, whole = st.columns([1, 2])
     with now:
         columns = {"Reward": video.tree["rewards"], "Discounted return": returns, "Value": values}
         _one_step(run, video, t, columns | {"Advantage": advantages})
         about = "What followed each step" + ("." if values is None else ", beside what the value head expected.")
-        expected = values_figure(returns, values, IN_EPISODE, [t])
+        expected = figures.values_figure(returns, values, [t])
         chart(expected, key="episode-values", title="Return and value", help=about, height=170, view=video.token)
     with whole:
         _every_step(run, video, t, advantages, "return" if values is None else "return − value")
@@ -79,24 +71,15 @@ def _one_step(run: RunView, video: Episode, t: int, columns: Mapping[str, np.nda
 
 def _every_step(run: RunView, video: Episode, t: int, advantages: np.ndarray, unit: str) -> None:
     names, reasons = run.spaces.action_names, video.tree["reasons"]
-    chart(
-        probabilities_figure(names, reasons["probabilities"], IN_EPISODE, [t]),
-        key="episode-probabilities",
-        title="Action probabilities",
-        help="The taller an action's band, the surer the policy is of it. The grey line is the slider's step.",
-        height=150,
-        view=video.token,
-    )
-    chart(
-        advantages_figure(names, video.tree["actions"], advantages, IN_EPISODE, unit, [t]),
-        key="episode-advantages",
-        title="Advantage",
-        help="Each step, in the colour of the action taken. Above zero, it counts in that action's favour.",
-        height=130,
-        view=video.token,
-    )
-    hidden = hidden_figure(reasons["hidden"], IN_EPISODE, [t])
-    chart(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280, view=video.token)
+    along = partial(chart, view=video.token)
+    bands = figures.probabilities_figure(names, reasons["probabilities"], figures.IN_EPISODE, [t])
+    about = "The taller an action's band, the surer the policy is of it. The grey line is the slider's step."
+    along(bands, key="episode-probabilities", title="Action probabilities", help=about, height=150)
+    bars = figures.advantages_figure(names, video.tree["actions"], advantages, figures.IN_EPISODE, unit, [t])
+    about = "Each step, in the colour of the action taken. Above zero, it counts in that action's favour."
+    along(bars, key="episode-advantages", title="Advantage", help=about, height=130)
+    hidden = figures.hidden_figure(reasons["hidden"], [t])
+    along(hidden, key="episode-hidden", title="Hidden state", help=_about_hidden(run), height=280)
 
 
 def _about_hidden(run: RunView) -> str:

@@ -7,7 +7,7 @@ from rlviz.config.settings import MOST_STEPS
 from rlviz.figures.curves import lines_figure
 from rlviz.training.launch import start_student
 from rlviz.ui.server import read_only, require_control
-from rlviz.ui.sidebar import show_run
+from rlviz.ui.sidebar import switch_to_run
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import chart, signal_row
 from rlviz.ui.widgets.live import live
@@ -56,5 +56,4 @@ def offer_imitation(run: RunView) -> None:
         if pressed:
             with errors_shown(), st.spinner("Starting the student…"):
                 require_control()
-                show_run(start_student(run.refresh().folder, steps).name)
-                st.rerun()
+                switch_to_run(start_student(run.refresh().folder, steps).name)

@@ -6,8 +6,7 @@ from rlviz.config.settings import MOST_STEPS
 from rlviz.figures.base import NothingToShowError
 from rlviz.figures.policy import about_window, lag_figure, reach_decades, reach_figure, reach_question, relative_reach
 from rlviz.tree import Tree
-from rlviz.ui.trees import Episode
-from rlviz.ui.view import RunView
+from rlviz.ui.view import Episode, RunView
 from rlviz.ui.widgets.chart import chart
 from rlviz.ui.widgets.controls import live_field
 from rlviz.ui.widgets.episode import no_episode

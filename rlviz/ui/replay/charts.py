@@ -9,8 +9,7 @@ from rlviz.analysis.priorities import Concentration, concentration, probabilitie
 from rlviz.figures import replay as figures
 from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import lines_figure
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import NOTHING, chart, signal_chart, signal_row
 from rlviz.ui.widgets.live import latest_snapshot, live
 from rlviz.ui.widgets.text import facts, stats
@@ -25,7 +24,9 @@ def priorities(run: RunView) -> None:
     _headline(snapshot)
     for pair in (("priorities", "ages"), ("td_errors", "weights")):
         _side_by_side(*(partial(_snapshot_chart, snapshot, key) for key in pair))
-    _positions(run, snapshot)
+    about = "Writes climb the buffer and wrap round. A stripe that stays bright is a stretch that Q has yet to learn."
+    positions = figures.positions_figure([one.tree for one in run.timeline(snapshot)], run.marks)
+    chart(positions, key="positions", title="Priority by buffer position", help=about, height=HEIGHT)
     _side_by_side(partial(_snapshot_chart, snapshot, "samples"), partial(_evicted, run, snapshot))
 
 
@@ -105,12 +106,6 @@ def _headline(snapshot: Snapshot) -> None:
             "Never drawn": f"{(tree['table']['samples'] == 0).mean():.1%}",
         }
     )
-
-
-def _positions(run: RunView, snapshot: Snapshot) -> None:
-    about = "Writes climb the buffer and wrap round. A stripe that stays bright is a stretch that Q has yet to learn."
-    positions = figures.positions_figure([one.tree for one in run.timeline(snapshot)], run.marks)
-    chart(positions, key="positions", title="Priority by buffer position", help=about, height=HEIGHT)
 
 
 def _evicted(run: RunView, snapshot: Snapshot) -> None:

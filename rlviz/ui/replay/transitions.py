@@ -9,11 +9,9 @@ from rlviz.figures.base import NothingToShowError, short, short_or_dash
 from rlviz.tree import Tree
 from rlviz.ui.replay.charts import NO_UPDATE, filled_snapshot
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.download import csv_button
 from rlviz.ui.widgets.episode import named_features, show_pixels
-from rlviz.ui.widgets.filters import choose_filter, clear_filter
 from rlviz.ui.widgets.live import live
-from rlviz.ui.widgets.table import Browsing, Sort, browse
+from rlviz.ui.widgets.table import Browsing, Sort, browse, choose_filter, clear_filter, csv_button
 from rlviz.ui.widgets.text import errors_shown, facts, notice
 
 CARDS_ACROSS = 3

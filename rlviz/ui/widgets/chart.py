@@ -1,7 +1,9 @@
 """The live chart. Unlike `st.plotly_chart`, it keeps its zoom, legend and hover when its data changes."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,6 @@ from streamlit.components.v1 import declare_component
 from rlviz.figures.base import Figure
 from rlviz.figures.curves import signal_figure
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.gestures import listeners, scope_of
 
 STATIC = Path(__file__).parents[1] / "static"
 PLOTLY_URL = f"component/{__name__}.plotly/plotly.min.js?v={plotly.__version__}"
@@ -120,3 +121,25 @@ def signal_row(run: RunView, *names: str) -> None:
     for column, name in zip(st.columns(len(names)), names, strict=True):
         with column:
             signal_chart(run, name)
+
+
+def scope_of(view: str = "") -> str:
+    """Names what is on screen. The browser sends it back with each gesture."""
+    return f"{st.session_state.get('run')}/{view}"
+
+
+def listeners(key: str, scope: str, **handlers: Callable[[Any], None]) -> dict[str, Any]:
+    """The callbacks of the component with that key. A gesture that was made on another scope is dropped.
+
+    A gesture is a trigger, since a component's state would come again at each remount. Even a trigger can come twice,
+    with a timer's tick and with its own message, so each has an id.
+    """
+
+    def heard(name: str) -> None:
+        gesture = st.session_state.get(key, {}).get(name)
+        recent = st.session_state.setdefault("recent gestures", deque(maxlen=20))
+        if gesture and gesture["scope"] == scope and gesture["id"] not in recent:
+            recent.append(gesture["id"])
+            handlers[name](gesture["value"])
+
+    return {f"on_{name}_change": partial(heard, name) for name in handlers}

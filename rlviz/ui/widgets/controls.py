@@ -86,34 +86,28 @@ def clear_form() -> None:
 
 def live_setting(run: RunView, name: str, draw: Callable[..., Any], *, key: str, read: Callable = lambda v: v) -> None:
     """Any widget as the control of a live setting. `read` turns the widget's value into the setting's."""
-    truth = run.waiting.get(name, run.state.settings[name])
-    bound(f"{key}/{run.key}/{name}", truth, lambda value: run.set(**{name: read(value)})[name], draw)
+    bound(f"{key}/{run.key}/{name}", run.wanted[name], lambda value: run.set(**{name: read(value)})[name], draw)
 
 
 def live_slider(run: RunView, name: str) -> None:
     declared = run.state.description.settings[name]
+    label = SYMBOLS.get(name, name.replace("_", " ").capitalize())
 
     def draw(value: Any, **widget: Any) -> None:
         stops = slider_stops(declared, value)
-        st.select_slider(label(name), stops, value, _stop_label, help=declared.param.help, **widget)
+        st.select_slider(label, stops, value, _stop_label, help=declared.param.help, **widget)
 
     with st.container(key=f"slider-{name}", gap=None):
         live_setting(run, name, draw, key="slider")
-        show_acknowledgement(run, name)
+        st.html(small_print(acknowledgement(run, name)))
 
 
 def live_field(run: RunView, name: str, *, key: str = "field") -> None:
     """A toggle, a choice or a text box, as the setting's declaration asks."""
     declared = run.state.description.settings[name]
     with st.container(key=f"{key}-{name}", gap="xxsmall"):
-        live_setting(
-            run,
-            name,
-            lambda value, **widget: field(declared, value, **widget),
-            key=key,
-            read=lambda v: typed(declared, v),
-        )
-        show_acknowledgement(run, name)
+        live_setting(run, name, partial(field, declared), key=key, read=partial(typed, declared))
+        st.html(small_print(acknowledgement(run, name)))
 
 
 def field(declared: Declaration, value: Any, **widget: Any) -> Any:
@@ -132,10 +126,6 @@ def _as_entered(declared: Declaration, value: Any) -> Any:
 
 def typed(declared: Declaration, entered: Any) -> Any:
     return entered if declared.kind in (bool, str) else parse_value(entered)
-
-
-def label(name: str) -> str:
-    return SYMBOLS.get(name, name.replace("_", " ").capitalize())
 
 
 def slider_stops(declared: Declaration, value: Any) -> list[Any]:
@@ -165,10 +155,6 @@ def acknowledgement(run: RunView, name: str) -> str:
     if value == "auto" and name in (scheduled := state.scheduled):
         return f"{scheduled[name]:.3f} by its schedule, since step {since:,}"
     return f"{short(value)} in force since step {since:,}"
-
-
-def show_acknowledgement(run: RunView, name: str) -> None:
-    st.html(small_print(acknowledgement(run, name)))
 
 
 def _stop_label(stop: Any) -> str:

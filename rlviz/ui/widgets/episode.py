@@ -1,7 +1,8 @@
-"""Showing an observation, and stepping through a greedy episode."""
+"""Showing an observation, and playing a greedy episode or stepping through it."""
 
 import base64
 import io
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -9,11 +10,14 @@ from PIL import Image
 
 from rlviz.envs import Spaces
 from rlviz.figures.base import NothingToShowError, short
-from rlviz.ui.trees import Episode
-from rlviz.ui.view import RunView
+from rlviz.figures.palette import action_colour
+from rlviz.ui.view import Episode, RunView
+from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.text import facts
 
 MOST_FEATURES = 64
+DRAWN_FEATURES = 10
+_player = st.components.v2.component("rlviz_player", js=(STATIC / "player.js").read_text("utf-8"), isolate_styles=False)
 
 
 def show_observation(spaces: Spaces, observation: np.ndarray, *, height: int = 200) -> None:
@@ -79,3 +83,35 @@ def _picture(encoded: bytes, kind: str, height: int, *, blocky: bool = False) ->
     source = f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
     style = "rl-picture rl-pixels" if blocky else "rl-picture"
     st.html(f'<img class="{style}" style="height: {height}px" alt="What the agent sees" src="{source}">')
+
+
+def player(run: RunView, *, height: int) -> None:
+    """The latest episode as an animation. The browser plays it, and asks for a video when it wants a new one."""
+    episode = run.episode()
+    wanted = st.session_state.get("player", {}).get("wants")
+    data = {
+        "run": run.key,
+        "height": height,
+        "empty": no_episode(run),
+        "latest": episode and {"token": episode.token, "score": short(episode.tree["return"])},
+        "video": _video(run.spaces, episode) if episode and wanted else None,
+    }
+    _player(key="player", data=data, on_wants_change=lambda: None)
+
+
+def _video(spaces: Spaces, episode: Episode) -> dict[str, Any]:
+    tree, actions = episode.tree, episode.tree["actions"].tolist()
+    score = short(tree["return"])
+    cut = f" Its first {episode.steps} steps are shown." if tree["length"] > episode.steps else ""
+    drawn = not len(tree["frame_ends"])
+    return {
+        "token": episode.token,
+        "score": score,
+        "caption": f"Played at step {episode.step:,}: return {score} in {tree['length']:,} steps.{cut}",
+        "frames": base64.b64encode(tree["frames"]).decode(),
+        "ends": tree["frame_ends"].tolist(),
+        "actions": actions,
+        "legend": {action: [spaces.action_names[action], action_colour(action)] for action in set(actions)},
+        "names": spaces.feature_names[:DRAWN_FEATURES] if drawn else [],
+        "features": np.round(tree["observations"][:, :DRAWN_FEATURES].astype(float), 4).tolist() if drawn else [],
+    }

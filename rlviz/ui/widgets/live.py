@@ -9,8 +9,7 @@ import streamlit as st
 
 from rlviz.figures.base import NothingToShowError
 from rlviz.store.runs import RunGoneError
-from rlviz.ui.trees import Snapshot
-from rlviz.ui.view import RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.text import errors_shown, notice
 
 REFRESH_SECONDS = 0.8

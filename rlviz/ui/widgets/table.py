@@ -1,19 +1,20 @@
-"""A live table. Its rows are picked by id and sorted on the server, so it can show one page of very many."""
+"""A live table, its filter and its download. The server sorts it and picks rows by id, so it can page very many."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import streamlit as st
 
-from rlviz.analysis.entries import first_rows
+from rlviz.analysis.entries import Filter, first_rows
 from rlviz.figures.base import short_or_dash
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
-from rlviz.ui.widgets.chart import STATIC
-from rlviz.ui.widgets.gestures import listeners, scope_of
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import STATIC, listeners, scope_of
 
 PAGE_ROWS = 50
 _table = st.components.v2.component(
@@ -22,6 +23,10 @@ _table = st.components.v2.component(
     css=(STATIC / "table.css").read_text("utf-8"),
     isolate_styles=False,
 )
+SIDES = ("Least", "Greatest")
+MOST_CELLS = 12_000_000
+"""What fits in one message to the browser."""
+_save = st.components.v2.component("rlviz_download", js=(STATIC / "download.js").read_text("utf-8"))
 
 
 class Column(NamedTuple):
@@ -137,3 +142,55 @@ def table(
         "empty": empty,
     }
     _table(key=key, data=data, **listeners(key, scope_of(), pick=on_pick, sort=on_sort))
+
+
+def choose_filter(
+    run: RunView, ranges: Mapping[str, float], flags: Sequence[str] = (), on_change: Callable[[], None] | None = None
+) -> Filter:
+    """By action, by a range for each column in `ranges` (with its field's step), and by each true-or-false column."""
+    prefix = st.session_state.setdefault(f"filter/{run.key}", f"filter/{run.key}/{uuid.uuid4().hex}/")
+    names = list(run.spaces.action_names)
+
+    def entered(name: str) -> Any:
+        return st.session_state.get(prefix + name)
+
+    def kept(name: str) -> dict[str, Any]:
+        return {"key": prefix + name, "persist_state": "session", "on_change": on_change}
+
+    bounds = [(name, entered(f"Least {name}"), entered(f"Greatest {name}")) for name in ranges]
+    bounds += [(name, 1, None) for name in flags if entered(name)]
+    actions = tuple(map(names.index, entered("actions") or ()))
+    wanted = Filter(actions, tuple(bound for bound in bounds if bound[1:] != (None, None)))
+    count = bool(actions) + len(wanted.bounds)
+    title = f"Filter ({count})" if count else "Filter"
+    with st.popover(title, icon=":material/filter_list:", type="primary" if count else "secondary"):
+        st.multiselect("Actions", names, placeholder="any", **kept("actions"))
+        for name, step in ranges.items():
+            digits = "%d" if isinstance(step, int) else "%g"
+            for column, side in zip(st.columns(2), SIDES, strict=True):
+                label = f"{side} {name}"
+                column.number_input(label, value=None, step=step, format=digits, placeholder="any", **kept(label))
+        for name in flags:
+            st.toggle(f"{name.capitalize()} only", **kept(name))
+    return wanted
+
+
+def clear_filter(run: RunView) -> None:
+    """The fields get new keys, since one inside a closed popover would send its old value again."""
+    st.session_state.pop(f"filter/{run.key}", None)
+
+
+@st.fragment
+def csv_button(rows: Callable[[], pd.DataFrame], name: str, help: str) -> None:
+    """A download that works beside live fragments. `st.download_button` loses its file to their next two refreshes.
+
+    Call it outside any live fragment, which would take the file away again.
+    """
+    with st.container(width=70, gap=None):
+        if not st.button("CSV", icon=":material/download:", help=help):
+            return
+        table = rows()
+        if table.size > MOST_CELLS:
+            st.toast(f"A download holds {MOST_CELLS // table.shape[1]:,} rows at most. Filter them, or use Python.")
+        else:
+            _save(data={"name": name, "text": table.to_csv(index=False), "id": uuid.uuid4().hex})
