@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from rlviz.agents.registry import agent_spec, make_config
+from rlviz.agents.registry import make_config
 from rlviz.config.run import whole
 from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.environment import NO_LIMIT
@@ -53,7 +54,6 @@ def train(
     config = make_config(
         agent, notebook_envs.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs
     )
-    steps = agent_spec(agent).preset(config.preset).steps if steps is None else steps
     with notebook_envs.in_use(config.env):
         folder, trainer = lifecycle.create(config, expanded(runs), name, steps, device)
         with notebook_progress(folder) as progress:
@@ -188,6 +188,10 @@ class Run:
     def policy(self) -> Policy:
         """A frozen copy of the greedy policy, as of the last checkpoint."""
         return Policy(self._stored.current().policy(), self._folder.spaces)
+
+    def environment(self, env: str | Callable[..., Any] | None = None) -> gym.Env:
+        """A new instance with its wrappers, what they had learned by the last checkpoint, and normalizers frozen."""
+        return self._stored.environment(notebook_envs.name_of(env))
 
     def q_values(self, observation: Any) -> np.ndarray:
         """One value for each action, in the environment's reward units."""

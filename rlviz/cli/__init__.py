@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlviz.cli import compare, files, reading, sweep, training
+from rlviz.cli import reading, sweep, training
 from rlviz.cli.options import Runs
 from rlviz.errors import RlvizError
 
@@ -44,9 +44,9 @@ app.command()(training.imitate)
 app.command()(sweep.sweep)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)
-app.command()(compare.compare)
-app.command()(files.export)
-app.command("import")(files.import_logs)
+app.command()(reading.compare)
+app.command()(reading.export)
+app.command("import")(reading.import_logs)
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

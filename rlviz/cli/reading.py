@@ -1,14 +1,39 @@
-"""The commands that read runs and change nothing."""
+"""The commands that train nothing: they read runs, or exchange files with other programs."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from rlviz.cli.options import MovedEnv, RunPath, Runs, console, print_table
-from rlviz.store.folder import RunFolder, RunState
+from rlviz.cli.options import MovedEnv, Name, RunPath, Runs, console, print_table
+from rlviz.export import export_curves, export_onnx
+from rlviz.importing import import_path
+from rlviz.paths import expanded
+from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run, list_runs
 from rlviz.training.stored import StoredAgent
+
+RunPaths = Annotated[list[Path], typer.Argument(metavar="RUN", help="The runs' folders.")]
+By = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY",
+        help="Group by agent, env, env.ARGUMENT, a setting, interventions, sweep, name, run or seed. May be repeated. "
+        "By default, by all that differs but the seed.",
+    ),
+]
+SignalName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default eval_return if every run has it, or else return.")
+]
+Baseline = Annotated[
+    str | None,
+    typer.Option(metavar="GROUP", help="Its label, or the name of one of its runs. By default, the first group."),
+]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="X", help="By default, 90% of the way from the worst return to the best.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def evaluate(
@@ -25,16 +50,78 @@ def evaluate(
 def list_them(runs: Runs = Path("runs")) -> None:
     """List the runs, newest first."""
     listing = list_runs(runs)
-    if listing.runs:
-        headings = "name", "agent", "environment", "status", "step", "recent return"
-        print_table(headings, (_row(runs / name, state) for name, state in listing.runs.items()))
+    rows = []
+    for name, state in listing.runs.items():
+        recent = RunFolder(runs / name).log.recent_return()
+        shown = "" if recent is None else f"{recent:.4g}"
+        rows.append((name, state.config.agent, state.config.env, state.status, f"{state.step:,}", shown))
+    if rows:
+        print_table(["name", "agent", "environment", "status", "step", "recent return"], rows)
     else:
         console.print(f"No runs in {runs}.")
     for name, reason in listing.unreadable.items():
         typer.echo(f"Skipped {name!r}. {reason}", err=True)
 
 
-def _row(path: Path, state: RunState) -> tuple[str, ...]:
-    recent = RunFolder(path).log.recent_return()
-    shown = "" if recent is None else f"{recent:.4g}"
-    return path.name, state.config.agent, state.config.env, state.status, f"{state.step:,}", shown
+def compare(
+    runs: RunPaths,
+    by: By = None,
+    signal: SignalName = None,
+    baseline: Baseline = None,
+    threshold: Threshold = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare groups of runs over their seeds, and say who learns sooner and who ends higher."""
+    paths = [find_run(run).path for run in runs]
+    # SciPy takes a second to import, which the other commands need not wait for.
+    from rlviz.compare import Reader, compare_records, tables, verdicts
+    from rlviz.compare.record import with_missing_trials
+
+    records = Reader().read(with_missing_trials(paths))
+    found = compare_records(records, by=by or (), signal=signal, baseline=baseline, threshold=threshold)
+    if as_json:
+        typer.echo(json.dumps(tables.as_json(found), indent=2, allow_nan=False))
+        return
+    console.print(f"{found.signal.title} ({found.signal.name})\n")
+    columns = tables.score_columns(found)
+    print_table([heading.name for heading in columns], zip(*columns.values(), strict=True))
+    if differences := tables.differences(found):
+        console.print()
+        print_table(["differs", *found.grouping.groups], [(key, *cells) for key, cells in differences.items()])
+    console.print(f"\n{verdicts.verdict(found)}\n{verdicts.basis(found)}".rstrip())
+    for caution in verdicts.cautions(found):
+        console.print(f"Warning: {caution}")
+
+
+def export(
+    run: RunPath,
+    format: Annotated[
+        Literal["csv", "tensorboard", "monitor", "onnx"],
+        typer.Option(help="monitor is Stable-Baselines3's table of episodes, and onnx is the greedy policy."),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", parser=expanded, help="A new file, or for tensorboard a folder.")
+    ],
+) -> None:
+    """Write a run's curves or its policy in a form that other programs read."""
+    folder = find_run(run)
+    if format == "onnx":
+        console.print(f"Wrote the policy at step {export_onnx(folder, out):,} to {out}.")
+        return
+    written = export_curves(folder, format, out)
+    console.print(f"Wrote the {'episodes' if format == 'monitor' else 'episodes and signals'} to {written}.")
+    if format == "monitor" and not out.name.endswith("monitor.csv"):
+        console.print("Stable-Baselines3 finds only files whose names end in monitor.csv.")
+
+
+def import_logs(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A file, or the folder that holds one run's files.")],
+    runs: Runs = Path("runs"),
+    name: Name = None,
+) -> None:
+    """Make a view-only run from the logs of Stable-Baselines3 or CleanRL, or from any TensorBoard event files."""
+    folder = import_path(path, runs, name)
+    state, episodes = folder.state(), folder.log.marks()["episodes"] + 1
+    for note in state.notes:
+        console.print(note)
+    console.print(f"{state.step:,} steps and {episodes:,} episodes: {folder.path}")

@@ -38,15 +38,10 @@ def _settings(names: Iterable[str], kinds: Sequence[AgentSpec]) -> str:
 
 
 def _presets(kind: AgentSpec) -> str:
-    rows = [
-        [
-            f"`{name}`",
-            preset.env,
-            f"{preset.steps:,}",
-            ", ".join(f"{k} {_value(v)}" for k, v in preset.settings.items()),
-        ]
-        for name, preset in kind.presets.items()
-    ]
+    rows = []
+    for name, preset in kind.presets.items():
+        settings = ", ".join(f"{key} {_value(value)}" for key, value in preset.settings.items())
+        rows.append([f"`{name}`", preset.env, f"{preset.steps:,}", settings])
     return _table(["Preset", "Applies to", "Steps", "Settings"], rows)
 
 

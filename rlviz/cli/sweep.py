@@ -112,7 +112,7 @@ def _suggest_comparing(outcome: Outcome, runs: Path) -> None:
     """Failed and unfinished trials go along, so that the comparison names them instead of resting on the survivors."""
     if any(one.status == "done" for one in outcome.statuses.values()):
         names = [name for name in outcome.statuses if (runs / name).exists()]
-        grouping = "".join(f" --by {key}" for key in outcome.sweep.keys)
+        grouping = "".join(f" --by {key}" for key in outcome.sweep.plan.keys)
         console.print(f"Compare them with:\n  rlviz compare {_shell_words(runs, outcome.sweep, names)}{grouping}")
 
 

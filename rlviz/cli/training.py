@@ -4,12 +4,12 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rlviz.agents.pg.config import IMITATION_STEPS
-from rlviz.agents.registry import agent_spec, make_config
+from rlviz.agents.registry import make_config
 from rlviz.cli.options import (
     Agent,
     Config,
@@ -33,9 +33,6 @@ from rlviz.training import lifecycle
 from rlviz.training.imitation import create_student
 from rlviz.training.progress import ProgressBar
 
-if TYPE_CHECKING:
-    from rlviz.training.trainer import Trainer
-
 
 def train(
     agent: Agent,
@@ -53,9 +50,8 @@ def train(
     """Train a new run. Later wins: defaults, preset, config file, --set."""
     settings = (read_config(config_file) if config_file else {}) | parse_pairs(sets or ())
     config = make_config(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(env_arg or ()))
-    steps = agent_spec(agent).preset(config.preset).steps if steps is None else steps
     folder, trainer = lifecycle.create(config, runs, name, steps, device)
-    _work(folder, steps, trainer=trainer)
+    _work(folder, trainer=trainer)
 
 
 def resume(
@@ -65,7 +61,7 @@ def resume(
     env: MovedEnv = None,
 ) -> None:
     """Go on training a run from its last checkpoint."""
-    _work(find_run(run), steps, device, env=env)
+    _work(find_run(run), steps=steps, device=device, env=env)
 
 
 def fork(
@@ -83,7 +79,7 @@ def fork(
 def reproduce(run: RunPath, name: Name = None) -> None:
     """Train a run again from its seed, making its logged changes at their steps."""
     original = find_run(run)
-    _work(forks.reproduction(original, name), original.state().step)
+    _work(forks.reproduction(original, name), steps=original.state().step)
 
 
 def imitate(
@@ -94,27 +90,21 @@ def imitate(
 ) -> None:
     """Train a new policy-gradient run on a run's greedy actions. Resumed, it goes on from reward."""
     folder, trainer = create_student(find_run(run), name, steps, parse_pairs(sets or ()))
-    _work(folder, steps, trainer=trainer)
+    _work(folder, trainer=trainer)
 
 
-def _work(
-    folder: RunFolder,
-    steps: int | None,
-    device: str | None = None,
-    trainer: "Trainer | None" = None,
-    env: str | None = None,
-) -> None:
-    """Train in the foreground, behind a progress bar."""
+def _work(folder: RunFolder, **options: Any) -> None:
+    """`lifecycle.work` in the foreground, behind a progress bar."""
     before, bar = folder.state(), ProgressBar(folder, console)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        lifecycle.work(folder, steps, device, env=env, trainer=trainer, own_process=True, progress=bar.update)
+        lifecycle.work(folder, own_process=True, progress=bar.update, **options)
     finally:
         bar.close()
         if bar.shown:
             state = folder.state()
             for note in state.notes:
-                if trainer or note not in before.notes:
+                if "trainer" in options or note not in before.notes:
                     console.print(note)
             if state.score:
                 console.print(f"Greedy return {state.score}.")

@@ -1,19 +1,20 @@
 """Groups of runs, measured on one signal over the span that they share."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rlviz.compare import statistics
 from rlviz.compare.entrants import NEARLY, Entrant, Final, counted
-from rlviz.compare.groups import Grouping, differing, gathered, is_of_task
+from rlviz.compare.groups import Grouping, differing, gathered, grouped, is_of_task
+from rlviz.compare.record import Record, default_signal, signals_of
 from rlviz.compare.series import Series, Span, aligned, averaged, common_span, first_reaching, head_starts
 from rlviz.compare.statistics import Contrast, Estimate
 from rlviz.config.signals import Signal
-from rlviz.errors import unknown
+from rlviz.errors import RlvizError, unknown
 
 RETURNS = ("eval_return", "return")
 """The signals of which more is better."""
@@ -32,7 +33,7 @@ class Line(NamedTuple):
     high: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scores:
     """Each array has a number, or a row, for each independent seed."""
 
@@ -75,13 +76,13 @@ class Answers(NamedTuple):
     more_is_better: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Group:
     label: str
     runs: list[Entrant]
     seeds: list[list[Entrant]]
     """The runs that count. Those that share a seed are averaged into one."""
-    scores: Scores | None
+    scores: Scores | None = None
     contrast: Contrast | None = None
     """Of the area under the curve, taken alone. Like the answers, it is None for the baseline."""
     answers: Answers | None = None
@@ -111,33 +112,39 @@ class Comparison:
         return [run for group in self.groups for run in group.counted]
 
 
-def compare(
-    runs: Mapping[str, Entrant],
-    grouping: Grouping,
-    signal: Signal,
-    axis: str,
+def compare_records(
+    records: Sequence[Record],
     *,
+    by: Sequence[str] = (),
+    signal: str | None = None,
+    axis: str = "steps",
     baseline: str | None = None,
     threshold: float | None = None,
 ) -> Comparison:
+    """`baseline` is a group's label, or the name of one of its runs. By default it is the first that counts."""
+    signals, signal = signals_of(records), signal or default_signal(records)
+    if signal not in signals:
+        raise unknown("signal", signal, signals)
+    if threshold is not None and not math.isfinite(threshold):
+        raise RlvizError(f"The threshold must be a finite number, not {threshold}.")
+    grouping = grouped([record.setup for record in records], by)
+    runs = {record.name: Entrant(record, signal, axis) for record in records}
     members = {label: [runs[setup.name] for setup in setups] for label, setups in grouping.groups.items()}
     if baseline and baseline not in members:
-        raise unknown("baseline", baseline, members)
+        baseline = {run.name: label for label, group in members.items() for run in group}.get(baseline, baseline)
+        if baseline not in members:
+            raise unknown("baseline", baseline, members)
     counting, span = counted(list(members.values()))
-    seeds = {
-        label: gathered((run for run in group if run in counting), lambda run: run.setup.seed)
+    groups = [
+        Group(label, group, gathered((run for run in group if run in counting), lambda run: run.setup.seed))
         for label, group in members.items()
-    }
-    baseline = baseline or next(filter(seeds.get, seeds), next(iter(seeds)))
-    scores: dict[str, Scores] = {}
+    ]
+    scored = [group for group in groups if group.seeds]
+    base = next((group for group in groups if group.label == baseline), (scored or groups)[0])
     if span:
-        scores, threshold = _all_scores(
-            {label: group for label, group in seeds.items() if group}, signal, span, threshold
-        )
-    groups = {label: Group(label, group, seeds[label], scores.get(label)) for label, group in members.items()}
-    others = [group for label, group in groups.items() if label != baseline]
-    groups |= {group.label: group for group in _tested(others, groups[baseline], signal)}
-    return Comparison(signal, axis, grouping, list(groups.values()), groups[baseline], span, threshold)
+        threshold = _score(scored, signals[signal], span, threshold)
+    _test([group for group in groups if group is not base], base, signals[signal])
+    return Comparison(signals[signal], axis, grouping, groups, base, span, threshold)
 
 
 def more_is_better(signal: Signal, groups: Sequence[Group]) -> bool:
@@ -159,18 +166,22 @@ def paces(scores: Sequence[Scores]) -> list[np.ndarray]:
     return np.split(_rounded(head_starts(np.concatenate(rows))), np.cumsum([len(one) for one in rows[:-1]], dtype=int))
 
 
-def _all_scores(
-    groups: Mapping[str, Seeds], signal: Signal, span: Span, threshold: float | None
-) -> tuple[dict[str, Scores], float | None]:
-    curves = {label: _seed_curves(seeds, span, lambda run: run.series) for label, seeds in groups.items()}
+def _score(groups: Sequence[Group], signal: Signal, span: Span, threshold: float | None) -> float | None:
+    """Give each group its scores. Returns the threshold, which a return gets by default."""
+    curves = [_seed_curves(group.seeds, span, lambda run: run.series) for group in groups]
     progress = _progress(groups, span) if signal.name in RETURNS else {}
-    scores = {label: _scores(groups[label], curves[label], span, progress.get(label)) for label in groups}
+    for group, own in zip(groups, curves, strict=True):
+        group.scores = _scores(group.seeds, own, span, progress.get(group))
+    scores = [group.scores for group in groups if group.scores]
     if threshold is None and signal.name in RETURNS:
-        threshold = _threshold([one.line for one in scores.values()], span)
+        threshold = _threshold([one.line for one in scores], span)
     if threshold is not None:
-        arrivals = _arrivals(curves, signal, span, threshold)
-        scores = {label: replace(one, arrivals=arrivals[label]) for label, one in scores.items()}
-    return scores, threshold
+        # A signal other than a return has to fall to a level that it starts above.
+        start = float(np.median([curve.y[0] for own in curves for curve in own]))
+        falling = signal.name not in RETURNS and start > threshold
+        for one, own in zip(scores, curves, strict=True):
+            one.arrivals = np.array([first_reaching(curve, span.stop, threshold, falling=falling) for curve in own])
+    return threshold
 
 
 def _seed_curves(seeds: Seeds, span: Span, series: Callable[[Entrant], Series]) -> list[Series]:
@@ -192,21 +203,19 @@ def _final(run: Entrant, span: Span) -> Final:
     return Final(run.series.mean(Span(span.stop - FINAL_SHARE * (span.stop - span.start), span.stop)))
 
 
-def _progress(groups: Mapping[str, Seeds], span: Span) -> dict[str, np.ndarray]:
+def _progress(groups: Sequence[Group], span: Span) -> dict[Group, np.ndarray]:
     """Training episodes stand in for a signal that starts late. Nothing, if they cover no stretch either."""
 
     def series(run: Entrant) -> Series:
         return run.training if starts_late(span) else run.series
 
-    every = [series(run) for seeds in groups.values() for seed in seeds for run in seed]
+    every = [series(run) for group in groups for run in group.counted]
     shared = common_span(every) if all(map(len, every)) else None
     if not shared or shared.start >= (stop := min(shared.stop, span.stop)):
         return {}
     edges = np.linspace(shared.start, stop, STRETCHES + 1)
-    return {
-        label: np.array([curve.means(edges) for curve in _seed_curves(seeds, shared, series)])
-        for label, seeds in groups.items()
-    }
+    curves = {group: _seed_curves(group.seeds, shared, series) for group in groups}
+    return {group: np.array([curve.means(edges) for curve in own]) for group, own in curves.items()}
 
 
 def _rounded(scores: np.ndarray) -> np.ndarray:
@@ -223,25 +232,13 @@ def _threshold(lines: Sequence[Line], span: Span) -> float | None:
     return round(float(values.min()) + THRESHOLD_SHARE * rise, 1 - math.floor(math.log10(rise)))
 
 
-def _arrivals(curves: Mapping[str, list[Series]], signal: Signal, span: Span, level: float) -> dict[str, np.ndarray]:
-    """A signal other than a return has to fall to a level that it starts above."""
-    starts = [curve.y[0] for group in curves.values() for curve in group]
-    falling = signal.name not in RETURNS and float(np.median(starts)) > level
-    return {
-        label: np.array([first_reaching(curve, span.stop, level, falling=falling) for curve in group])
-        for label, group in curves.items()
-    }
-
-
-def _tested(groups: Sequence[Group], baseline: Group, signal: Signal) -> list[Group]:
+def _test(groups: Sequence[Group], baseline: Group, signal: Signal) -> None:
     better = [more_is_better(signal, [group, baseline]) for group in groups]
     tables = [_columns(group, baseline, learning) for group, learning in zip(groups, better, strict=True)]
     areas = statistics.contrasts([(ours[:, :1], theirs[:, :1]) for ours, theirs in tables])
     answers = statistics.contrasts([(ours[:, 1:], theirs[:, 1:]) for ours, theirs in tables])
-    return [
-        replace(group, contrast=area, answers=Answers(course, end, learning))
-        for group, (area,), (course, end), learning in zip(groups, areas, answers, better, strict=True)
-    ]
+    for group, (area,), (course, end), learning in zip(groups, areas, answers, better, strict=True):
+        group.contrast, group.answers = area, Answers(course, end, learning)
 
 
 def _columns(group: Group, baseline: Group, learning: bool) -> statistics.Pair:

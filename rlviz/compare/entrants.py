@@ -1,16 +1,15 @@
 """The runs of a comparison: which of them count, and over what span."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median_high, median_low
 from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.compare.groups import Setup
-from rlviz.compare.series import Series, Span
+from rlviz.compare.record import BROKEN, Record
+from rlviz.compare.series import Span, is_finite
 
-BROKEN = ("failed", "interrupted")
 NEARLY = 1.01
 """Runs whose ends are within this factor end together. Parallel environments overshoot a target by a few steps."""
 
@@ -21,35 +20,27 @@ class Final(NamedTuple):
     """The standard error over its episodes, or 0 where there is none to tell."""
 
 
-@dataclass(frozen=True, eq=False)
 class Entrant:
     """A run, and its points of the signal that is compared."""
 
-    setup: Setup
-    status: str
-    ended: bool
-    """Whether it came to an orderly end, and no more is expected of it."""
-    x: np.ndarray
-    y: np.ndarray
-    """As recorded, so perhaps not finite."""
-    series: Series
-    training: Series
-    """The returns of its training episodes."""
-    steps: int
-    length: float
-    """How far along the axis the run has trained."""
-    evaluation: Final | None = None
-    """The evaluation that the run ended with, if that is the signal's last point."""
-    cut: bool = False
-    """Whether any of the points rests on episodes that rlviz cut short."""
-    error: str = ""
-    forked: bool = False
-    lagging: bool = False
-    """Whether its points are a running mean that another program logged."""
-
-    @property
-    def name(self) -> str:
-        return self.setup.name
+    def __init__(self, record: Record, signal: str, axis: str) -> None:
+        state, evaluated = record.state, signal == "eval_return"
+        score = state.score if state and evaluated else None
+        self.record, self.name, self.setup = record, record.name, record.setup
+        self.status, self.ended = record.status, record.ended
+        (self.x, self.y, self.series), (_, _, self.training) = record.plots([signal, "return"], axis)
+        """`x` and `y` are as recorded, so perhaps not finite. `training` is the returns of its training episodes."""
+        self.steps = state.step if state else 0
+        self.length = float(record.along(axis, np.array([self.steps]))[0]) if state else 0.0
+        """How far along the axis the run has trained."""
+        self.evaluation: Final | None = None
+        """The evaluation that the run ended with, if that is the signal's last point."""
+        if score and is_finite(self.y[-1]):
+            self.evaluation = Final(score.mean, score.error if math.isfinite(score.error) else 0.0)
+        self.cut = evaluated and ("eval_cut_share" in record.metrics or bool(score and score.cut))
+        """Whether any of the points rests on episodes that rlviz cut short."""
+        self.lagging = signal == "return" and "return" in record.metrics
+        """Whether its points are a running mean that another program logged."""
 
     def covers(self, place: float) -> bool:
         return self.series.span.start <= place * NEARLY and place <= self.series.span.stop

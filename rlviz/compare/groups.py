@@ -65,7 +65,7 @@ class Grouping:
         return sorted({run.value(key) for run in self.groups[label]} - {""}, key=_natural)
 
 
-def group(runs: Sequence[Setup], by: Sequence[str] = ()) -> Grouping:
+def grouped(runs: Sequence[Setup], by: Sequence[str] = ()) -> Grouping:
     """With no keys, runs share a group only if they differ in nothing but the seed.
 
     Whatever the keys, runs on two sources of an environment are never seeds of one group.

@@ -1,25 +1,28 @@
-"""All of one run's recorded points, read by cursor. Scores need every point, so none is thinned out."""
+"""Runs' recorded points, kept up to date at the cost of what is new. Scores need every point, so none is thinned."""
 
-import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rlviz.agents.registry import agent_spec
-from rlviz.compare.entrants import Entrant, Final
-from rlviz.compare.groups import Setup, gathered
-from rlviz.compare.series import Series, is_finite
-from rlviz.compare.setups import Source, bare_setup, own_setup
+from rlviz.compare.groups import Setup, distinct, gathered
+from rlviz.compare.series import Series
+from rlviz.compare.setups import Source, bare_setup, env_names, own_setup
 from rlviz.config.run import RunConfig
 from rlviz.config.signals import Signal
+from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder, RunState
-from rlviz.store.imported import IMPORTED
 from rlviz.store.log import Change
+from rlviz.store.runs import current_state
+from rlviz.sweep import Sweep, list_sweeps
 
 AXES = ("steps", "episodes", "seconds")
+BROKEN = ("failed", "interrupted")
 ROWS_AT_ONCE = 50_000
+MOST_RUNS = 1_000
 
 
 class Record:
@@ -32,12 +35,9 @@ class Record:
         self.source = Source(config.env)
         """Its environment, under the name that it has among the runs that it is compared with."""
         self.state: RunState | None = None
-        self._start_over()
-
-    def _start_over(self) -> None:
         self._episodes = np.empty((0, 3))
         """Rows of step, return and seconds."""
-        self._metrics: dict[str, np.ndarray] = {}
+        self.metrics: dict[str, np.ndarray] = {}
         """Rows of step and value."""
         self.changes: list[Change] = []
         self._last_episode = self._last_metric = -1
@@ -47,8 +47,6 @@ class Record:
         """Catch up with the folder, whose state this is."""
         if state == self.state:
             return
-        if self.state and (state.epoch != self.state.epoch or state.step < self.state.step):
-            self._start_over()
         log = RunFolder(path).log
         with log.kept_open():
             self.changes += log.changes(len(self.changes))
@@ -58,16 +56,24 @@ class Record:
             while metrics := log.metrics(self._last_metric, ROWS_AT_ONCE):
                 for rows in gathered(metrics, lambda row: row[2]):
                     name, points = rows[0][2], np.array([(step, value) for _, step, _, value in rows], float)
-                    self._metrics[name] = np.vstack([self._metrics.get(name, np.empty((0, 2))), points])
+                    self.metrics[name] = np.vstack([self.metrics.get(name, np.empty((0, 2))), points])
                 self._last_metric = metrics[-1][0]
         self.state, self.config, self.status, self.error = state, state.config, state.status, state.error
         self._plotted = {}
 
     @property
     def ended(self) -> bool:
-        """A trial that was stopped early still awaits the rest of its sweep's steps."""
-        stopped = self.state is not None and self.status == "stopped" and self.state.step >= self.trial_steps
-        return stopped or self.status in ("finished", IMPORTED)
+        """Whether it came to an orderly end, and no more is expected of it."""
+        if self.state is None or self.status in BROKEN:
+            return False
+        # A trial that was stopped early still awaits the rest of its sweep's steps.
+        stopped = self.status == "stopped" and self.state.step >= self.trial_steps
+        return stopped or self.status == "finished" or not self.state.steerable
+
+    @property
+    def bare(self) -> bool:
+        """Whether it tells neither its settings nor its seed."""
+        return self.state is not None and not self.state.description.seeded and not self.config.settings
 
     @property
     def setup(self) -> Setup:
@@ -77,62 +83,42 @@ class Record:
         # All that shows two unseeded runs to be one is that they end with the same episodes, or else the same signals.
         # Files that came with the episodes may have moved their steps and their clock, or undone earlier ones.
         _, returns, seconds = self._episodes[-5:].T
-        tables = [returns, np.diff(seconds).round(6)] if len(returns) else list(self._metrics.values())
+        tables = [returns, np.diff(seconds).round(6)] if len(returns) else list(self.metrics.values())
         numbers = b"".join(table[-100:].tobytes() for table in tables)
         seed = f"unknown-{zlib.crc32(numbers):08x}"
-        return replace(setup, seed=seed) if self.config.settings else bare_setup(self.name, self.config, seed)
+        return bare_setup(self.name, self.config, seed) if self.bare else replace(setup, seed=seed)
 
     @property
     def signals(self) -> dict[str, Signal]:
         """Those that it has recorded, and those that it may yet."""
         if not self.state:
             return agent_spec(self.config.agent).signals
-        signals = self.state.description.signals_with([*self._metrics, "return"])
+        signals = self.state.description.signals_with([*self.metrics, "return"])
         return {name: signal for name, signal in signals.items() if self.state.steerable or self.count(name)}
 
     def count(self, signal: str) -> int:
         return len(self._points(signal))
 
-    def entrant(self, signal: str, axis: str) -> Entrant:
-        wanted = (signal, axis), ("return", axis)
+    def plots(self, signals: Sequence[str], axis: str) -> list[tuple[np.ndarray, np.ndarray, Series]]:
+        """Each signal's places and values, and its series. Those last asked for are kept until the run moves."""
+        wanted = [(signal, axis) for signal in signals]
         self._plotted = {key: self._plotted.get(key) or self._plot(*key) for key in wanted}
-        state, evaluated = self.state, signal == "eval_return"
-        score = state.score if state and evaluated else None
-        x, y, series = self._plotted[signal, axis]
-        evaluation = None
-        if score and is_finite(y[-1]):
-            evaluation = Final(score.mean, score.error if math.isfinite(score.error) else 0.0)
-        return Entrant(
-            self.setup,
-            self.status,
-            self.ended,
-            x,
-            y,
-            series,
-            training=self._plotted["return", axis][2],
-            steps=state.step if state else 0,
-            length=float(self._along(axis, np.array([state.step]))[0]) if state else 0.0,
-            evaluation=evaluation,
-            cut=evaluated and ("eval_cut_share" in self._metrics or bool(score and score.cut)),
-            error=self.error,
-            forked=bool(state and state.parent),
-            lagging=signal == "return" and "return" in self._metrics,
-        )
+        return [self._plotted[key] for key in wanted]
 
     def _plot(self, signal: str, axis: str) -> tuple[np.ndarray, np.ndarray, Series]:
         steps, y = self._points(signal).T
-        x = self._along(axis, steps)
+        x = self.along(axis, steps)
         if axis == "episodes" and signal == "return" and len(self._episodes):
             x = np.arange(1.0, len(y) + 1)  # Several may end at one step.
         return x, y, Series.of(x, y)
 
     def _points(self, signal: str) -> np.ndarray:
-        points = self._metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
+        points = self.metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
         if signal == "eval_return" and self.state and self.state.score:
             return np.vstack([points[points[:, 0] < self.state.step], [self.state.step, self.state.score.mean]])
         return points
 
-    def _along(self, axis: str, steps: np.ndarray) -> np.ndarray:
+    def along(self, axis: str, steps: np.ndarray) -> np.ndarray:
         """Steps as places on an axis, or NaN where the run cannot tell. Only episodes carry a time."""
         ends, _, seconds = self._episodes.T
         if axis == "steps":
@@ -143,3 +129,96 @@ class Record:
             return np.searchsorted(ends, steps, side="right").astype(float)
         last = max(self.state.step, ends[-1]), max(self.state.seconds, seconds[-1])
         return np.interp(steps, np.r_[0, ends, last[0]], np.r_[0, seconds, last[1]])
+
+
+def signals_of(records: Sequence[Record]) -> dict[str, Signal]:
+    """Every signal that any of the runs has recorded or could. Where they explain one differently, the first counts."""
+    signals: dict[str, Signal] = {}
+    for record in records:
+        signals |= {name: signal for name, signal in record.signals.items() if name not in signals}
+    return signals
+
+
+def default_signal(records: Sequence[Record]) -> str:
+    """The greedy evaluation if every run has it or soon will, since exploration can hide all learning in the return."""
+
+    def will_have(record: Record) -> bool:
+        return not record.ended and bool(record.config.settings.get("eval_every"))
+
+    def too_short(record: Record) -> bool:
+        return record.state is not None and record.state.step < record.config.settings.get("eval_every", 0)
+
+    sound = [one for one in records if one.count("return") and one.status not in BROKEN]
+    long_enough = [one for one in sound if not too_short(one)] or sound
+    every = all(one.count("eval_return") or will_have(one) for one in long_enough)
+    # A young run's single evaluation makes no line yet.
+    drawable = any(one.count("eval_return") > will_have(one) for one in records)
+    usual = "eval_return" if every and drawable else "return"
+    return usual if usual in (signals := signals_of(records)) else next(iter(signals), usual)
+
+
+class Reader:
+    """It keeps only the runs that it was last asked for."""
+
+    def __init__(self) -> None:
+        self._records: dict[Path, Record] = {}
+
+    def read(self, paths: Sequence[Path]) -> list[Record]:
+        """A record for each run, once. A sweep's trial gets one even without a folder, so that none goes missing."""
+        paths = list(dict.fromkeys(paths))
+        if len(paths) > MOST_RUNS:
+            raise RlvizError(f"That is {len(paths):,} runs, and a comparison takes at most {MOST_RUNS:,}.")
+        sweeps = _sweeps_beside(paths)
+        sweep_of = {sweep.root / name: sweep for sweep in sweeps for name in sweep.runs}
+        failures = {sweep.root / name: why for sweep in sweeps for name, why in sweep.news().failures.items()}
+        self._records = {path: self._record(path, sweep_of.get(path)) for path in paths}
+        for (path, record), name in zip(self._records.items(), distinct([path.name for path in paths]), strict=True):
+            record.name, sweep = name, sweep_of.get(path)
+            record.sweep, record.trial_steps = (sweep.name, sweep.trials[path.name].steps) if sweep else ("", 0)
+            if record.state is None:
+                record.status, record.error = ("failed", failures[path]) if path in failures else ("queued", "")
+        records = list(self._records.values())
+        _name_environments(records)
+        return records
+
+    def _record(self, path: Path, sweep: Sweep | None) -> Record:
+        known = self._records.get(path)
+        if sweep and not path.exists():
+            return known if known and not known.state else Record(path.name, sweep.plan.config(sweep.trials[path.name]))
+        state = current_state(path)
+        rewound = known and known.state and (state.epoch != known.state.epoch or state.step < known.state.step)
+        record = known if known and not rewound else Record(path.name, state.config)
+        record.read(path, state)
+        return record
+
+
+def with_missing_trials(paths: Sequence[Path]) -> list[Path]:
+    """The runs, and the trials beside them that have no folder for a user to name.
+
+    Those are all of a sweep's if its other trials are all here, and otherwise the failed seeds of the values that are.
+    """
+    found, given = list(paths), set(paths)
+    for sweep in _sweeps_beside(paths):
+        missing = [name for name in sweep.runs if not (sweep.root / name).exists()]
+        values = [trial.values for name, trial in sweep.trials.items() if sweep.root / name in given]
+        if not values or len(values) + len(missing) < len(sweep.runs):
+            failures = sweep.news().failures
+            missing = [name for name in missing if name in failures and sweep.trials[name].values in values]
+        found += [sweep.root / name for name in missing]
+    return found
+
+
+def _sweeps_beside(paths: Sequence[Path]) -> list[Sweep]:
+    return [sweep for root in {path.parent for path in paths} for sweep in list_sweeps(root)]
+
+
+def _name_environments(records: Sequence[Record]) -> None:
+    """A trial that has not started will have the source of those that have."""
+    of_sweep = {one.sweep: one.state.env_digests for one in records if one.sweep and one.state}
+    sources = [
+        Source(one.config.env, tuple(one.state.env_digests if one.state else of_sweep.get(one.sweep, ())))
+        for one in records
+    ]
+    names = env_names(sources)
+    for record, source in zip(records, sources, strict=True):
+        record.source = source._replace(env=names[source])

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from rlviz.compare.groups import AGENT, ARGUMENT, ENV, LONGEST_VALUE, Setup, gathered
 from rlviz.config.run import RunConfig
-from rlviz.store.imported import IMPORTED
 from rlviz.store.log import Change
 
 BOOKKEEPING = ("checkpoint_every", "checkpoint_budget", "watch_modules")
@@ -56,8 +55,9 @@ def own_setup(name: str, config: RunConfig, changes: Sequence[Change], sweep: st
 
 def bare_setup(name: str, config: RunConfig, seed: str) -> Setup:
     """With no settings to go by, its name stands for its agent. The number in an automatic name tells of no kinship."""
-    automatic = name.startswith(f"{IMPORTED}-")
-    traits = {AGENT: name if automatic else f"{stem(name)} (imported)"} | ({ENV: config.env} if config.env else {})
+    automatic = name.startswith(f"{config.agent}-")
+    agent = name if automatic else f"{stem(name)} ({config.agent})"
+    traits = {AGENT: agent} | ({ENV: config.env} if config.env else {})
     return Setup(name, seed, traits, {"run": name, "name": name if automatic else stem(name), "seed": "", "sweep": ""})
 
 

@@ -93,9 +93,9 @@ def points(comparison: Comparison) -> pd.DataFrame:
         if group.scores:
             lines.append(pd.DataFrame(named | {"kind": "interquartile mean"} | group.scores.line._asdict()))
         for run in group.runs:
-            about = {"kind": "recorded", "run": inert(run.name), "seed": run.setup.value("seed"), "status": run.status}
+            about = {"run": inert(run.name), "seed": run.setup.value("seed"), "status": run.status}
             recorded = {"x": run.x, "value": run.y} if len(run.x) else {"x": [float("nan")]}
-            runs.append(pd.DataFrame(named | about | {"counted": run in group.counted} | recorded))
+            runs.append(pd.DataFrame(named | about | {"kind": "recorded", "counted": run in group.counted} | recorded))
     table = pd.concat([*lines, *runs], ignore_index=True).reindex(columns=POINT_COLUMNS)
     return table.rename(columns={"x": comparison.axis})
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from rlviz.compare.comparison import RETURNS, Comparison, Group, more_is_better, paces, starts_late
-from rlviz.compare.entrants import BROKEN, NEARLY, Entrant
+from rlviz.compare.entrants import NEARLY, Entrant
 from rlviz.compare.groups import differing, gathered, is_of_task, listed
+from rlviz.compare.record import BROKEN
 from rlviz.compare.series import is_finite
 from rlviz.compare.statistics import FALSE_VERDICTS, interquartile_mean
-from rlviz.store.imported import IMPORTED
 
 ENOUGH_SEEDS = 5
 SIGNS = {"higher": 1, "lower": -1}
@@ -58,12 +58,8 @@ def basis(comparison: Comparison) -> str:
 
 
 def cautions(comparison: Comparison) -> list[str]:
-    return [
-        *_about_missing_runs(comparison),
-        *_about_groups(comparison),
-        *_about_seeds(comparison),
-        *_about_span(comparison),
-    ]
+    topics = _about_missing_runs, _about_groups, _about_seeds, _about_span
+    return [caution for topic in topics for caution in topic(comparison)]
 
 
 def amount(x: float) -> str:
@@ -124,7 +120,8 @@ def _about_missing_runs(comparison: Comparison) -> Iterator[str]:
     broken = [run for run in comparison.runs if run.status in BROKEN]
     for run in broken:
         fate = "It counts as far as it came." if run in counted else "It is not counted, which may flatter its group."
-        yield f"{run.name} {'failed' if run.status == 'failed' else 'was interrupted'}. {fate} {run.error}".strip()
+        broke = "failed" if run.status == "failed" else "was interrupted"
+        yield f"{run.name} {broke}. {fate} {run.record.error}".strip()
     left_out = [run for run in comparison.runs if run.ended and run not in counted]
     if empty := [run for run in left_out if not len(run.series)]:
         yield f"Not counted, with no points of {comparison.signal.name} against {comparison.axis}: {_names(empty)}."
@@ -154,7 +151,7 @@ def _about_groups(comparison: Comparison) -> Iterator[str]:
         yield f"The groups also differ in {listed(grouping.confounded)}."
     if any(map(is_of_task, grouping.differing)) and comparison.signal.name in RETURNS:
         yield "The runs are not all on one task, so their returns may be on different scales."
-    if any(run.status == IMPORTED for run in comparison.runs):
+    if any(run.record.bare for run in comparison.runs):
         yield "Imported runs carry no settings or seeds. Those named like ppo-1 and ppo-2 count as seeds of one agent."
 
 
@@ -166,7 +163,7 @@ def _about_seeds(comparison: Comparison) -> Iterator[str]:
         names = listed(" + ".join(run.name for run in seed) for seed in repeats)
         yield f"Runs with the same seed are not independent, and are averaged into one: {names}."
     kin = [runs for runs in gathered(comparison.runs, lambda run: run.setup.seed) if len(runs) > 1]
-    if forks := [run for runs in kin for run in runs if run.forked]:
+    if forks := [run for runs in kin for run in runs if run.record.state and run.record.state.parent]:
         yield f"Forks share their parent's seed and history, so they are not independent seeds: {_names(forks)}."
 
 

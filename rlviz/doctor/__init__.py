@@ -1,6 +1,6 @@
 """The run doctor: recorded signals and settings in, the faults that they are consistent with out."""
 
-from rlviz.doctor import certainty, learning, memories
+from rlviz.doctor import learning, memories
 from rlviz.doctor.evidence import Evidence, TooEarlyError
 from rlviz.doctor.findings import Diagnosis, Fault, Finding, Trial
 
@@ -13,7 +13,7 @@ FAULTS = (
     memories.keys_drift,
     memories.evicts_early,
     memories.few_hold_the_priorities,
-    certainty.policy_decides_too_early,
+    learning.policy_decides_too_early,
     learning.no_reward_is_seen,
 )
 """In the order that the page lists them. Having seen no reward comes last, since any of the others can cause it."""

@@ -1,8 +1,9 @@
-"""What the doctor may read of a run, and how it tells a lasting state from a blip."""
+"""What the doctor may read of a run, and how it tells a lasting state from a blip and progress from noise."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,13 @@ from rlviz.store.folder import RunState
 RECENT_STEPS = 2_000
 RECENT_READINGS = 4
 """Recent readings cover both. Gauges come every 500 steps at first, so this spans two rounds of consolidation."""
+STRETCHES = 10
+"""Returns are compared as means over so many parts of the run, since single episodes are noisy."""
+ENOUGH_PROGRESS = 0.5
+"""Of the way from the first returns to the best."""
+GAIN_ERRORS, SHORTFALL_ERRORS = 1, 3
+"""Standard errors. The run gets the benefit of the doubt, and the best of several stretches is partly luck."""
+ROUNDING = 1e-6
 
 
 class TooEarlyError(Exception):
@@ -126,3 +134,41 @@ class Evidence:
 
     def default(self, setting: str) -> Any:
         return self.description.settings[setting].default
+
+
+class Progress(NamedTuple):
+    """Some symptoms are no fault in a run that is learning."""
+
+    first: Level
+    """In the first stretch, and before the symptom: an easy task is learned within one stretch."""
+    since: Level
+    """Over all the time that the symptom has lasted."""
+    now: Level
+    best: Level
+    solved: bool
+    """The environment declares its best return, and the run has reached it."""
+
+    @property
+    def is_good(self) -> bool:
+        """The return rose by more than its noise, and is not clearly short of halfway to its best."""
+        first, since, now, best, solved = self
+        rose = any(
+            later.mean - first.mean > GAIN_ERRORS * math.hypot(first.error, later.error) + ROUNDING
+            for later in (since, now)
+        )
+        enough = first.mean + ENOUGH_PROGRESS * (best.mean - first.mean)
+        return solved or (rose and enough - now.mean <= SHORTFALL_ERRORS * now.error)
+
+
+def progress_of(run: Evidence, symptom_since: int) -> Progress:
+    returns = run.readings("return")
+    bounds = np.unique(np.linspace(0, len(returns), STRETCHES + 1).astype(int))
+    stretches = [returns.level(slice(start, end)) for start, end in pairwise(bounds)]
+    before = int(np.searchsorted(returns.steps, symptom_since))
+    return Progress(
+        first=returns.level(slice(np.clip(before, 1, bounds[1]))),
+        since=returns.level(slice(min(before, bounds[-2]), None)),
+        now=stretches[-1],
+        best=max(stretches) if run.best_return is None else Level(run.best_return, 0),
+        solved=run.best_return is not None and stretches[-1].mean >= run.best_return - ROUNDING,
+    )

@@ -1,11 +1,11 @@
-"""Faults of learning itself: in values, gradients and rewards."""
+"""Faults of learning itself: in values, gradients, rewards and a policy's certainty."""
 
 import math
 import re
 
 import numpy as np
 
-from rlviz.doctor.evidence import RECENT_READINGS, Evidence, TooEarlyError
+from rlviz.doctor.evidence import RECENT_READINGS, Evidence, TooEarlyError, progress_of
 from rlviz.doctor.findings import Symptom, Trial, about, bolder, fault, slower
 
 OVER_CEILING = 1.5
@@ -27,6 +27,8 @@ PATIENCE_EPISODES, FEWEST_EPISODES = 60, 10
 PATIENCE_STEPS = (5_000, 30_000)
 """Bounds on that wait. Random play needs about 2,000 steps to the chain's reward and 3,000 to the maze's."""
 NOT_FINITE = re.compile(r"loss became (nan|-?inf)")
+DOUBT = 0.05
+"""A policy is sure once its entropy is that of one that leaves this much to all actions but its favourite."""
 
 
 @fault("Inflated values", "inflated values", "q", "gamma", "learning_rate")
@@ -112,11 +114,8 @@ def _explained_norm(run: Evidence) -> float:
 
 
 def _blew_up(run: Evidence, value: str) -> Symptom:
-    seen, since, norms = (
-        f"The loss or its gradient became {value} at step {run.step:,}",
-        run.step,
-        run.curve("grad_norm"),
-    )
+    seen = f"The loss or its gradient became {value} at step {run.step:,}"
+    since, norms = run.step, run.curve("grad_norm")
     if not np.isfinite(norms.values).any():
         return Symptom(f"{seen}, before any gradient was recorded.", since, _calming(run))
     since = int(norms.steps[norms.values > EXPLODED_NORM].min(initial=since))
@@ -163,3 +162,35 @@ def _exploring(run: Evidence, step_reward: float) -> Trial | None:
     if settings["epsilon"] < 0.5:
         return Trial("epsilon", 0.8, "More random play should come upon a reward, if chance can.")
     return Trial("epsilon", 0.1, "Chance has not found it. Following the values should lead further from the start.")
+
+
+@fault("Early certainty", "a policy that went deterministic too early", "entropy", "entropy_bonus", "learning_rate")
+def policy_decides_too_early(run: Evidence) -> Symptom | None:
+    """The policy has all but stopped exploring, and its return has little to show for it."""
+    entropy = run.readings("entropy")
+    spell = entropy.spell(entropy.values < _sure_nats(run.actions))
+    if not spell or run.actions <= 1 or run.step <= run.settings.get("imitate_steps", 0):
+        return None
+    progress = progress_of(run, spell.since)
+    if progress.solved or (progress.is_good and not _stands_still(run)):
+        return None
+    seen = (
+        f"The policy's entropy is down to {about(spell.typical)} nats, of a possible {about(math.log(run.actions))}. "
+        f"Episodes return {about(progress.now.mean)}, against {about(progress.first.mean)} at first and "
+        f"{about(progress.best.mean)} at best."
+    )
+    if run.settings["learning_rate"] > 5 * run.default("learning_rate"):
+        return Symptom(seen, spell.since, slower(run, "Smaller steps should keep it exploring until it has learned."))
+    return Symptom(seen, spell.since, bolder(run, "A larger bonus should keep it exploring."))
+
+
+def _sure_nats(actions: int) -> float:
+    return -(1 - DOUBT) * math.log(1 - DOUBT) - DOUBT * math.log(DOUBT / max(1, actions - 1))
+
+
+def _stands_still(run: Evidence) -> bool:
+    """Shunning penalties is a gain over random play, though it earns nothing, or runs out the clock at one cost."""
+    recent = run.readings("return").values[-RECENT_READINGS:]
+    earns_nothing = recent[-1] == run.extremes("return")[1] == 0
+    times_out = recent[-1] < 0 and run.time_limit is not None and run.episode_length >= 0.9 * run.time_limit
+    return np.allclose(recent, recent[-1]) and (earns_nothing or times_out)

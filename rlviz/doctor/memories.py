@@ -2,9 +2,8 @@
 
 import math
 
-from rlviz.doctor.evidence import Evidence
+from rlviz.doctor.evidence import Evidence, progress_of
 from rlviz.doctor.findings import Symptom, Trial, about, fault, slower
-from rlviz.doctor.progress import progress_of
 
 DRIFTED_RADII = 0.75
 """By this distance, about a fifth of the stored observations no longer find their own entry."""
@@ -74,11 +73,8 @@ def evicts_early(run: Evidence) -> Symptom | None:
         f"has lain unused for only {spell.typical:,.0f}. An action has room for {capacity:,}."
     )
     roomier = min(max(4 * capacity, run.default("memory_capacity")), 10**9)
-    return Symptom(
-        seen,
-        spell.since,
-        Trial("memory_capacity", roomier, "With room to keep its entries, the agent should do better."),
-    )
+    trial = Trial("memory_capacity", roomier, "With room to keep its entries, the agent should do better.")
+    return Symptom(seen, spell.since, trial)
 
 
 @fault("Narrow priorities", "priorities held by a few transitions", "effective_sample_size", "alpha")

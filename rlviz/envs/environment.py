@@ -86,16 +86,16 @@ class Environment:
 
     def render(self) -> np.ndarray | None:
         """RGB pixels, or None if the environment cannot draw itself."""
-        modes = self._env.metadata.get("render_modes") or ["rgb_array"]
-        if "rgb_array" not in modes or self._env.render_mode not in (None, "rgb_array"):
+        modes = self.gym_env.metadata.get("render_modes") or ["rgb_array"]
+        if "rgb_array" not in modes or self.gym_env.render_mode not in (None, "rgb_array"):
             return None
         draw_offscreen()
-        with suppress(Exception), warnings.catch_warnings(action="ignore"), globals_kept(), _drawing(self._env):
-            return _rgb(self._env.render())
+        with suppress(Exception), warnings.catch_warnings(action="ignore"), globals_kept(), _drawing(self.gym_env):
+            return _rgb(self.gym_env.render())
         return None
 
     def shared_data(self) -> dict[str, int]:
-        return shared_data(self._env)
+        return shared_data(self.gym_env)
 
     @contextmanager
     def own_generators(self) -> Iterator[None]:
@@ -113,11 +113,11 @@ class Environment:
 
     def close(self) -> None:
         with suppress(Exception):  # A broken renderer must not fail a run that has done its work.
-            self._env.close()
+            self.gym_env.close()
 
     def _open(self) -> None:
         with warnings.catch_warnings(action="ignore"):
-            self._env = self._load()
+            self.gym_env = self._load()
             try:
                 self._adapt(*self._options)
             except Exception as error:
@@ -128,7 +128,7 @@ class Environment:
 
     def _adapt(self, action_bins: int, max_episode_steps: int | None, encoding: Spaces | None) -> None:
         """Takes one step to see what the spaces do not say: the API, the masks, the scale of pixels, the state."""
-        env = self._env
+        env = self.gym_env
         self._steps, self._total, self._isolated = 0, 0.0, False
         method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._mask_method = method if callable(method) else None
@@ -176,7 +176,7 @@ class Environment:
     def _raw_reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
         seed_globals(int(seed))
         try:
-            result: Any = self._env.reset(seed=int(seed))
+            result: Any = self.gym_env.reset(seed=int(seed))
         except Exception as error:
             if isinstance(error, TypeError) and any(f"argument '{k}'" in str(error) for k in ("seed", "options")):
                 raise RlvizError(f"The environment's {error}. {OLD_API}") from error
@@ -191,7 +191,7 @@ class Environment:
         if self._isolated:
             self._globals.restore()
         try:
-            result: Any = self._env.step(action)
+            result: Any = self.gym_env.step(action)
         except Exception as error:
             if "(expected 5, got 4)" in str(error):  # A wrapper met the old API before we could.
                 raise RlvizError(f"step() returned 4 values, not 5. {OLD_API}") from error

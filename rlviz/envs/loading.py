@@ -73,7 +73,11 @@ def _factory(name: str) -> Factory:
     source, target = _split(name)
     if not source:
         return _registered(target)
-    module = _import_file(source) if source.endswith(".py") else _import_module(source)
+    if source.endswith(".py"):
+        module = _import_file(source)
+    else:
+        _add_to_path(Path.cwd())
+        module = importlib.import_module(source)
     if callable(found := getattr(module, target, None)):
         return found
     if source.endswith(".py") and target not in gym.registry:
@@ -104,11 +108,6 @@ def _find(env_id: str) -> EnvSpec | None:
     """An id without a version means the latest, as it does in Gymnasium."""
     versions = (spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id)
     return gym.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0, default=None)
-
-
-def _import_module(name: str) -> ModuleType:
-    _add_to_path(Path.cwd())
-    return importlib.import_module(name)
 
 
 def _import_file(source: str) -> ModuleType:

@@ -3,13 +3,14 @@
 import json
 import time
 import uuid
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from rlviz.agents.registry import AGENTS, agent_spec
@@ -20,7 +21,6 @@ from rlviz.errors import RlvizError
 from rlviz.paths import expanded
 from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.store.imported import IMPORTED, describe_imported
-from rlviz.store.locks import holding, is_held
 from rlviz.store.log import Log
 from rlviz.store.score import Score
 from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
@@ -244,3 +244,26 @@ class RunFolder:
         if agent == IMPORTED:
             return describe_imported(has_episodes=bool(self.log.episodes(most=1)))
         return agent_spec(agent).description
+
+
+def is_held(lock: FileLock) -> bool:
+    """The system frees a file lock when its holder dies, so a held one tells a live process from a dead one."""
+    try:
+        with lock.acquire(timeout=0.01, poll_interval=0.002):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return False  # Nothing runs in a folder that cannot be written.
+
+
+@contextmanager
+def holding(lock: FileLock, refusal: str) -> Iterator[None]:
+    try:
+        lock.acquire(timeout=0.5)  # `is_held` takes it for an instant.
+    except Timeout:
+        raise RlvizError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ class Log:
     @contextmanager
     def kept_open(self) -> Iterator[None]:
         """One connection for many calls, all from this thread."""
-        with self._explained(), closing(self._connect()) as self._kept:
+        with self._explained(), self._connection() as self._kept:
             try:
                 yield
             finally:
@@ -144,14 +144,9 @@ class Log:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._explained():
-            db = self._kept or self._connect()
-            try:
-                with db:
-                    yield db
-            finally:
-                if db is not self._kept:
-                    db.close()
+        connection = nullcontext(self._kept) if self._kept else self._connection()
+        with self._explained(), connection as db, db:
+            yield db
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -163,11 +158,11 @@ class Log:
             run = f"a new run in {self.path.parents[1]}" if name.startswith(".new-") else f"the run {name!r}"
             raise RlvizError(f"Cannot use the log of {run}: {error}.{remedy}") from error
 
-    def _connect(self) -> sqlite3.Connection:
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
         # Even reading a WAL database makes files beside it, unless it is declared immutable.
         mode = "mode=rw" if os.access(self.path.parent, os.W_OK) else "immutable=1"
-        db = sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, timeout=10)
-        try:
+        with closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, timeout=10)) as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise RlvizError(
@@ -175,10 +170,7 @@ class Log:
                     f"{FORMAT_VERSION} that this rlviz reads. Upgrade rlviz to open it."
                 )
             db.execute("PRAGMA synchronous = NORMAL")
-        except BaseException:
-            db.close()
-            raise
-        return db
+            yield db
 
 
 def _put(db: sqlite3.Connection, facts: Mapping[str, Any]) -> None:

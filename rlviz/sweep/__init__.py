@@ -4,20 +4,8 @@ Only the processes that train import PyTorch.
 """
 
 from rlviz.sweep.claim import forget_sweep
-from rlviz.sweep.detached import start_detached, stop_sweep
 from rlviz.sweep.plan import Plan, make_plan
-from rlviz.sweep.record import Place, Sweep, list_sweeps
-from rlviz.sweep.status import TrialStatus, trial_statuses
+from rlviz.sweep.record import Place, Sweep, TrialStatus, list_sweeps
+from rlviz.sweep.runner import start_detached
 
-__all__ = [
-    "Place",
-    "Plan",
-    "Sweep",
-    "TrialStatus",
-    "forget_sweep",
-    "list_sweeps",
-    "make_plan",
-    "start_detached",
-    "stop_sweep",
-    "trial_statuses",
-]
+__all__ = ["Place", "Plan", "Sweep", "TrialStatus", "forget_sweep", "list_sweeps", "make_plan", "start_detached"]

@@ -14,11 +14,10 @@ from filelock import FileLock
 
 from rlviz.envs.source import source_digest
 from rlviz.errors import RlvizError
-from rlviz.store.locks import holding
+from rlviz.store.folder import holding
 from rlviz.store.runs import check_name, list_runs
 from rlviz.sweep.plan import Plan
-from rlviz.sweep.record import HOME, News, Place, Sweep, list_sweeps, open_sweep
-from rlviz.sweep.status import is_run_of
+from rlviz.sweep.record import HOME, News, Place, Sweep, is_run_of, list_sweeps, open_sweep
 
 LONGEST_NAME = 64
 """In bytes. It leaves room in a run's name for the values and the seed."""

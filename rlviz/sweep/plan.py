@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from rlviz.agents.registry import agent_spec, make_config
 from rlviz.config.run import RunConfig, whole
@@ -38,10 +38,6 @@ class Plan:
     """What the trials share. It has seed 0, and lacks the swept settings."""
     keys: list[str]
     trials: list[Trial]
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(RunConfig(**data["base"]), list(data["keys"]), [Trial(*trial) for trial in data["trials"]])
 
     def settings(self, trial: Trial) -> dict[str, Any]:
         return self.base.settings | trial.values

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
 
-from rlviz.config.run import check_device, whole
+from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.errors import RlvizError
-from rlviz.store.locks import is_held
+from rlviz.store.folder import RunState, is_held
+from rlviz.store.runs import current_state
 from rlviz.sweep.plan import Plan, Trial
 
 HOME = ".sweeps"
@@ -47,6 +48,12 @@ class News:
     failures: dict[str, str] = field(default_factory=dict)
 
 
+class TrialStatus(NamedTuple):
+    status: Literal["done", "running", "failed", "unfinished"]
+    step: int
+    cause: str = ""
+
+
 @dataclass(frozen=True)
 class Sweep:
     root: Path
@@ -55,11 +62,6 @@ class Sweep:
     place: Place
     started: float
     """When it was last taken up."""
-
-    @property
-    def keys(self) -> list[str]:
-        """The names of the swept settings."""
-        return self.plan.keys
 
     @property
     def runs(self) -> list[str]:
@@ -92,10 +94,41 @@ class Sweep:
         return FileLock(self.path / "lock")
 
     def run_name(self, trial: Trial) -> str:
-        label = "".join(f"-{key}={_spelled(trial.values[key])}" for key in self.keys)
+        label = "".join(f"-{key}={_spelled(trial.values[key])}" for key in self.plan.keys)
         if len(label) > LONGEST_LABEL:
             label = f"{label[: LONGEST_LABEL - 9]}-{_digest(label)}"
         return f"{self.name}{label}-seed{trial.seed}"
+
+    def statuses(self) -> dict[str, TrialStatus]:
+        """By the name of the trial's run."""
+        news = self.news() if self.live else News(failures=self.news().failures)
+        return {name: self.status(name, news) for name in self.trials}
+
+    def status(self, name: str, news: News) -> TrialStatus:
+        """How far a trial has got. Its run's folder is the truth, and the news fill in the rest."""
+        if name in news.running:
+            return TrialStatus("running", news.running[name])
+        trial, step, failure = self.trials[name], 0, news.failures.get(name, "")
+        if (self.root / name).exists():
+            try:
+                state = current_state(self.root / name)
+            except (RlvizError, OSError, ValueError) as error:
+                return TrialStatus("failed", 0, str(error))
+            if not is_run_of(self.plan, trial, state):
+                return TrialStatus("failed", 0, "Another run has taken its name.")
+            if state.step >= trial.steps and (state.status == "finished" or state.target > trial.steps):
+                return TrialStatus("done", state.step)
+            if state.live:
+                return TrialStatus("running", state.step)
+            step = state.step
+        return TrialStatus("failed" if failure else "unfinished", step, failure)
+
+    def stop(self) -> None:
+        """Ask it to stop, whichever process runs it. Its trials take a checkpoint first."""
+        try:
+            self.stop_path.touch()
+        except OSError as error:
+            raise RlvizError(f"Cannot stop the sweep {self.name!r}: {error.strerror}.") from error
 
     def save(self) -> None:
         record = {"plan": asdict(self.plan), "place": asdict(self.place), "started": self.started}
@@ -125,9 +158,22 @@ def open_sweep(root: Path, name: str) -> Sweep:
         record = json.loads(path.read_bytes())
         if record["version"] > FORMAT_VERSION:
             raise RlvizError(f"The sweep {name!r} was made by a newer rlviz. Upgrade rlviz to open it.")
-        return Sweep(root, name, Plan.from_json(record["plan"]), Place(**record["place"]), float(record["started"]))
+        stored = record["plan"]
+        plan = Plan(RunConfig(**stored["base"]), list(stored["keys"]), [Trial(*trial) for trial in stored["trials"]])
+        return Sweep(root, name, plan, Place(**record["place"]), float(record["started"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path.parent}; its runs stay.") from None
+
+
+def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
+    """Whether a run began as this trial does. A name alone proves nothing."""
+    config, base = state.config, plan.base
+    return (
+        state.parent is None
+        and (config.agent, config.env, config.env_kwargs) == (base.agent, base.env, base.env_kwargs)
+        and config.seed == trial.seed
+        and all(config.settings.get(name, value) == value for name, value in plan.settings(trial).items())
+    )
 
 
 def _spelled(value: Any) -> str:

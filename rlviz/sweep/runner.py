@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +14,13 @@ from rlviz.agents.registry import agent_spec
 from rlviz.envs.source import source_digest
 from rlviz.envs.vector.cores import allowed_cores
 from rlviz.errors import RlvizError
+from rlviz.processes import Channel, detach, run_detached
 from rlviz.sweep.claim import RefusedError, claimed
 from rlviz.sweep.jobs import TICK, Pool, TrialJob, WorkerDiedError
 from rlviz.sweep.local import LocalPool
 from rlviz.sweep.plan import Plan
 from rlviz.sweep.ray import connection
-from rlviz.sweep.record import News, Place, Sweep
-from rlviz.sweep.status import TrialStatus, trial_status, trial_statuses
+from rlviz.sweep.record import News, Place, Sweep, TrialStatus, open_sweep
 
 GRACE = 30.0
 """Seconds that the trials get to take their checkpoints after a stop."""
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
     trained: int
     """How many of them were missing at first."""
     stopped_by: int | None
-    """The signal that ended it early. `stop_sweep` counts as Ctrl-C."""
+    """The signal that ended it early. `Sweep.stop` counts as Ctrl-C."""
 
 
 def run_sweep(
@@ -45,7 +46,7 @@ def run_sweep(
     *,
     new: bool = False,
 ) -> Outcome:
-    """Train what is missing of a plan. Ctrl-C or `stop_sweep` ends it early, with every trial at a checkpoint.
+    """Train what is missing of a plan. Ctrl-C or `Sweep.stop` ends it early, with every trial at a checkpoint.
 
     `watch` is called a few times a second, from when the trials have passed their check. A `new` sweep continues none.
     """
@@ -57,7 +58,7 @@ def run_sweep(
         except KeyboardInterrupt as stop:
             stopped_by = stop.args[0] if stop.args else signal.SIGINT
         sweep.tell(News(failures=runner.failures))
-        ended = trial_statuses(sweep)
+        ended = sweep.statuses()
         return Outcome(sweep, {name: ended[name] for name in runner.statuses}, len(runner.missing), stopped_by)
 
 
@@ -78,7 +79,7 @@ class _Runner:
     def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Statuses], None]) -> None:
         self.sweep, self.watch = sweep, watch
         self.source = source_digest(sweep.plan.base.env)
-        before = trial_statuses(sweep)
+        before = sweep.statuses()
         self.missing = [name for name in asked if before[name].status != "done"]
         self.statuses = {name: before[name] for name in asked}
         self.statuses |= {name: TrialStatus("unfinished", before[name].step) for name in self.missing}
@@ -133,7 +134,7 @@ class _Runner:
     def _builds(self) -> list[tuple[str, list[str]]]:
         """The missing trials, grouped by those of their values that can keep an agent from being built."""
         declared = agent_spec(self.sweep.plan.base.agent).settings.declarations()
-        keys = [key for key in self.sweep.keys if key in ("frozen", "batch_size") or not declared[key].param.live]
+        keys = [key for key in self.sweep.plan.keys if key in ("frozen", "batch_size") or not declared[key].param.live]
         groups: dict[str, list[str]] = {}
         for name in self.missing:
             values = self.sweep.trials[name].values
@@ -162,7 +163,7 @@ class _Runner:
             if self.sweep.place.ray is None and source_digest(job.config.env) != self.source:
                 raise RlvizError("The environment's source changed while the sweep ran. Put it back to finish.")
             self.pool.run(job, progress)
-            self.statuses[name] = trial_status(self.sweep, name, News())
+            self.statuses[name] = self.sweep.status(name, News())
         except RlvizError as error:
             self.failures[name] = str(error).replace(f"The run {name!r} failed", "It failed", 1)
             self.statuses[name] = TrialStatus("failed", 0, self.failures[name])
@@ -178,3 +179,23 @@ class _Runner:
         self.sweep.tell(news)
         running = {name: TrialStatus("running", step) for name, step in news.running.items()}
         self.watch(self.sweep, self.statuses | running)
+
+
+def start_detached(
+    root: Path, plan: Plan, name: str | None = None, place: Place | None = None, *, new: bool = False
+) -> Sweep:
+    """`run_sweep` in a process that outlives the dashboard. Returns once the trials have passed their check.
+
+    So `start_detached(sweep.root, sweep.plan, sweep.name, sweep.place)` finishes a sweep. A `new` one continues none.
+    """
+    return open_sweep(root, run_detached(_sweep, root, plan, name, (place or Place()).checked(), new))
+
+
+def _sweep(parent: Channel, root: Path, plan: Plan, name: str | None, place: Place, new: bool) -> None:
+    stop_on_signals()
+    detach_once = cache(partial(detach, parent))
+
+    def started(sweep: Sweep, *_: object) -> None:
+        detach_once(sweep.name, sweep.output_path)
+
+    started(run_sweep(root, plan, name, place, started, new=new).sweep)

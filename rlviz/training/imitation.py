@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 from rlviz.agents.pg.config import IMITATION_STEPS
 from rlviz.agents.registry import make_config
 from rlviz.config.run import whole
+from rlviz.envs.generators import globals_kept
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
-from rlviz.store.runs import unused_name
+from rlviz.store.runs import check_name, unused_name
 from rlviz.training import lifecycle
 from rlviz.training.environments import check_in_place, difference
 
@@ -29,22 +30,22 @@ def create_student(
     inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps", "eval_env")}
     if taught.settings.get("recurrent", "none") != "none":
         inherited["recurrent"] = taught.settings["recurrent"]  # What a teacher remembers, its student must too.
-    settings = inherited | {"imitate_steps": whole("steps", steps)} | dict(settings or {})
+    steps = whole("steps", steps)
+    settings = inherited | {"imitate_steps": steps} | dict(settings or {})
     config = make_config("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
     if not config.settings["imitate_steps"]:
         raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")
     if config.settings["action_bins"] != inherited["action_bins"]:
         raise RlvizError(f"The student's actions would differ from those of {teacher.name!r}. Keep its action_bins.")
 
-    def prepare(trainer: "Trainer") -> None:
+    name = unused_name(root, f"{teacher.name[:30]}-student") if name is None else check_name(root, name).name
+    notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
+    if start.damaged:
+        notes.append(start.warning)
+    with globals_kept(), lifecycle.built(config, "auto", teacher.spaces) as trainer:
         trainer.envs.adopt(start.tree["trainer"]["envs"])
         if changed := difference(state, taught.env, trainer.envs.first):
             notes.append(f"Its teacher may not know this task. {changed}")
         stored = {key: start.tree["trainer"][key] for key in ("settings", "context", "agent")}
         cast("PolicyGradient", trainer.agent).imitate(stored | {"kind": taught.agent})
-
-    name = unused_name(root, f"{teacher.name[:30]}-student") if name is None else name
-    notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
-    if start.damaged:
-        notes.append(start.warning)
-    return lifecycle.create(config, root, name, steps, "auto", prepare, notes, teacher.spaces)
+        return lifecycle.queued(trainer, root, name, steps, notes), trainer

@@ -34,33 +34,21 @@ if TYPE_CHECKING:
 
 
 def create(
-    config: RunConfig,
-    root: Path,
-    name: str | None,
-    steps: int,
-    device: str,
-    prepare: Callable[["Trainer"], None] = lambda trainer: None,
-    notes: Sequence[str] = (),
-    encoding: Spaces | None = None,
+    config: RunConfig, root: Path, name: str | None, steps: int | None, device: str
 ) -> tuple[RunFolder, "Trainer"]:
     """A queued run at step 0 and its trainer. Nothing is written until the agent and its environment are built."""
-    steps = whole("steps", steps)
+    steps = whole("steps", agent_spec(config.agent).preset(config.preset).steps if steps is None else steps)
     check_device(device)
     if name is not None:
         check_name(root, name)
+    with globals_kept(), built(replace(config, env=resolve(config.env)), device) as trainer:
+        return queued(trainer, root, name, steps), trainer
+
+
+def queued(trainer: "Trainer", root: Path, name: str | None, target: int, notes: Sequence[str] = ()) -> RunFolder:
     from rlviz.training.worker import save_checkpoint
 
-    config = replace(config, env=resolve(config.env))
-    with globals_kept(), _built(config, device, encoding) as trainer:
-        prepare(trainer)
-        with staged(root) as folder:
-            folder.log.create(_first_facts(trainer, steps, notes))
-            save_checkpoint(folder, trainer, seconds=0.0)
-            return publish(folder, name, config.stem), trainer
-
-
-def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[str, Any]:
-    return {
+    facts = {
         "recipe": asdict(trainer.config),
         "description": agent_spec(trainer.config.agent).description.model_dump(),
         "spaces": trainer.envs.spaces.to_json(),
@@ -74,6 +62,10 @@ def _first_facts(trainer: "Trainer", target: int, notes: Sequence[str]) -> dict[
         "epoch": uuid.uuid4().hex,
         **identity(trainer.config.env, trainer.envs.first, []),
     }
+    with staged(root) as folder:
+        folder.log.create(facts)
+        save_checkpoint(folder, trainer, seconds=0.0)
+        return publish(folder, name, trainer.config.stem)
 
 
 def work(
@@ -108,27 +100,21 @@ def work(
         with Stopper(folder, may_exit=own_process) as stopper, _ending(folder, before) as end:
             folder.log.update(facts | {"updated": time.time()})
             claimed()
-            end["status"] = _train(folder, trainer, config, device, stopper, progress)
-            while end["status"] == "finished" and (state := folder.state()).target > state.step:
-                # It was given a later target during its final evaluation.
-                end["status"] = _train(folder, None, config, device, stopper, progress)
+            from rlviz.training.devices import limited_threads
+
+            with globals_kept(), limited_threads(config.settings["threads"]):
+                end["status"] = _train(folder, trainer or _restored(folder, config, device), stopper, progress)
+                while end["status"] == "finished" and (state := folder.state()).target > state.step:
+                    # It was given a later target during its final evaluation.
+                    end["status"] = _train(folder, _restored(folder, config, device), stopper, progress)
     if stopper.signal:
         signal.raise_signal(stopper.signal)
 
 
-def _train(
-    folder: RunFolder,
-    trainer: "Trainer | None",
-    config: RunConfig,
-    device: str,
-    stopper: Stopper,
-    progress: Callable[[int], None],
-) -> str:
-    from rlviz.training.devices import limited_threads
+def _train(folder: RunFolder, trainer: "Trainer", stopper: Stopper, progress: Callable[[int], None]) -> str:
     from rlviz.training.worker import Worker
 
-    threads = limited_threads(config.settings["threads"])
-    with globals_kept(), threads, closing(trainer or _restored(folder, config, device)) as trainer:
+    with closing(trainer):
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
         try:
             return Worker(folder, trainer, stopper, progress).run()
@@ -137,7 +123,7 @@ def _train(
 
 
 @contextmanager
-def _built(config: RunConfig, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
+def built(config: RunConfig, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
     """A new trainer that outlives the block, unless the block fails. Then its environments are closed."""
     from rlviz.training.trainer import Trainer
 
@@ -153,7 +139,7 @@ def _built(config: RunConfig, device: str, encoding: Spaces | None = None) -> It
 
 def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
     state, start = folder.state(), folder.load_checkpoint()
-    with _built(config, device, folder.spaces) as trainer:
+    with built(config, device, folder.spaces) as trainer:
         exact = trainer.load(start.tree["trainer"])
         _clear_beyond(folder, start)
         facts = identity(config.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(config)}

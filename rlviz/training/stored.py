@@ -1,12 +1,15 @@
-"""The agent in a run's last checkpoint, for questions. It runs on the CPU. Only evaluating needs the environment."""
+"""The agent in a run's last checkpoint, for questions. It runs on the CPU. Only playing needs the environment."""
 
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
+
 from rlviz.config.run import whole
-from rlviz.envs import notebook_envs, resolve
+from rlviz.envs import Environment, notebook_envs, resolve
 from rlviz.envs.generators import globals_kept
 from rlviz.envs.vector.batch import stored_state
 from rlviz.errors import RlvizError
@@ -62,23 +65,32 @@ class StoredAgent:
         from rlviz.training.episodes import greedy_score
 
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
-        state, agent = self.folder.require("checkpoints"), self.current()
+        agent = self.current()
+        with self._instance(env_name) as env, closing(env), limited_threads(agent.settings.threads):
+            return greedy_score(env, agent.policy(), episodes, seed, self._env_state)
+
+    def environment(self, env_name: str | None = None) -> gym.Env:
+        """A new instance as `evaluate` plays on it, but with the user's own observations and actions."""
+        self.current()
+        with self._instance(env_name) as env:
+            env.attributes.restore_to_evaluate(self._env_state or {}, seed=0, first=True)
+        limit = self.folder.state().config.settings["max_episode_steps"]  # It has lifted the environment's own.
+        return env.gym_env if limit == "auto" else gym.wrappers.TimeLimit(env.gym_env, limit)
+
+    @contextmanager
+    def _instance(self, env_name: str | None) -> Iterator[Environment]:
+        state = self.folder.state()
         if state.live and state.evaluation and state.evaluation["turns"] in ("alone", "shared", "asked"):
             raise RlvizError(
                 f"A second copy of the environment could disturb {self.folder.name!r}. Stop the run first."
             )
         config = state.config if env_name is None else replace(state.config, env=resolve(env_name))
         check_in_place(config.env)
-        with (
-            globals_kept(),
-            limited_threads(agent.settings.threads),
-            notebook_envs.in_use(config.env),
-            closing(make_environment(config, self.folder.spaces)) as env,
-        ):
+        with globals_kept(), notebook_envs.in_use(config.env):
+            env = make_environment(config, self.folder.spaces)
             doubts = [difference(state, config.env, env)]
             if self._env_state is None and env.attributes.learns:
                 doubts.append(NO_STATISTICS)
-            score = greedy_score(env, agent.policy(), episodes, seed, self._env_state)
+            yield env
         for doubt in filter(None, doubts):
-            warnings.warn(f"{doubt} So these returns may not be those of the task that it trained on.", stacklevel=3)
-        return score
+            warnings.warn(f"{doubt} So the returns may not be those of the task that it trained on.", stacklevel=5)

@@ -4,17 +4,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from rlviz.envs.environment import ENDLESS_CUT, NO_LIMIT
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.tracking.pacing import Throttle
 from rlviz.tracking.tracker import Tracker
 from rlviz.training.evaluator import Evaluator
-from rlviz.training.limits import LimitNotes
 from rlviz.training.stopping import Stopper
-from rlviz.training.trainer import Trainer
+from rlviz.training.trainer import Episode, Trainer
 from rlviz.training.view import AgentView
 
 MOST_CHECKPOINTS = 100
+CUT_SHORT = (
+    f"Some episodes were cut short at {ENDLESS_CUT:,} steps, since the environment declares no time limit. "
+    "Their returns are those of the steps until then. A new run's max_episode_steps sets another limit."
+)
+OWN_LIMIT = "The environment cuts episodes itself, sooner than max_episode_steps"
 
 
 class _StoppedWhilePlayingError(Exception):
@@ -30,7 +35,7 @@ class Worker(AgentView):
         self.tracker = Tracker(folder, self, progress)
         self.recorder = self.tracker.recorder
         self.evaluator = Evaluator(folder, trainer, self.recorder, between_steps=self._attend_while_playing)
-        self.limits = LimitNotes(folder, trainer)
+        self._notes = folder.state().notes
         self._safety = Throttle(interval=45.0, share=0.05, wait_first=True)
         trainer.context.busy = self.recorder.busy
 
@@ -96,11 +101,26 @@ class Worker(AgentView):
             episodes = self.trainer.advance(min([allowed, *to_events]), until_reset=self.evaluator.awaits_reset)
         for episode in episodes:
             self.recorder.episode(episode.number, episode.step, episode.total, episode.length)
-        self.limits.episodes_ended(episodes)
+            self._note_time_limit(episode)
         self.evaluator.steps_taken()
         self.evaluator.evaluate_if_due()
         if self.trainer.context.due(settings.checkpoint_every):
             self.checkpoint()
+
+    def _note_time_limit(self, episode: Episode) -> None:
+        """Keep the run's notes on its time limit true to how its episodes end."""
+        declared, overridden = self.trainer.envs.spaces.time_limit, self.trainer.settings.max_episode_steps != "auto"
+        if NO_LIMIT in self._notes:
+            self._notes = self.folder.drop_note(NO_LIMIT)
+        if episode.truncated and declared is None and episode.length == ENDLESS_CUT:
+            self._note_once(CUT_SHORT)
+        elif episode.truncated and overridden and episode.length < (declared or 0):
+            advice = "Only an argument of its own can lift that limit, such as MiniGrid's max_steps."
+            self._note_once(OWN_LIMIT, f": the first at {episode.length:,} steps. {advice}")
+
+    def _note_once(self, start: str, rest: str = "") -> None:
+        if not any(note.startswith(start) for note in self._notes):
+            self._notes = self.folder.note(start + rest)
 
     def _attend_while_playing(self) -> None:
         self.stopper.beat()

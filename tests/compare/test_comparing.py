@@ -8,7 +8,8 @@ from compare_kit import compared, extend_run, write_group, write_run
 import rlviz
 from rlviz import RlvizError
 from rlviz.compare import Reader, compare_records, default_signal, tables
-from rlviz.compare.reader import MOST_RUNS
+from rlviz.compare.entrants import Entrant
+from rlviz.compare.record import MOST_RUNS
 from rlviz.compare.setups import stem
 from rlviz.compare.verdicts import cautions, verdict
 from rlviz.importing import import_files, import_path
@@ -305,7 +306,7 @@ def test_a_name_loses_only_a_last_number_that_stands_apart():
 
 def test_a_reader_follows_a_run_that_grows_or_is_replaced(tmp_path):
     def values():
-        return reader.read([folder.path, folder.path])[0].entrant("loss", "steps").y.tolist()
+        return Entrant(reader.read([folder.path, folder.path])[0], "loss", "steps").y.tolist()
 
     reader, folder = Reader(), write_run(tmp_path, "run", [1, 2])
     assert values() == [1, 2]

@@ -18,7 +18,7 @@ from rlviz.envs import notebook_envs, observations
 from rlviz.envs.vector.batch import episode_seed
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import list_runs
-from rlviz.sweep import list_sweeps, trial_statuses
+from rlviz.sweep import list_sweeps
 
 STORED = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("format-*/*.json"))
 TRAINED = [name for name in STORED if not name.endswith("/imported")]
@@ -74,7 +74,7 @@ def test_a_stored_run_resumes_and_forks_from_each_checkpoint(copies, name):
 @pytest.mark.parametrize("version", sorted(path.name for path in FIXTURES.glob("format-*")))
 def test_a_stored_sweep_knows_its_runs(copies, version):
     (sweep,) = list_sweeps(copies / version)
-    assert {name: one.status for name, one in trial_statuses(sweep).items()} == {
+    assert {name: one.status for name, one in sweep.statuses().items()} == {
         "dqn-alpha=0.6-seed0": "done",
         "dqn-alpha=0-seed0": "unfinished",
     }

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import rlviz
 from rlviz.cli import app
 from rlviz.store.folder import RunFolder
-from rlviz.sweep import Place, list_sweeps, local, make_plan, trial_statuses
+from rlviz.sweep import Place, list_sweeps, local, make_plan
 from rlviz.sweep.runner import run_sweep
 from tests.sweep import stand_ins
 from tests.sweep.sweep_kit import alive, ended
@@ -40,17 +40,17 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
         victim = desk.holder(process)
         assert victim in process.children()
         (sweep,) = list_sweeps(desk.runs)
-        until(lambda: [one.status for one in trial_statuses(sweep).values()][:2] == ["done", "running"])
+        until(lambda: [one.status for one in sweep.statuses().values()][:2] == ["done", "running"])
         victim.kill()
         output, status = ended(process)
     assert status == 1
     assert len(desk.visitors().keys() - visitors) == 2, "one worker for all, and one in place of the dead"
     assert "3 of 4 trials done, 1 failed." in output
-    (broken,) = [name for name, one in trial_statuses(sweep).items() if one.status == "failed"]
+    (broken,) = [name for name, one in sweep.statuses().items() if one.status == "failed"]
     assert f"Failed: {broken}. It failed at step" in output
     assert "the wheel came off" in output
     assert output.endswith("-sweep1-* --by learning_rate\n"), "the failed trial is compared too"
-    assert "the wheel came off" in trial_statuses(sweep)[broken].cause
+    assert "the wheel came off" in sweep.statuses()[broken].cause
 
     with desk.sweep("--seeds=2", "--steps=260") as process:
         output, status = ended(process)

@@ -15,7 +15,7 @@ from rlviz import RlvizError
 from rlviz.cli import app
 from rlviz.envs.source import source_digest
 from rlviz.store.runs import check_name
-from rlviz.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan, trial_statuses
+from rlviz.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan
 from rlviz.sweep.claim import LONGEST_NAME, claimed
 from rlviz.sweep.plan import parse_grid
 from rlviz.sweep.runner import run_sweep
@@ -180,7 +180,7 @@ def test_a_run_counts_as_a_trial_only_if_it_is_one(desk):
     with pytest.raises(RlvizError, match="is another run"):
         run_sweep(desk.runs, asked(40), "false")
     assert run_sweep(desk.runs, asked(40), "true").trained == 0
-    assert list(trial_statuses(claim(desk.runs, asked(41), "true")).values()) == [("unfinished", 40, "")]
+    assert list(claim(desk.runs, asked(41), "true").statuses().values()) == [("unfinished", 40, "")]
 
 
 def test_one_process_runs_a_sweep(tmp_path):

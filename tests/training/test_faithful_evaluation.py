@@ -41,6 +41,27 @@ def test_evaluation_uses_the_statistics_that_training_learned_in_any_process(tmp
     assert (float(printed.stdout.split()[2]), printed.stderr) == (pytest.approx(run.evaluate(50).mean()), "")
 
 
+def test_a_policy_scores_on_the_run_s_environment_as_it_does_in_evaluation(tmp_path):
+    run = train(tmp_path, "nec", 600, habit("normalized"), RAW | UNWATCHED)
+    policy, returns = run.policy(), np.zeros(30)
+    with run.environment() as env:
+        for seed in range(30):
+            observation, over = env.reset(seed=seed)[0], False
+            while not over:
+                observation, reward, over, _, _ = env.step(policy.act(observation))
+                returns[seed] += reward
+        assert env.reset(seed=5)[0] == env.reset(seed=5)[0]
+    assert returns.mean() > 1.7
+    assert returns.tolist() == run.evaluate(30).tolist()
+
+
+def test_the_run_s_environment_keeps_the_run_s_time_limit(tmp_path):
+    run = train(tmp_path, "pg", 10, "CartPole-v1", UNWATCHED | {"max_episode_steps": 2})
+    with run.environment() as env:
+        env.reset(seed=0)
+        assert [env.step(0)[3] for _ in range(2)] == [False, True]
+
+
 def test_evaluation_does_not_move_gymnasium_s_statistics():
     env = Environment(habit("normalized"), {})
     for seed in range(20):

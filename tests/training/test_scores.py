@@ -17,7 +17,7 @@ from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
 from rlviz.tracking import pacing
 from rlviz.tracking.tracker import Tracker
-from rlviz.training import evaluator, launch, limits
+from rlviz.training import evaluator, launch, worker
 from rlviz.training.trainer import Trainer
 
 AUTO = {"final_episodes": "auto"}
@@ -79,12 +79,12 @@ def test_an_episode_is_played_to_its_end_however_late(tmp_path, shell):
 
 
 def test_an_episode_that_rlviz_cut_says_so_everywhere(tmp_path, shell, monkeypatch):
-    for module in (environment, limits):
+    for module in (environment, worker):
         monkeypatch.setattr(module, "ENDLESS_CUT", 120)
     run = train(tmp_path, "pg", 100, toy("Treadmill"))
     assert run.notes == [environment.NO_LIMIT]
     assert signal(run.resume(250), "eval_cut_share") == {100: 1, 200: 1, 250: 1}
-    assert run.notes == [limits.CUT_SHORT]
+    assert run.notes == [worker.CUT_SHORT]
     assert read_tree(RunFolder(run.path).episode_path)["cut_short"]
     assert "2 of them cut short" in run._repr_html_()
     assert "3 of them cut short" in shell("eval", run.path, "--episodes", 3)[1]

@@ -3,14 +3,14 @@ from compare_kit import write_run
 from run_kit import until
 
 from rlviz import RlvizError
-from rlviz.sweep import Place, list_sweeps, make_plan, trial_statuses
+from rlviz.sweep import Place, list_sweeps, make_plan
 from rlviz.sweep.claim import claimed
 from rlviz.sweep.record import News
 
 
 def statuses(runs):
     (sweep,) = list_sweeps(runs)
-    return sweep.live, [one.status for one in trial_statuses(sweep).values()]
+    return sweep.live, [one.status for one in sweep.statuses().values()]
 
 
 def field(app, label):
@@ -53,7 +53,7 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
         assert sweep.runs == ["*mine*-alpha=0-seed0", "*mine*-alpha=0.5-seed0"]
         assert (sweep.plan.base.env_kwargs, sweep.plan.base.settings["gamma"]) == ({"length": 4}, 0.5)
         assert app.multiselect(key="sweep").value == ["*mine*"]
-        until(lambda: trial_statuses(sweep)[sweep.runs[0]].step)
+        until(lambda: sweep.statuses()[sweep.runs[0]].step)
         assert "` *mine* ` is running" in [one.value for one in app.run().markdown]
         assert "<dt>Running</dt><dd>1</dd>" in markup(app)
         app.button(key="sweep/stop/*mine*").click().run()

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.config.run import whole
-from rlviz.envs.canvas import BLUE, FLOOR, GREEN, RED, STONE, Canvas
+from rlviz.envs.pictures import BLUE, FLOOR, GREEN, RED, STONE, Canvas
 from rlviz.envs.tasks.task import LONGEST, Task
 
 _WIDTH, _HEIGHT = 340, 250

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from rlviz.compare import AXES, Record, default_signal, signals_of
-from rlviz.compare.groups import group
+from rlviz.compare.groups import grouped
 from rlviz.compare.setups import Source
 from rlviz.errors import unknown
 from rlviz.store.runs import Listing
@@ -45,14 +45,14 @@ def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -
 
 
 def pick_grouping(records: list[Record]) -> list[str]:
-    usual = group([record.setup for record in records])
+    usual = grouped([record.setup for record in records])
     keys = [*usual.differing, "sweep", "name", "run"]
     return _multiselect("Group by", "by", keys, ", ".join(usual.by) or "Nothing differs but the seed")
 
 
 def pick_measure(records: list[Record], by: list[str]) -> dict[str, Any]:
     """Arguments for `compare_records`."""
-    labels = list(group([record.setup for record in records], by).groups)
+    labels = list(grouped([record.setup for record in records], by).groups)
     signal = _selectbox("Signal", "signal", [*signals_of(records), *_asked("signal")], default_signal(records))
     axis = st.selectbox("Against", AXES, key="axis", bind="query-params")
     baseline = _selectbox("Baseline", "baseline", labels, "The first group")

@@ -13,17 +13,7 @@ from rlviz.config.run import DEVICES
 from rlviz.config.settings import MOST_STEPS, Declaration
 from rlviz.config.text import parse_pairs
 from rlviz.figures.base import how_many
-from rlviz.sweep import (
-    Place,
-    Sweep,
-    TrialStatus,
-    forget_sweep,
-    list_sweeps,
-    make_plan,
-    start_detached,
-    stop_sweep,
-    trial_statuses,
-)
+from rlviz.sweep import Place, Sweep, TrialStatus, forget_sweep, list_sweeps, make_plan, start_detached
 from rlviz.sweep.plan import MOST_TRIALS, parse_values
 from rlviz.sweep.record import MOST_JOBS
 from rlviz.ui.compare.choice import show_sweep
@@ -138,7 +128,7 @@ def _launch(key: str, start: Callable[[], Sweep]) -> None:
 def _progress() -> None:
     shown = 0
     for sweep in list_sweeps(runs_root()):
-        trials = trial_statuses(sweep)
+        trials = sweep.statuses()
         if any(one.status != "done" for one in trials.values()):
             with st.container(border=True, key=f"sweep-{sweep.name}"), errors_shown():
                 _card(sweep, trials)
@@ -177,7 +167,7 @@ def _buttons(sweep: Sweep, live: bool) -> None:
     if live:
         if pressed("Stop", "stop", help="Each running trial takes a checkpoint first."):
             require_control()
-            stop_sweep(sweep)
+            sweep.stop()
             st.rerun()
     elif pressed("Finish", "play_arrow", type="primary", help=f"Train what is missing, {where}."):
         _launch(f"{LAUNCH}/{sweep.name}", partial(start_detached, sweep.root, sweep.plan, sweep.name, sweep.place))

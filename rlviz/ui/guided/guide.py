@@ -8,7 +8,7 @@ import streamlit as st
 from rlviz.compare.setups import spelled
 from rlviz.figures.base import short_or_dash
 from rlviz.store.runs import Listing, current_state
-from rlviz.sweep import list_sweeps, trial_statuses
+from rlviz.sweep import list_sweeps
 from rlviz.ui import sidebar
 from rlviz.ui.guided.takes import Take, prolong, take_of
 from rlviz.ui.server import read_only, require_control, runs_root
@@ -86,6 +86,6 @@ def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
     steps = [(run.state.step, run.state.target) for run in runs]
     for sweep in list_sweeps(runs_root()):
         if sweep.name == take.name:
-            steps = [(one.step, sweep.trials[name].steps) for name, one in trial_statuses(sweep).items()]
+            steps = [(one.step, sweep.trials[name].steps) for name, one in sweep.statuses().items()]
     done, total = sum(min(step, target) for step, target in steps), sum(target for _, target in steps)
     return progress_bar(done / max(1, total)) + small_print(f"{done:,} of {total:,} steps, in {len(steps)} runs")

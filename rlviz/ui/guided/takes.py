@@ -11,7 +11,7 @@ from pathlib import Path
 from rlviz.agents.registry import make_config
 from rlviz.config.run import RunConfig
 from rlviz.store.folder import RunFolder
-from rlviz.sweep import Plan, Sweep, list_sweeps, make_plan, start_detached, stop_sweep
+from rlviz.sweep import Plan, Sweep, list_sweeps, make_plan, start_detached
 from rlviz.training import launch
 from rlviz.ui.guided.experiments import EXPERIMENTS, SECONDS, Experiment
 
@@ -90,7 +90,7 @@ def start(take: Take, root: Path) -> None:
     if error := next(filter(None, (one.exception() for one in starts)), None):
         for started in (one.result() for one in starts if not one.exception()):
             if isinstance(started, Sweep):
-                stop_sweep(started)
+                started.stop()
             else:
                 started.log.send({"stop": None})
         raise error
