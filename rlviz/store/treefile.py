@@ -59,6 +59,8 @@ def read_tree(path: Path) -> Tree:
 
 def _without_arrays(node: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(node, np.ndarray):
+        while name in arrays:  # Keys with slashes can spell one path twice.
+            name += "'"
         # safetensors writes an array's memory as it lies, whatever its strides.
         arrays[name] = np.asarray(node, order="C")
         return {_ARRAY: name}
