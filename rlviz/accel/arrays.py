@@ -3,7 +3,6 @@
 Indexing and arithmetic read the same on both, so one copy of an algorithm serves either.
 """
 
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +11,11 @@ from torch import Tensor
 
 Array: TypeAlias = Any
 """A NumPy array on the CPU, or a tensor on any other device."""
-CPU = torch.device("cpu")
 
 
 def placed(array: Array, device: torch.device) -> Array:
     """The array on that device. It waits for nothing, and on the CPU it copies nothing."""
-    if device == CPU:
+    if device.type == "cpu":
         return on_host(array)
     return as_tensor(array).detach().to(device, non_blocking=True)
 
@@ -42,7 +40,3 @@ def on_host(array: Array) -> np.ndarray:
 
 def host_copy(tensor: Tensor) -> np.ndarray:
     return tensor.detach().to("cpu", copy=True).numpy()
-
-
-def library_of(array: Array) -> ModuleType:
-    return np if isinstance(array, np.ndarray) else torch

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlviz.accel.arrays import Array, library_of, tensor_on
+from rlviz.accel.arrays import tensor_on
 from rlviz.agents.registry import agent_spec
 from rlviz.config.settings import Settings
 from rlviz.envs import Spaces, Step
 from rlviz.nn.learner import Batch, Learner
 from rlviz.nn.meter import Meter
+from rlviz.nn.network import Network
 from rlviz.tree import Tree
 
 
@@ -85,6 +86,20 @@ class Policy(Protocol):
         """For export: from a batch of observations to each action's score. One with a state takes and gives it too."""
 
 
+class GreedyPolicy(Policy):
+    """For any agent whose network gives a score for each action."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+
+    def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
+        q = self._network.infer(observation[None])[0]
+        return Decision(int(best_allowed(q, mask)), {"q": q})
+
+    def module(self) -> Network:
+        return self._network
+
+
 class Agent(Protocol):
     """Built as `Agent(settings, context)`. All arrays are encoded, and batched over the environments."""
 
@@ -124,9 +139,9 @@ def make_agent(name: str, settings: Settings, spaces: Spaces, seed: int, device:
         return build(settings, Context(spaces, torch.device(device), np.random.default_rng(seed)))
 
 
-def best_allowed(scores: Array, masks: Array) -> Array:
+def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """The allowed action with the highest score along the last axis. Ties take the lowest."""
-    return library_of(scores).where(masks, scores, -np.inf).argmax(-1)
+    return np.where(masks, scores, -np.inf).argmax(-1)
 
 
 def explore(greedy: np.ndarray, masks: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:

@@ -46,4 +46,4 @@ def batch_part(rows: int, activations: int, remedy: str) -> Part:
 
 def observations_part(count: int, sizes: Sizes, remedy: str) -> Part:
     stored = GROWTH * min(count, sizes.distinct_observations) * (sizes.observation_bytes / sizes.frames + ROW_BYTES)
-    return Part(CHECKPOINT_COPY * stored, remedy, on_gpu=(1 + GROWTH) * stored)  # Both copies, while it grows.
+    return Part(CHECKPOINT_COPY * stored, remedy)

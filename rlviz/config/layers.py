@@ -147,11 +147,6 @@ def default_layers(shape: Shape, hidden: Sequence[int], *, noisy: bool = False) 
     return [layer for one in weighted for layer in (one, Activation())]
 
 
-def output_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
-    """The shape after each layer, or an error that names the layer that does not fit."""
-    return [output for output, _ in walk(layers, shape)]
-
-
 def walk(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Shape, int]]:
     """Each layer's output shape and parameter count, up to the first that does not fit. That one raises."""
     total = 0

@@ -1,22 +1,16 @@
 """The rows of a differentiable neural dictionary (Pritzel et al. 2017), and the kernel that reads them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlviz.accel.arrays import Array, as_array, as_tensor, library_of, on_host, placed, tensor_on
+from rlviz.accel.arrays import Array, as_array, as_tensor, on_host, placed, tensor_on
 from rlviz.errors import RlvizError
-from rlviz.memory.metadata import STATE, EntryMetadata
+from rlviz.memory.metadata import STATE, EntryMetadata, Written
 from rlviz.memory.search import make_search
-
-
-class Written(NamedTuple):
-    row: int
-    id: int
-    kind: str
 
 
 def kernel_weights(distances: Array, delta: float, prior: Any = 0.0) -> Array:
@@ -93,21 +87,14 @@ class Entries(nn.Module):
         self, actions: Sequence[int], keys: Array, targets: Sequence[float], tags: Sequence[int], rate: float
     ) -> list[Written]:
         """A tag that its action holds moves that value by `rate` and refreshes the key. Any other is a new entry."""
-        metadata, device, written = self.metadata, self._device, []
-        # One row can be written twice in a batch. Its last key stays, and its value ends as kept × old + added.
-        ends: dict[int, tuple[int, float, float]] = {}
-        for position, (action, tag, target) in enumerate(zip(actions, tags, targets, strict=True)):
-            row, kind = metadata.place(action, tag)
-            written.append(Written(row, metadata.ids.item(row), kind))
-            _, kept, added = ends.get(row, (position, 1.0, 0.0))
-            share = rate if kind == "rewrite" else 1.0
-            ends[row] = position, (1 - share) * kept, (1 - share) * added + share * target
-        if not ends:
-            return written
-        rows, table = np.array(list(ends)), np.array(list(ends.values()))
-        at, (_, keeps, adds), xp = placed(rows, device), placed(table, device).T, library_of(self._values)
-        self._values[at] = xp.asarray(keeps * xp.where(keeps > 0, self._values[at], 0) + adds, dtype=xp.float32)
-        self.set_keys(rows, keys if len(ends) == len(keys) else keys[placed(table[:, 0].astype(int), device)])
+        written = [self.metadata.place(action, tag) for action, tag in zip(actions, tags, strict=True)]
+        last = {one.row: position for position, one in enumerate(written)}  # A batch can write one row twice.
+        rows = np.array(list(last), np.int64)
+        values = dict(zip(last, self.values_at(rows).tolist(), strict=True))
+        for (row, _, kind), target in zip(written, targets, strict=True):
+            values[row] = (1 - rate) * values[row] + rate * target if kind == "rewrite" else target
+        self.set_values(rows, np.array(list(values.values())))
+        self.set_keys(rows, keys[list(last.values())])
         return written
 
     def descend(self, rows: np.ndarray, key_gradient: Tensor, value_gradient: Tensor, rate: float) -> None:

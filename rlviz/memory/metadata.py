@@ -1,6 +1,7 @@
 """A dictionary's bookkeeping: which entry is in which row, how it has been used, and which goes next."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,13 @@ COLUMNS = ("ids", "tags", "created", "written", "used", "hits")
 STATE = (*COLUMNS, "rows", "counters", "turnover")
 WRITES = ("append", "rewrite", "eviction")
 NO_TAG = np.iinfo(np.int64).min
+
+
+class Written(NamedTuple):
+    row: int
+    id: int
+    kind: str
+    """One of the `WRITES`."""
 
 
 class EntryMetadata:
@@ -41,8 +49,7 @@ class EntryMetadata:
         """For each tag and each action, the row that holds it, or −1."""
         return np.array([[rows.get(tag, -1) for tag in tags] for rows in self._by_tag], np.int64).T
 
-    def place(self, action: int, tag: int) -> tuple[int, str]:
-        """The row that a write goes to, and which of the `WRITES` it is."""
+    def place(self, action: int, tag: int) -> Written:
         row = self._by_tag[action].get(tag)
         kind = "rewrite"
         if row is None:
@@ -54,7 +61,7 @@ class EntryMetadata:
                 self._by_tag[action][tag] = row
         self.written[row] = self.now
         self.turnover[action, WRITES.index(kind)] += 1
-        return row, kind
+        return Written(row, self.ids.item(row), kind)
 
     def touch(self, rows: np.ndarray) -> None:
         """Count these rows as used. They may repeat, and −1 is passed over."""

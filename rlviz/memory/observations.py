@@ -4,10 +4,7 @@ from collections.abc import Callable
 from hashlib import blake2b
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from rlviz.accel.arrays import CPU, Array, placed, tensor_on
 from rlviz.config.footprint import GROWTH
 from rlviz.tree import Tree
 
@@ -23,24 +20,20 @@ class ObservationStore:
     """Keeps each distinct observation once, and each frame of a stack once. It grows on demand.
 
     Nothing is freed one by one. The owner calls `tidy` between steps and names the handles that it still holds.
-    A GPU keeps a copy, which is brought up to date when it is read.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, frames: int = 1, device: torch.device = CPU) -> None:
-        self._frames = _Rows(shape[1:], dtype, device) if frames > 1 else None
-        self._rows = _Rows(shape[:1], np.dtype(np.int64), device) if frames > 1 else _Rows(shape, dtype, device)
-        self._device, self._tidy_at = device, SMALLEST
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, frames: int = 1) -> None:
+        self._frames = _Rows(shape[1:], dtype) if frames > 1 else None
+        self._rows = _Rows(shape[:1], np.dtype(np.int64)) if frames > 1 else _Rows(shape, dtype)
+        self._tidy_at = SMALLEST
 
     def __len__(self) -> int:
         return len(self._rows.index)
 
-    def __getitem__(self, handles: Array) -> Array:
-        """A copy of the observations behind an array of handles, wherever those are."""
-        rows = self._rows.take(handles)
-        return rows if self._frames is None else self._frames.take(rows)
-
-    def on_device(self, handles: Array) -> Array:
-        return self[placed(handles, self._device)]
+    def __getitem__(self, handles: np.ndarray) -> np.ndarray:
+        """A copy of the observations behind an array of handles."""
+        rows = self._rows.data.take(handles, axis=0)
+        return rows if self._frames is None else self._frames.data.take(rows, axis=0)
 
     def add(self, observation: np.ndarray) -> int:
         if self._frames is not None:
@@ -71,17 +64,11 @@ class ObservationStore:
 class _Rows:
     """Equal-shaped arrays, found by their content. A new one takes the lowest free row."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, device: torch.device) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.data = np.zeros((0, *shape), dtype)
-        self.mirror = None if device.type == "cpu" else _Mirror(tensor_on(device, self.data.copy()))
         self.prints = np.zeros(0, np.int64)
         """Each row's fingerprint, or 0 for a free row."""
         self._reindex()
-
-    def take(self, rows: Array) -> Array:
-        if self.mirror and isinstance(rows, Tensor):
-            return self.mirror.following(self.data)[rows]
-        return self.data.take(rows, axis=0)
 
     def add(self, array: np.ndarray) -> int:
         mark = fingerprint(array)
@@ -91,8 +78,6 @@ class _Rows:
                 self._grow()
             row = self.index[mark] = self._free.pop()
             self.data[row], self.prints[row] = array, mark
-            if self.mirror:
-                self.mirror.stale.add(row)
         return row
 
     def keep(self, rows: np.ndarray) -> None:
@@ -110,8 +95,6 @@ class _Rows:
         self.data = np.zeros((size, *self.data.shape[1:]), self.data.dtype)
         self.prints = np.zeros(size, np.int64)
         self.data[state["rows"]], self.prints[state["rows"]] = state["data"], state["prints"]
-        if self.mirror:
-            self.mirror.stale = set(state["rows"].tolist())
         self._reindex()
 
     def _grow(self) -> None:
@@ -126,21 +109,3 @@ class _Rows:
         used = np.flatnonzero(self.prints)
         self.index: dict[int, int] = dict(zip(self.prints[used].tolist(), used.tolist(), strict=True))
         self._free = np.flatnonzero(self.prints == 0)[::-1].tolist()
-
-
-class _Mirror:
-    """A growing array's copy on a GPU. Only the rows that are named as stale are sent."""
-
-    def __init__(self, empty: Tensor) -> None:
-        self.data = empty
-        self.stale: set[int] = set()
-
-    def following(self, array: np.ndarray) -> Tensor:
-        device, old = self.data.device, self.data
-        if len(old) < len(array):
-            self.data = old.new_zeros(int(GROWTH * len(array)), *array.shape[1:])
-            self.data[: len(old)] = old
-        if self.stale:
-            rows, self.stale = np.fromiter(self.stale, np.int64), set()
-            self.data.index_copy_(0, placed(rows, device), placed(array[rows], device))
-        return self.data

@@ -12,6 +12,7 @@ LIMIT = 10.0
 """Standardised features are cut off here, so that one outlier cannot swamp a network."""
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The learner names a divergence better.
 def mixed(mean: Array, variance: Array, batch: np.ndarray, share: Array) -> tuple[Array, Array]:
     """The mean and variance of a mixture in which the batch has that share."""
     shift = batch.mean(0) - mean

@@ -62,7 +62,7 @@ class Body(nn.Sequential):
     """The layers of a spec list, named conv1, relu1, dense1 and so on, ending in a vector of `width`."""
 
     def __init__(self, layers: Sequence[spec.Layer], shape: spec.Shape, rng: np.random.Generator) -> None:
-        shapes = [shape, *spec.output_shapes(layers, shape)]
+        shapes = [shape, *(output for output, _ in spec.walk(layers, shape))]
         modules: list[tuple[str, nn.Module]] = []
         for layer, given in zip(layers, shapes, strict=False):
             if isinstance(layer, spec.Dense) and len(given) > 1:

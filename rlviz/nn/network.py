@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlviz.accel.arrays import Array, as_array, host_copy, on_host
+from rlviz.accel.arrays import host_copy, on_host
 from rlviz.accel.graphs import Graphed
 from rlviz.accel.numpy_path import translate
 from rlviz.nn.layers import NoisyLinear
@@ -21,24 +21,19 @@ LARGEST_GRAPHED_BATCH = 256
 class Network(nn.Module):
     """It rests in evaluation mode, so looking is always safe. It is moved to its device before its first `infer`."""
 
-    def infer(self, *inputs: Array) -> Any:
-        """`forward` without gradients, from NumPy's arrays to NumPy's arrays."""
-        outputs = self.infer_on_device(*inputs)
-        return tuple(map(on_host, outputs)) if isinstance(outputs, tuple) else on_host(outputs)
-
     @cached_property
-    def infer_on_device(self) -> Callable[..., Any]:
-        """The same, but on a GPU it gives tensors, and so waits for nothing."""
+    def infer(self) -> Callable[..., Any]:
+        """`forward` without gradients, from NumPy's arrays to NumPy's arrays."""
         device, noisy_layers = next(self.parameters()).device, self.noisy_layers
-        still, noisy = Graphed(self._plainly, device), Graphed(self._plainly, device)
+        still, noisy = Graphed(torch.no_grad()(self.forward), device), Graphed(torch.no_grad()(self.forward), device)
         if device.type == "cpu":
-            in_numpy = None if noisy_layers else translate(self)
-            quick, largest = in_numpy or still.once, SMALL // max(one.numel() for one in self.parameters())
-            return lambda *inputs: (quick if len(inputs[0]) <= largest else still.once)(*inputs)
+            in_numpy, plain = None if noisy_layers else translate(self), lambda *inputs: _on_host(still.once(*inputs))
+            quick, largest = in_numpy or plain, SMALL // max(one.numel() for one in self.parameters())
+            return lambda *inputs: (quick if len(inputs[0]) <= largest else plain)(*inputs)
 
-        def infer(*inputs: Array) -> Any:
+        def infer(*inputs: np.ndarray) -> Any:
             graphed = noisy if any(layer.training for layer in noisy_layers) else still
-            return (graphed if len(inputs[0]) <= LARGEST_GRAPHED_BATCH else graphed.once)(*inputs)
+            return _on_host((graphed if len(inputs[0]) <= LARGEST_GRAPHED_BATCH else graphed.once)(*inputs))
 
         return infer
 
@@ -48,16 +43,15 @@ class Network(nn.Module):
 
     def rewired(self) -> None:
         """Call this when `forward` comes to do something else."""
-        vars(self).pop("infer_on_device", None)
-
-    @torch.no_grad()
-    def _plainly(self, *inputs: Array) -> Any:
-        outputs = self(*inputs)
-        return tuple(map(as_array, outputs)) if isinstance(outputs, tuple) else as_array(outputs)
+        vars(self).pop("infer", None)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not answer with the original's weights."""
-        return {name: value for name, value in super().__getstate__().items() if name != "infer_on_device"}
+        return {name: value for name, value in super().__getstate__().items() if name != "infer"}
+
+
+def _on_host(outputs: Any) -> Any:
+    return tuple(map(on_host, outputs)) if isinstance(outputs, tuple) else on_host(outputs)
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:

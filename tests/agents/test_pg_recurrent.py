@@ -5,9 +5,8 @@ import pytest
 import torch
 from pg_kit import play, same, trainer, waiting_batch
 
-from rlviz.agents.pg.reach import probe, reach
 from rlviz.agents.pg.recurrent import last_outputs, read, recurrent_layer
-from rlviz.agents.pg.report import LONGEST_REACH, PolicyGradientReport
+from rlviz.agents.pg.report import LONGEST_REACH, PolicyGradientReport, probe, reach
 from rlviz.errors import RlvizError
 
 KINDS = ["lstm", "gru"]

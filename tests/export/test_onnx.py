@@ -19,7 +19,7 @@ from torch import nn
 
 import rlviz
 from rlviz import cli
-from rlviz.agents.policy import GreedyPolicy
+from rlviz.agents.base import GreedyPolicy
 from rlviz.export import export_onnx
 from rlviz.export.policy import policy_model
 from rlviz.store.runs import find_run

@@ -178,7 +178,7 @@ def test_the_ledger_evicts_as_a_plain_search_for_the_oldest_would(capacity, scri
                 if len(used) == capacity:
                     del used[min(used, key=lambda id: (used[id], id))]
                 ids_by_tag[tag], used[metadata.next_id] = metadata.next_id, metadata.now
-            placed, kind = metadata.place(0, tag)
+            placed, _, kind = metadata.place(0, tag)
             assert (metadata.ids[placed], kind == "rewrite") == (ids_by_tag[tag], repeat)
         elif operation == "touch" and row is not None:
             used[metadata.ids[row]] = metadata.now

@@ -143,7 +143,7 @@ def test_promised_shapes_and_counts_are_those_of_the_real_modules(layers, shape)
     ],
 )
 def test_default_layers_follow_the_observation(shape, shapes):
-    assert spec.output_shapes(spec.default_layers(shape, [512]), shape)[::2] == shapes
+    assert [output for output, _ in spec.walk(spec.default_layers(shape, [512]), shape)][::2] == shapes
 
 
 @pytest.mark.parametrize(
@@ -172,4 +172,4 @@ def test_a_misfit_is_refused_by_name(start, agent, layer, message):
 def test_a_convolution_too_large_for_its_image_or_for_memory_is_refused(conv, message):
     layers = Settings.parse({"layers": [{"type": "conv", **conv}]}).layers
     with pytest.raises(RlvizError, match=rf"Layer 1 \(conv\).*{message}"):
-        spec.output_shapes(layers, (1, 84, 84))
+        list(spec.walk(layers, (1, 84, 84)))

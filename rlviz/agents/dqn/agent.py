@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.agents.base import Context, best_allowed, explore
+from rlviz.agents.base import Context, GreedyPolicy, best_allowed, explore
 from rlviz.agents.dqn.config import DQNSettings
 from rlviz.agents.dqn.network import QNetwork
 from rlviz.agents.losses import greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
-from rlviz.agents.policy import GreedyPolicy
 from rlviz.envs import Step
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
@@ -46,7 +45,7 @@ class DQN:
         self.learner = Learner(self.network, settings, context.device, context.meter)
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
-        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
         self.replay = PrioritizedReplay(
             settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization
         )
@@ -123,7 +122,7 @@ class DQN:
 
     def batch(self, rows: np.ndarray, weights: np.ndarray) -> Batch:
         """Rows of the replay, with the observations that their handles stand for."""
-        before, after = self.store.on_device(rows["observation"]), self.store.on_device(rows["next_observation"])
+        before, after = self.store[rows["observation"]], self.store[rows["next_observation"]]
         columns: list[Any] = [before, rows["action"], rows["rewards"], rows["discount"], after, rows["next_mask"]]
         return Batch._make([*columns, weights])
 

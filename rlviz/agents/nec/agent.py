@@ -138,7 +138,7 @@ class NEC:
         settings, memory = self.settings, self.memory
         steps = self.replay.take(self.context.rng.integers(len(self.replay), size=settings.batch_size))
         handles, kept = steps["observation"], None
-        queries = memory.network.infer_on_device(memory.store.on_device(handles))
+        queries = memory.network.infer(memory.store[handles])
         if settings.learn_from == "replay":  # As in the paper.
             rows, targets = self._neighbours(queries, steps, settings.neighbours), steps["target"]
         else:
@@ -147,14 +147,14 @@ class NEC:
             kept = origins["kept"] & (rows >= 0)
             handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
         missing, rows = rows < 0, filled(rows)
-        columns: list[Any] = [memory.store.on_device(handles), targets, *memory.dnd.gather(rows), missing, kept]
+        columns: list[Any] = [memory.store[handles], targets, *memory.dnd.gather(rows), missing, kept]
         return Batch(*columns), rows
 
-    def _neighbours(self, queries: Any, batch: np.ndarray, k: int) -> np.ndarray:
+    def _neighbours(self, queries: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
         with self.context.meter.timing("search"):
             return self.memory.dnd.nearest(queries, k, batch["action"])[0]
 
-    def _other_neighbours(self, queries: Any, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _other_neighbours(self, queries: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Neighbours without each step's own entry, and as target its value, or the step's return once it is gone."""
         stored = self.memory.metadata.ids[batch["row"]] == batch["id"]
         rows = self._neighbours(queries, batch, self.settings.neighbours + 1)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.accel.arrays import Array, on_host
 from rlviz.agents.base import Context
 from rlviz.agents.nec.config import NECSettings
 from rlviz.agents.nec.network import KeyNetwork
-from rlviz.memory.entries import Entries, Written, kernel_weights
+from rlviz.memory.entries import Entries, kernel_weights
+from rlviz.memory.metadata import Written
 from rlviz.memory.observations import ObservationStore, fingerprint
 from rlviz.memory.outcomes import Outcomes
 from rlviz.nn.network import load_weights, weights_of
@@ -43,7 +43,7 @@ class Recall(NamedTuple):
     values: np.ndarray
     own: np.ndarray
     """[batch, actions]: the row that holds this very state, or −1."""
-    keys: Array
+    keys: np.ndarray
 
 
 class EpisodicMemory:
@@ -53,7 +53,7 @@ class EpisodicMemory:
         self.network = KeyNetwork(spaces, settings, context.rng)
         self.dnd = Entries(spaces.actions, self.network.encoder.key_size, settings.memory_capacity, context.device)
         self.metadata = self.dnd.metadata
-        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames, context.device)
+        self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
         self.outcomes = Outcomes(spaces.actions)
         self.origin = np.zeros(
             len(self.metadata.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
@@ -63,12 +63,12 @@ class EpisodicMemory:
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
-        settings, keys = self.settings, self.network.infer_on_device(observations)
+        settings, keys = self.settings, self.network.infer(observations)
         own = self.metadata.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         with self.context.meter.timing("search"):
             if settings.exact_recall and (stored := own >= 0).any():
-                rows, distances = self._own_or_nearest(on_host(keys), own)
+                rows, distances = self._own_or_nearest(keys, own)
                 prior = prior * ~stored[..., None]
             else:
                 rows, distances = self.dnd.nearest(keys, settings.neighbours)
@@ -97,7 +97,7 @@ class EpisodicMemory:
         observations = self.store[np.array([step.observation for step in steps])]
         tags = [fingerprint(observation) for observation in observations]
         self.metadata.now = self.context.step
-        actions, keys = [step.action for step in steps], self.network.infer_on_device(observations)
+        actions, keys = [step.action for step in steps], self.network.infer(observations)
         written = self.dnd.write(actions, keys, targets, tags, self.settings.write_rate)
         for step, (row, id, kind) in zip(steps, written, strict=True):
             if kind != "rewrite":
@@ -115,7 +115,7 @@ class EpisodicMemory:
         """Give each entry that kept its observation the key that the encoder gives it today."""
         self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
-            self.dnd.set_keys(rows, self.network.infer_on_device(self.observations(rows)))
+            self.dnd.set_keys(rows, self.network.infer(self.observations(rows)))
 
     def forget(self, ids: np.ndarray) -> None:
         rows = self.metadata.rows()

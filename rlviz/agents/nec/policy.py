@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlviz.accel.arrays import on_host
 from rlviz.agents.base import Decision, Policy, best_allowed
 from rlviz.agents.nec.memory import EpisodicMemory
 from rlviz.memory.entries import kernel_weights
@@ -22,7 +21,7 @@ class RecallPolicy(Policy):
         rows = recall.rows[0]
         reasons = {
             "q": recall.q[0],
-            "key": on_host(recall.keys)[0],
+            "key": recall.keys[0],
             "ids": np.where(rows >= 0, self._memory.metadata.ids[rows], -1),
             "distances": recall.distances[0],
             "weights": recall.weights[0],

@@ -10,7 +10,7 @@ from rlviz.accel.arrays import host_copy
 from rlviz.agents.pg.agent import PolicyGradient
 from rlviz.agents.pg.config import Mode
 from rlviz.agents.pg.losses import lambda_returns, loss_terms
-from rlviz.agents.pg.reach import probe, reach
+from rlviz.agents.pg.recurrent import Recurrent
 from rlviz.agents.pg.rollout import Batch, Samples
 from rlviz.agents.report import Report
 from rlviz.errors import RlvizError
@@ -98,3 +98,31 @@ class PolicyGradientReport(Report[PolicyGradient]):
             return np.zeros(0)
         parts = torch.autograd.grad(loss, learning, retain_graph=True, materialize_grads=True)
         return host_copy(torch.cat([part.flatten() for part in parts]).double())
+
+
+def probe(layer: Recurrent, mode: Mode, window: int, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Read one episode's inputs as training does, with every state in the graph.
+
+    Training's fused layers hide the states between their steps. Here the episode is stepped once for each loss,
+    all copies in one batch, so that a single backward pass keeps the losses' gradients apart. Returns what the
+    heads read at each step, and the probes: row t of the k-th is the state after step k, as loss t meets it.
+    """
+    steps = len(inputs)
+    losses = torch.arange(steps, device=inputs.device)[:, None]
+    state, probes = inputs.new_zeros(steps, layer.state_size), []
+    for step, features in enumerate(inputs):
+        if mode == "truncated" and step % window == 0:
+            state = state.detach()
+        if mode == "last_step":
+            state = state * (step > losses - window + 1)
+        # A state needs a gradient even when all that lies before it is frozen.
+        state = layer.step(features.expand(steps, -1), state).requires_grad_()
+        probes.append(state)
+    return torch.stack([state[step, : layer.hidden_size] for step, state in enumerate(probes)]), probes
+
+
+def reach(losses: Tensor, probes: list[Tensor]) -> Tensor:
+    """[t, k]: the norm of the gradient of the loss at step t with respect to the state after step k."""
+    gradients = torch.autograd.grad(losses.sum(), probes, retain_graph=True)
+    # Squares of faded gradients would vanish in single precision, and pass for gradients that were cut.
+    return torch.stack(gradients, 1).double().norm(dim=-1)

@@ -3,8 +3,8 @@ from collections import namedtuple
 import numpy as np
 import torch
 
+from rlviz.agents.base import GreedyPolicy
 from rlviz.agents.losses import greedy, select
-from rlviz.agents.policy import GreedyPolicy
 from rlviz.nn.features import Features
 from rlviz.nn.learner import Learner
 from rlviz.nn.network import Network
