@@ -145,3 +145,18 @@ class Jackpot(Walk):
     def step(self, action):
         observation, reward, *rest = super().step(action)
         return observation, 1e308 if self.steps > 150 else reward, *rest
+
+
+class Snow(gym.Env):
+    """A new picture of noise at each step, but every episode starts on the same one."""
+
+    observation_space = gym.spaces.Box(0, 255, (40, 40, 3), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.full((40, 40, 3), 200, np.uint8), {}
+
+    def step(self, action):
+        picture = self.np_random.integers(0, 256, (40, 40, 3), np.uint8)
+        return picture, float(action), bool(picture[0, 0, 0] < 10), False, {}

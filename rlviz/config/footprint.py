@@ -7,6 +7,8 @@ ROW_BYTES = 150
 """What a transition, an entry or a stored observation takes in columns and indexes, besides its arrays."""
 WEIGHT_BYTES = 8 * FLOAT
 """A weight, the same in a target network, two copies of its gradient, two moments, and a checkpoint's copies."""
+SLOT_BYTES = 12
+"""What a place for an entry takes while it is empty."""
 CHECKPOINT_COPY = 2
 GROWTH = 1.25
 """How far the store of observations grows past what is held, before it is tidied."""
@@ -14,15 +16,16 @@ GROWTH = 1.25
 
 class Part(NamedTuple):
     size: float
-    remedy: str
-    """The settings that make it smaller."""
     on_gpu: float = 0
     """What it takes there in a run on a GPU. The host still needs `size`, if only for a checkpoint."""
+    reserved: float = 0
+    """A table's whole capacity. Its empty rows take nothing, but the system refuses one larger than its memory."""
 
 
 class Sizes(NamedTuple):
-    """Of a task, and of the network's body on it."""
+    """Of a run, its task, and the network's body on that."""
 
+    steps: int
     actions: int
     observation_bytes: int
     frames: int
@@ -34,16 +37,22 @@ class Sizes(NamedTuple):
     """Of the body's output."""
 
 
-def computed(size: float, remedy: str) -> Part:
+def computed(size: float) -> Part:
     """A part that lies where the run computes."""
-    return Part(size, remedy, on_gpu=size)
+    return Part(size, on_gpu=size)
 
 
-def batch_part(rows: int, activations: int, remedy: str) -> Part:
+def batch_part(rows: int, activations: int) -> Part:
     # Each layer's output is kept for the backward pass, and gets a gradient.
-    return computed(2 * FLOAT * rows * activations, remedy)
+    return computed(2 * FLOAT * rows * activations)
 
 
-def observations_part(count: int, sizes: Sizes, remedy: str) -> Part:
-    stored = GROWTH * min(count, sizes.distinct_observations) * (sizes.observation_bytes / sizes.frames + ROW_BYTES)
-    return Part(CHECKPOINT_COPY * stored, remedy)
+def table_part(capacity: int, row_bytes: int, sizes: Sizes) -> Part:
+    """A table that gains at most one row a step."""
+    return Part(CHECKPOINT_COPY * min(capacity, sizes.steps) * row_bytes, reserved=capacity * row_bytes)
+
+
+def observations_part(count: int, sizes: Sizes) -> Part:
+    """A checkpoint copies their bookkeeping, but of the frames only a few at a time."""
+    stored = GROWTH * min(count, sizes.steps, sizes.distinct_observations)
+    return Part(stored * (sizes.observation_bytes / sizes.frames + CHECKPOINT_COPY * ROW_BYTES))

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, ValidationError
 
-from rlviz.config.footprint import CHECKPOINT_COPY, ROW_BYTES, WEIGHT_BYTES, Part, Sizes, computed
+from rlviz.config.footprint import ROW_BYTES, WEIGHT_BYTES, Part, Sizes, computed, table_part
 from rlviz.config.layers import Layer, Shape, default_layers, describe_layer_error
 from rlviz.errors import RlvizError, suggestion, unknown
 
@@ -147,7 +147,7 @@ class Settings(BaseModel):
         int, Param("Steps between the checkpoints that a fork can start from; 0 is off.", 0, MOST_STEPS, live=True)
     ] = 5_000
     checkpoint_budget: Annotated[
-        int, Param("Megabytes that checkpoints may take before older ones are thinned.", 1, 10**7, live=True)
+        int, Param("Megabytes that checkpoints may take, besides the last one's frames.", 1, 10**7, live=True)
     ] = 500
     record: Annotated[Literal["full", "episodes"], Param("Record everything, or episodes and evaluations alone.")] = (
         "full"
@@ -203,8 +203,8 @@ class Settings(BaseModel):
         return self.layers or default_layers(shape, self.hidden)
 
     def footprint(self, sizes: Sizes) -> list[Part]:
-        """The memory that a run takes once its buffers are full."""
-        return [computed(WEIGHT_BYTES * (sizes.weights + sizes.width * sizes.actions), "hidden or layers")]
+        """The memory that a run takes by its last step."""
+        return [computed(WEIGHT_BYTES * (sizes.weights + sizes.width * sizes.actions))]
 
 
 class ValueSettings(Settings):
@@ -229,8 +229,7 @@ class ValueSettings(Settings):
         return {"epsilon": self.epsilon_at(step)}
 
     def footprint(self, sizes: Sizes) -> list[Part]:
-        transitions = self.replay_capacity * (ROW_BYTES + sizes.actions)
-        return [*super().footprint(sizes), Part(CHECKPOINT_COPY * transitions, "replay_capacity")]
+        return [*super().footprint(sizes), table_part(self.replay_capacity, ROW_BYTES + sizes.actions, sizes)]
 
 
 def ramp(start: float, end: float, step: int, steps: int) -> float:

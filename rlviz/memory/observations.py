@@ -6,9 +6,11 @@ from hashlib import blake2b
 import numpy as np
 
 from rlviz.config.footprint import GROWTH
-from rlviz.tree import Tree
+from rlviz.tree import Frames, Tree
 
 SMALLEST = 1_024
+SHARED_ROW, SHARED_TOTAL = 128, 1_000_000
+"""The bytes from which checkpoints share rows. Below either, each takes a copy."""
 
 
 def fingerprint(array: np.ndarray) -> int:
@@ -86,15 +88,21 @@ class _Rows:
         self.prints[dropped] = 0
         self._reindex()
 
-    def state(self) -> Tree:
-        used = np.flatnonzero(self.prints)
+    def state(self) -> Tree | Frames:
+        used, row = np.flatnonzero(self.prints), self.data[:1].nbytes
+        if row >= SHARED_ROW and row * len(used) >= SHARED_TOTAL:
+            return Frames(used, self.prints[used], self.data, lent=True)
         return {"rows": used, "data": self.data[used], "prints": self.prints[used]}
 
-    def load(self, state: Tree) -> None:
-        size = int(state["rows"].max(initial=-1)) + 1
-        self.data = np.zeros((size, *self.data.shape[1:]), self.data.dtype)
-        self.prints = np.zeros(size, np.int64)
-        self.data[state["rows"]], self.prints[state["rows"]] = state["data"], state["prints"]
+    def load(self, state: Tree | Frames) -> None:
+        if isinstance(state, Frames):
+            rows, prints, self.data = state.rows, state.prints, state.table.copy() if state.lent else state.table
+        else:
+            rows, prints = state["rows"], state["prints"]
+            self.data = np.zeros((rows.max(initial=-1) + 1, *self.data.shape[1:]), self.data.dtype)
+            self.data[rows] = state["data"]
+        self.prints = np.zeros(len(self.data), np.int64)
+        self.prints[rows] = prints
         self._reindex()
 
     def _grow(self) -> None:

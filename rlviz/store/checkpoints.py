@@ -1,11 +1,14 @@
 """A folder of trees filed by step, and thinned to an even spread: checkpoints, or the history of snapshots."""
 
 import re
+import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rlviz.store.treefile import SUFFIX, write_tree
+from rlviz.store.frames import FrameDir
+from rlviz.store.treefile import SUFFIX, read_tree, write_tree
 from rlviz.tree import Tree
 
 FEWEST = 5
@@ -21,7 +24,7 @@ class CheckpointFile(NamedTuple):
 
 class CheckpointDir:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._frames = path, FrameDir(path / "frames")
 
     def files(self) -> list[CheckpointFile]:
         """Oldest first."""
@@ -29,25 +32,49 @@ class CheckpointDir:
         return sorted(CheckpointFile(int(match[1]), int(match[2]), path) for match, path in named if match)
 
     def put(self, step: int, changes: int, tree: Tree, *, durable: bool = False) -> None:
+        """The frames go first, so that a file never names any that are not yet there."""
+        self.path.mkdir(exist_ok=True)
+        tree = self._frames.shelve(tree, self._needed(self.files()[-1:]))
         write_tree(self.path / f"{step:012}-{changes}{SUFFIX}", tree, durable=durable)
+
+    def read(self, file: CheckpointFile) -> Tree:
+        return self._frames.restore(read_tree(file.path))
+
+    def copy_to(self, other: "CheckpointDir", step: int, changes: int) -> None:
+        """The files up to that point, with their frames."""
+        other.path.mkdir()
+        for file in self.files():
+            if file[:2] <= (step, changes):
+                with suppress(FileNotFoundError):  # A live run thins its files.
+                    other._frames.take(self._needed([file]))
+                    shutil.copyfile(file.path, other.path / file.path.name)
 
     def drop_after(self, step: int, changes: int) -> None:
         for file in self.files():
             if file[:2] > (step, changes):
                 file.path.unlink()
+        self._frames.keep(self._needed(self.files()))
 
     def thin(self, most: int, budget: float = float("inf"), favoured: Collection[int] = ()) -> None:
         """Drop files until at most `most` are left within `budget` bytes, or until only `FEWEST` are.
 
-        The file that leaves the smallest gap goes first, and one at a favoured step goes last.
+        The file that leaves the smallest gap goes first, and one at a favoured step goes last. The frames of the
+        last file do not count, since no thinning could free them.
         """
         files = self.files()
-        size = sum(file.path.stat().st_size for file in files)
+        needs = {file: self._needed([file]) for file in files}
+        sizes = {path: path.stat().st_size for path in self.path.rglob(f"*{SUFFIX}")}
+
+        def size() -> int:
+            paths = {path for file in files for path in (file.path, *needs[file])} - needs[files[-1]]
+            return sum(sizes.get(path, 0) for path in paths)
 
         def worth(index: int) -> tuple[bool, int]:
             return files[index].step in favoured, files[index + 1].step - files[index - 1].step
 
-        while len(files) > FEWEST and (len(files) > most or size > budget):
-            dropped = files.pop(min(range(1, len(files) - 2), key=worth))
-            size -= dropped.path.stat().st_size
-            dropped.path.unlink()
+        while len(files) > FEWEST and (len(files) > most or size() > budget):
+            files.pop(min(range(1, len(files) - 2), key=worth)).path.unlink()
+        self._frames.keep(path for file in files for path in needs[file])
+
+    def _needed(self, files: list[CheckpointFile]) -> set[Path]:
+        return {path for file in files for path in self._frames.needed_by(file.path)}

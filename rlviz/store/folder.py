@@ -23,7 +23,7 @@ from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.store.imported import IMPORTED, describe_imported
 from rlviz.store.log import Log
 from rlviz.store.score import Score
-from rlviz.store.treefile import SUFFIX, DamagedFileError, read_tree
+from rlviz.store.treefile import SUFFIX, DamagedFileError
 from rlviz.tree import Tree
 
 DATABASE = "run.db"
@@ -104,13 +104,15 @@ class RunState:
 class Loaded(NamedTuple):
     file: CheckpointFile
     tree: Tree
-    damaged: list[CheckpointFile]
-    """The later checkpoints that could not be read."""
+    damaged: dict[CheckpointFile, Path]
+    """The later checkpoints that could not be read, each with the file at fault: its own, or one of frames."""
 
     @property
     def warning(self) -> str:
         steps = ", ".join(f"{file.step:,}" for file in self.damaged)
-        return f"The checkpoint at step {steps} is damaged. Fell back to the one at step {self.file.step:,}."
+        shared = {path.name for file, path in self.damaged.items() if path != file.path}
+        cause = f" Damaged or missing among the frames: {', '.join(sorted(shared))}." if shared else ""
+        return f"The checkpoint at step {steps} is damaged. Fell back to the one at step {self.file.step:,}.{cause}"
 
 
 class RunFolder:
@@ -185,12 +187,13 @@ class RunFolder:
         files = [file for file in self.checkpoints.files() if at is None or file.step <= at]
         files = [file for file in files if file.step != at or file.changes >= changes]
         files.sort(key=lambda file: (file.step, -file.changes if file.step == at else file.changes))
-        damaged: list[CheckpointFile] = []
+        damaged: dict[CheckpointFile, Path] = {}
         for file in reversed(files):
             try:
-                return Loaded(file, read_tree(file.path), damaged)
-            except DamagedFileError:
-                damaged.append(file)
+                return Loaded(file, self.checkpoints.read(file), damaged)
+            except DamagedFileError as error:
+                if file.path.exists():  # Or else its frames were thinned out with it.
+                    damaged[file] = error.path
             except FileNotFoundError:
                 continue  # Its worker has just thinned it out.
         raise RlvizError(f"The run {self.name!r} has no whole checkpoint{' (all are damaged)' if damaged else ''}.")

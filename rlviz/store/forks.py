@@ -1,10 +1,8 @@
 """New runs that start from another run's checkpoint."""
 
-import shutil
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -139,12 +137,8 @@ def _copy(
     before = state.description.completed(start.tree["trainer"]["settings"])
     with staged(parent.path.parent) as child:
         parent.log.copy_to(child.log)
-        for source, target in [(parent.checkpoints, child.checkpoints), (parent.history, child.history)]:
-            target.path.mkdir()
-            for file in source.files():
-                if file[:2] < start.file[:2]:
-                    with suppress(FileNotFoundError):  # A live parent thins its files.
-                        shutil.copyfile(file.path, target.path / file.path.name)
+        parent.checkpoints.copy_to(child.checkpoints, step, start.file.changes)
+        parent.history.copy_to(child.history, step, start.file.changes - 1)
         child.checkpoints.put(step, start.file.changes, start.tree, durable=True)
         for command in child.log.commands():
             child.log.settle(command.id)

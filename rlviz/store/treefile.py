@@ -4,6 +4,8 @@ import json
 import os
 import uuid
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,9 @@ _ARRAY = "$array"
 
 
 class DamagedFileError(RlvizError):
-    pass
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path.name} is damaged: {cause}.")
+        self.path = path
 
 
 def write_tree(path: Path, tree: Tree, *, durable: bool = False) -> None:
@@ -35,8 +39,7 @@ def write_tree(path: Path, tree: Tree, *, durable: bool = False) -> None:
         save_file(arrays, partial, header)
         partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes a file that only its owner can read.
         if durable:
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
+            sync(partial)
         partial.replace(path)
     except SafetensorError as error:
         raise OSError(str(error)) from error
@@ -46,15 +49,33 @@ def write_tree(path: Path, tree: Tree, *, durable: bool = False) -> None:
 
 def read_tree(path: Path) -> Tree:
     """Raises FileNotFoundError for a missing file, and DamagedFileError for one that is not as it was written."""
-    try:
-        with safe_open(path, "numpy") as file:
-            header = file.metadata()
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    with _opened(path) as file:
+        header = file.metadata()
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if set(header) != {"tree"} and header["crc32"] != _checksum(header["tree"], arrays):
             raise ValueError("its checksum does not match")
         return json.loads(header["tree"], object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node)
+
+
+def peek(path: Path, key: str) -> Any:
+    """One array or list at the top of a tree, or None. The other arrays are not read, so neither is the checksum."""
+    with _opened(path) as file:
+        node = json.loads(file.metadata()["tree"]).get(key)
+        return file.get_tensor(node[_ARRAY]) if isinstance(node, dict) else node
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            yield file
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(f"{path.name} is damaged: {error}.") from error
+        raise DamagedFileError(path, error) from error
 
 
 def _without_arrays(node: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:

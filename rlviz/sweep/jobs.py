@@ -63,7 +63,7 @@ def perform(job: TrialJob, report: Callable[[int], bool], *, own_process: bool) 
 
     try:
         if job.dry_run:
-            Trainer(job.config, job.device).close()
+            Trainer(job.config, job.device, steps=job.steps).close()
         else:
             with _reporting(job.folder, report) as progress:
                 _train(job, progress, own_process=own_process)

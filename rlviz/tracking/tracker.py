@@ -25,13 +25,20 @@ from rlviz.tracking.subject import Subject
 
 
 class Tracker:
-    """Its user has claimed the folder. `progress` is told the step about ten times a second."""
+    """Its user has claimed the folder. `progress` is told the step about ten times a second.
+
+    `aim` is told each new target, and may refuse it with an RlvizError.
+    """
 
     def __init__(
-        self, folder: RunFolder, subject: Subject, progress: Callable[[int], None] = lambda step: None
+        self,
+        folder: RunFolder,
+        subject: Subject,
+        progress: Callable[[int], None] = lambda step: None,
+        aim: Callable[[int], None] = lambda steps: None,
     ) -> None:
         state = folder.state()
-        self.folder, self.subject, self.progress = folder, subject, progress
+        self.folder, self.subject, self.progress, self.aim = folder, subject, progress, aim
         self.recorder = Recorder(folder.log, subject, state.seconds, full=state.settings.get("record") != "episodes")
         self.target = state.target
         self.changes = len(folder.log.changes())
@@ -96,7 +103,11 @@ class Tracker:
         else:
             self._pace.obey(command.name, command.value, self.subject.step)
         if command.name == "continue" and command.value:
-            self.target = command.value
+            try:
+                self.aim(command.value)
+                self.target = command.value
+            except RlvizError as error:
+                self.folder.note(f"A new target was refused, so it stays at step {self.target:,}. {error}")
         self.folder.log.settle(command.id)
 
     def _make_changes(self) -> None:

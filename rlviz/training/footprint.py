@@ -1,6 +1,9 @@
-"""Refusing a run whose buffers would not fit in memory, before any of them is allocated."""
+"""Refusing a run that would outgrow the memory, before it does, with the values at which it would fit."""
 
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
 from math import inf, prod
+from typing import Any
 
 import psutil
 import torch
@@ -11,19 +14,45 @@ from rlviz.config.settings import Settings
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 
-
-def check_fits(settings: Settings, spaces: Spaces, device: str) -> None:
-    parts = estimate(settings, spaces)
-    _check(parts, psutil.virtual_memory().total, "this machine")
-    if device == "cuda":
-        _check([Part(part.on_gpu, part.remedy) for part in parts], torch.cuda.mem_get_info()[1], "the GPU")
+Values = dict[str, int]
+"""Of settings and of "steps". That of `hidden` is the most units in a layer."""
 
 
-def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
+def check_fits(
+    settings: Settings, spaces: Spaces, device: str, steps: int, lowest: Mapping[str, int] | None = None
+) -> None:
+    """`lowest` names all that the user can still lower, each with its least value. By default it is any count."""
+
+    def needed(lowered: Values) -> list[float]:
+        update: dict[str, Any] = dict(lowered)
+        if "hidden" in update:
+            update["hidden"] = [min(units, lowered["hidden"]) for units in settings.hidden]
+        length = update.pop("steps", steps)
+        parts = estimate(settings.model_copy(update=update), spaces, length)
+        host = max(sum(part.size for part in parts), *(part.reserved for part in parts))
+        return [host, sum(part.on_gpu for part in parts)]
+
+    def share(lowered: Values) -> float:
+        return max(size / limit for size, limit in zip(needed(lowered), limits, strict=True))
+
+    limits = [psutil.virtual_memory().total, torch.cuda.mem_get_info()[1] if device == "cuda" else inf]
+    for size, limit, where in zip(needed({}), limits, ("this machine", "the GPU"), strict=True):
+        if size > limit:
+            ranges = _counts(settings) | {"steps": range(1, steps)}
+            if lowest is not None:
+                ranges = {name: range(low, ranges[name].stop) for name, low in lowest.items() if name in ranges}
+            raise RlvizError(
+                f"These settings need about {size / 1e9:,.1f} GB of memory by step {steps:,}, "
+                f"and {where} has {limit / 1e9:,.1f} GB. {_remedy(share, ranges)}"
+            )
+
+
+def estimate(settings: Settings, spaces: Spaces, steps: int) -> list[Part]:
     shape = input_shape(spaces.shape, spaces.levels)
     shapes, weights = zip((shape, 0), *walk(settings.layers_for(shape), shape), strict=True)
     counts = [len(levels) if levels else inf for levels in spaces.levels]
     sizes = Sizes(
+        steps=steps,
         actions=spaces.actions,
         observation_bytes=spaces.nbytes,
         frames=spaces.frames,
@@ -36,10 +65,36 @@ def estimate(settings: Settings, spaces: Spaces) -> list[Part]:
     return settings.footprint(sizes)
 
 
-def _check(parts: list[Part], available: int, where: str) -> None:
-    needed = sum(part.size for part in parts)
-    if needed > available:
-        raise RlvizError(
-            f"These settings need about {needed / 1e9:,.1f} GB of memory once the buffers are full, "
-            f"and {where} has {available / 1e9:,.1f} GB. Lower {max(parts).remedy}."
-        )
+def _counts(settings: Settings) -> dict[str, range]:
+    """The lower values of each setting that is a count. A word such as auto may stand for any."""
+    ranges = {"hidden": range(1, max(settings.hidden, default=1))}
+    for name, declared in settings.declarations().items():
+        if declared.kind is int:
+            value, param = getattr(settings, name), declared.param
+            ranges[name] = range(int(param.low or 0), int(param.high or 0) if isinstance(value, str) else value)
+    return ranges
+
+
+def _remedy(share: Callable[[Values], float], ranges: Mapping[str, range]) -> str:
+    """Up to three values that each bring the share of the memory to 1 or less, or else several that do so together."""
+    lowered: Values = {}
+    while floors := {
+        name: share(lowered | {name: one[0]}) for name, one in ranges.items() if one and name not in lowered
+    }:
+        names = sorted(floors, key=floors.__getitem__)
+        if floors[names[0]] >= share(lowered):
+            break
+        # Where none is enough, the one that saves most keeps a tenth of the memory, and the search goes on.
+        enough = [name for name in names if floors[name] <= 1][: 1 if lowered else 3]
+        goal = 1 if enough else floors[names[0]] + 0.1
+        found = {name: _largest(share, lowered, name, ranges[name], goal) for name in enough or names[:1]}
+        word, lowered = " and " if lowered else ", or ", lowered | found
+        if enough:
+            return f"Lower {word.join(f'{name} to {value:,}' for name, value in lowered.items())}."
+    return "No count that can still be lowered is enough: it takes more memory, or a new run with a smaller network."
+
+
+def _largest(share: Callable[[Values], float], lowered: Values, name: str, values: range, goal: float) -> int:
+    """The largest value that meets the goal, rounded down to two digits."""
+    value = values[bisect_right(values, goal, key=lambda value: share(lowered | {name: value})) - 1]
+    return max(values[0], value - value % 10 ** max(0, len(str(value)) - 2))

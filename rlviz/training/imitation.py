@@ -42,7 +42,7 @@ def create_student(
     notes = [f"Its teacher is {teacher.name!r}, as it was at step {start.file.step:,}."]
     if start.damaged:
         notes.append(start.warning)
-    with globals_kept(), lifecycle.built(config, "auto", teacher.spaces) as trainer:
+    with globals_kept(), lifecycle.built(config, "auto", teacher.spaces, steps) as trainer:
         trainer.envs.adopt(start.tree["trainer"]["envs"])
         if changed := difference(state, taught.env, trainer.envs.first):
             notes.append(f"Its teacher may not know this task. {changed}")

@@ -41,7 +41,7 @@ def create(
     check_device(device)
     if name is not None:
         check_name(root, name)
-    with globals_kept(), built(replace(config, env=resolve(config.env)), device) as trainer:
+    with globals_kept(), built(replace(config, env=resolve(config.env)), device, steps=steps) as trainer:
         return queued(trainer, root, name, steps), trainer
 
 
@@ -123,12 +123,12 @@ def _train(folder: RunFolder, trainer: "Trainer", stopper: Stopper, progress: Ca
 
 
 @contextmanager
-def built(config: RunConfig, device: str, encoding: Spaces | None = None) -> Iterator["Trainer"]:
+def built(config: RunConfig, device: str, encoding: Spaces | None = None, steps: int = 0) -> Iterator["Trainer"]:
     """A new trainer that outlives the block, unless the block fails. Then its environments are closed."""
     from rlviz.training.trainer import Trainer
 
     try:
-        trainer = Trainer(config, device, encoding)
+        trainer = Trainer(config, device, encoding, steps)
     except (MemoryError, RuntimeError) as error:  # PyTorch runs out of memory with a RuntimeError.
         raise RlvizError(f"Cannot build the agent. {_cause(error)}") from error
     with ExitStack() as on_failure:
@@ -141,6 +141,7 @@ def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
     state, start = folder.state(), folder.load_checkpoint()
     with built(config, device, folder.spaces) as trainer:
         exact = trainer.load(start.tree["trainer"])
+        trainer.aim(state.target)
         _clear_beyond(folder, start)
         facts = identity(config.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(config)}
         facts["description"] = state.description.model_dump()
@@ -160,8 +161,9 @@ def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
 
 
 def _clear_beyond(folder: RunFolder, start: Loaded) -> None:
-    for file in start.damaged:
-        file.path.replace(file.path.with_suffix(".damaged"))
+    for path in [*(file.path for file in start.damaged), *start.damaged.values()]:
+        if path.is_file():
+            path.replace(path.with_suffix(".damaged"))
     for leftover in folder.path.rglob(f"*{PARTIAL}"):
         if leftover.parent != folder.scratch:
             leftover.unlink()

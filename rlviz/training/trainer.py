@@ -26,13 +26,14 @@ class Episode(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, device: str = "cpu", encoding: Spaces | None = None) -> None:
+    def __init__(self, config: RunConfig, device: str = "cpu", encoding: Spaces | None = None, steps: int = 0) -> None:
+        """A new run is refused if its `steps` would outgrow the memory. A stored one is loaded, and then aimed."""
         settings = agent_spec(config.agent).settings.parse(config.settings)
-        self.config = config
+        self.config, self._target = config, steps
         with ExitStack() as on_failure:
             self.envs = on_failure.enter_context(closing(make_batch(config, settings, encoding)))
             device = choose_device(device, self.envs.spaces)
-            check_fits(settings, self.envs.spaces, device)
+            check_fits(settings, self.envs.spaces, device, steps, None if steps else {})
             if device == "cuda":
                 gc.collect()  # An earlier run's agent and its graphs refer to each other, and so hold the GPU's memory.
             self.agent = make_agent(config.agent, settings, self.envs.spaces, config.seed, device)
@@ -68,13 +69,19 @@ class Trainer:
                     break
         return episodes
 
+    def aim(self, steps: int) -> None:
+        """Refuse a later target that would outgrow the memory."""
+        if steps > max(self._target, self.step):
+            check_fits(self.settings, self.envs.spaces, self.context.device.type, steps, {"steps": self.step + 1})
+        self._target = steps
+
     def change(self, name: str, value: Any) -> None:
         """Put one live setting in force, or make one of the agent's interventions."""
         if name in self.settings.interventions:
             getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
         else:
             settings = self.settings.changed({name: value})
-            check_fits(settings, self.envs.spaces, self.context.device.type)
+            check_fits(settings, self.envs.spaces, self.context.device.type, self._target, {name: 1})
             self.agent.configure(settings)
 
     def state(self) -> Tree:

@@ -32,7 +32,7 @@ class Worker(AgentView):
     def __init__(self, folder: RunFolder, trainer: Trainer, stopper: Stopper, progress: Callable[[int], None]) -> None:
         super().__init__(trainer.agent)
         self.folder, self.trainer, self.stopper = folder, trainer, stopper
-        self.tracker = Tracker(folder, self, progress)
+        self.tracker = Tracker(folder, self, progress, trainer.aim)
         self.recorder = self.tracker.recorder
         self.evaluator = Evaluator(folder, trainer, self.recorder, between_steps=self._attend_while_playing)
         self._notes = folder.state().notes

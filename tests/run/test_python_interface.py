@@ -15,7 +15,6 @@ from rlviz import RlvizError
 from rlviz.agents.registry import AGENTS
 
 SOMEWHERE = [0.3, -0.2]
-LONG_WINDOWS = {"recurrent": "lstm", "gradients": "last_step", "window": 1_000, "steps_per_update": 10**6}
 
 
 @pytest.fixture(scope="module")
@@ -121,10 +120,7 @@ def test_a_mistake_on_a_run_is_named_and_leaves_it_alone(runs, agent, call, caus
         ({"settings": {"gamma": 1.5}}, "gamma must be a number from 0 to 1"),
         ({"settings": {"neighbours": True}}, "neighbours must be a whole number"),
         ({"settings": {"layers": [{"type": "conv", "filters": 4}]}}, r"Layer 1 \(conv\) needs an image"),
-        ({"settings": {"memory_capacity": 10**9, "key_size": 4096}}, r"about 6\d,\d+\.\d GB .* Lower memory_capacity"),
         ({"agent": "dqn", "settings": {"replay_capacity": 10**10}}, "GB of memory .* Lower replay_capacity"),
-        ({"settings": {"batch_size": 65_536, "neighbours": 1_000, "hidden": [65_536]}}, "GB .* Lower batch_size"),
-        ({"agent": "pg", "settings": LONG_WINDOWS}, "GB .* Lower steps_per_update or window"),
         ({"settings": ["gamma"]}, "settings must be a dict"),
         ({"env_kwargs": {"map": {1: 2}}}, "must be JSON"),
         ({"steps": 0}, "steps must be"),

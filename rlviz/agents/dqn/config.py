@@ -57,8 +57,8 @@ class DQNSettings(ValueSettings):
         return self.layers or default_layers(shape, self.hidden, noisy=self.noisy)
 
     def footprint(self, sizes: Sizes) -> list[Part]:
-        observations = observations_part(self.replay_capacity, sizes, "replay_capacity")
-        return [*super().footprint(sizes), observations, batch_part(self.batch_size, sizes.activations, "batch_size")]
+        observations = observations_part(self.replay_capacity, sizes)
+        return [*super().footprint(sizes), observations, batch_part(self.batch_size, sizes.activations)]
 
 
 SIGNALS = (

@@ -4,14 +4,14 @@ from typing import Annotated, ClassVar, Literal
 
 from rlviz.config.agent import ATARI, AgentSpec, Preset
 from rlviz.config.footprint import (
-    CHECKPOINT_COPY,
     FLOAT,
     ROW_BYTES,
+    SLOT_BYTES,
     Part,
     Sizes,
     batch_part,
-    computed,
     observations_part,
+    table_part,
 )
 from rlviz.config.settings import MOST_STEPS, Auto, Param, ValueSettings
 from rlviz.config.signals import ACTION_VALUES, Signal
@@ -85,15 +85,15 @@ class NECSettings(ValueSettings):
     def footprint(self, sizes: Sizes) -> list[Part]:
         entries = sizes.actions * self.memory_capacity
         kept = min(entries, self.observations_for(sizes.observation_bytes))
-        observations, remedy = max((self.replay_capacity, "replay_capacity"), (kept, "observation_budget"))
+        key = FLOAT * self.key_size_for(sizes.inputs)
         encoded = self.batch_size * (self.neighbours + 1 if self.learn_from == "entries" else 1)
         return [
             *super().footprint(sizes),
-            # The second copy is a checkpoint's on the host, and the search's on a GPU.
-            computed(2 * entries * FLOAT * self.key_size_for(sizes.inputs), "memory_capacity or key_size"),
-            Part(CHECKPOINT_COPY * entries * ROW_BYTES, "memory_capacity"),
-            observations_part(observations, sizes, remedy),
-            batch_part(encoded, sizes.activations, "batch_size"),
+            # A GPU holds the keys of empty rows too, and the search's copy of them.
+            Part(entries * SLOT_BYTES, on_gpu=2 * entries * key),
+            table_part(entries, key + ROW_BYTES, sizes),
+            observations_part(self.replay_capacity + kept, sizes),
+            batch_part(encoded, sizes.activations),
         ]
 
 

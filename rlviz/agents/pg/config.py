@@ -78,10 +78,10 @@ class PGSettings(Settings):
         parts, activations = super().footprint(sizes), sizes.activations + sizes.inputs
         if self.recurrent != "none":
             gates = GATES * self.recurrent_size
-            parts.append(computed(WEIGHT_BYTES * gates * (sizes.width + self.recurrent_size), "recurrent_size"))
+            parts.append(computed(WEIGHT_BYTES * gates * (sizes.width + self.recurrent_size)))
             activations += (sizes.width + gates) * (self.window if self.gradients == "last_step" else 1)
-        steps = self.longest_batch(imitating=False) + self.num_envs
-        return [*parts, batch_part(steps, activations, "steps_per_update or window")]
+        steps = min(self.longest_batch(imitating=False), sizes.steps) + self.num_envs
+        return [*parts, batch_part(steps, activations)]
 
 
 SIGNALS = (
