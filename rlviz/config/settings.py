@@ -148,7 +148,7 @@ class Settings(BaseModel):
     ] = 5_000
     checkpoint_budget: Annotated[
         int, Param("Megabytes that checkpoints may take, besides the last one's frames.", 1, 10**7, live=True)
-    ] = 500
+    ] = 2_000
     record: Annotated[Literal["full", "episodes"], Param("Record everything, or episodes and evaluations alone.")] = (
         "full"
     )
