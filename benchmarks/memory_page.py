@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -53,8 +53,9 @@ def training_run(runs: Path, entries: int) -> RunFolder:
     """Consolidation and evaluation are off: the worker publishes no snapshot during them, whatever the page does."""
     settings = {"memory_capacity": entries, "consolidate_every": 0, "eval_every": 0}
     config = make_config("nec", ENV, settings=settings)
-    folder, trainer = lifecycle.create(config, runs, "large", 10 * entries, "cpu", partial(fill, entries=entries))
-    trainer.close()
+    with closing(Trainer(config)) as trainer:
+        fill(trainer, entries)
+        folder = lifecycle.queued(trainer, runs, "large", 10 * entries)
     launch.resume_run(folder)
     folder.log.send({"speed_limit": STEPS_PER_SECOND})
     return folder

@@ -40,8 +40,8 @@ def test_every_preset_is_valid(agent, name):
 @pytest.mark.parametrize(
     ("env", "name"),
     [
-        ("ale_py:ALE/Pong-v5", "paper"),
-        ("PongNoFrameskip-v4", "paper"),
+        ("ale_py:ALE/Pong-v5", "atari"),
+        ("PongNoFrameskip-v4", "atari"),
         ("rlviz:rlviz/Maze-v0", "maze"),
         ("CartPole", "cartpole"),
         ("CartPole-v0", "default"),

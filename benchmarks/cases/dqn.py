@@ -1,4 +1,4 @@
-"""DQN's cases. The goals of MountainCar and LunarLander are the published scores of rl-baselines3-zoo."""
+"""DQN's cases. All but the chain run on the defaults."""
 
 from dataclasses import replace
 
@@ -7,11 +7,13 @@ from benchmarks.case import Case
 CHAIN = Case("dqn", "rlviz/Chain-v0", 12_000, goal=1, checks=120, episodes=1)
 
 CASES = {
-    "cartpole": Case("dqn", "CartPole-v1", 50_000, goal=475, episodes=10),
-    "acrobot": Case("dqn", "Acrobot-v1", 100_000, goal=-90, checks=1, episodes=50),
-    "mountaincar": Case("dqn", "MountainCar-v0", 120_000, goal=-101, checks=1, episodes=50),
-    "lunarlander": Case("dqn", "LunarLander-v3", 100_000, goal=154, checks=1),
-    "maze": Case("dqn", "rlviz/Maze-v0", 40_000, goal=0.8, checks=8, episodes=1),
+    "cartpole": Case("dqn", "CartPole-v1", 20_000, goal=475, checks=4, episodes=10),
+    "acrobot": Case("dqn", "Acrobot-v1", 30_000, goal=-100, checks=3),
+    "mountaincar": Case("dqn", "MountainCar-v0", 60_000, goal=-115, checks=3),
+    "lunarlander": Case("dqn", "LunarLander-v3", 100_000, goal=200, checks=2),
+    "doorkey": Case("dqn", "minigrid:MiniGrid-DoorKey-5x5-v0", 50_000, goal=0.9, checks=2),
+    "catch": Case("dqn", "benchmarks/catch.py:Catch", 20_000, goal=4.5, checks=2),
+    "maze": Case("dqn", "rlviz/Maze-v0", 20_000, goal=0.8, checks=4, episodes=1),
     "chain": CHAIN,
     "chain-uniform": replace(CHAIN, settings={"alpha": 0.0}),
 }

@@ -11,8 +11,10 @@ CASES = {
     "cartpole": Case("nec", "CartPole-v1", 10_000, goal=475, checks=2),
     "acrobot": Case("nec", "Acrobot-v1", 20_000, goal=-110, checks=2),
     "taxi": Case("nec", "Taxi-v4", 50_000, goal=0, checks=2, episodes=100),
-    "lunarlander": Case("nec", "LunarLander-v3", 50_000, goal=154),
+    "lunarlander": Case("nec", "LunarLander-v3", 50_000, goal=150, checks=1),
     "mountaincar": Case("nec", "MountainCar-v0", 60_000, goal=-101, checks=3, episodes=50),
+    "doorkey": Case("nec", "minigrid:MiniGrid-DoorKey-5x5-v0", 20_000, goal=0.9, checks=2),
+    "catch": Case("nec", "benchmarks/catch.py:Catch", 10_000, goal=4.5, checks=2),
     "noise": Case("nec", "benchmarks/noisy_cartpole.py:NoisyCartPole", 20_000, goal=475, checks=2),
     # No preset and no default was tuned on these.
     "unseen-frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),

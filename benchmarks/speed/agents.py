@@ -11,14 +11,13 @@ from tempfile import TemporaryDirectory
 import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
-from torch import nn
 
 import rlviz
 from benchmarks.speed.timing import Row, in_turn, timed, whole_run
+from rlviz.agents.dqn.config import PLAIN
 from rlviz.agents.registry import AGENTS, agent_spec, make_config
 from rlviz.training import lifecycle
 
@@ -42,37 +41,28 @@ ZOO = {
 
 
 def dqn(steps: int = 20_000) -> Iterator[Row]:
-    plain = {
-        "double": False,
-        "dueling": False,
-        "n_step": 1,
-        "target_every": 1_000,
-        "warmup": 100,
-        "epsilon_steps": 2_000,
-    }
+    """With the peer's network, batches and plain targets."""
+    same = PLAIN | NO_EVALUATION | {"hidden": [64, 64], "batch_size": 32, "double": False, "target_every": 1_000}
+    same |= {"warmup": 100, "epsilon_steps": 2_000, "epsilon_final": 0.05}
 
-    def theirs() -> None:
-        peer = sb3.DQN("MlpPolicy", ENV, 1e-3, 100_000, 100, target_update_interval=1_000, seed=100, device="cpu")
+    def theirs(env: str) -> None:
+        peer = sb3.DQN("MlpPolicy", env, 1e-3, 100_000, 100, target_update_interval=1_000, seed=100, device="cpu")
         peer.learn(steps)
 
-    ours = partial(whole_run, "dqn", ENV, steps, plain | NO_EVALUATION, preset="default")
-    times = in_turn(ours, partial(timed, theirs), rounds=3)
-    yield Row("A DQN step beside Stable-Baselines3", *(one / steps for one in times), 2.5)
+    for env in ENV, "Acrobot-v1":
+        times = in_turn(partial(whole_run, "dqn", env, steps, same), partial(timed, partial(theirs, env)), rounds=3)
+        yield Row(f"A DQN step on {env} beside Stable-Baselines3", *(one / steps for one in times), 2.5)
 
 
-def pg(steps: int = 50_000) -> Iterator[Row]:
-    @torch.inference_mode()
-    def bare() -> None:
-        env = gym.make(ENV)
-        network = nn.Sequential(nn.Linear(4, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2))
-        observation, _ = env.reset(seed=0)
-        for _ in range(steps):
-            observation, _, terminated, truncated, _ = env.step(int(network(torch.from_numpy(observation)).argmax()))
-            if terminated or truncated:
-                observation, _ = env.reset()
+def pg(steps: int = 20_480) -> Iterator[Row]:
+    """With the peer's epochs and batches."""
+    same = NO_EVALUATION | {"steps_per_update": 2_048, "episodes_per_update": 2_048, "epochs": 10, "minibatch_size": 64}
 
-    times = in_turn(partial(whole_run, "pg", ENV, steps, NO_EVALUATION), partial(timed, bare), rounds=3)
-    yield Row("A policy-gradient step beside a bare loop", *(one / steps for one in times), 0.5)
+    def theirs() -> None:
+        sb3.PPO("MlpPolicy", ENV, seed=100, device="cpu").learn(steps)
+
+    times = in_turn(partial(whole_run, "pg", ENV, steps, same), partial(timed, theirs), rounds=3)
+    yield Row("A policy-gradient step beside Stable-Baselines3's PPO", *(one / steps for one in times), 3)
 
 
 def recording() -> Iterator[Row]:

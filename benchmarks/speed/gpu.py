@@ -18,6 +18,7 @@ from torch import Tensor
 import rlviz
 from benchmarks.speed.keys import encode, on_each
 from benchmarks.speed.timing import Row, duration, in_turn, timed, whole_run
+from rlviz.agents.dqn.config import PAPER
 from rlviz.envs import atari
 from rlviz.memory import DND
 from rlviz.training.devices import require_cuda
@@ -65,8 +66,8 @@ def nearest_in_float64(keys: Tensor, queries: Tensor) -> Tensor:
 def dqn(device: str, steps: int) -> None:
     """The Nature network, batch 32, an update per 4 steps and plain targets. Only rlviz prioritizes."""
     warmup, exploring = steps // 20, steps // 10
-    ours = QUIET | {"replay_capacity": 100_000, "warmup": warmup, "epsilon_steps": exploring, "target_every": 1_000}
-    ours |= {"optimizer": "adam", "learning_rate": 1e-4, "double": False}
+    ours = PAPER | QUIET | {"replay_capacity": 100_000, "warmup": warmup, "epsilon_steps": exploring}
+    ours |= {"optimizer": "adam", "learning_rate": 1e-4, "double": False, "target_every": 1_000}
 
     def theirs() -> None:
         atari.register()

@@ -47,7 +47,7 @@ def replay() -> Iterator[Row]:
     store, buffer = ObservationStore((4,), np.dtype(np.float32)), PrioritizedReplay(TRANSITIONS, 2, alpha=0.6)
     handles, mask = [store.add(observation) for observation in observations], np.ones(2, bool)
     for step in range(TRANSITIONS):
-        buffer.add(Transition(handles[step], 0, 0.0, 0.0, 0.99, False, handles[step + 1], mask, step))
+        buffer.add(Transition(handles[step], 0, 0.0, 0.0, 0.99, False, handles[step + 1], mask, step, mask))
     buffer.update(np.arange(TRANSITIONS), errors.astype(np.float32), np.ones(TRANSITIONS, np.float32))
 
     def ours() -> None:

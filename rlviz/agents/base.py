@@ -136,24 +136,11 @@ def make_agent(name: str, settings: Settings, spaces: Spaces, seed: int, device:
     )
     # PyTorch's constructors draw from the global generator. Every weight is drawn again from the run's own.
     with torch.random.fork_rng(devices=[]):
-        return build(settings, Context(spaces, torch.device(device), np.random.default_rng(seed)))
+        return build(
+            settings.resolved(spaces.shape), Context(spaces, torch.device(device), np.random.default_rng(seed))
+        )
 
 
 def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """The allowed action with the highest score along the last axis. Ties take the lowest."""
     return np.where(masks, scores, -np.inf).argmax(-1)
-
-
-def explore(greedy: np.ndarray, masks: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
-    """Each greedy action, or with chance ε any allowed one."""
-    actions = greedy.copy()
-    for env, mask in enumerate(masks):
-        if rng.random() < epsilon:
-            actions[env] = pick(mask, rng)
-    return actions
-
-
-def pick(among: np.ndarray, rng: np.random.Generator) -> int:
-    """The index of one of the true entries, at random."""
-    candidates = among.nonzero()[0]
-    return int(candidates[rng.integers(len(candidates))])

@@ -15,6 +15,11 @@ def greedy(scores: Tensor, masks: Tensor) -> Tensor:
     return torch.where(masks, scores, -torch.inf).argmax(1)
 
 
+def action_gap(q: Tensor, actions: Tensor, masks: Tensor) -> Tensor:
+    """How far each row's action lies below its best allowed one."""
+    return (torch.where(masks, q, -torch.inf).amax(1) - select(q, actions)).clamp(min=0)
+
+
 def td_loss(q: Tensor, targets: Tensor, kind: str) -> Tensor:
     """Huber's loss, which is ½δ² until its slope reaches ±1 as in Mnih et al. 2015; or δ²."""
     return (functional.huber_loss if kind == "huber" else functional.mse_loss)(q, targets, reduction="none")

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlviz.agents.registry import AGENTS
 from rlviz.config.agent import AgentSpec
-from rlviz.config.settings import Settings
+from rlviz.config.settings import Declaration, Settings
 from rlviz.config.signals import COMMON, Signal
 
 
@@ -29,7 +29,7 @@ def _settings(names: Iterable[str], kinds: Sequence[AgentSpec]) -> str:
     rows = []
     for name in names:
         declared = [kind.settings.declarations()[name] for kind in kinds]
-        defaults, first = [_value(one.default) for one in declared], declared[0]
+        defaults, first = [_default(one) for one in declared], declared[0]
         default = (
             defaults[0] if len(set(defaults)) == 1 else ", ".join(map(" ".join, zip(AGENTS, defaults, strict=True)))
         )
@@ -47,6 +47,12 @@ def _presets(kind: AgentSpec) -> str:
 
 def _signals(signals: Iterable[Signal]) -> str:
     return _table(["Signal", "Unit", "Meaning"], [[f"`{one.name}`", one.unit, one.help] for one in signals])
+
+
+def _default(declared: Declaration) -> str:
+    if declared.default == "auto" and (auto := declared.param.auto):
+        return f"`auto`: {_value(auto[0])}, or {_value(auto[1])} for pictures"
+    return _value(declared.default)
 
 
 def _value(value: Any) -> str:

@@ -12,6 +12,8 @@ from rlviz.config.signals import COMMON, Signal
 from rlviz.errors import unknown
 
 ATARI = "ALE/* *NoFrameskip-v*"
+ATARI_RECORDING = {"eval_every": 10_000, "eval_episodes": 1, "final_episodes": 10, "checkpoint_every": 10_000}
+NO_STICKY_ACTIONS = "The paper had no sticky actions, which ALE/*-v5 has: pass --env-arg repeat_action_probability=0."
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Preset:
     """Patterns, with spaces between, for the environment ids that get this preset when the user names none."""
     steps: int = 50_000
     """How long a run trains when the user does not say."""
+    note: str = ""
+    """For each run that takes it."""
 
     def applies_to(self, env_id: str) -> bool:
         """An id with no version counts too."""

@@ -31,8 +31,8 @@ class Description(BaseModel, frozen=True):
     """Whether the seed in its config is known to be the one that it trained with."""
 
     def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """Stored settings, with the default of each one that was declared after they were stored."""
-        return {**{name: declared.default for name, declared in self.settings.items()}, **stored}
+        """Stored settings, with each one that was declared after they were stored."""
+        return {**{name: declared.when_absent for name, declared in self.settings.items()}, **stored}
 
     def signals_with(self, recorded: Collection[str]) -> dict[str, Signal]:
         """The declared signals, and then each other that was recorded: a common one, or else a plain one."""

@@ -30,7 +30,8 @@ class Sizes(NamedTuple):
     observation_bytes: int
     frames: int
     distinct_observations: float
-    inputs: int
+    shape: tuple[int, ...]
+    """Of the body's input."""
     weights: int
     activations: int
     width: int

@@ -125,7 +125,8 @@ EXAMPLES: dict[str, Layer] = {
 """A layer of each type, for a form to start from."""
 
 NATURE_CNN = (Conv(filters=32, kernel=8, stride=4), Conv(filters=64, kernel=4, stride=2), Conv(filters=64))
-NATURE_CNN_SMALLEST_SIDE = 36
+SMALLEST_PICTURE = 36
+"""An image with a shorter side is a grid."""
 MOST_PARAMETERS = 200_000_000
 MOST_OUTPUTS = 2**24
 
@@ -135,16 +136,37 @@ def input_shape(shape: Shape, levels: Sequence[range | None]) -> Shape:
     return (sum(len(values) if values else 1 for values in levels),) if levels else shape
 
 
-def default_layers(shape: Shape, hidden: Sequence[int], *, noisy: bool = False) -> list[Layer]:
-    """Dense layers of the given widths, behind a small CNN for a grid or the Nature CNN for a picture."""
-    convolutions: Sequence[Conv] = ()
-    if len(shape) == 3 and min(shape[1:]) >= NATURE_CNN_SMALLEST_SIDE:
-        convolutions = NATURE_CNN
-    elif len(shape) == 3:
-        convolutions = [Conv(filters=16, padding=1, stride=1 + max(shape[1:]) // 16)]
-    dense = [Dense(type="noisy" if noisy else "dense", units=units) for units in hidden]
-    weighted: list[Layer] = [*convolutions, *dense]
-    return [layer for one in weighted for layer in (one, Activation())]
+def is_picture(shape: Shape) -> bool:
+    return len(shape) == 3 and min(shape[1:]) >= SMALLEST_PICTURE
+
+
+def default_layers(
+    shape: Shape, hidden: Sequence[int], convolutions: str, *, layer_norm: bool = False, noisy: bool = False
+) -> list[Layer]:
+    """Dense layers of the given widths, behind convolutions for a picture or a grid. Each ends in a ReLU."""
+    layers: list[Layer] = [layer for conv in _convolutions(shape, convolutions) for layer in (conv, Activation())]
+    norm = [Norm(type="layer_norm")] if layer_norm else []
+    for units in hidden:
+        layers += [Dense(type="noisy" if noisy else "dense", units=units), *norm, Activation()]
+    return layers
+
+
+def _convolutions(shape: Shape, kind: str) -> Sequence[Conv]:
+    if len(shape) != 3:
+        return ()
+    if not is_picture(shape):
+        return [Conv(filters=16, padding=1, stride=1 + max(shape[1:]) // 16)]
+    if kind == "nature":
+        return NATURE_CNN
+    stride = max(4, min(shape[1:]) // 20)  # A larger picture than Atari's 84 × 84 is read more coarsely.
+    first = _covering(shape, 16, stride)
+    return first, _covering(first.output(shape), 32, 2)
+
+
+def _covering(shape: Shape, filters: int, stride: int) -> Conv:
+    """Padded just enough that its last window reaches the edge, where a game often has its player."""
+    padding = next(pad for pad in range(stride) if all((side + 2 * pad) % stride <= pad for side in shape[1:]))
+    return Conv(filters=filters, kernel=2 * stride, stride=stride, padding=padding)
 
 
 def walk(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Shape, int]]:

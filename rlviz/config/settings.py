@@ -7,16 +7,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, ValidationError
 
 from rlviz.config.footprint import ROW_BYTES, WEIGHT_BYTES, Part, Sizes, computed, table_part
-from rlviz.config.layers import Layer, Shape, default_layers, describe_layer_error
+from rlviz.config.layers import Layer, Shape, default_layers, describe_layer_error, is_picture
 from rlviz.errors import RlvizError, suggestion, unknown
 
 Auto = Literal["auto"]
+if TYPE_CHECKING:  # An agent gets its settings `resolved`, and so never meets the word.
+    IntOrAuto = int
+    FloatOrAuto = float
+else:
+    IntOrAuto, FloatOrAuto = int | Auto, float | Auto
+AUTO: Any = "auto"
 MOST_STEPS = 10**12
 KINDS = {kind.__name__: kind for kind in (int, float, bool, str, list)}
 Kind = Annotated[type, BeforeValidator(KINDS.get), PlainSerializer(lambda kind: kind.__name__)]
@@ -35,6 +41,10 @@ class Param:
     slider: tuple[float, float] | None = None
     """The useful part of the range, for the live settings that get a slider on every page."""
     log: bool = False
+    auto: tuple[Any, Any] | None = None
+    """What auto stands for, if that depends on the observation alone: for most, and for pictures."""
+    before: Any = None
+    """What a run that was stored without this setting has, if not the default."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,10 @@ class Declaration:
     words: tuple[str, ...]
     """The choices, or for a number the words that it also takes, such as "auto"."""
     default: Any
+
+    @property
+    def when_absent(self) -> Any:
+        return self.default if self.param.before is None else self.param.before
 
     @property
     def accepts(self) -> str:
@@ -114,6 +128,14 @@ class Settings(BaseModel):
     ] = [64, 64]
     layers: Annotated[list[Layer], Param("The network, layer by layer. If given, it replaces hidden.")] = []
     standardize: Annotated[bool, Param("Bring each numeric feature to mean 0 and deviation 1.")] = True
+    standardize_pixels: Annotated[
+        bool, Param("Take the mean picture from each, so that a still background drops out.", before=False)
+    ] = True
+    layer_norm: Annotated[bool, Param("Normalise each hidden layer before its ReLU.", before=False)] = False
+    convolutions: Annotated[
+        Literal["small", "nature"],
+        Param("For pictures: the two layers of Mnih et al. 2013, or the three of 2015.", before="nature"),
+    ] = "small"
     clip_method: Annotated[
         Literal["global_norm", "norm", "value", "none"],
         Param("Clip all gradients together, each tensor alone, each number alone, or not at all.", live=True),
@@ -189,6 +211,16 @@ class Settings(BaseModel):
                 raise declared[name].refuse(values[name])
         return settings
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """From a checkpoint, which may be older than some of them."""
+        return cls.parse({name: one.when_absent for name, one in cls.declarations().items()} | dict(values))
+
+    def resolved(self, shape: Shape) -> Self:
+        """With a value in place of each auto that the kind of observation decides."""
+        autos = {name: one.param.auto for name, one in self.declarations().items() if getattr(self, name) == AUTO}
+        return self.model_copy(update={name: auto[is_picture(shape)] for name, auto in autos.items() if auto})
+
     def changed(self, values: Mapping[str, Any]) -> Self:
         """These settings with some live ones replaced."""
         current = self.model_dump()
@@ -200,7 +232,7 @@ class Settings(BaseModel):
 
     def layers_for(self, shape: Shape) -> list[Layer]:
         """The network's body for an input of this shape."""
-        return self.layers or default_layers(shape, self.hidden)
+        return self.layers or default_layers(shape, self.hidden, self.convolutions, layer_norm=self.layer_norm)
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         """The memory that a run takes by its last step."""
@@ -212,6 +244,7 @@ class ValueSettings(Settings):
 
     replay_capacity: Annotated[int, Param("Transitions that the replay holds.", 1, 10**10)] = 100_000
     batch_size: Annotated[int, Param("Transitions in each update.", 1, 65_536, live=True)] = 32
+    cut_on_explore: Annotated[bool, Param("An exploratory action ends the n-step sum.", live=True, before=False)] = True
     train_every: Annotated[int, Param("Steps between updates.", 1, MOST_STEPS, live=True)] = 4
     warmup: Annotated[int, Param("Steps before the first update.", 0, MOST_STEPS, live=True)] = 500
     n_step: Annotated[int, Param("Rewards summed before a value estimate closes the return.", 1, 10_000, live=True)] = 1
@@ -221,6 +254,19 @@ class ValueSettings(Settings):
     ] = "auto"
     epsilon_final: Annotated[float, Param("Where ε's schedule ends. It starts at 1.", 0, 1, live=True)] = 0.05
     epsilon_steps: Annotated[int, Param("Steps over which ε falls.", 0, MOST_STEPS, live=True)] = 5_000
+    explore_hold: Annotated[
+        int,
+        Param(
+            "While all rewards are alike, the most steps that a random action is held for.",
+            1,
+            10**5,
+            live=True,
+            before=1,
+        ),
+    ] = 1
+    normalize_values: Annotated[
+        bool, Param("Learn in a unit that follows the rewards' size. Q stays in the environment's.", before=False)
+    ] = True
 
     def epsilon_at(self, step: int) -> float:
         return ramp(1.0, self.epsilon_final, step, self.epsilon_steps) if self.epsilon == "auto" else self.epsilon

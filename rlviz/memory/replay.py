@@ -28,6 +28,7 @@ class Transition(NamedTuple):
     next_observation: int
     next_mask: np.ndarray
     step: int
+    mask: np.ndarray
 
 
 class PrioritizedReplay:
@@ -50,6 +51,7 @@ class PrioritizedReplay:
             next_observation=np.int64,
             next_mask=(bool, (actions,)),
             step=np.int64,
+            mask=(bool, (actions,)),
             priority=np.float64,
             error=np.float32,
             weight=np.float32,
@@ -57,6 +59,8 @@ class PrioritizedReplay:
         )
         self.largest = 1.0
         """The largest priority so far, which each new transition gets."""
+        self.unit = 1.0
+        """Priorities count TD errors in this unit of reward."""
         self.evicted_unseen = 0
         self._tree = SumTree(capacity)
         self.sorted_errors = np.zeros(0, np.float32)
@@ -115,7 +119,7 @@ class PrioritizedReplay:
     def _priorities(self, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.prioritization == "rank":
             return 1 / (1 + len(self.sorted_errors) - self.sorted_errors.searchsorted(abs(errors), side="right"))
-        sizes = abs(errors).astype(np.float64)
+        sizes = abs(errors).astype(np.float64) / self.unit
         return (weights * sizes**2 if self.prioritization == "weighted_loss" else sizes) + FLOOR
 
     def _assign(self, slots: np.ndarray, priorities: np.ndarray) -> None:

@@ -6,10 +6,13 @@ from torch import Tensor, nn
 
 from rlviz.accel.arrays import Array
 from rlviz.config.layers import input_shape
+from rlviz.config.settings import Settings
 from rlviz.envs import Spaces
 
 LIMIT = 10.0
 """Standardised features are cut off here, so that one outlier cannot swamp a network."""
+MOST_NUMBERS = 2**22
+"""A larger batch, as of pictures, gives its statistics by an even sample."""
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The learner names a divergence better.
@@ -20,7 +23,7 @@ def mixed(mean: Array, variance: Array, batch: np.ndarray, share: Array) -> tupl
 
 
 class Features(nn.Module):
-    """Scales pixels; or standardises numbers and expands categories to one-hot.
+    """Standardises pixels and numbers, and expands categories to one-hot.
 
     The statistics move only in `fit` and `blend`, so each agent decides when its inputs may shift.
     """
@@ -32,26 +35,30 @@ class Features(nn.Module):
     level: Tensor
     moments: Tensor
 
-    def __init__(self, spaces: Spaces, *, standardize: bool) -> None:
+    def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
         self.pixel_scale = spaces.pixel_scale if spaces.is_image else None
         self.numeric = [index for index, levels in enumerate(spaces.levels) if levels is None]
-        self.standardize = standardize and bool(self.numeric)
+        pixels = spaces.is_image and settings.standardize_pixels
+        self.standardize = settings.standardize and (pixels or bool(self.numeric))
         one_hot = [(index, level) for index, levels in enumerate(spaces.levels) for level in levels or ()]
         self.shape = input_shape(spaces.shape, spaces.levels)
+        size = self.shape if pixels else (len(self.numeric),)
         self.register_buffer("columns", torch.tensor(self.numeric, dtype=torch.long), persistent=False)
         self.register_buffer("source", torch.tensor([i for i, _ in one_hot], dtype=torch.long), persistent=False)
         self.register_buffer("level", torch.tensor([float(level) for _, level in one_hot]), persistent=False)
-        self.register_buffer("mean", torch.zeros(len(self.numeric)))
-        self.register_buffer("scale", torch.ones(len(self.numeric)))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.full(size, self.pixel_scale or 1.0))
         # Count, mean and variance of all that was blended in.
-        self.register_buffer("moments", torch.zeros(3, len(self.numeric), dtype=torch.float64))
+        self.register_buffer("moments", torch.zeros(3, *size, dtype=torch.float64))
         self.has_categories = bool(one_hot)
         self.frozen = False
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.pixel_scale is not None:
-            return observations.float() * self.pixel_scale
+            if not self.standardize:
+                return observations.float() * self.pixel_scale
+            return observations.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
         numbers = observations.index_select(-1, self.columns) if self.has_categories else observations
         if self.standardize:
             numbers = ((numbers - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
@@ -70,11 +77,16 @@ class Features(nn.Module):
         """Take the statistics from this batch together with the earlier ones."""
         if not self.standardize or self.frozen or not len(observations):
             return
-        batch = observations[:, self.numeric].astype(np.float64)
+        observations = observations[:: 1 + observations.size // MOST_NUMBERS]
+        batch = (observations if self.pixel_scale else observations[:, self.numeric]).astype(np.float64)
         count, mean, variance = self.moments.cpu().numpy()
         mean, variance = mixed(mean, variance, batch, share=len(batch) / (count + len(batch)))
         self.moments.copy_(torch.from_numpy(np.stack([count + len(batch), mean, variance])))
-        # A feature that has not varied by more than float32's rounding keeps its own units.
-        deviation = np.sqrt(variance)
         self.mean.copy_(torch.from_numpy(mean))
-        self.scale.copy_(torch.from_numpy(1 / np.where(deviation > 1e-7 * np.abs(mean) + 1e-30, deviation, 1.0)))
+        if self.pixel_scale:
+            # Pixels share one scale, or the rarest would be the loudest. It lifts no change past LIMIT.
+            self.scale.fill_(1 / max(variance.mean() ** 0.5, 1 / (self.pixel_scale * LIMIT)))
+        else:
+            # A feature that has not varied by more than float32's rounding keeps its own units.
+            deviation = np.sqrt(variance)
+            self.scale.copy_(torch.from_numpy(1 / np.where(deviation > 1e-7 * np.abs(mean) + 1e-30, deviation, 1.0)))

@@ -60,3 +60,10 @@ def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
 
 def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+
+
+def average_into(average: nn.Module, module: nn.Module, share: float) -> None:
+    """Move a copy's weights and statistics that share of the way to the module's."""
+    for kept, new in zip(average.state_dict().values(), module.state_dict().values(), strict=True):
+        if kept.is_floating_point():
+            kept.lerp_(new, share)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from threadpoolctl import ThreadpoolController
 
-from rlviz.config.layers import NATURE_CNN_SMALLEST_SIDE
+from rlviz.config.layers import SMALLEST_PICTURE
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 
@@ -19,7 +19,7 @@ def choose_device(asked: str, spaces: Spaces) -> str:
         require_cuda()
     if asked in ("cpu", "cuda"):
         return asked
-    pictures = spaces.is_image and min(spaces.shape[1:]) >= NATURE_CNN_SMALLEST_SIDE
+    pictures = spaces.is_image and min(spaces.shape[1:]) >= SMALLEST_PICTURE
     return "cuda" if (pictures or asked == "any") and torch.cuda.is_available() else "cpu"
 
 

@@ -22,6 +22,7 @@ def check_fits(
     settings: Settings, spaces: Spaces, device: str, steps: int, lowest: Mapping[str, int] | None = None
 ) -> None:
     """`lowest` names all that the user can still lower, each with its least value. By default it is any count."""
+    settings = settings.resolved(spaces.shape)
 
     def needed(lowered: Values) -> list[float]:
         update: dict[str, Any] = dict(lowered)
@@ -57,7 +58,7 @@ def estimate(settings: Settings, spaces: Spaces, steps: int) -> list[Part]:
         observation_bytes=spaces.nbytes,
         frames=spaces.frames,
         distinct_observations=prod(counts) if counts and inf not in counts else inf,
-        inputs=prod(shape),
+        shape=shape,
         weights=sum(weights),
         activations=sum(map(prod, shapes)),
         width=prod(shapes[-1]),

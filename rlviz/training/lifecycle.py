@@ -48,17 +48,18 @@ def create(
 def queued(trainer: "Trainer", root: Path, name: str | None, target: int, notes: Sequence[str] = ()) -> RunFolder:
     from rlviz.training.worker import save_checkpoint
 
+    spec = agent_spec(trainer.config.agent)
     facts = {
         "recipe": asdict(trainer.config),
-        "description": agent_spec(trainer.config.agent).description.model_dump(),
+        "description": spec.description.model_dump(),
         "spaces": trainer.envs.spaces.to_json(),
         "modules": [module for module, _ in trainer.agent.learner.network.named_modules() if module],
         "created": time.time(),
-        "settings": trainer.config.settings,
+        "settings": trainer.settings.model_dump(),
         "device": trainer.context.device.type,
         "target": target,
         "status": "queued",
-        "notes": [*trainer.envs.spaces.notes, *notes],
+        "notes": [*trainer.envs.spaces.notes, *filter(None, [spec.preset(trainer.config.preset).note]), *notes],
         "epoch": uuid.uuid4().hex,
         **identity(trainer.config.env, trainer.envs.first, []),
     }

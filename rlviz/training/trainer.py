@@ -80,7 +80,7 @@ class Trainer:
         if name in self.settings.interventions:
             getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
         else:
-            settings = self.settings.changed({name: value})
+            settings = self.settings.changed({name: value}).resolved(self.envs.spaces.shape)
             check_fits(settings, self.envs.spaces, self.context.device.type, self._target, {name: 1})
             self.agent.configure(settings)
 
@@ -106,13 +106,13 @@ class Trainer:
 
 def stored_agent(config: RunConfig, spaces: Spaces, state: Tree) -> Agent:
     """The agent in a trainer's state, on the CPU, built without any of the environment's code."""
-    settings = agent_spec(config.agent).settings.parse(state["settings"])
+    settings = agent_spec(config.agent).settings.stored(state["settings"])
     agent = make_agent(config.agent, settings, spaces, config.seed)
     _restore(agent, state)
     return agent
 
 
 def _restore(agent: Agent, state: Tree) -> None:
-    agent.configure(type(agent.settings).parse(state["settings"]))
+    agent.configure(type(agent.settings).stored(state["settings"]).resolved(agent.context.spaces.shape))
     agent.context.load(state["context"])
     agent.load(state["agent"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlviz.agents.dqn.config import SPEC
+from rlviz.agents.dqn.config import PLAIN, SPEC
 from rlviz.agents.dqn.report import DQNReport
 from rlviz.agents.registry import make_config
 from rlviz.nn.network import weights_of
@@ -84,6 +84,11 @@ def trainer_for(env, env_kwargs=None, device="cpu", **settings):
     return Trainer(make_config("dqn", name, preset="default", settings=settings, env_kwargs=env_kwargs), device)
 
 
+def plain(**settings):
+    """The paper's rule, for worked examples."""
+    return PLAIN | {"batch_size": 32} | settings
+
+
 def trained(env, steps, env_kwargs=None, device="cpu", **settings):
     trainer = trainer_for(env, env_kwargs, device, **settings)
     trainer.advance(steps)
@@ -123,6 +128,7 @@ def test_the_defaults_learn_a_delayed_reward_from_pictures(real_device):
 @pytest.mark.parametrize(("terminal", "low", "high"), [(False, 9.5, 10.5), (True, 1, 3.5)])
 def test_a_time_limit_is_no_ending(terminal, low, high):
     settings = {"gamma": 0.9, "warmup": 10, "target_every": 20, "learning_rate": 0.01, "hidden": [16], "n_step": 3}
+    settings |= {"average_updates": 0}
     agent = trained(Counter, 900, {"stride": 0, "terminal": terminal}, **settings)
     assert low < agent.policy().decide(np.float32([0]), ALL).reasons["q"].max() < high
 
@@ -162,7 +168,7 @@ def test_masks_bind_exploration_greedy_actions_and_targets(double):
 
 @pytest.mark.parametrize(("double", "expected"), [(True, 1 + 0.5 * 2), (False, 1 + 0.5 * 6)])
 def test_a_double_target_values_the_online_choice(double, expected):
-    agent = trained(Counter, 1, n_step=1, gamma=0.5, dueling=False, double=double)
+    agent = trained(Counter, 1, **plain(gamma=0.5, double=double))
     answer_always(agent.network, [9.0, 0.0])
     answer_always(agent.target, [2.0, 6.0])
     assert targets_of(agent).tolist() == [expected]
@@ -170,7 +176,7 @@ def test_a_double_target_values_the_online_choice(double, expected):
 
 @pytest.mark.parametrize(("td_loss", "losses"), [("huber", [0.125, 2.5]), ("squared", [0.25, 9])])
 def test_an_update_weights_each_loss_and_keeps_the_errors_as_priorities(td_loss, losses):
-    trainer = trainer_for(Counter, {"length": 1}, dueling=False, warmup=40, train_every=40, beta=1.0, td_loss=td_loss)
+    trainer = trainer_for(Counter, {"length": 1}, **plain(warmup=40, train_every=40, beta=1.0, td_loss=td_loss))
     trainer.advance(39)
     agent, replay = trainer.agent, trainer.agent.replay
     answer_always(agent.network, [0.5, 4.0])
@@ -225,11 +231,11 @@ def test_alpha_takes_effect_at_once():
 
 
 def test_noise_explores_in_training_and_is_absent_from_evaluation():
-    agent = trained(Counter, 60, {"stride": 0}, noisy=True, epsilon=0.0)
+    agent = trained(Counter, 60, {"stride": 0}, **plain(noisy=True, epsilon=0.0))
     assert set(agent.replay.rows["action"]) == {0, 1}
     first, second = (agent.policy().decide(np.float32([0]), ALL).reasons["q"] for _ in range(2))
     assert first.tolist() == second.tolist()
-    assert set(trained(Counter, 60, {"stride": 0}, epsilon=0.0).replay.rows["action"]) in ({0}, {1})
+    assert set(trained(Counter, 60, {"stride": 0}, **plain(epsilon=0.0)).replay.rows["action"]) in ({0}, {1})
 
 
 @pytest.mark.parametrize(
@@ -237,13 +243,47 @@ def test_noise_explores_in_training_and_is_absent_from_evaluation():
 )
 def test_an_update_follows_the_weighted_td_errors_as_in_the_paper(kind, slope):
     """Δ = Σ wⱼ δⱼ ∇Q(sⱼ, aⱼ), and ∇Q is 1 for the bias of the action that was taken."""
-    agent = trained("CartPole-v1", 120, warmup=20, td_loss=kind, clip_method="none", dueling=False)
+    agent = trained("CartPole-v1", 120, **plain(warmup=20, td_loss=kind, clip_method="none"))
     slots, weights = agent.replay.sample(32, 1.0, np.random.default_rng(0))
     batch = agent.batch(agent.replay.take(slots), weights)
     (errors,) = agent.learner.minimize(agent.loss, batch)
     assert abs(errors).max() > 1
     expected = -np.bincount(batch.action, weights * slope(errors)) / 32
     np.testing.assert_allclose(agent.learner.gradients["head.bias"], expected, rtol=1e-5)
+
+
+def test_advantage_learning_lowers_a_target_by_its_gap_to_the_best_allowed_action():
+    for mask, gap in [([1, 1], 4), ([1, 0], 0)]:
+        agent = trained(Counter, 12, {"length": 1, "mask": mask}, **plain(advantage_learning=0.5))
+        answer_always(agent.target, [2.0, 6.0])
+        assert targets_of(agent).tolist() == np.where(agent.replay.rows["action"], 1, 1 - 0.5 * gap).tolist()
+
+
+def test_an_exploratory_action_ends_the_sums_before_it():
+    trainer = trainer_for(Counter, {"length": 99}, **plain(n_step=4, cut_on_explore=True, epsilon=0.6, gamma=1))
+    answer_always(trainer.agent.network, [1.0, 0.0])
+    trainer.advance(60)
+    actions, steps = trainer.agent.replay.rows["action"], trainer.agent.replay.rows["rewards"]
+    expected = [1 + [*actions[at + 1 : at + 4], 1].index(1) for at in range(len(actions) - 4)]
+    assert (steps[:-4].tolist(), set(expected)) == (expected, {1, 2, 3, 4})
+
+
+def test_a_new_unit_leaves_the_answers_as_they_are():
+    network, observations = trained("CartPole-v1", 60, warmup=20).network, np.float32([[0, 1, 0, -1]])
+    before = network.infer(observations)
+    network.set_unit(1e4)
+    assert abs(before).min() > 0.1
+    np.testing.assert_allclose(network.infer(observations), before, rtol=1e-4)
+
+
+def test_greedy_play_follows_the_average_of_the_weights():
+    trainer = trainer_for("CartPole-v1", warmup=20, train_every=1, average_updates=40, dueling=False)
+    trainer.advance(28)
+    trainer.change("learning_rate", 0)
+    answer_always(trainer.agent.network, [8.0, 0.0])
+    trainer.advance(1)
+    q = trainer.agent.policy().decide(np.zeros(4, np.float32), ALL).reasons["q"]
+    assert (q / trainer.agent.network.unit.item()).tolist() == pytest.approx([8 * 10 / 40, 0])
 
 
 def test_a_copy_of_a_network_answers_with_its_own_weights():

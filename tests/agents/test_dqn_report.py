@@ -61,7 +61,7 @@ def test_an_empty_replay_reports_nothing_false(noisy):
 
 
 def test_the_table_describes_the_newest_transitions():
-    agent = trained("CartPole-v1", 130, warmup=20, n_step=1, replay_capacity=100, batch_size=2)
+    agent = trained("CartPole-v1", 130, warmup=20, n_step=1, replay_capacity=100, batch_size=2, alpha=0.6)
     table = DQNReport(agent).snapshot()["table"]
     assert sorted(table["id"]) == list(range(30, 130))
     assert (table["age"] == 129 - table["id"]).all()
@@ -69,7 +69,8 @@ def test_the_table_describes_the_newest_transitions():
     assert table["probability"] == pytest.approx(probabilities_at(table["priority"], 0.6))
     drawn = table["samples"] > 0
     assert (np.isnan(table["td_error"]) == ~drawn).all()
-    assert table["priority"][drawn] == pytest.approx(np.abs(table["td_error"][drawn]) + 1e-5)
+    # Every reward is 1, so the unit is 5.
+    assert table["priority"][drawn] == pytest.approx(np.abs(table["td_error"][drawn]) / 5 + 1e-5)
 
 
 def test_every_signal_is_declared_and_every_declared_one_is_recorded():

@@ -112,7 +112,7 @@ def test_the_command_makes_an_ordinary_run_that_outlives_its_teacher(teacher):
     student = rlviz.open_run(teacher.path.with_name("student"))
     assert (student.status, student.step) == ("finished", 200)
     assert same(student.fork("again", at=100).resume(200).weights(), student.weights())
-    later = student.resume(400).metrics().query("step > 200")["name"].tolist()
+    later = student.resume(1_000).metrics().query("step > 200")["name"].tolist()
     assert "policy_loss" in later
     assert "imitation_loss" not in later
 

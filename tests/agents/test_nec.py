@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 from toy_envs import toy
 
 from rlviz import RlvizError
@@ -217,3 +218,35 @@ def test_a_state_moves_between_devices(device):
         second.load(first.state())
         assert q_of(second, [0.1, 0.2]) == pytest.approx(q_of(first, [0.1, 0.2]), rel=1e-3)
         second.advance(30)
+
+
+def test_principal_keys_tell_frames_apart_by_what_moves(real_device):
+    trainer = nec("benchmarks/catch.py:Catch", 300, real_device)
+    memory = trainer.agent.memory
+    rows = memory.metadata.rows()
+    keys = memory.dnd.keys_at(rows)
+    assert (trainer.agent.learner.updates, keys.shape[1]) == (0, 128)
+    assert keys.var(0).sum() == pytest.approx(1, abs=0.3)
+    np.testing.assert_allclose(keys, memory.network.infer(memory.observations(rows)), atol=1e-4)
+    frames = memory.observations(rows[:100]).reshape(100, -1).astype(float)
+    assert np.corrcoef(pdist(frames), pdist(keys[:100]))[0, 1] > 0.6
+
+
+def test_principal_keys_need_a_picture_and_listed_layers_are_trained():
+    with pytest.raises(RlvizError, match="keys=principal needs a picture"):
+        nec("CartPole-v1", keys="principal")
+    assert nec("benchmarks/catch.py:Catch", layers=[{"type": "dense", "units": 2}]).settings.keys == "learned"
+
+
+def test_consolidation_by_entries_backs_up_only_through_a_choice():
+    memory = nec("CartPole-v1", consolidate_by="entries", gamma=0.5).agent.memory
+    start, fork, before_path, path = ([place, 0, 0, 0] for place in (0.1, 0.2, 0.3, 0.4))
+    entries = [
+        store(memory, start, 0, value=99, reward=1, successor=fork),
+        store(memory, fork, 0, value=99, reward=2),
+        store(memory, fork, 1, value=99, reward=6),
+        store(memory, before_path, 0, value=99, reward=1, successor=path),
+        store(memory, path, 1, value=99, reward=3),
+    ]
+    consolidate(memory)
+    assert memory.dnd.values_at(np.array([entry.row for entry in entries])).tolist() == [1 + 6 / 2, 2, 6, 99, 3]

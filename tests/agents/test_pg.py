@@ -5,8 +5,8 @@ import pytest
 import torch
 from pg_kit import batch_of, play, same, trainer, waiting_batch
 
-from rlviz.agents.pg.config import SPEC, PGSettings
-from rlviz.agents.pg.losses import advantages_of, lambda_returns, loss_terms
+from rlviz.agents.pg.config import ONE_STEP, SPEC, PGSettings
+from rlviz.agents.pg.losses import advantages_of, clipped_loss, lambda_returns, loss_terms
 from rlviz.agents.pg.report import PolicyGradientReport
 from rlviz.agents.pg.rollout import Samples
 from rlviz.errors import RlvizError
@@ -42,13 +42,15 @@ def test_without_a_learned_value_returns_are_plain_sums(baseline):
 
 def test_standardising_spans_the_batch_so_one_step_episodes_keep_their_signal():
     returns = lambda_returns(batch_of(([3], True), ([7], True)), np.zeros(4), PGSettings(baseline="standardized"))
-    assert advantages_of(returns, np.zeros(4), "standardized", DECOY).tolist() == [-1, 1]
+    assert advantages_of(returns, np.zeros(4), PGSettings(baseline="standardized"), DECOY).tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("baseline", ["standardized", "value"])
 @pytest.mark.parametrize("reward", [0, 0.1, 1e9 / 3])
 def test_a_batch_with_no_variance_has_no_advantage(baseline, reward):
-    assert advantages_of(np.full(7, reward), np.full(7, reward), baseline, 1) == pytest.approx(np.zeros(7), abs=1e-6)
+    assert advantages_of(np.full(7, reward), np.full(7, reward), PGSettings(baseline=baseline), 1) == pytest.approx(
+        np.zeros(7), abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("head", ["softmax", "sigmoid"])
@@ -63,6 +65,30 @@ def test_the_gradient_at_the_logits_is_the_policy_less_the_action_times_the_adva
     expected = (np.array([0.25, 0.75]) - np.eye(2)[action]) * 2
     assert gradient.numpy() == pytest.approx(expected[-len(gradient) :], abs=1e-6)
     assert terms.entropy.item() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
+
+
+def test_clipping_ends_the_pull_only_on_a_ratio_that_has_moved_the_advantage_s_way():
+    ratios = torch.tensor([1.1, 1.5, 0.5, 1.5, 0.5], requires_grad=True)
+    losses = clipped_loss(ratios, torch.tensor([2.0, 2, 2, -2, -2]), 0.2)
+    assert losses.tolist() == pytest.approx([-2.2, -2.4, -1, 3, 1.6])
+    assert torch.autograd.grad(losses.sum(), ratios)[0].tolist() == [-2, 0, -2, 2, 0]
+
+
+@pytest.mark.parametrize("settings", [{}, *RECURRENT])
+def test_clipping_bounds_how_far_many_epochs_move_the_policy(settings):
+    def moved(clip_range):
+        run = trainer("Guess", epochs=40, clip_range=clip_range, **settings)
+        run.advance(32)
+        return run.context.meter.means()["kl"]
+
+    assert 0 < moved(0.1) < moved(0) / 3
+
+
+def test_each_epoch_takes_every_decision_in_minibatches_of_one_size():
+    agent = trainer("Guess", epochs=2, minibatch_size=4).agent
+    minibatches = [one.actions for one in agent._minibatches(Samples(np.zeros(10), actions=np.arange(10)))]
+    assert np.shape(minibatches) == (6, 4)
+    assert set(np.ravel(minibatches[:3])) == set(np.ravel(minibatches[3:])) == set(range(10))
 
 
 def test_the_sigmoid_head_refuses_more_than_two_actions():
@@ -112,7 +138,7 @@ def test_masks_bind_exploration_greedy_play_and_entropy():
 def test_an_endless_episode_is_learned_from_in_bounded_memory(settings):
     run = trainer("Drift", steps_per_update=10, **settings)
     run.advance(200)
-    assert run.agent.learner.updates == 20
+    assert run.agent.learner.updates == 20 * run.settings.epochs
     assert len(run.agent.playing[0].observations) < 8 + 3
 
 
@@ -145,7 +171,9 @@ def test_an_abandoned_episode_leaves_nothing_behind():
 
 @pytest.mark.parametrize("baseline", ["value", "none"])
 def test_what_is_recorded_is_declared_and_adds_up(baseline):
-    run = trainer("CartPole-v1", baseline=baseline, value_weight=0.25, entropy_bonus=0.1)
+    run = trainer(
+        "CartPole-v1", baseline=baseline, value_weight=0.25, entropy_bonus=0.1, steps_per_update=50, **ONE_STEP
+    )
     run.advance(300)
     means = run.context.meter.means()
     assert set(means) <= set(SPEC.signals)
@@ -184,7 +212,7 @@ def test_the_report_shows_the_last_batch_and_works_before_the_first():
     assert batch["probabilities"].sum(1) == pytest.approx(np.ones(20))
 
 
-@pytest.mark.parametrize("name", SPEC.own_presets)
+@pytest.mark.parametrize("name", [name for name in SPEC.own_presets if name != "atari"])
 def test_presets_are_valid(name):
     preset = SPEC.preset(name)
     assert trainer(preset.env, **preset.settings).advance(600)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from pg_kit import play, same, trainer, waiting_batch
 
+from rlviz.agents.pg.config import ONE_STEP
 from rlviz.agents.pg.recurrent import last_outputs, read, recurrent_layer
 from rlviz.agents.pg.report import LONGEST_REACH, PolicyGradientReport, probe, reach
 from rlviz.errors import RlvizError
@@ -96,7 +97,8 @@ def test_under_last_step_earlier_outputs_get_exactly_zero_gradient(kind):
 @pytest.mark.parametrize("mode", ["last_step", "truncated"])
 def test_a_window_as_long_as_the_episode_gives_full_s_gradient_and_a_shorter_one_does_not(kind, mode):
     def first_gradient(mode, window):
-        run = trainer("rlviz/Cue-v0", arguments={"delay": 3}, recurrent=kind, gradients=mode, window=window)
+        settings = {"recurrent": kind, "gradients": mode, "window": window, "episodes_per_update": 4}
+        run = trainer("rlviz/Cue-v0", arguments={"delay": 3}, **settings)
         run.advance(20)
         return run.agent.learner.gradients["recurrent.weight_ih_l0"]
 
@@ -140,7 +142,8 @@ def test_the_report_maps_all_three_modes_before_any_update(mode, device):
 def test_the_reported_cosine_is_that_between_two_real_updates():
     settings = {"recurrent": "gru", "window": 2, "episodes_per_update": 1, "baseline": "none", "clip_method": "none"}
     full, truncated, untrained = (
-        trainer("rlviz/Cue-v0", gradients=mode, **settings) for mode in ("full", "truncated", "truncated")
+        trainer("rlviz/Cue-v0", gradients=mode, hidden=[64], **settings, **ONE_STEP)
+        for mode in ("full", "truncated", "truncated")
     )
     rewards = [0] * 11 + [full.advance(12)[0].total]
     truncated.advance(12)

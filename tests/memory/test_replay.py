@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rlviz.memory.replay import FLOOR, PrioritizedReplay, Transition
 
 KINDS = ["proportional", "rank", "weighted_loss"]
-ANY = Transition(0, 0, 0.0, 0.0, 0.9, False, 0, np.ones(2, bool), 0)
+ANY = Transition(0, 0, 0.0, 0.0, 0.9, False, 0, np.ones(2, bool), 0, np.ones(2, bool))
 
 
 def replay_with(errors, *, alpha=1.0, kind="proportional", weights=None, capacity=8):

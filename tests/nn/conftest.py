@@ -5,7 +5,7 @@ from rlviz.training.trainer import Trainer
 
 EARLY = {
     "nec": {"warmup": 20, "consolidate_every": 40},
-    "dqn": {"warmup": 20, "train_every": 4, "target_every": 40},
+    "dqn": {"warmup": 20, "train_every": 4, "target_every": 40, "layer_norm": False},
     "pg": {"episodes_per_update": 1},
 }
 

@@ -32,7 +32,9 @@ def rng():
 
 
 def features_of(*levels, standardize=True):
-    return Features(SimpleNamespace(is_image=False, shape=(len(levels),), levels=levels), standardize=standardize)
+    return Features(
+        SimpleNamespace(is_image=False, shape=(len(levels),), levels=levels), Settings(standardize=standardize)
+    )
 
 
 def test_numbers_are_standardised_and_cut_off_and_categories_go_one_hot(device):
@@ -59,8 +61,28 @@ def test_unstandardised_numbers_pass_as_they_are_and_pixels_are_scaled():
     plain = features_of(None, standardize=False)
     plain.fit(np.float32([[1], [5]]))
     assert plain(torch.tensor([[1e3]])).item() == 1e3
-    pixels = Features(SimpleNamespace(is_image=True, pixel_scale=0.25, shape=(1, 1, 1), levels=()), standardize=True)
+    picture = SimpleNamespace(is_image=True, pixel_scale=0.25, shape=(1, 1, 1), levels=())
+    pixels = Features(picture, Settings(standardize_pixels=False))
     assert pixels(torch.tensor([[[[200]]]], dtype=torch.uint8)).item() == 50
+
+
+def test_a_still_background_drops_out_of_a_picture_and_its_pixels_share_a_scale():
+    pixels = Features(SimpleNamespace(is_image=True, pixel_scale=1 / 255, shape=(1, 1, 3), levels=()), Settings())
+    frames = np.uint8([[90, 0, 100], [90, 200, 120]]).reshape(2, 1, 1, 3)
+    pixels.fit(frames)
+    spread = np.sqrt((0 + 100**2 + 10**2) / 3)
+    np.testing.assert_allclose(
+        pixels(torch.from_numpy(frames)).flatten(), np.r_[0, -100, -10, 0, 100, 10] / spread, 1e-5
+    )
+
+
+@given(st.integers(36, 250), st.integers(36, 250))
+def test_the_default_convolutions_see_every_edge_of_a_picture(height, width):
+    picture = torch.ones(1, 1, height, width, requires_grad=True)
+    seen = picture
+    for conv in spec.default_layers((1, height, width), [], "small")[::2]:
+        seen = torch.conv2d(seen, torch.ones(1, 1, conv.kernel, conv.kernel), None, conv.stride, conv.padding)
+    assert torch.autograd.grad(seen.sum(), picture)[0].all()
 
 
 def test_a_noisy_layer_starts_as_the_paper_says(rng):
@@ -143,7 +165,7 @@ def test_promised_shapes_and_counts_are_those_of_the_real_modules(layers, shape)
     ],
 )
 def test_default_layers_follow_the_observation(shape, shapes):
-    assert [output for output, _ in spec.walk(spec.default_layers(shape, [512]), shape)][::2] == shapes
+    assert [output for output, _ in spec.walk(spec.default_layers(shape, [512], "nature"), shape)][::2] == shapes
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ NEC = REPLAYING | {"memory_capacity": 3, "key_size": 2, "neighbours": 3, "consol
 PG = SMALL | {"recurrent": "lstm", "recurrent_size": 3, "episodes_per_update": 2}
 TINY_CNN = [{"type": "conv", "filters": 1, "kernel": 4, "stride": 20}, {"type": "batch_norm"}, {"type": "flatten"}]
 PONG = REPLAYING | {"layers": TINY_CNN, "replay_capacity": 4, "n_step": 1, "eval_every": 0, "record": "episodes"}
+PONG |= {"standardize_pixels": False}  # Their statistics would take megabytes.
 OBSERVATIONS = {
     "rlviz/Maze-v0": [[0, 0], [1, 0]],
     "rlviz/Chain-v0": [0, 1, 2],

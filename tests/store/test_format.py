@@ -97,6 +97,24 @@ def test_a_stored_run_has_the_default_of_a_setting_that_came_later(copies, monke
     assert run.resume(step + 10).changes().to_numpy().tolist()[-1] == [step, "patience", 3, 5]
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("nec", {"normalize_values": False, "keys": "learned", "consolidate_by": "neighbours"}),
+        ("pong", {"convolutions": "nature", "standardize_pixels": False}),
+        (
+            "dqn-alpha=0.6-seed0",
+            {"layer_norm": False, "advantage_learning": 0, "explore_hold": 1, "average_updates": 0},
+        ),
+        ("pg", {"epochs": 1, "clip_range": 0, "minibatch_size": 0, "average_batches": 0}),
+    ],
+)
+def test_a_run_of_format_1_trains_on_without_what_came_later(copies, name, settings):
+    run = rlviz.open_run(copies / "format-1" / name)
+    assert run.settings.items() >= settings.items()
+    assert run.resume(run.step + 5).settings.items() >= settings.items()
+
+
 def test_a_run_trains_on_with_the_encoding_that_it_was_stored_with(tmp_path, monkeypatch):
     with monkeypatch.context() as version_1:
         version_1.setattr(observations, "_is_image", lambda box: len(box.shape) == 2)

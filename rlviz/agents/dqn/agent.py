@@ -4,28 +4,36 @@
 uncentred form, and gradients are clipped. The two streams of `dueling` share every hidden layer.
 """
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.agents.base import Context, GreedyPolicy, best_allowed, explore
+from rlviz.agents.base import Context, GreedyPolicy
 from rlviz.agents.dqn.config import DQNSettings
 from rlviz.agents.dqn.network import QNetwork
-from rlviz.agents.losses import greedy, select, td_loss
+from rlviz.agents.exploration import Explorer
+from rlviz.agents.losses import action_gap, greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
 from rlviz.envs import Step
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
 from rlviz.nn.layers import noise_alone, switched
 from rlviz.nn.learner import Learner
-from rlviz.nn.network import load_weights, weights_of
+from rlviz.nn.network import average_into, load_weights, weights_of
 from rlviz.tree import Tree
+
+AVERAGE_EVERY = 10
+"""Updates between moves of the greedy policy's average."""
+UNIT = 5
+"""Values are learned in this many times the root mean square of the stored n-step rewards."""
 
 
 class Batch(NamedTuple):
     observation: Tensor
+    mask: Tensor
     action: Tensor
     rewards: Tensor
     """The discounted sum of up to n rewards."""
@@ -45,6 +53,9 @@ class DQN:
         self.learner = Learner(self.network, settings, context.device, context.meter)
         self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
+        self.average = deepcopy(self.target)
+        """The running average of the network's weights, which greedy play uses."""
+        self.explorer = Explorer(settings.num_envs, context.rng)
         self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
         self.replay = PrioritizedReplay(
             settings.replay_capacity, spaces.actions, settings.alpha, settings.prioritization
@@ -52,27 +63,32 @@ class DQN:
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle of each environment's observation, which spares storing it a second time."""
-        self._acted: list[list[int]] = []
+        self._acted: list[list[Any]] = []
         self._standardized = 0
         """How many transitions the observation statistics have taken in."""
+        self._unit = 0.0
+        """Under `normalize_values`, the networks' unit once a reward has given it a size."""
 
     def configure(self, settings: DQNSettings) -> None:
         self.learner.configure(settings)
         self.replay.configure(settings.alpha, settings.prioritization)
+        if not self.settings.average_updates:
+            self.average.load_state_dict(self.network.state_dict())
         self.settings = settings
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        context = self.context
+        context, settings = self.context, self.settings
         with switched(self.network.noisy_layers, on=True):
             q = self.network.infer(observations)
-        best = best_allowed(q, masks)
-        epsilon = self.settings.epsilon_at(context.step)
-        actions = explore(best, masks, epsilon, context.rng)
-        self._acted = [
-            [self.store.add(observations[env]) if handle is None else handle, int(actions[env])]
-            for env, handle in enumerate(self._current)
-        ]
-        context.meter.add("q", sum(q[env, action] for env, action in enumerate(best.tolist())), len(q))
+        epsilon = settings.epsilon_at(context.step)
+        actions = self.explorer.choose(q, masks, epsilon, settings.explore_hold)
+        self._acted = []
+        for env, (handle, action, mask) in enumerate(zip(self._current, actions.tolist(), masks, strict=True)):
+            observation, best = self.store.add(observations[env]) if handle is None else handle, max(q[env][mask])
+            if settings.cut_on_explore and q[env, action] < best:
+                self._store(env, 1, observation, mask)
+            self._acted.append([observation, action, *mask.tolist()])
+            context.meter.add("q", best)
         context.meter.add("epsilon", epsilon)
         return actions
 
@@ -85,15 +101,19 @@ class DQN:
             return
         if not self._standardized:
             self._standardize()
-            self.target.features.load_state_dict(self.network.features.state_dict())
+            for network in (self.target, self.average):
+                network.features.load_state_dict(self.network.features.state_dict())
         for _ in range(context.due(settings.train_every)):
             with context.meter.timing("update"):
+                if not self._unit:
+                    self._normalize()
                 self.learn()
         if context.due(settings.target_every):
             with context.meter.timing("update"):
                 self.target.load_state_dict(self.network.state_dict())
                 # The target network keeps the statistics that its weights were trained under.
                 self._standardize()
+                self._normalize()
 
     def learn(self) -> None:
         """Draw transitions by their priorities, take a step on their weighted loss, and set the priorities anew."""
@@ -102,6 +122,8 @@ class DQN:
         slots, weights = self.replay.sample(settings.batch_size, beta, context.rng)
         (errors,) = self.learner.minimize(self.loss, self.batch(self.replay.take(slots), weights))
         self.replay.update(slots, errors, weights)
+        if settings.average_updates and self.learner.updates % AVERAGE_EVERY == 0:
+            average_into(self.average, self.network, min(1.0, AVERAGE_EVERY / settings.average_updates))
         context.meter.add("beta", beta)
         context.meter.add("td_error", abs(errors).sum(), len(slots))
         context.meter.add("importance_weight", weights.sum(), len(slots))
@@ -110,47 +132,62 @@ class DQN:
         """The weighted loss, and each transition's TD error, which `minimize` hands back."""
         with noise_alone(self.network, self.target):
             targets = self.targets(batch)
-        q = select(self.network(batch.observation), batch.action)
-        return (batch.weight * td_loss(q, targets, self.settings.td_loss)).mean(), targets - q
+        q, unit = select(self.network(batch.observation), batch.action), self.network.unit
+        return (batch.weight * td_loss(q / unit, targets / unit, self.settings.td_loss)).mean(), targets - q
 
     @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
         """The rewards, plus the target network's discounted value of the best allowed next action."""
         next_q = self.target(batch.next_observation)
         chooser = self.network(batch.next_observation) if self.settings.double else next_q  # Double DQN
-        return batch.rewards + batch.discount * select(next_q, greedy(chooser, batch.next_mask))
+        targets = batch.rewards + batch.discount * select(next_q, greedy(chooser, batch.next_mask))
+        if share := self.settings.advantage_learning:
+            targets -= share * action_gap(self.target(batch.observation), batch.action, batch.mask)
+        return targets
 
     def batch(self, rows: np.ndarray, weights: np.ndarray) -> Batch:
         """Rows of the replay, with the observations that their handles stand for."""
         before, after = self.store[rows["observation"]], self.store[rows["next_observation"]]
-        columns: list[Any] = [before, rows["action"], rows["rewards"], rows["discount"], after, rows["next_mask"]]
-        return Batch._make([*columns, weights])
+        outcome = rows["rewards"], rows["discount"], after, rows["next_mask"]
+        return Batch._make([before, rows["mask"], rows["action"], *outcome, weights])
 
     def _remember(self, env: int, step: Step) -> None:
-        """Store each waiting step whose n-step return this one completes. It enters at the largest priority."""
-        settings, window = self.settings, self._windows[env]
-        reward, terminated = float(step.rewards[env]), bool(step.terminated[env])
-        window.push(self._acted[env], min(1.0, max(-1.0, reward)) if settings.clip_rewards else reward)
-        own_rewards = window.rewards.copy()
-        successor = self.store.add(step.next_observations[env])
-        if terminated or step.truncated[env]:
-            ready, self._current[env] = window.flush(settings.gamma, terminated=terminated), None
-        else:
-            ready, self._current[env] = window.pop_ready(settings.n_step, settings.gamma), successor
-        for ((observation, action), rewards, discount), own_reward in zip(ready, own_rewards, strict=False):
+        settings, reward, terminated = self.settings, float(step.rewards[env]), bool(step.terminated[env])
+        self._windows[env].push(self._acted[env], min(1.0, max(-1.0, reward)) if settings.clip_rewards else reward)
+        successor, over = self.store.add(step.next_observations[env]), bool(terminated or step.truncated[env])
+        self._store(env, 1 if over else settings.n_step, successor, step.next_masks[env], terminated=terminated)
+        self._current[env] = None if over else successor
+        self.explorer.observe(env, reward, over=over)
+
+    def _store(self, env: int, n: int, successor: int, next_mask: np.ndarray, *, terminated: bool = False) -> None:
+        """Each waiting step that has n rewards is stored, at the largest priority, as ending in `successor`."""
+        own_rewards = self._windows[env].rewards.copy()
+        ready = self._windows[env].pop_ready(n, self.settings.gamma)
+        for ((observation, action, *mask), rewards, discount), own_reward in zip(ready, own_rewards, strict=False):
             self.replay.add(
                 Transition(
                     observation=observation,
                     action=action,
                     reward=own_reward,
                     rewards=rewards,
-                    discount=discount,
+                    discount=0.0 if terminated else discount,
                     terminal=terminated,
                     next_observation=successor,
-                    next_mask=step.next_masks[env],
+                    next_mask=next_mask,
                     step=self.context.step,
+                    mask=np.array(mask or True),  # Format 1 kept none.
                 )
             )
+
+    def _normalize(self) -> None:
+        """Take the unit of value from the rewards that are stored now."""
+        if not self.settings.normalize_values:
+            return
+        rewards = self.replay.ring.rows["rewards"].astype(np.float64)
+        if unit := float(np.float32(UNIT * np.sqrt(rewards @ rewards / len(rewards)))):
+            self._unit = self.replay.unit = unit
+            for network in (self.network, self.target, self.average):
+                network.set_unit(unit)
 
     def _standardize(self) -> None:
         """Blend the observations stored since the last time into the network's statistics."""
@@ -168,14 +205,18 @@ class DQN:
 
     def abandon(self, env: int) -> None:
         self._windows[env], self._current[env] = NStepWindow(), None
+        self.explorer.let_go(env)
 
     def policy(self) -> GreedyPolicy:
-        return GreedyPolicy(self.network)
+        return GreedyPolicy(self.average if self.settings.average_updates else self.network)
 
     def state(self) -> Tree:
         return {
             "learner": self.learner.state(),
             "target": weights_of(self.target),
+            "average": weights_of(self.average),
+            "explorer": self.explorer.state(),
+            "unit": self._unit,
             "store": self.store.state(),
             "replay": self.replay.state(),
             "windows": [window.state() for window in self._windows],
@@ -186,6 +227,11 @@ class DQN:
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
         load_weights(self.target, state["target"])
+        # A run of format 1 has none of these three.
+        load_weights(self.average, state.get("average", state["learner"]["weights"]))
+        self.explorer.load(state.get("explorer"))
+        self._unit = state.get("unit", 0.0)
+        self.replay.unit = self._unit or 1.0
         self.store.load(state["store"])
         self.replay.load(state["replay"])
         for window, saved in zip(self._windows, state["windows"], strict=True):

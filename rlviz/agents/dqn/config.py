@@ -2,21 +2,24 @@
 
 from typing import Annotated, Literal
 
-from rlviz.config.agent import ATARI, AgentSpec, Preset
+from rlviz.config.agent import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.config.footprint import Part, Sizes, batch_part, observations_part
 from rlviz.config.layers import Layer, Shape, default_layers
-from rlviz.config.settings import MOST_STEPS, Auto, Param, ValueSettings, ramp
+from rlviz.config.settings import AUTO, MOST_STEPS, Auto, IntOrAuto, Param, ValueSettings, ramp
 from rlviz.config.signals import ACTION_VALUES, Signal
 
 
 class DQNSettings(ValueSettings):
-    warmup: int = 200
-    n_step: int = 3
-    epsilon_steps: int = 2_000
+    hidden: list[int] = [128, 128]
+    layer_norm: bool = True
+    n_step: int = 5
+    epsilon_final: float = 0.1
+    explore_hold: int = 100
+    batch_size: Annotated[IntOrAuto, Param("Transitions in each update.", 1, 65_536, live=True, auto=(128, 32))] = AUTO
 
     alpha: Annotated[
         float, Param("How strongly priorities steer sampling; 0 is uniform.", 0, 2, live=True, slider=(0, 1))
-    ] = 0.6
+    ] = 0.3
     beta: Annotated[
         float | Auto,
         Param(
@@ -34,9 +37,9 @@ class DQNSettings(ValueSettings):
     ] = "huber"
     target_every: Annotated[
         int, Param("Steps between copies of the network into the target network.", 1, MOST_STEPS, live=True)
-    ] = 100
+    ] = 200
     double: Annotated[bool, Param("The network picks the next action and the target network values it.", live=True)] = (
-        True
+        False
     )
     dueling: Annotated[bool, Param("Learn the state's value apart from each action's advantage.")] = True
     noisy: Annotated[
@@ -47,6 +50,14 @@ class DQNSettings(ValueSettings):
     ] = 0.0
     clip_rewards: Annotated[bool, Param("Learn from rewards cut to ±1. Q then counts the cut rewards.")] = False
 
+    advantage_learning: Annotated[
+        float,
+        Param("Lower each target by this share of its action's gap to the best one.", 0, 1, live=True, before=0.0),
+    ] = 0.8
+    average_updates: Annotated[
+        int, Param("Greedy play averages the weights over this many updates; 0 is off.", 0, 10**9, live=True, before=0)
+    ] = 100
+
     def beta_at(self, step: int) -> float:
         return ramp(self.beta_start, 1.0, step, self.beta_steps) if self.beta == "auto" else self.beta
 
@@ -54,7 +65,9 @@ class DQNSettings(ValueSettings):
         return {**super().scheduled(step), "beta": self.beta_at(step)}
 
     def layers_for(self, shape: Shape) -> list[Layer]:
-        return self.layers or default_layers(shape, self.hidden, noisy=self.noisy)
+        return self.layers or default_layers(
+            shape, self.hidden, self.convolutions, layer_norm=self.layer_norm, noisy=self.noisy
+        )
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         observations = observations_part(self.replay_capacity, sizes)
@@ -110,88 +123,45 @@ SIGNALS = (
     Signal("sigma", "Noise", "mean |σ|", "The size of the noisy layers' noise. It shrinks where noise hurts."),
 )
 
-PAPER = {
+# Each departure from the paper, turned off.
+PLAIN = {
+    "layer_norm": False,
+    "dueling": False,
+    "n_step": 1,
+    "cut_on_explore": False,
+    "explore_hold": 1,
+    "normalize_values": False,
+    "advantage_learning": 0.0,
+    "average_updates": 0,
+    "double": True,
+    "alpha": 0.6,
+}
+PAPER = PLAIN | {
+    "convolutions": "nature",
+    "standardize_pixels": False,
+    "batch_size": 32,
     "learning_rate": 6.25e-5,
     "optimizer": "rmsprop",
     "hidden": [512],
     "replay_capacity": 1_000_000,
     "warmup": 50_000,
-    "n_step": 1,
     "epsilon_final": 0.01,
     "epsilon_steps": 1_000_000,
     "beta_steps": 50_000_000,
     "target_every": 30_000,
-    "dueling": False,
     "clip_rewards": True,
     "eval_every": 250_000,
     "checkpoint_every": 1_000_000,
 }
 
-# On networks this small, most of an update's cost is fixed, so these take few, large batches.
-CONTROL = {"td_loss": "squared", "batch_size": 128, "train_every": 16, "target_every": 256, "warmup": 1_000}
-CARTPOLE = CONTROL | {
-    "learning_rate": 2e-3,
-    "batch_size": 64,
-    "train_every": 8,
-    "target_every": 64,
-    "warmup": 500,
-    "n_step": 16,
-    "initial_q": 100.0,
-    "epsilon_final": 0.15,
-    "epsilon_steps": 3_000,
-}
-ACROBOT = {
-    "learning_rate": 7e-4,
-    "standardize": False,
-    "batch_size": 64,
-    "replay_capacity": 50_000,
-    "warmup": 1_000,
-    "n_step": 2,
-    "target_every": 250,
-    "initial_q": -100.0,
-    "epsilon_steps": 10_000,
-    "eval_every": 5_000,
-}
-MOUNTAINCAR = CONTROL | {
-    "learning_rate": 2e-3,
-    "gamma": 0.98,
-    "initial_q": -50.0,
-    "n_step": 4,
-    "replay_capacity": 30_000,
-    "epsilon_steps": 3_000,
-    "eval_every": 5_000,
-}
-LUNARLANDER = CONTROL | {
-    "hidden": [128, 128],
-    "learning_rate": 2e-3,
-    "gamma": 0.995,
-    "n_step": 5,
-    "target_every": 128,
-    "epsilon_final": 0.1,
-    "epsilon_steps": 10_000,
-    "eval_every": 5_000,
-}
-MAZE = {
-    "learning_rate": 3e-3,
-    "gamma": 0.95,
-    "td_loss": "squared",
-    "batch_size": 64,
-    "train_every": 8,
-    "n_step": 4,
-    "beta": 0.4,
-    "epsilon_final": 0.3,
-    "epsilon_steps": 20_000,
-    "eval_every": 1_000,
-    "eval_episodes": 1,
-}
+PAPER_NOTE = f"The paper's settings need about 10 GB of memory, and days on a GPU. {NO_STICKY_ACTIONS}"
 # As in the paper's Blind Cliffwalk: random play, a linear Q, plain SGD and no importance weights.
-CHAIN = {
+CHAIN = PLAIN | {
     "hidden": [],
-    "dueling": False,
     "optimizer": "sgd",
     "learning_rate": 0.5,
     "gamma": 0.9,
-    "n_step": 1,
+    "warmup": 200,
     "batch_size": 8,
     "target_every": 20,
     "epsilon": 1.0,
@@ -201,15 +171,16 @@ CHAIN = {
 }
 
 PRESETS = {
-    "maze": Preset(MAZE, "rlviz/Maze-v0", 40_000),
+    "maze": Preset({"eval_every": 1_000, "eval_episodes": 1}, "rlviz/Maze-v0", 20_000),
     "chain": Preset(CHAIN, "rlviz/Chain-v0", 12_000),
     # DQN cannot remember the cue. This run is a short control that stays at chance.
-    "cue": Preset({"n_step": 1, "eval_every": 1_000, "eval_episodes": 20}, "rlviz/Cue-v0", 10_000),
-    "cartpole": Preset(CARTPOLE, "CartPole-v1", 50_000),
-    "acrobot": Preset(ACROBOT, "Acrobot-v1", 100_000),
-    "mountaincar": Preset(MOUNTAINCAR, "MountainCar-v0", 120_000),
-    "lunarlander": Preset(LUNARLANDER, "LunarLander-v3", 100_000),
-    "paper": Preset(PAPER, ATARI, 50_000_000),
+    "cue": Preset({"eval_every": 1_000, "eval_episodes": 20}, "rlviz/Cue-v0", 10_000),
+    "cartpole": Preset({}, "CartPole-v1", 20_000),
+    "acrobot": Preset({}, "Acrobot-v1", 30_000),
+    "mountaincar": Preset({"eval_every": 5_000}, "MountainCar-v0", 60_000),
+    "lunarlander": Preset({"eval_every": 5_000}, "LunarLander-v3", 100_000),
+    "atari": Preset(ATARI_RECORDING, ATARI, 100_000),
+    "paper": Preset(PAPER, steps=50_000_000, note=PAPER_NOTE),
 }
 
 SPEC = AgentSpec(

@@ -11,7 +11,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from rlviz.agents.base import Context, best_allowed, explore
+from rlviz.agents.base import Context
+from rlviz.agents.exploration import Explorer
 from rlviz.agents.nec.config import NECSettings
 from rlviz.agents.nec.consolidation import consolidate
 from rlviz.agents.nec.memory import EpisodicMemory, Experience, Recall
@@ -25,7 +26,9 @@ from rlviz.nn.learner import Learner
 from rlviz.tree import Tree
 
 FIRST_REFIT = 64
-REFIT_SAMPLE = 10_000
+LAST_AXES = 8_192
+"""Principal axes are fitted up to this step. Re-encoding many pictures is slow."""
+REFIT_SAMPLE, PICTURE_SAMPLE = 10_000, 2_000
 MEASURED_EVERY = 10
 
 
@@ -41,6 +44,8 @@ class Batch(NamedTuple):
     """Where the action has fewer than k entries."""
     has_observation: Tensor | None
     """Under `learn_from=entries`: the neighbours that can be given today's key. The paper gives none."""
+    unit: Tensor
+    """What the error is measured in."""
 
 
 class NEC:
@@ -49,6 +54,8 @@ class NEC:
         self.memory = EpisodicMemory(settings, context)
         self.learner = Learner(self.memory.network, settings, context.device, context.meter)
         self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
+        self.explorer = Explorer(settings.num_envs, context.rng)
+        self._principal = settings.keys == "principal"
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._acted: list[tuple[int, int, int, int]] = []
         """For each environment, the start of an `Experience`: observation, action, step and episode."""
@@ -61,7 +68,8 @@ class NEC:
         context, settings = self.context, self.settings
         recall = self.memory.recall(observations)
         self.memory.touch(recall)
-        actions = explore(self._preferred(recall, masks), masks, settings.epsilon_at(context.step), context.rng)
+        epsilon = settings.epsilon_at(context.step)
+        actions = self.explorer.choose(self._preferences(recall, masks), masks, epsilon, settings.explore_hold)
         best = np.where(masks, recall.q, -np.inf).max(1)
         self._acted = []
         for env, window in enumerate(self._windows):
@@ -80,29 +88,30 @@ class NEC:
             reward, terminated, mask = float(step.rewards[env]), bool(step.terminated[env]), step.next_masks[env]
             successor = self.memory.store.add(step.next_observations[env])
             window.push(list(Experience(*self._acted[env], reward, successor, terminated, mask.tolist())), reward)
+            self.explorer.observe(env, reward, over=terminated or step.truncated[env])
             if terminated:
                 self._write(window.flush(settings.gamma, terminated=True), 0.0)
             elif step.truncated[env]:
                 final = self.memory.recall(step.next_observations[env, None])
                 self._write(window.flush(settings.gamma), final.q[0, mask].max())
         self.memory.store.tidy(self._held_handles)
-        if context.step >= settings.warmup and len(self.replay):
+        if context.step >= settings.warmup and len(self.replay) and not self._principal:
             for _ in range(context.due(settings.train_every)):
                 with context.meter.timing("update"):
                     self.learn()
+        if self._refit_due():
+            with context.meter.timing("update"), context.busy("re-encoding"):
+                self._refit()
         if context.due(settings.consolidate_every):
             with context.meter.timing("update"), context.busy("consolidating"):
-                self._refit()
                 context.meter.add("consolidation_shift", consolidate(self.memory))
-        elif self._statistics_due():
-            self._refit()
 
     def learn(self) -> None:
         """Lower the loss by the encoder's weights, and by the neighbours' own keys and values."""
         batch, rows = self._draw()
         key_gradient, value_gradient = self.learner.minimize(self.loss, batch, gradients_for=("keys", "values"))
         if rate := self.settings.memory_learning_rate:
-            self.memory.dnd.descend(rows, key_gradient, value_gradient, rate)
+            self.memory.dnd.descend(rows, key_gradient, value_gradient * batch.unit.item() ** 2, rate)
 
     def loss(self, batch: Batch) -> tuple[Tensor]:
         """The squared error between each step's Q, as its neighbours give it, and its target."""
@@ -113,14 +122,14 @@ class NEC:
             # Today's key in value, with a gradient for both the encoder and the stored key.
             keys = keys + (today.view_as(keys) - keys.detach()) * batch.has_observation[..., None]
         q, _, _ = read(queries, keys, batch.values, batch.missing, settings.kernel_delta, settings.prior_weight)
-        return (functional.mse_loss(q[:, 0], batch.targets),)
+        return (functional.mse_loss(q[:, 0] / batch.unit, batch.targets / batch.unit),)
 
-    def _preferred(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
-        """The greedy actions, except that in a state met before the best untried one goes first."""
+    def _preferences(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
+        """Q, except that in a state met before the untried actions go first."""
         if self.settings.try_untried and (tried := recall.own >= 0).any():
             untried = masks & ~tried & tried.any(1, keepdims=True)
             masks = np.where(untried.any(1, keepdims=True), untried, masks)
-        return best_allowed(recall.q, masks)
+        return np.where(masks, recall.q, -np.inf)
 
     def _write(self, ready: list[NStepReturn], closing_value: float) -> None:
         """Q⁽ᴺ⁾ (equation 3) goes to the replay and the memory, where a stored state moves towards it (equation 4)."""
@@ -147,8 +156,16 @@ class NEC:
             kept = origins["kept"] & (rows >= 0)
             handles = np.append(handles, np.where(kept, origins["observation"], handles[:, None, None]))
         missing, rows = rows < 0, filled(rows)
-        columns: list[Any] = [memory.store[handles], targets, *memory.dnd.gather(rows), missing, kept]
+        unit = np.array([self._unit()], np.float32)
+        columns: list[Any] = [memory.store[handles], targets, *memory.dnd.gather(rows), missing, kept, unit]
         return Batch(*columns), rows
+
+    def _unit(self) -> float:
+        """Under `normalize_values`, the root mean square of an even sample of the replay's returns, if not 0."""
+        if not self.settings.normalize_values:
+            return 1.0
+        returns = self.replay.rows["target"][:: 1 + len(self.replay) // 1_000].astype(np.float64)
+        return float(np.sqrt(returns @ returns / len(returns))) or 1.0
 
     def _neighbours(self, queries: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
         with self.context.meter.timing("search"):
@@ -162,18 +179,22 @@ class NEC:
         others = np.take_along_axis(rows, own.argsort(kind="stable"), -1)[..., :-1]
         return others, np.where(stored, self.memory.dnd.values_at(batch["row"]), batch["target"])
 
-    def _statistics_due(self) -> bool:
-        """Until consolidation does it, the observation statistics are taken anew each time the run doubles."""
+    def _refit_due(self) -> bool:
+        """With each round. Until there are any, and for principal axes, each time the run doubles."""
         step, every = self.context.step, self.settings.consolidate_every
         doubled = step >= FIRST_REFIT and step.bit_length() > self.context.previous_step.bit_length()
-        consolidating = 0 < every <= step
-        return doubled and not consolidating and self.memory.network.features.standardize
+        if self._principal:
+            return doubled and self.context.previous_step < LAST_AXES
+        if 0 < every <= step:
+            return bool(self.context.due(every))
+        return doubled and self.memory.network.features.standardize
 
     def _refit(self) -> None:
         """New statistics move every key, so the two change together."""
-        features, handles = self.memory.network.features, self.replay.rows["observation"]
-        if features.standardize:
-            features.fit(self.memory.store[handles[:: len(handles) // REFIT_SAMPLE + 1]])
+        network, handles = self.memory.network, self.replay.rows["observation"]
+        if len(handles) and (network.features.standardize or self._principal):
+            most = PICTURE_SAMPLE if self.context.spaces.is_image else REFIT_SAMPLE
+            network.fit(self.memory.store[handles[:: len(handles) // most + 1]])
         self.reencode()
 
     def _measure(self, recall: Recall, best: np.ndarray) -> None:
@@ -198,6 +219,7 @@ class NEC:
 
     def abandon(self, env: int) -> None:
         self._windows[env] = NStepWindow()
+        self.explorer.let_go(env)
 
     def policy(self) -> RecallPolicy:
         return RecallPolicy(self.memory)
@@ -207,6 +229,7 @@ class NEC:
             "learner": self.learner.state(),
             "memory": self.memory.state(),
             "replay": self.replay.state(),
+            "explorer": self.explorer.state(),
             "windows": [window.state() for window in self._windows],
         }
 
@@ -214,5 +237,6 @@ class NEC:
         self.learner.load(state["learner"])
         self.memory.load(state["memory"])
         self.replay.load(state["replay"])
+        self.explorer.load(state.get("explorer"))
         for window, saved in zip(self._windows, state["windows"], strict=True):
             window.load(saved)

@@ -1,8 +1,9 @@
 """Neural Episodic Control's settings, signals and presets."""
 
-from typing import Annotated, ClassVar, Literal
+from math import prod
+from typing import Annotated, ClassVar, Literal, Self
 
-from rlviz.config.agent import ATARI, AgentSpec, Preset
+from rlviz.config.agent import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.config.footprint import (
     FLOAT,
     ROW_BYTES,
@@ -13,7 +14,8 @@ from rlviz.config.footprint import (
     observations_part,
     table_part,
 )
-from rlviz.config.settings import MOST_STEPS, Auto, Param, ValueSettings
+from rlviz.config.layers import Shape
+from rlviz.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, IntOrAuto, Param, ValueSettings
 from rlviz.config.signals import ACTION_VALUES, Signal
 
 
@@ -24,8 +26,13 @@ class NECSettings(ValueSettings):
     hidden: list[int] = [64]
     train_every: int = 8
     warmup: int = 100
-    n_step: int = 10
-    epsilon_final: float = 0.1
+    n_step: Annotated[
+        IntOrAuto,
+        Param("Rewards summed before a value estimate closes the return.", 1, 10_000, live=True, auto=(10, 30)),
+    ] = AUTO
+    epsilon_final: Annotated[
+        FloatOrAuto, Param("Where ε's schedule ends. It starts at 1.", 0, 1, live=True, auto=(0.1, 0.02))
+    ] = AUTO
     epsilon_steps: int = 1_000
     eval_every: int = 1_000
 
@@ -37,9 +44,13 @@ class NECSettings(ValueSettings):
         ),
     ] = "auto"
     neighbours: Annotated[int, Param("Nearest entries behind each Q.", 1, 1_000, live=True, slider=(1, 100))] = 16
-    key_size: Annotated[int | Auto, Param("The width of a key; auto is 8, or 32 for more than 8 inputs.", 1, 4_096)] = (
-        "auto"
-    )
+    keys: Annotated[
+        Literal["auto", "learned", "principal"],
+        Param("Train an encoder, or take principal components.", auto=("learned", "principal"), before="learned"),
+    ] = "auto"
+    key_size: Annotated[
+        int | Auto, Param("The width of a key; auto is 8, 32 for more than 8 inputs, or 128 components.", 1, 4_096)
+    ] = "auto"
     kernel_delta: Annotated[
         float,
         Param(
@@ -55,6 +66,15 @@ class NECSettings(ValueSettings):
     consolidate_every: Annotated[
         int, Param("Steps between rounds of consolidation; 0 is off.", 0, MOST_STEPS, live=True, slider=(0, 5_000))
     ] = 1_000
+    consolidate_by: Annotated[
+        Literal["auto", "neighbours", "entries"],
+        Param(
+            "Value a successor by its neighbours, or by its own entries alone, which needs no search.",
+            live=True,
+            auto=("neighbours", "entries"),
+            before="neighbours",
+        ),
+    ] = "auto"
     consolidate_sweeps: Annotated[int, Param("Backups of each value in a round.", 1, 10_000, live=True)] = 60
     consolidate_entries: Annotated[
         int, Param("The most entries that one round backs up, drawn at random.", 1, 10**10, live=True)
@@ -67,7 +87,6 @@ class NECSettings(ValueSettings):
     ] = 0.3
     exact_recall: Annotated[bool, Param("A stored state answers for itself alone.", live=True)] = True
     try_untried: Annotated[bool, Param("On a return visit, an untried action goes first.", live=True)] = True
-    cut_on_explore: Annotated[bool, Param("An exploratory action ends the N-step sum.", live=True)] = True
     linear_path: Annotated[
         bool, Param("Add the network to an orthogonal map of the features, so that keys start out keeping distances.")
     ] = True
@@ -79,13 +98,20 @@ class NECSettings(ValueSettings):
     def observations_for(self, observation_bytes: int) -> int:
         return 2 * 10**9 // observation_bytes if self.observation_budget == "auto" else self.observation_budget
 
-    def key_size_for(self, inputs: int) -> int:
-        return (8 if inputs <= 8 else 32) if self.key_size == "auto" else self.key_size
+    def resolved(self, shape: Shape) -> Self:
+        if self.keys == "auto" and self.layers:  # Whoever lists layers means them to be trained.
+            return self.model_copy(update={"keys": "learned"}).resolved(shape)
+        return super().resolved(shape)
+
+    def key_size_for(self, shape: Shape) -> int:
+        if self.key_size != "auto":
+            return self.key_size
+        return 128 if self.keys == "principal" else 8 if prod(shape) <= 8 else 32
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         entries = sizes.actions * self.memory_capacity
-        kept = min(entries, self.observations_for(sizes.observation_bytes))
-        key = FLOAT * self.key_size_for(sizes.inputs)
+        kept = min(entries, self.observations_for(sizes.observation_bytes // sizes.frames))
+        key = FLOAT * self.key_size_for(sizes.shape)
         encoded = self.batch_size * (self.neighbours + 1 if self.learn_from == "entries" else 1)
         return [
             *super().footprint(sizes),
@@ -173,7 +199,12 @@ PAPER = {
     "cut_on_explore": False,
     "linear_path": False,
     "learn_from": "replay",
+    "keys": "learned",
+    "convolutions": "nature",
+    "standardize_pixels": False,
+    "normalize_values": False,
 }
+PAPER_NOTE = f"The paper's settings take half a day on a CPU, and about 0.7 GB for each action. {NO_STICKY_ACTIONS}"
 
 PRESETS = {
     "maze": Preset({"consolidate_every": 250, "eval_every": 500, "eval_episodes": 1}, "rlviz/Maze-v0", 10_000),
@@ -184,7 +215,8 @@ PRESETS = {
     "acrobot": Preset({}, "Acrobot-v1", 20_000),
     "taxi": Preset({}, "Taxi-v4", 50_000),
     "mountaincar": Preset({}, "MountainCar-v0", 60_000),
-    "paper": Preset(PAPER, ATARI, 2_500_000),
+    "atari": Preset(ATARI_RECORDING, ATARI, 100_000),
+    "paper": Preset(PAPER, steps=2_500_000, note=PAPER_NOTE),
 }
 
 SPEC = AgentSpec(

@@ -16,34 +16,54 @@ def consolidate(memory: EpisodicMemory) -> float:
     outcomes = _some_entries(
         memory.outcomes.merged(memory.metadata.ids), settings.consolidate_entries, memory.context.rng
     )
-    if not len(outcomes):
-        return 0.0
     position = np.zeros(len(memory.metadata.ids), np.int32)
     position[rows] = np.arange(len(rows))
+    if by_entries := settings.consolidate_by == "entries":
+        own = _own_rows(memory, outcomes["successor"])
+        outcomes["mask"] &= (own >= 0) | outcomes["terminal"][:, None]
+        # Where only one action was ever tried, there is nothing to choose, and the N-step return knows more.
+        known = (outcomes["mask"].sum(1) > 1) | outcomes["terminal"]
+        outcomes, own = outcomes[known], own[known]
+    if not len(outcomes):
+        return 0.0
     backed_up, entry = np.unique(position[outcomes["row"]], return_inverse=True)
     visits = np.bincount(entry, outcomes["count"])
     rewards = np.bincount(entry, outcomes["rewards"]) / visits
     discounts = settings.gamma * ~outcomes["terminal"] * outcomes["count"] / visits[entry]
 
-    # Each successor's neighbours are found once. With those weights fixed, Q is linear in the values.
-    successors, successor = np.unique(outcomes["successor"], return_inverse=True)
-    reading = _reading_matrix(memory, successors, position, len(rows))
+    if by_entries:
+        columns = position[own.T]
+    else:
+        # Each successor's neighbours are found once. With those weights fixed, Q is linear in the values.
+        successors, successor = np.unique(outcomes["successor"], return_inverse=True)
+        reading = _reading_matrix(memory, successors, position, len(rows))
     barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
 
     before = memory.dnd.values_at(rows).astype(np.float64)
     values = before.copy()
     for _ in range(settings.consolidate_sweeps):
-        q = (reading @ values).reshape(len(barred), -1)
-        best = (q.take(successor, axis=1) + barred).max(0)
+        q = values[columns] if by_entries else (reading @ values).reshape(len(barred), -1).take(successor, axis=1)
+        best = (q + barred).max(0)
         values[backed_up] = rewards + np.bincount(entry, discounts * best)
     memory.dnd.set_values(rows[backed_up], values[backed_up])
     return float(np.abs(values - before)[backed_up].mean())
 
 
 def _some_entries(outcomes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """The outcomes of at most that many entries."""
+    """A copy of the outcomes of at most that many entries."""
     ids = np.unique(outcomes["id"])
-    return outcomes if len(ids) <= most else outcomes[np.isin(outcomes["id"], rng.choice(ids, most, replace=False))]
+    return (
+        outcomes.copy() if len(ids) <= most else outcomes[np.isin(outcomes["id"], rng.choice(ids, most, replace=False))]
+    )
+
+
+def _own_rows(memory: EpisodicMemory, handles: np.ndarray) -> np.ndarray:
+    """For each observation and action, the row that holds it, or −1."""
+    rows = memory.kept_rows()
+    held = memory.origin["observation"][rows]
+    table = np.full((1 + max(held.max(initial=0), handles.max(initial=0)), memory.dnd.actions), -1)
+    table[held, rows // memory.metadata.capacity] = rows
+    return table[handles]
 
 
 def _reading_matrix(memory: EpisodicMemory, handles: np.ndarray, position: np.ndarray, entries: int) -> csr_array:

@@ -59,7 +59,7 @@ class EpisodicMemory:
             len(self.metadata.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
         )
         """For each row: where its entry came from, and its observation if that was kept."""
-        self._kept, self._budget = 0, settings.observations_for(spaces.nbytes)
+        self._kept, self._budget = 0, settings.observations_for(spaces.nbytes // spaces.frames)
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""

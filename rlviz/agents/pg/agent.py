@@ -1,8 +1,12 @@
-"""Policy gradient: play a batch of steps, then take one step on it.
+"""Policy gradient: play a batch of steps, learn from it, and throw it away.
 
-With `baseline=none` that is REINFORCE (Williams 1992). The default is an actor-critic with GAE and an entropy bonus.
+The default is PPO (Schulman et al. 2017) with GAE. One epoch over the whole batch, with no clipping and
+`baseline=none`, is REINFORCE (Williams 1992).
 `recurrent.read` has the three ways in which gradients pass through time.
 """
+
+from collections.abc import Iterator
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -17,12 +21,11 @@ from rlviz.agents.pg.policy import GreedyPolicy
 from rlviz.agents.pg.rollout import Batch, Samples, Trajectory
 from rlviz.envs import Step
 from rlviz.nn.learner import Learner
+from rlviz.nn.network import average_into, load_weights, weights_of
 from rlviz.tree import Tree
 
 SHOWN_STEPS = 256
 """How much of the last batch is kept to be looked at."""
-KL_EVERY = 100
-"""An update's divergence takes a second forward pass, so of many small batches only one in this many steps gets it."""
 
 
 class PolicyGradient:
@@ -30,6 +33,8 @@ class PolicyGradient:
         self.settings, self.context = settings, context
         self.network = PolicyNetwork(settings, context.spaces, context.rng)
         self.learner = Learner(self.network, settings, context.device, context.meter)
+        self.average = deepcopy(self.network)
+        """The running average of the network's weights, which greedy play uses."""
         self.states = self.network.initial_state(settings.num_envs).numpy(force=True)
         """Each environment's recurrent state."""
         self.playing = [self.new_trajectory() for _ in range(settings.num_envs)]
@@ -45,6 +50,7 @@ class PolicyGradient:
         if self.network.recurrent is not None and (old.gradients, old.window) != (settings.gradients, settings.window):
             # The waiting steps were chosen by a policy that saw other things, so they are dropped.
             self.network.configure(settings)
+            self.average.configure(settings)
             self._begin_batch()
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -81,21 +87,26 @@ class PolicyGradient:
             self.imitation = None
 
     def _update(self, trajectories: list[Trajectory]) -> None:
+        before = self.learner.updates
         if self.imitation:
             self._imitate(self.imitation, trajectories)
         else:
             self.learn(Batch(trajectories))
+        # Until there are enough batches, the later ones count for more, and the first weights for nothing.
+        newest = 1 - (before / max(self.learner.updates, 1)) ** 3
+        average_into(self.average, self.network, max(newest, 1 / max(self.settings.average_batches, 1)))
         self._begin_batch()
 
     def learn(self, batch: Batch) -> None:
-        """Work out each decision's return and advantage, and take one step on the loss."""
+        """Work out each decision's return and advantage, and make `epochs` passes over them."""
         network, settings = self.network, self.settings
         values = self.values(batch)
         returns = lambda_returns(batch, values, settings)
         if settings.baseline == "value":
             network.value.follow(returns)
         samples = self.samples(batch, returns, values)
-        policy_loss, value_loss = self.learner.minimize(self.loss, samples)
+        losses = [self.learner.minimize(self.loss, minibatch) for minibatch in self._minibatches(samples)]
+        policy_loss, value_loss = (sum(terms) / len(losses) for terms in zip(*losses, strict=True))
         network.features.blend(batch.acted_on)
 
         meter, columns = self.context.meter, {"returns": returns, "advantages": samples.advantages}
@@ -106,14 +117,23 @@ class PolicyGradient:
             meter.add("value", values.mean())
             # One short batch may hardly vary, so the errors are held against the recent returns' variance.
             if returns.std():
-                meter.add("explained_variance", 1 - samples.advantages.var())
+                meter.add("explained_variance", 1 - (returns - values).var() / network.value.units()[1] ** 2)
         self._record(batch, columns)
 
     def loss(self, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
         """The whole loss, and then its terms for the policy and for the value."""
         hidden = self.network.read(samples)
-        terms = loss_terms(self.network.logits(hidden), self.network.value(hidden), samples)
+        terms = loss_terms(self.network.logits(hidden), self.network.value(hidden), samples, self.settings.clip_range)
         return terms.total(self.settings).mean(), terms.policy_loss.mean(), terms.value_loss.mean()
+
+    def _minibatches(self, samples: Samples) -> Iterator[Samples]:
+        """Each epoch in a new order. Its last minibatch is filled up from its first, so that all are one size."""
+        count, size = len(samples.actions), self.settings.minibatch_size
+        for _ in range(self.settings.epochs):
+            if self.network.recurrent is None and 0 < size < count:
+                yield from map(samples.take, np.resize(self.context.rng.permutation(count), (-(-count // size), size)))
+            else:
+                yield samples
 
     def values(self, batch: Batch) -> np.ndarray:
         """The value before each decision, and then that of each trajectory's successor."""
@@ -122,13 +142,13 @@ class PolicyGradient:
     def samples(self, batch: Batch, returns: np.ndarray, values: np.ndarray) -> Samples:
         """The advantages and the value's targets are in units of the recent returns' spread."""
         mean, spread = self.network.value.units()
-        advantages = advantages_of(returns, values, self.settings.baseline, spread)
+        advantages = advantages_of(returns, values, self.settings, spread)
         targets = (returns - mean) / spread
         return self._decisions(batch)._replace(advantages=np.float32(advantages), value_targets=np.float32(targets))
 
     def _decisions(self, batch: Batch) -> Samples:
         inputs = batch.inputs(slice(len(batch)), recurrent=self.network.recurrent is not None)
-        return inputs._replace(masks=batch.masks, actions=batch.actions)
+        return inputs._replace(masks=batch.masks, actions=batch.actions, played_logits=batch.logits)
 
     @torch.no_grad()
     def hidden(self, batch: Batch) -> Tensor:
@@ -170,9 +190,7 @@ class PolicyGradient:
         played = log_probabilities(self.context.tensor(batch.logits), masks)
         meter.add("batch_steps", len(batch))
         meter.add("entropy", entropy(played).mean())
-        if self.settings.record == "full" and (
-            self.learner.updates == 1 or self.context.step % KL_EVERY < self.waiting
-        ):
+        if self.settings.record == "full":
             updated = log_probabilities(self.network.logits(self.hidden(batch)[: len(batch)]), masks)
             meter.add("kl", divergence(played, updated).mean())
         columns = columns | {
@@ -227,11 +245,12 @@ class PolicyGradient:
         self._begin_episode(env)
 
     def policy(self) -> GreedyPolicy:
-        return GreedyPolicy(self.network, self.settings)
+        return GreedyPolicy(self.average if self.settings.average_batches else self.network, self.settings)
 
     def state(self) -> Tree:
         return {
             "learner": self.learner.state(),
+            "average": weights_of(self.average),
             "states": self.states.copy(),
             "playing": [trajectory.state() for trajectory in self.playing],
             "finished": [trajectory.state() for trajectory in self.finished],
@@ -242,6 +261,7 @@ class PolicyGradient:
 
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
+        load_weights(self.average, state.get("average", state["learner"]["weights"]))  # Format 1 has none.
         self.states = state["states"].copy()
         self.playing = [Trajectory.restore(trajectory) for trajectory in state["playing"]]
         self.finished = [Trajectory.restore(trajectory) for trajectory in state["finished"]]

@@ -1,8 +1,9 @@
 """Policy gradient's settings, signals and presets."""
 
+from math import prod
 from typing import Annotated, Literal
 
-from rlviz.config.agent import AgentSpec, Preset
+from rlviz.config.agent import ATARI, ATARI_RECORDING, AgentSpec, Preset
 from rlviz.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
 from rlviz.config.settings import MOST_STEPS, Auto, Param, Settings
 from rlviz.config.signals import Signal
@@ -13,8 +14,7 @@ GATES = 4
 
 
 class PGSettings(Settings):
-    learning_rate: float = 7e-3
-    hidden: list[int] = [64]
+    learning_rate: float = 1.5e-3
     clip_value: float = 1.0
 
     head: Annotated[
@@ -37,16 +37,33 @@ class PGSettings(Settings):
     ] = 1_000
     episodes_per_update: Annotated[
         int, Param("Finished episodes that make a batch; never fewer than num_envs.", 1, 100_000, live=True)
-    ] = 4
+    ] = 32
     steps_per_update: Annotated[
         int | Auto,
         Param(
-            "Steps that make a batch if the episodes take longer; auto is 64, or 1,000 without a learned value.",
+            "Steps that make a batch if the episodes take longer; auto is about 1,000, or 64 for one epoch.",
             1,
             10**6,
             live=True,
         ),
     ] = "auto"
+    epochs: Annotated[int, Param("Passes over each batch.", 1, 1_000, live=True, before=1)] = 12
+    clip_range: Annotated[
+        float,
+        Param(
+            "How far a probability may move in a batch before its pull ends; 0 is off.", 0, 10, live=True, before=0.0
+        ),
+    ] = 0.2
+    minibatch_size: Annotated[
+        int,
+        Param("Steps in each update; 0, or a recurrent layer, takes the batch whole.", 0, 10**6, live=True, before=0),
+    ] = 128
+    normalize_advantages: Annotated[
+        bool, Param("With a learned value: standardise the advantages over each batch.", live=True, before=False)
+    ] = True
+    average_batches: Annotated[
+        int, Param("Greedy play averages the weights over this many batches; 0 is off.", 0, 10**6, live=True, before=0)
+    ] = 8
     baseline: Annotated[
         Literal["none", "standardized", "value"],
         Param("Measure returns against nothing, the batch's mean and deviation, or a learned value.", live=True),
@@ -54,10 +71,10 @@ class PGSettings(Settings):
     gae_lambda: Annotated[
         float, Param("With a learned value: 1 uses whole returns, less trusts the value sooner.", 0, 1, live=True)
     ] = 0.9
-    value_weight: Annotated[float, Param("The weight of the value's error in the loss.", 0, 1_000, live=True)] = 0.5
+    value_weight: Annotated[float, Param("The weight of the value's error in the loss.", 0, 1_000, live=True)] = 1.0
     entropy_bonus: Annotated[
         float, Param("The reward for keeping the policy undecided.", 0, 10, live=True, slider=(0, 0.5))
-    ] = 0.01
+    ] = 0.002
     imitate_steps: Annotated[
         int,
         Param(
@@ -72,10 +89,12 @@ class PGSettings(Settings):
         if self.steps_per_update != "auto":
             return self.steps_per_update
         # Without a value to close them, returns are lost wherever a batch cuts an episode.
-        return 64 if imitating or self.baseline == "value" else 1_000
+        if not imitating and self.baseline != "value":
+            return 1_000
+        return 64 if imitating or self.epochs == 1 else 1_024
 
     def footprint(self, sizes: Sizes) -> list[Part]:
-        parts, activations = super().footprint(sizes), sizes.activations + sizes.inputs
+        parts, activations = super().footprint(sizes), sizes.activations + prod(sizes.shape)
         if self.recurrent != "none":
             gates = GATES * self.recurrent_size
             parts.append(computed(WEIGHT_BYTES * gates * (sizes.width + self.recurrent_size)))
@@ -140,33 +159,29 @@ SIGNALS = (
     ),
 )
 
-MAZE = {
-    "learning_rate": 3e-3,
-    "gamma": 0.95,
-    "hidden": [128, 128],
-    "steps_per_update": 128,
-    "gae_lambda": 0.8,
-    "value_weight": 2.0,
-    "entropy_bonus": 0.02,
-    "eval_episodes": 1,
-}
-CHAIN = {"learning_rate": 0.02, "episodes_per_update": 16, "entropy_bonus": 0.02, "eval_every": 500, "eval_episodes": 1}
-CUE = {
+ONE_STEP = {"epochs": 1, "clip_range": 0.0, "minibatch_size": 0, "normalize_advantages": False, "average_batches": 0}
+"""One plain gradient step for each batch."""
+# What the agent learns is then what that one gradient reaches.
+CUE = ONE_STEP | {
     "learning_rate": 3e-3,
     "hidden": [],
+    "episodes_per_update": 4,
+    "value_weight": 0.5,
+    "entropy_bonus": 0.03,
     "recurrent": "lstm",
     "gradients": "last_step",
     "window": 12,
-    "entropy_bonus": 0.03,
     "eval_every": 1_000,
     "eval_episodes": 20,
 }
 
 PRESETS = {
-    "maze": Preset(MAZE, "rlviz/Maze-v0", 200_000),
-    "chain": Preset(CHAIN, "rlviz/Chain-v0", 20_000),
+    "maze": Preset({"eval_episodes": 1}, "rlviz/Maze-v0", 100_000),
+    "chain": Preset({"eval_every": 500, "eval_episodes": 1}, "rlviz/Chain-v0", 20_000),
     "cue": Preset(CUE, "rlviz/Cue-v0", 15_000),
-    "cartpole": Preset({"learning_rate": 3e-3, "steps_per_update": 32}, "CartPole-v1", 50_000),
+    "cartpole": Preset({}, "CartPole-v1", 50_000),
+    "lunarlander": Preset({"eval_every": 5_000}, "LunarLander-v3", 150_000),
+    "atari": Preset(ATARI_RECORDING, ATARI, 100_000),
 }
 
 SPEC = AgentSpec(

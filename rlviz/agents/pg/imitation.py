@@ -32,7 +32,7 @@ class Imitation:
     @cached_property
     def _policies(self) -> list[Any]:
         """The teacher's greedy policy, once for each environment since it may be recurrent."""
-        settings = agent_spec(self.teacher["kind"]).settings.parse(self.teacher["settings"])
+        settings = agent_spec(self.teacher["kind"]).settings.stored(self.teacher["settings"])
         agent = make_agent(self.teacher["kind"], settings, self.context.spaces, seed=0)
         agent.context.load(self.teacher["context"])
         agent.load(self.teacher["agent"])

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rlviz.agents.losses import select
@@ -30,14 +31,17 @@ def lambda_returns(batch: Batch, values: np.ndarray, settings: PGSettings) -> np
     return returns
 
 
-def advantages_of(returns: np.ndarray, values: np.ndarray, baseline: str, spread: float) -> np.ndarray:
+def advantages_of(returns: np.ndarray, values: np.ndarray, settings: PGSettings, spread: float) -> np.ndarray:
     """`spread` is that of the recent returns. In its units, one entropy bonus suits rewards of any size."""
-    if baseline == "value":
-        return (returns - values[: len(returns)]) / spread
-    if baseline == "standardized":
-        # Over the batch: a one-step episode standardised alone would always give 0.
-        return (returns - returns.mean()) / max(returns.std(), 1e-7 * abs(returns.mean()), 1e-30)
-    return returns
+    if settings.baseline != "value":
+        return standardized(returns) if settings.baseline == "standardized" else returns
+    advantages = (returns - values[: len(returns)]) / spread
+    return standardized(advantages) if settings.normalize_advantages else advantages
+
+
+def standardized(numbers: np.ndarray) -> np.ndarray:
+    """Over the batch: a one-step episode standardised alone would always give 0."""
+    return (numbers - numbers.mean()) / max(numbers.std(), 1e-7 * abs(numbers.mean()), 1e-30)
 
 
 class Terms(NamedTuple):
@@ -52,14 +56,21 @@ class Terms(NamedTuple):
         return total + settings.value_weight * self.value_loss if settings.baseline == "value" else total
 
 
-def loss_terms(logits: Tensor, values: Tensor, samples: Samples) -> Terms:
-    """−A log π(a | s), the value's squared error, and the policy's entropy."""
+def loss_terms(logits: Tensor, values: Tensor, samples: Samples, clip_range: float = 0) -> Terms:
+    """The policy's term, the value's squared error, and the policy's entropy."""
     log_policy = log_probabilities(logits, samples.masks)
-    return Terms(
-        policy_loss=-samples.advantages * select(log_policy, samples.actions),
-        value_loss=(values[:, 0] - samples.value_targets).square(),
-        entropy=entropy(log_policy),
-    )
+    log_chance = select(log_policy, samples.actions)
+    if clip_range:
+        played = select(log_probabilities(samples.played_logits, samples.masks), samples.actions)
+        policy_loss = clipped_loss((log_chance - played).exp(), samples.advantages, clip_range)
+    else:
+        policy_loss = -samples.advantages * log_chance
+    return Terms(policy_loss, (values[:, 0] - samples.value_targets).square(), entropy(log_policy))
+
+
+def clipped_loss(ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
+    """PPO's objective (Schulman et al. 2017, equation 7), negated. A ratio is π(a | s) now over that when played."""
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip_range, 1 + clip_range) * advantages)
 
 
 def imitation_terms(logits: Tensor, samples: Samples) -> tuple[Tensor, Tensor]:

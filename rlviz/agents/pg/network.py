@@ -56,7 +56,7 @@ class PolicyNetwork(Network):
         self.sigmoid = settings.head == "sigmoid"
         if self.sigmoid and spaces.actions != 2:
             raise RlvizError(f"The sigmoid head needs two actions, and there are {spaces.actions}. Set head=softmax.")
-        self.features = Features(spaces, standardize=settings.standardize)
+        self.features = Features(spaces, settings)
         shape = self.features.shape
         self.body = Body(settings.layers_for(shape), shape, rng)
         self.recurrent = (

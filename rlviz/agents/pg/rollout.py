@@ -58,6 +58,11 @@ class Samples(NamedTuple):
     actions: Any = None
     advantages: Any = None
     value_targets: Any = None
+    played_logits: Any = None
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Some of the decisions, where there is no recurrent layer."""
+        return Samples(*(None if column is None else column[rows] for column in self))
 
 
 class Batch:

@@ -1,0 +1,70 @@
+"""ε-greedy exploration, in which a random action may be held for a while (εz-greedy, Dabney et al. 2021).
+
+Holding finds a distant goal, but afterwards it only spoils episodes. So it ends once a reward differs from the others.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from rlviz.tree import Tree
+
+
+class Explorer:
+    def __init__(self, envs: int, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._held, self._steps_left = [0] * envs, [0] * envs
+        self._rewards: list[float] = []
+        """The first two different ones."""
+
+    def choose(self, q: np.ndarray, masks: np.ndarray, epsilon: float, longest_hold: int = 1) -> np.ndarray:
+        """For each environment its best allowed action, or in a share ε of the steps any. Ties go at random."""
+        longest_hold = longest_hold if len(self._rewards) < 2 else 1
+        rng, (chances, mean_hold) = self._rng, _zipf(longest_hold)
+        begin = epsilon / (mean_hold - epsilon * (mean_hold - 1))
+        actions = []
+        for env, mask in enumerate(masks):
+            if self._steps_left[env] and mask[self._held[env]] and epsilon:
+                self._steps_left[env] -= 1
+                actions.append(self._held[env])
+            elif rng.random() < begin:
+                self._held[env] = _any_of(mask, rng)
+                self._steps_left[env] = int(chances.searchsorted(rng.random())) if longest_hold > 1 else 0
+                actions.append(self._held[env])
+            else:
+                allowed, self._steps_left[env] = np.where(mask, q[env], -np.inf), 0
+                best = int(allowed.argmax())
+                tied = allowed == allowed[best]
+                actions.append(_any_of(tied, rng) if np.count_nonzero(tied) > 1 else best)
+        return np.array(actions)
+
+    def observe(self, env: int, reward: float, *, over: bool) -> None:
+        if len(self._rewards) < 2 and reward not in self._rewards:
+            self._rewards.append(reward)
+        if over:
+            self.let_go(env)
+
+    def let_go(self, env: int) -> None:
+        self._steps_left[env] = 0
+
+    def state(self) -> Tree:
+        return {"held": list(self._held), "steps_left": list(self._steps_left), "rewards": list(self._rewards)}
+
+    def load(self, state: Tree | None) -> None:
+        """A run of format 1 has none."""
+        if state:
+            self._held, self._steps_left = list(state["held"]), list(state["steps_left"])
+            self._rewards = list(state["rewards"])
+
+
+@cache
+def _zipf(longest: int) -> tuple[np.ndarray, float]:
+    """The cumulative chances of holds of 1 to `longest` steps, each in proportion to 1 / n², and their mean length."""
+    lengths = np.arange(1.0, longest + 1)
+    chances = lengths**-2 / (lengths**-2).sum()
+    return chances.cumsum(), float(chances @ lengths)
+
+
+def _any_of(among: np.ndarray, rng: np.random.Generator) -> int:
+    candidates = among.nonzero()[0]
+    return int(candidates[rng.integers(len(candidates))])
