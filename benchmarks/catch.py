@@ -16,7 +16,9 @@ class Catch(gym.Env):
     observation_space = gym.spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8)
     action_space = gym.spaces.Discrete(3)
 
-    def __init__(self) -> None:
+    def __init__(self, flicker: int = 0) -> None:
+        """With `flicker`, the top row has that much noise, so that no frame comes twice."""
+        self.flicker = flicker
         rows, columns = np.indices((SIDE, SIDE))
         stripes = 40 * np.sin((rows + 2 * columns) / 5)[..., None]
         grain = np.random.default_rng(0).integers(-30, 30, (SIDE, SIDE, 3))
@@ -45,4 +47,6 @@ class Catch(gym.Env):
         frame, top, left = self.background.copy(), self.row * CELL, self.column * CELL
         frame[top + 1 : top + CELL - 1, left + 1 : left + CELL - 1] = COLOURS[self.colour]
         frame[-CELL // 2 :, self.paddle * CELL : (self.paddle + 1) * CELL] = 240
+        if self.flicker:
+            frame[0] += self.np_random.integers(self.flicker, size=(SIDE, 3), dtype=np.uint8)
         return frame

@@ -1,12 +1,14 @@
 """How well the agents learn: python -m benchmarks.learning 'nec/cartpole*' [--seeds 0,1] [--set KEY=VALUE]
 
-The cases are in benchmarks/cases. Presets are tuned on seeds below 100 and reported on the default ones.
+The cases are in benchmarks/cases. Defaults are tuned on seeds below 100 and reported on the default ones.
 """
 
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -20,24 +22,23 @@ from rlviz.training.episodes import greedy_score
 from rlviz.training.trainer import Trainer
 
 
-def learning_curve(case: Case, seed: int, settings: dict[str, Any], device: str) -> tuple[list[float], float]:
-    """The mean greedy return at each check, and the CPU seconds that training took."""
+class Check(NamedTuple):
+    score: float
+    """The mean greedy return."""
+    seconds: float
+    """CPU seconds of training so far."""
+
+
+def learning_curve(case: Case, seed: int, device: str = "cpu") -> Iterator[Check]:
     config = make_config(
-        case.agent,
-        case.env,
-        seed=seed,
-        preset=case.preset,
-        settings={**case.settings, **settings},
-        env_kwargs=case.env_kwargs,
+        case.agent, case.env, seed=seed, preset=case.preset, settings=case.settings, env_kwargs=case.env_kwargs
     )
-    trainer, env = Trainer(config, device), make_environment(config)
-    scores, seconds = [], 0.0
+    trainer, env, seconds = Trainer(config, device), make_environment(config), 0.0
     for check in range(1, case.checks + 1):
         started = time.process_time()
         trainer.advance(case.steps * check // case.checks - trainer.step)
         seconds += time.process_time() - started
-        scores.append(greedy_score(env, trainer.agent.policy(), case.episodes, seed=1_000 * seed).mean)
-    return scores, seconds
+        yield Check(greedy_score(env, trainer.agent.policy(), case.episodes, seed=1_000 * seed).mean, seconds)
 
 
 def summary(case: Case, curves: np.ndarray) -> str:
@@ -62,7 +63,7 @@ def main(
     torch.set_num_threads(1)
     agents = [agent for agent in AGENTS if any(fnmatchcase(agent, pattern.split("/")[0]) for pattern in patterns)]
     cases = {
-        f"{agent}/{name}": case
+        f"{agent}/{name}": replace(case, settings={**case.settings, **parse_pairs(sets or ())})
         for agent in agents
         for name, case in import_module(f"benchmarks.cases.{agent}").CASES.items()
         if any(fnmatchcase(f"{agent}/{name}", pattern) for pattern in patterns)
@@ -72,9 +73,9 @@ def main(
     for name, case in cases.items():
         curves = []
         for seed in map(int, seeds.split(",")):
-            scores, seconds = learning_curve(case, seed, parse_pairs(sets or ()), device)
+            scores, seconds = zip(*learning_curve(case, seed, device), strict=True)
             curves.append(scores)
-            print(f"  {name} seed {seed}, {seconds:.0f} s:", *(f"{score:.4g}" for score in scores), flush=True)
+            print(f"  {name} seed {seed}, {seconds[-1]:.0f} s:", *(f"{score:.4g}" for score in scores), flush=True)
         print(f"{name}: {summary(case, np.array(curves))}", flush=True)
 
 

@@ -9,7 +9,7 @@ import torch
 import typer
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import agents, structures
+from benchmarks.speed import agents, learning_time, structures
 from benchmarks.speed.timing import whole_run
 from rlviz.agents.registry import AGENTS
 
@@ -18,7 +18,8 @@ PARTS = {
     "memory-size": agents.memory_size,
     "replay": structures.replay,
     "dqn": agents.dqn,
-    "learning-time": agents.learning_time,
+    "learning-time": learning_time.rows,
+    "pictures": agents.pictures,
     "pg": agents.pg,
     "recording": agents.recording,
 }
@@ -30,7 +31,7 @@ def main(parts: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.j
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for agent in AGENTS:  # Imports and compiled kernels are paid for once, and by no part.
-            whole_run(agent, agents.ENV, 1_100, {})
+            whole_run(agent, agents.ENV, 3_000, {})
         for part in parts or PARTS:
             for row in PARTS[part]():
                 print(row, flush=True)

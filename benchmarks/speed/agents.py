@@ -1,19 +1,13 @@
-"""Whole runs, with their folders and recording, beside Stable-Baselines3, a bare loop and themselves."""
+"""Whole runs, with their folders and recording, beside Stable-Baselines3 and themselves."""
 
 import time
 from collections.abc import Iterator
 from functools import partial
-from math import inf
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
-import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
-from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
 
 import rlviz
 from benchmarks.speed.timing import Row, in_turn, timed, whole_run
@@ -23,21 +17,6 @@ from rlviz.training import lifecycle
 
 ENV = "CartPole-v1"
 NO_EVALUATION = {"eval_every": 0}
-SEEDS = range(100, 105)
-GOAL, CHECK_EVERY, CHECK_EPISODES, MOST_STEPS = 475, 1_000, 10, 50_000
-ZOO = {
-    "learning_rate": 2.3e-3,
-    "batch_size": 64,
-    "buffer_size": 100_000,
-    "learning_starts": 1_000,
-    "target_update_interval": 10,
-    "train_freq": 256,
-    "gradient_steps": 128,
-    "exploration_fraction": 0.16,
-    "exploration_final_eps": 0.04,
-    "policy_kwargs": {"net_arch": [256, 256]},
-}
-"""rl-baselines3-zoo's DQN for CartPole-v1, which trains for 50,000 steps."""
 
 
 def dqn(steps: int = 20_000) -> Iterator[Row]:
@@ -108,38 +87,10 @@ def _filled(entries: int, runs: str) -> rlviz.Run:
     return run
 
 
-def learning_time() -> Iterator[Row]:
-    """Until 10 greedy episodes average 475, checked every 1,000 steps. The checks' own time is left out."""
-    times = [(_nec_to_goal(seed), _zoo_to_goal(seed)) for seed in SEEDS]
-    print("Seconds to 475 by seed, NEC and the zoo's DQN:", np.round(times, 1).tolist())
-    yield Row("NEC to 475 beside Stable-Baselines3's DQN", *map(median, zip(*times, strict=True)), 10)
-
-
-def _nec_to_goal(seed: int) -> float:
-    """The checks find the step. A second, unbroken run to that step is timed."""
+def pictures(steps: int = 5_000) -> Iterator[Row]:
+    """NEC's defaults on 64 × 64 × 3 frames that never repeat, from 50,000 entries on, beside 300 steps a second."""
     with TemporaryDirectory() as runs:
-        checks = {"eval_every": CHECK_EVERY, "eval_episodes": CHECK_EPISODES}
-        metrics = rlviz.train("nec", ENV, seed=seed, settings=checks, device="cpu", runs=runs).metrics()
-    reached = metrics[(metrics["name"] == "eval_return") & (metrics["value"] >= GOAL)]["step"]
-    return whole_run("nec", ENV, int(reached.min()), NO_EVALUATION, seed=seed) if len(reached) else inf
-
-
-def _zoo_to_goal(seed: int) -> float:
-    """A seed that never gets there counts with its whole budget's time, which is in its favour."""
-    check = _StopAtGoal()
-    return (
-        timed(lambda: sb3.DQN("MlpPolicy", ENV, seed=seed, device="cpu", **ZOO).learn(MOST_STEPS, check)) - check.spent
-    )
-
-
-class _StopAtGoal(BaseCallback):
-    spent = 0.0
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps % CHECK_EVERY:
-            return True
-        started, env = time.process_time(), Monitor(gym.make(ENV))
-        env.reset(seed=0)
-        score, _ = evaluate_policy(self.model, env, CHECK_EPISODES)
-        self.spent += time.process_time() - started
-        return score < GOAL
+        game = {"env_kwargs": {"flicker": 3}, "settings": NO_EVALUATION, "device": "cpu", "runs": runs}
+        run = rlviz.train("nec", "benchmarks/catch.py:Catch", 50_100, seed=100, **game)
+        entries, seconds = len(run.memory()), timed(lambda: run.resume(run.step + steps))
+    yield Row(f"A NEC step on pictures with {entries:,} entries", seconds / steps, 1 / 300, 1)
