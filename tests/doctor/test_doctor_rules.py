@@ -17,7 +17,7 @@ def evidence(agent, signals, *, step=STEPS, given=(), **facts):
     curves = {
         name: Curve().extended(np.linspace(0, step, len(values) + 1)[1:], values) for name, values in signals.items()
     }
-    parsed = AGENTS[agent].settings.parse(dict(given))
+    parsed = AGENTS[agent].settings.parse(dict(given)).resolved((4,))
     settings, described = parsed.model_dump() | parsed.scheduled(step), AGENTS[agent].description
     return Evidence(described, step, settings, lambda name: curves.get(name, Curve()), **{"actions": 2} | facts)
 
@@ -90,7 +90,7 @@ def test_priorities_are_held_against_the_replay_s_size(size, named):
     assert bool(symptom) == named
     if named:
         assert "1,000 transitions are drawn as if there were 30" in symptom.seen
-        assert change(symptom) == ("alpha", 0.6)
+        assert change(symptom) == ("alpha", 0.3)
 
 
 def replay(q, ceiling, returns):

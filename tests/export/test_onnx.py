@@ -28,6 +28,7 @@ VECTOR = Box(-1, 1, (5,))
 PICTURE = Box(0, 255, (9, 7, 3), np.uint8)
 QUICK = {"eval_every": 0, "record": "episodes", "hidden": [16], "learning_rate": 0.01}
 OWN = {"nec": {"warmup": 50, "consolidate_every": 0}, "dqn": {"warmup": 50}, "pg": {"episodes_per_update": 2}}
+UNAVERAGED = {"nec": {}, "dqn": {"average_updates": 0}, "pg": {"average_batches": 0}}  # So that `balance` counts.
 ELEMENTS = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(uint8)": np.uint8}
 
 
@@ -61,7 +62,7 @@ def train(tmp_path, monkeypatch):
             return Lottery(observations, actions or Discrete(4), masked)
 
         monkeypatch.setitem(gym.registry, "Lottery-v0", EnvSpec("Lottery-v0", make))
-        settings = QUICK | OWN[agent] | settings
+        settings = QUICK | OWN[agent] | UNAVERAGED[agent] | settings
         run = rlviz.train(agent, "Lottery-v0", steps=steps, settings=settings, device="cpu", runs=tmp_path / "runs")
         samples = make().shown + [observations.sample() for _ in range(60)]
         if agent != "nec":

@@ -168,7 +168,8 @@ def test_every_agent_takes_awkward_spaces(tmp_path, real_device, agent, kind):
     settings = {"num_envs": 2, "eval_every": 0} | ({"batch_size": 4} if agent in ("nec", "dqn") else {})
     run = train(tmp_path, agent, 40, toy("Shaped"), settings, env_kwargs={"kind": kind}, device=real_device)
     assert run.resume(80).evaluate(1) == [5]
-    assert np.isfinite(run.metrics().query("name == 'loss'")["value"].item())
+    signal = "q" if run.settings.get("keys") == "principal" else "loss"
+    assert np.isfinite(run.metrics().set_index("name").loc[signal, "value"].item())
     env = Shaped(kind)
     assert env.action_space.contains(run.policy().act(env.reset(seed=0)[0]))
     if agent == "nec":

@@ -19,6 +19,7 @@ from rlviz.training.imitation import create_student
 from rlviz.tree import Frames
 
 TINY = {"layers": [{"type": "conv", "filters": 1, "kernel": 4, "stride": 20}], "eval_every": 0, "record": "episodes"}
+TINY |= {"standardize_pixels": False}  # Their statistics would outweigh the network.
 REPLAYING = TINY | {"train_every": 50, "batch_size": 2, "replay_capacity": 400, "checkpoint_every": 300}
 OWN = {"dqn": {"noisy": False}, "nec": {"consolidate_every": 0, "neighbours": 2}}
 

@@ -282,6 +282,6 @@ def test_a_worker_that_hears_nothing_can_be_ended_by_force(tmp_path, trigger):
 @pytest.mark.parametrize("agent", ["dqn", "pg"])
 def test_a_diverged_update_gives_its_cause_and_no_warning(agent):
     trainer = Trainer(make_config(agent, "CartPole-v1"))
-    trainer.agent.network.value.bias.detach().fill_(1e30 if agent == "dqn" else float("inf"))
+    trainer.agent.network.value.bias.detach().fill_(float("inf"))
     with pytest.raises(RlvizError, match=r"loss became (inf|nan)"):
         trainer.advance(1_000)

@@ -39,7 +39,7 @@ def remedies(message):
         ("dqn", {"steps": 10**6, "replay_capacity": 10**6}, [{"steps"}, {"replay_capacity"}]),
         ("dqn", {"steps": 100, "replay_capacity": 10**10}, [{"replay_capacity"}]),
         ("dqn", {"steps": 10**6, "replay_capacity": 10**6, "batch_size": 65_536}, [{"replay_capacity", "batch_size"}]),
-        ("nec", {"steps": 10**6, "replay_capacity": 10**6, "memory_capacity": 10**6}, [{"steps"}]),
+        ("nec", {"steps": 10**6, "replay_capacity": 10**6, "memory_capacity": 10**6, "key_size": 32}, [{"steps"}]),
         ("nec", {"steps": 100, "memory_capacity": 10**9, "key_size": 4_096}, [{"memory_capacity"}]),
         ("pg", {"steps": 100, "hidden": [8_000, 8_000]}, [{"hidden"}]),
         ("pg", {"steps": 10**6} | LONG_WINDOWS, [{"steps"}, {"steps_per_update"}]),

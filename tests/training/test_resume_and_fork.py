@@ -111,9 +111,9 @@ def test_an_unchanged_fork_equals_its_parent_and_a_changed_one_outlives_it(tmp_p
     at_fork = changed.weights()
     changed.resume(330)
     assert changed.changes()[["step", "name", "new"]].to_numpy().tolist() == [[200, "learning_rate", 0]]
-    head = next(name for name in weights if name.endswith("head.weight"))
-    assert (changed.weights()[head] == at_fork[head]).all()
-    assert (weights[head] != at_fork[head]).any()
+    layer = next(name for name in weights if name.endswith("dense1.weight"))
+    assert (changed.weights()[layer] == at_fork[layer]).all()
+    assert (weights[layer] != at_fork[layer]).any()
 
 
 @pytest.mark.parametrize("agent", AGENTS)

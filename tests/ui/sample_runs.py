@@ -8,7 +8,7 @@ import rlviz
 
 SAMPLES = {
     "nec": ("rlviz/Maze-v0", 1_500, {"checkpoint_every": 500}),
-    "dqn": ("CartPole-v1", 1_000, {"checkpoint_every": 250, "eval_every": 500, "warmup": 200}),
+    "dqn": ("CartPole-v1", 1_000, {"alpha": 0.6, "checkpoint_every": 250, "eval_every": 500, "warmup": 200}),
     "pg": ("rlviz/Cue-v0", 1_000, {"checkpoint_every": 500, "eval_every": 500, "recurrent": "gru"}),
 }
 

@@ -7,12 +7,13 @@ import pytest
 import streamlit
 
 import rlviz
+from rlviz.agents.pg.config import ONE_STEP
 from rlviz.doctor import FAULTS
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.lab.doctor import chart_place
 
-DIVERGING = {"optimizer": "sgd", "learning_rate": 3.0, "clip_method": "none"}
+DIVERGING = ONE_STEP | {"optimizer": "sgd", "learning_rate": 3.0, "clip_method": "none"}
 
 
 def named(widgets, label):
@@ -33,7 +34,7 @@ def test_a_young_run_is_not_called_well(add_run, visit, markup):
 
 
 def test_with_nothing_found_it_says_what_it_checked(runs, visit, markup):
-    train(runs, "pg", 2_200)
+    train(runs, "pg", 2_200, **ONE_STEP)
     said = "Checked for exploding gradients, a policy that went deterministic too early and no reward ever seen."
     assert said in markup(visit())
 
@@ -77,8 +78,8 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
     assert "memory_capacity must be" in markup(named(app.button, "Start the new run").click().run())
     named(app.text_input, "memory_capacity").set_value("500")
     named(app.button, "Start the new run").click().run()
-    ((config, root, _, steps, _),) = started
-    assert (config.settings, config.seed, root, steps) == (run.settings | {"memory_capacity": 500}, 0, runs, 2_000)
+    ((config, root, _, steps, _),), started_as = started, RunFolder(run.path).state().config.settings
+    assert (config.settings, config.seed, root, steps) == (started_as | {"memory_capacity": 500}, 0, runs, 2_000)
 
     monkeypatch.setattr(streamlit.config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
     app = visit()

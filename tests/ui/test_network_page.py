@@ -60,7 +60,8 @@ def test_the_controls_steer_the_run(add_run, visit, markup):
     widget(app.selectbox, "clip_method").select("value").run()
     widget(app.text_input, "clip_value").set_value("0.5").run()
     widget(app.text_input, "watch_modules").set_value("head").run()
-    wanted = {"frozen": ["body.dense2"], "clip_method": "value", "clip_value": 0.5, "watch_modules": "head"}
+    frozen = ["body.layer_norm1", "body.dense2", "body.layer_norm2"]
+    wanted = {"frozen": frozen, "clip_method": "value", "clip_value": 0.5, "watch_modules": "head"}
     assert queued(run) == wanted
     assert wanted.items() <= run.resume(run.step + 1).settings.items()
     assert widget(app.run().selectbox, "Module").options == ["head"]

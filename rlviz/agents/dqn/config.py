@@ -13,7 +13,7 @@ class DQNSettings(ValueSettings):
     hidden: list[int] = [128, 128]
     layer_norm: bool = True
     n_step: int = 5
-    epsilon_final: float = 0.1
+    epsilon_final: float = 0.03
     explore_hold: int = 100
     batch_size: Annotated[IntOrAuto, Param("Transitions in each update.", 1, 65_536, live=True, auto=(128, 32))] = AUTO
 

@@ -103,6 +103,10 @@ class NECSettings(ValueSettings):
             return self.model_copy(update={"keys": "learned"}).resolved(shape)
         return super().resolved(shape)
 
+    def scheduled(self, step: int) -> dict[str, float]:
+        """ε is not known until the observations have settled where it ends."""
+        return {} if self.epsilon_final == AUTO else super().scheduled(step)
+
     def key_size_for(self, shape: Shape) -> int:
         if self.key_size != "auto":
             return self.key_size

@@ -97,6 +97,7 @@ class PolicyGradient:
         average_into(self.average, self.network, max(newest, 1 / max(self.settings.average_batches, 1)))
         self._begin_batch()
 
+    @np.errstate(over="ignore", invalid="ignore")  # The learner names a divergence better.
     def learn(self, batch: Batch) -> None:
         """Work out each decision's return and advantage, and make `epochs` passes over them."""
         network, settings = self.network, self.settings

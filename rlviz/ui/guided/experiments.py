@@ -71,7 +71,7 @@ RACE = Experiment(
     arms={"nec": Arm("nec", POLE), "dqn": Arm("dqn", POLE)},
     steps=12_000,
     slider=Slider(
-        "DQN's learning rate", "dqn", "learning_rate", (1e-4, 5e-4, 2e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
+        "DQN's learning rate", "dqn", "learning_rate", (1e-4, 1e-3, 3e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
     ),
     onward=Onward("See DQN's values", "replay", "Learning", "q"),
 )
