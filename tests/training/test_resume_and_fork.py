@@ -111,7 +111,7 @@ def test_an_unchanged_fork_equals_its_parent_and_a_changed_one_outlives_it(tmp_p
     at_fork = changed.weights()
     changed.resume(330)
     assert changed.changes()[["step", "name", "new"]].to_numpy().tolist() == [[200, "learning_rate", 0]]
-    layer = next(name for name in weights if name.endswith("dense1.weight"))
+    layer = next(name for name in weights if name.endswith(("dense1.weight", "noisy1.weight")))
     assert (changed.weights()[layer] == at_fork[layer]).all()
     assert (weights[layer] != at_fork[layer]).any()
 
