@@ -1,10 +1,13 @@
 import base64
+import io
 import json
+import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from streamlit import config
 
 import rlviz
@@ -213,6 +216,21 @@ def test_images_show_as_pictures_and_names_stay_text(train, tmp_path, visit, cha
         assert "<b>hold" not in markup(app)
     app = visit("memory", view=WHY)
     assert "pixels" in charts(named(app.toggle, "Edit the observation").set_value(True).run())
+
+
+def test_a_frame_stands_beside_the_frames_that_weigh_most_in_its_action(train, tmp_path, visit, markup):
+    (tmp_path / "pixels.py").write_text(PIXELS)
+    run = train(40, f"{tmp_path / 'pixels.py'}:Pixels", eval_every=40, final_episodes=1, observation_budget=30)
+    view = RunView(run.path).refresh()
+    episode = view.episode().tree
+    ids, weights = (episode["reasons"][name][0, episode["actions"][0]] for name in ("ids", "weights"))
+    frames = [run.entry(int(id))["observation"] for id in ids[np.argsort(-weights)[:6]]]
+    assert 0 < sum(frame is None for frame in frames) < 6
+    wanted = [view.spaces.decode(episode["observations"][0]), *(frame for frame in frames if frame is not None)]
+    text = markup(app := visit("memory", view=WHY))
+    shown = [Image.open(io.BytesIO(base64.b64decode(png))) for png in re.findall(r'png;base64,([^"]+)', text)]
+    np.testing.assert_allclose(shown, wanted, atol=1)
+    assert sum("Its frame is gone" in caption.value for caption in app.caption) == 7 - len(wanted)
 
 
 def test_an_empty_memory_says_so_in_every_view(train, visit, charts, markup):

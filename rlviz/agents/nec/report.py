@@ -73,6 +73,12 @@ class NECReport(Report[NEC]):
             "neighbours": self._table(near[others]) | {"distance": distances[others]},
         }
 
+    def origins(self, ids: list[int]) -> Tree:
+        """The table's rows and the observations of those of these entries that are still held with one."""
+        rows = self._memory.kept_rows()
+        rows = rows[np.isin(self._metadata.ids[rows], ids)]
+        return self._table(rows) | {"observation": self._memory.observations(rows)}
+
     def explain(self, observation: np.ndarray) -> Tree:
         if not any(self._metadata.sizes()):
             raise RlvizError("The memory is empty, so every Q is 0 and there are no neighbours to show.")

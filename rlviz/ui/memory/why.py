@@ -17,6 +17,7 @@ from rlviz.ui.memory import maps
 from rlviz.ui.memory.editor import edit_observation
 from rlviz.ui.memory.entry import MEANINGS, entry_card, look_up
 from rlviz.ui.memory.focus import Focus, answer, focus_of
+from rlviz.ui.memory.recalled import recalled_frames
 from rlviz.ui.view import Episode, RunView, Snapshot
 from rlviz.ui.widgets.chart import Click, chart
 from rlviz.ui.widgets.episode import scrub_episode, show_frame, show_observation
@@ -63,7 +64,10 @@ def why(run: RunView) -> None:
         elif forgotten := _forgotten(run, decision):
             decision = _revised(run, decision, forgotten, snapshot.token, above)
     listed = decision.action if focus.action is None else focus.action
-    if not (editing and run.spaces.is_image):
+    if run.spaces.is_image:
+        with above, errors_shown():
+            recalled_frames(run, decision.observation, decision.reasons, listed, snapshot.token)
+    else:
         with picture:
             _picture(run, video, t, decision)
     with state:
@@ -115,7 +119,7 @@ def _revised(run: RunView, recorded: Decision, forgotten: int, version: str, new
 
 def _picture(run: RunView, video: Episode, t: int, decision: Decision) -> None:
     edited = decision.unedited is not None
-    if run.spaces.is_image or (edited and run.spaces.grid):
+    if edited and run.spaces.grid:
         show_observation(run.spaces, decision.observation, height=170)
     elif not edited:
         show_frame(run.spaces, video, t, height=170)
