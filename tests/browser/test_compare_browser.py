@@ -54,8 +54,8 @@ def test_a_sweep_whose_form_was_closed_while_it_started_opens_alone(page, runs, 
     page.get_by_role("button", name="Start 2 trials").click()
     expect(page.get_by_text("Starting workers")).to_be_visible()
     page.get_by_role("button", name="Close").click()
-    scores = page.locator(".st-key-verdict")
-    expect(scores).to_contain_text("alpha=0.6 against alpha=0")
+    # During a rerun, the last verdict stands beside the new one for a moment.
+    expect(page.locator(".st-key-verdict", has_text="alpha=0.6 against alpha=0").first).to_be_visible()
     (sweep,) = list_sweeps(runs)
     until(lambda: not sweep.live)
     assert [trial.steps for trial in sweep.trials.values()] == [50, 50]
