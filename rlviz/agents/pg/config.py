@@ -1,11 +1,12 @@
 """Policy gradient's settings, signals and presets."""
 
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from rlviz.config.agent import ATARI, ATARI_RECORDING, AgentSpec, Preset
 from rlviz.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
-from rlviz.config.settings import MOST_STEPS, Auto, Param, Settings
+from rlviz.config.layers import Shape
+from rlviz.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, Param, Settings
 from rlviz.config.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
@@ -69,8 +70,11 @@ class PGSettings(Settings):
         Param("Measure returns against nothing, the batch's mean and deviation, or a learned value.", live=True),
     ] = "value"
     gae_lambda: Annotated[
-        float, Param("With a learned value: 1 uses whole returns, less trusts the value sooner.", 0, 1, live=True)
-    ] = 0.9
+        FloatOrAuto,
+        Param(
+            "1 uses whole returns, less trusts the value sooner; auto is 0.96, or 0.9 if recurrent.", 0, 1, live=True
+        ),
+    ] = AUTO
     value_weight: Annotated[float, Param("The weight of the value's error in the loss.", 0, 1_000, live=True)] = 1.0
     entropy_bonus: Annotated[
         float, Param("The reward for keeping the policy undecided.", 0, 10, live=True, slider=(0, 0.5))
@@ -84,6 +88,11 @@ class PGSettings(Settings):
             live=True,
         ),
     ] = 0
+
+    def resolved(self, shape: Shape) -> Self:
+        if self.gae_lambda == AUTO:
+            return self.model_copy(update={"gae_lambda": 0.96 if self.recurrent == "none" else 0.9}).resolved(shape)
+        return super().resolved(shape)
 
     def longest_batch(self, *, imitating: bool) -> int:
         if self.steps_per_update != "auto":
