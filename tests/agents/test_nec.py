@@ -228,8 +228,9 @@ def test_principal_keys_tell_frames_apart_by_what_moves(real_device):
     assert (trainer.agent.learner.updates, keys.shape[1]) == (0, 128)
     assert keys.var(0).sum() == pytest.approx(1, abs=0.3)
     np.testing.assert_allclose(keys, memory.network.infer(memory.observations(rows)), atol=1e-4)
-    frames = memory.observations(rows[:100]).reshape(100, -1).astype(float)
-    assert np.corrcoef(pdist(frames), pdist(keys[:100]))[0, 1] > 0.6
+    paddles = memory.observations(rows)[:, 0, -1].argmax(1)
+    gaps, alike = pdist(keys), pdist(paddles[:, None]) == 0
+    assert gaps[alike].mean() < 0.9 * gaps[~alike].mean()
 
 
 def test_principal_keys_need_a_picture_and_listed_layers_are_trained():

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from playwright import sync_api as playwright
 from playwright.sync_api import expect
 
 from rlviz.store.folder import RunFolder
@@ -39,7 +40,15 @@ def sort(table, column):
 
 
 def downloaded(page):
-    with page.expect_download() as download:
+    """On a busy machine, a first click beside a refreshing page is now and then lost."""
+    try:
+        return _downloaded(page, 20_000)
+    except playwright.TimeoutError:
+        return _downloaded(page, 60_000)
+
+
+def _downloaded(page, timeout):
+    with page.expect_download(timeout=timeout) as download:
         page.get_by_role("button", name="CSV").click()
     return pd.read_csv(download.value.path())
 

@@ -15,9 +15,9 @@ Batch = namedtuple("Batch", "observation action reward discount next_observation
 class Table(Network):
     """A Discrete observation goes one-hot, and so picks its row."""
 
-    def __init__(self, spaces):
+    def __init__(self, spaces, settings):
         super().__init__()
-        self.features = Features(spaces, standardize=False)
+        self.features = Features(spaces, settings)
         self.table = torch.nn.Linear(*self.features.shape, spaces.actions, bias=False)
         torch.nn.init.zeros_(self.table.weight)
 
@@ -27,7 +27,7 @@ class Table(Network):
 
 class QLearning:
     def __init__(self, settings, context):
-        self.settings, self.context, self.q = settings, context, Table(context.spaces)
+        self.settings, self.context, self.q = settings, context, Table(context.spaces, settings)
         self.learner = Learner(self.q, settings, context.device, context.meter)
 
     def configure(self, settings):
