@@ -53,12 +53,16 @@ def random_play(env: gym.Env, episodes: int = 500) -> float:
     return total / episodes
 
 
-def main(tasks: Annotated[list[str] | None, typer.Argument()] = None, seeds: str = "100,101,102") -> None:
+def main(
+    tasks: Annotated[list[str] | None, typer.Argument()] = None,
+    seeds: str = "100,101,102",
+    players: str = "nec,dqn,pg,sb3-dqn,sb3-ppo",
+) -> None:
     torch.set_num_threads(1)
     register_envs()
     for task in tasks or TASKS:
         print(f"{task}, random play: {random_play(TASKS[task][1]()):.4g}")
-        for player in "nec", "dqn", "pg", "sb3-dqn", "sb3-ppo":
+        for player in players.split(","):
             scores = [score(player, task, int(seed)) for seed in seeds.split(",")]
             print(f"{task}, {player}: {median(scores):.4g} ({min(scores):.4g} to {max(scores):.4g})", flush=True)
 

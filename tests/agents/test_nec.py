@@ -125,6 +125,21 @@ def test_consolidation_backs_values_up_through_allowed_actions(device):
     assert q_of(trainer, [0, 0])[0] == 1 + 0.5 * 4
 
 
+@pytest.mark.parametrize(
+    ("unsure", "weight", "worth"), [(False, 0.8, 8), (True, 0.0, 8), (True, 0.8, 0.36 * 8 + 0.64 * (8 + 3 * 4) / 4)]
+)
+def test_once_an_action_has_had_two_outcomes_a_state_is_worth_what_is_done_there(unsure, weight, worth):
+    trainer = nec(toy("Walk"), gamma=0.5, habit_weight=weight)
+    memory = trainer.agent.memory
+    store(memory, [0, 0], action=0, value=0, successor=[1, 0])
+    for action, reward in (0, 8), (1, 4), (1, 4), (1, 4):
+        store(memory, [1, 0], action, value=0, reward=reward)
+    for successor in [3, 0], [3 + unsure, 0]:
+        store(memory, [2, 0], action=0, value=0, successor=successor)
+    consolidate(memory)
+    assert q_of(trainer, [0, 0])[0] == pytest.approx(0.5 * worth)
+
+
 def test_a_round_is_bounded():
     memory = nec(toy("Walk"), 200, consolidate_entries=30).agent.memory
     rows = memory.metadata.rows()

@@ -79,6 +79,17 @@ class NECSettings(ValueSettings):
     consolidate_entries: Annotated[
         int, Param("The most entries that one round backs up, drawn at random.", 1, 10**10, live=True)
     ] = 50_000
+    habit_weight: Annotated[
+        FloatOrAuto,
+        Param(
+            "Consolidation's weight on the actions taken, against the best one, once any has had two outcomes.",
+            0,
+            1,
+            live=True,
+            auto=(0.8, 0.0),
+            before=0.0,
+        ),
+    ] = AUTO
     prior_weight: Annotated[
         float,
         Param(
@@ -197,6 +208,7 @@ PAPER = {
     "eval_every": 50_000,
     "checkpoint_every": 100_000,
     "consolidate_every": 0,
+    "habit_weight": 0.0,
     "prior_weight": 0.0,
     "exact_recall": False,
     "try_untried": False,

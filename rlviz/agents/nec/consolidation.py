@@ -38,13 +38,14 @@ def consolidate(memory: EpisodicMemory) -> float:
         successors, successor = np.unique(outcomes["successor"], return_inverse=True)
         reading = _reading_matrix(memory, successors, position, len(rows))
     barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
+    habit, habit_share = _habit_matrix(memory, outcomes, position, len(rows))
 
     before = memory.dnd.values_at(rows).astype(np.float64)
     values = before.copy()
     for _ in range(settings.consolidate_sweeps):
         q = values[columns] if by_entries else (reading @ values).reshape(len(barred), -1).take(successor, axis=1)
-        best = (q + barred).max(0)
-        values[backed_up] = rewards + np.bincount(entry, discounts * best)
+        worth = (1 - habit_share) * (q + barred).max(0) + habit @ values
+        values[backed_up] = rewards + np.bincount(entry, discounts * worth)
     memory.dnd.set_values(rows[backed_up], values[backed_up])
     return float(np.abs(values - before)[backed_up].mean())
 
@@ -55,6 +56,25 @@ def _some_entries(outcomes: np.ndarray, most: int, rng: np.random.Generator) -> 
     return (
         outcomes.copy() if len(ids) <= most else outcomes[np.isin(outcomes["id"], rng.choice(ids, most, replace=False))]
     )
+
+
+def _habit_matrix(
+    memory: EpisodicMemory, outcomes: np.ndarray, position: np.ndarray, entries: int
+) -> tuple[csr_array, np.ndarray]:
+    """The matrix that takes the entries' values to habit's part of each successor's worth, and its rows' sums.
+
+    Once an action has had two outcomes, different places may look alike, and no one action is the best in all of them.
+    Counting on the best then leads greedy play in circles, so a state is mostly worth the actions taken there.
+    """
+    rows, successors = outcomes["row"], outcomes["successor"]
+    if not memory.settings.habit_weight or len(np.unique(rows)) == len(rows):
+        return csr_array((len(rows), entries)), np.zeros(len(rows))
+    here = memory.origin["observation"][rows]
+    shape = 1 + max(here.max(), successors.max()), entries
+    taken = csr_array((outcomes["count"], (here, position[rows])), shape)[successors]
+    visits = taken.sum(1)
+    scale = memory.settings.habit_weight / (1 + visits)  # The best action counts as one more visit.
+    return (taken * scale[:, None]).tocsr(), scale * visits
 
 
 def _own_rows(memory: EpisodicMemory, handles: np.ndarray) -> np.ndarray:
