@@ -21,13 +21,15 @@ from benchmarks.scheduling import Scheduling
 from benchmarks.stock import StockControl
 
 STEPS, EPISODES = 30_000, 50
-GAP = "MiniGrid-LavaGapS5-v0"
+CLIFF, GAP = "CliffWalkingSlippery-v1", "MiniGrid-LavaGapS5-v0"
+LIMITS = {"cliff": 200, "breakout": 2_500}
+"""Steps in an episode, where the task sets no limit."""
 TASKS = {
     "stock": ("benchmarks/stock.py:StockControl", StockControl),
     "scheduling": ("benchmarks/scheduling.py:Scheduling", Scheduling),
-    "lake": ("FrozenLake8x8-v1", lambda: gym.make("FrozenLake8x8-v1")),
+    "cliff": (CLIFF, lambda: gym.make(CLIFF, max_episode_steps=LIMITS["cliff"])),
     "gap": (f"minigrid:{GAP}", lambda: FlattenObservation(ImgObsWrapper(gym.make(GAP)))),
-    "breakout": ("MinAtar/Breakout-v1", lambda: gym.make("MinAtar/Breakout-v1", max_episode_steps=2_500)),
+    "breakout": ("MinAtar/Breakout-v1", lambda: gym.make("MinAtar/Breakout-v1", max_episode_steps=LIMITS["breakout"])),
 }
 """Each by the name that we take, and as the peer needs it."""
 
@@ -37,7 +39,7 @@ def score(player: str, task: str, seed: int) -> float:
     if player.startswith("sb3"):
         kind = sb3.PPO if player == "sb3-ppo" else sb3.DQN
         return greedy_return(kind("MlpPolicy", make(), seed=seed, device="cpu").learn(STEPS), make(), EPISODES, seed)
-    limit = {"max_episode_steps": 2_500} if task == "breakout" else {}
+    limit = {"max_episode_steps": LIMITS[task]} if task in LIMITS else {}
     return next(learning_curve(Case(player, name, STEPS, settings=limit, checks=1, episodes=EPISODES), seed)).score
 
 

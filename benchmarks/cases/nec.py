@@ -4,7 +4,11 @@ from dataclasses import replace
 
 from benchmarks.case import Case
 
-CONTROLS = {"unconsolidated": {"consolidate_every": 0}, "frozen": {"frozen": ["encoder"]}}
+CONTROLS = {
+    "unconsolidated": {"consolidate_every": 0},
+    "frozen": {"frozen": ["encoder"]},
+    "no-habit": {"habit_weight": 0.0},
+}
 
 CASES = {
     "maze": Case("nec", "rlviz/Maze-v0", 10_000, goal=0.8, checks=10, episodes=1),
@@ -16,13 +20,14 @@ CASES = {
     "doorkey": Case("nec", "minigrid:MiniGrid-DoorKey-5x5-v0", 20_000, goal=0.9, checks=2),
     "catch": Case("nec", "benchmarks/catch.py:Catch", 10_000, goal=4.5, checks=2),
     "noise": Case("nec", "benchmarks/noisy_cartpole.py:NoisyCartPole", 20_000, goal=475, checks=2),
+    "frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),
+    "frozenlake8x8": Case("nec", "FrozenLake8x8-v1", 30_000, checks=1, episodes=100),
     # No preset and no default was tuned on these.
-    "unseen-frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),
     "unseen-blackjack": Case("nec", "Blackjack-v1", 20_000, checks=1, episodes=5_000),
     "unseen-cliffwalking": Case(
         "nec", "CliffWalking-v1", 5_000, goal=-13, settings={"max_episode_steps": 200}, episodes=1
     ),
     "unseen-pendulum": Case("nec", "Pendulum-v1", 20_000, checks=2),
 }
-for task, controls in [("cartpole", CONTROLS), ("noise", ["frozen"])]:
+for task, controls in [("cartpole", ["unconsolidated", "frozen"]), ("noise", ["frozen"]), ("doorkey", ["no-habit"])]:
     CASES |= {f"{task}-{name}": replace(CASES[task], settings=CONTROLS[name]) for name in controls}

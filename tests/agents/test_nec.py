@@ -125,10 +125,8 @@ def test_consolidation_backs_values_up_through_allowed_actions(device):
     assert q_of(trainer, [0, 0])[0] == 1 + 0.5 * 4
 
 
-@pytest.mark.parametrize(
-    ("unsure", "weight", "worth"), [(False, 0.8, 8), (True, 0.0, 8), (True, 0.8, 0.36 * 8 + 0.64 * (8 + 3 * 4) / 4)]
-)
-def test_once_an_action_has_had_two_outcomes_a_state_is_worth_what_is_done_there(unsure, weight, worth):
+@pytest.mark.parametrize(("unsure", "weight", "share"), [(False, 1.0, 0), (True, 0.0, 0), (True, 1.0, 5 / 7 * 4 / 5)])
+def test_where_a_few_outcomes_vary_a_state_is_worth_what_is_done_there(unsure, weight, share):
     trainer = nec(toy("Walk"), gamma=0.5, habit_weight=weight)
     memory = trainer.agent.memory
     store(memory, [0, 0], action=0, value=0, successor=[1, 0])
@@ -137,7 +135,7 @@ def test_once_an_action_has_had_two_outcomes_a_state_is_worth_what_is_done_there
     for successor in [3, 0], [3 + unsure, 0]:
         store(memory, [2, 0], action=0, value=0, successor=successor)
     consolidate(memory)
-    assert q_of(trainer, [0, 0])[0] == pytest.approx(0.5 * worth)
+    assert q_of(trainer, [0, 0])[0] == pytest.approx(0.5 * ((1 - share) * 8 + share * (8 + 3 * 4) / 4))
 
 
 def test_a_round_is_bounded():

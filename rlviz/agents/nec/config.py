@@ -82,11 +82,11 @@ class NECSettings(ValueSettings):
     habit_weight: Annotated[
         FloatOrAuto,
         Param(
-            "Consolidation's weight on the actions taken, against the best one, once any has had two outcomes.",
+            "Consolidation's weight on the actions taken, against the best one, where places seem to look alike.",
             0,
             1,
             live=True,
-            auto=(0.8, 0.0),
+            auto=(0.9, 0.0),
             before=0.0,
         ),
     ] = AUTO

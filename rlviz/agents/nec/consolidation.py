@@ -63,17 +63,19 @@ def _habit_matrix(
 ) -> tuple[csr_array, np.ndarray]:
     """The matrix that takes the entries' values to habit's part of each successor's worth, and its rows' sums.
 
-    Once an action has had two outcomes, different places may look alike, and no one action is the best in all of them.
-    Counting on the best then leads greedy play in circles, so a state is mostly worth the actions taken there.
+    Where a few actions have had several outcomes, different places may look alike, and no one action is the best in
+    all of them. Counting on the best then leads greedy play in circles, so a state is mostly worth the actions taken
+    there. The more actions vary, the more the task is merely random, and the less habit counts.
     """
-    rows, successors = outcomes["row"], outcomes["successor"]
-    if not memory.settings.habit_weight or len(np.unique(rows)) == len(rows):
+    rows, successors, counts = outcomes["row"], outcomes["successor"], outcomes["count"]
+    certain = np.bincount(rows)[rows] == 1
+    if not memory.settings.habit_weight or certain.all():
         return csr_array((len(rows), entries)), np.zeros(len(rows))
     here = memory.origin["observation"][rows]
-    shape = 1 + max(here.max(), successors.max()), entries
-    taken = csr_array((outcomes["count"], (here, position[rows])), shape)[successors]
+    taken = csr_array((counts, (here, position[rows])), (1 + max(here.max(), successors.max()), entries))[successors]
     visits = taken.sum(1)
-    scale = memory.settings.habit_weight / (1 + visits)  # The best action counts as one more visit.
+    # The best action counts as one more visit.
+    scale = memory.settings.habit_weight * np.average(certain, weights=counts) / (1 + visits)
     return (taken * scale[:, None]).tocsr(), scale * visits
 
 
