@@ -124,6 +124,7 @@ class Shaped(gym.Env):
                 spaces.MultiDiscrete([2, 3]),
             ),
             "picture": (spaces.Box(0, 255, (36, 40, 3), np.uint8), spaces.Discrete(2)),
+            "screen": (spaces.Box(0, 255, (210, 160, 3), np.uint8), spaces.Discrete(2)),
             "grid": (spaces.Box(0, 1, (2, 3, 3), bool), spaces.Box(-1, 1, (1,))),
         }[kind]
 

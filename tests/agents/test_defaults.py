@@ -47,6 +47,17 @@ def test_the_size_of_the_rewards_does_not_matter(agent, steps):
     assert [score(1e-6), score(1e6)] == pytest.approx([plain, plain], abs=0.5)
 
 
+@pytest.mark.parametrize(
+    ("agent", "sooner"), [("nec", {}), ("dqn", {"warmup": 60}), ("pg", {"steps_per_update": 64, "epochs": 1})]
+)
+def test_the_defaults_take_a_whole_screen_of_raw_pixels(agent, sooner):
+    trainer = start(agent, "toy_envs:Shaped", env_kwargs={"kind": "screen"}, settings=sooner)
+    parameters = list(trainer.agent.learner.parameters.values())
+    before = [one.detach().clone() for one in parameters]
+    trainer.advance(70)
+    assert any((old != new).any() for old, new in zip(before, parameters, strict=True))
+
+
 @pytest.mark.parametrize(("env", "batch"), [("CartPole-v1", 128), ("benchmarks/catch.py:Catch", 32)])
 def test_auto_follows_the_kind_of_observation_at_the_start_and_live(env, batch):
     trainer = start("dqn", env)
