@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from toy_envs import toy
 
 from rlviz.agents.registry import AGENTS, make_config
 from rlviz.config.settings import Settings
@@ -51,7 +52,7 @@ def test_the_size_of_the_rewards_does_not_matter(agent, steps):
     ("agent", "sooner"), [("nec", {}), ("dqn", {"warmup": 60}), ("pg", {"steps_per_update": 64, "epochs": 1})]
 )
 def test_the_defaults_take_a_whole_screen_of_raw_pixels(agent, sooner):
-    trainer = start(agent, "toy_envs:Shaped", env_kwargs={"kind": "screen"}, settings=sooner)
+    trainer = start(agent, toy("Shaped"), env_kwargs={"kind": "screen"}, settings=sooner)
     parameters = list(trainer.agent.learner.parameters.values())
     before = [one.detach().clone() for one in parameters]
     trainer.advance(70)

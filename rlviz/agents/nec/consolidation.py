@@ -38,13 +38,14 @@ def consolidate(memory: EpisodicMemory) -> float:
         successors, successor = np.unique(outcomes["successor"], return_inverse=True)
         reading = _reading_matrix(memory, successors, position, len(rows))
     barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
-    habit, habit_share = _habit_matrix(memory, outcomes, position, len(rows))
+    habit = _habit_matrix(memory, outcomes, position, len(rows))
+    best_share = 1 - habit.sum(1)
 
     before = memory.dnd.values_at(rows).astype(np.float64)
     values = before.copy()
     for _ in range(settings.consolidate_sweeps):
         q = values[columns] if by_entries else (reading @ values).reshape(len(barred), -1).take(successor, axis=1)
-        worth = (1 - habit_share) * (q + barred).max(0) + habit @ values
+        worth = best_share * (q + barred).max(0) + habit @ values
         values[backed_up] = rewards + np.bincount(entry, discounts * worth)
     memory.dnd.set_values(rows[backed_up], values[backed_up])
     return float(np.abs(values - before)[backed_up].mean())
@@ -58,10 +59,8 @@ def _some_entries(outcomes: np.ndarray, most: int, rng: np.random.Generator) -> 
     )
 
 
-def _habit_matrix(
-    memory: EpisodicMemory, outcomes: np.ndarray, position: np.ndarray, entries: int
-) -> tuple[csr_array, np.ndarray]:
-    """The matrix that takes the entries' values to habit's part of each successor's worth, and its rows' sums.
+def _habit_matrix(memory: EpisodicMemory, outcomes: np.ndarray, position: np.ndarray, entries: int) -> csr_array:
+    """The matrix that takes the entries' values to habit's part of each successor's worth.
 
     Where a few actions have had several outcomes, different places may look alike, and no one action is the best in
     all of them. Counting on the best then leads greedy play in circles, so a state is mostly worth the actions taken
@@ -70,13 +69,12 @@ def _habit_matrix(
     rows, successors, counts = outcomes["row"], outcomes["successor"], outcomes["count"]
     certain = np.bincount(rows)[rows] == 1
     if not memory.settings.habit_weight or certain.all():
-        return csr_array((len(rows), entries)), np.zeros(len(rows))
+        return csr_array((len(rows), entries))
     here = memory.origin["observation"][rows]
     taken = csr_array((counts, (here, position[rows])), (1 + max(here.max(), successors.max()), entries))[successors]
-    visits = taken.sum(1)
     # The best action counts as one more visit.
-    scale = memory.settings.habit_weight * np.average(certain, weights=counts) / (1 + visits)
-    return (taken * scale[:, None]).tocsr(), scale * visits
+    scale = memory.settings.habit_weight * np.average(certain, weights=counts) / (1 + taken.sum(1))
+    return (taken * scale[:, None]).tocsr()
 
 
 def _own_rows(memory: EpisodicMemory, handles: np.ndarray) -> np.ndarray:
