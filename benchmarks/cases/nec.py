@@ -22,11 +22,9 @@ CASES = {
     "noise": Case("nec", "benchmarks/noisy_cartpole.py:NoisyCartPole", 20_000, goal=475, checks=2),
     "frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),
     "frozenlake8x8": Case("nec", "FrozenLake8x8-v1", 30_000, checks=1, episodes=100),
+    "cliffwalking": Case("nec", "CliffWalking-v1", 5_000, goal=-13, settings={"max_episode_steps": 200}, episodes=1),
     # No preset and no default was tuned on these.
     "unseen-blackjack": Case("nec", "Blackjack-v1", 20_000, checks=1, episodes=5_000),
-    "unseen-cliffwalking": Case(
-        "nec", "CliffWalking-v1", 5_000, goal=-13, settings={"max_episode_steps": 200}, episodes=1
-    ),
     "unseen-pendulum": Case("nec", "Pendulum-v1", 20_000, checks=2),
 }
 for task, controls in [("cartpole", ["unconsolidated", "frozen"]), ("noise", ["frozen"]), ("doorkey", ["no-habit"])]:
