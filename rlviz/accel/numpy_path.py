@@ -34,6 +34,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     functional.layer_norm: _layer_norm,
     torch.tanh: np.tanh,
     torch.cat: lambda parts, dim: np.concatenate(parts, dim),
+    "amax": lambda x, dim: x.max(dim),
     "clamp": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "flatten": lambda x, start, end=-1: x.reshape(*x.shape[:start], -1, *x.shape[end:][1:]),
     "float": lambda x: x.astype(np.float32),

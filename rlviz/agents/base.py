@@ -136,9 +136,7 @@ def make_agent(name: str, settings: Settings, spaces: Spaces, seed: int, device:
     )
     # PyTorch's constructors draw from the global generator. Every weight is drawn again from the run's own.
     with torch.random.fork_rng(devices=[]):
-        return build(
-            settings.resolved(spaces.shape), Context(spaces, torch.device(device), np.random.default_rng(seed))
-        )
+        return build(settings.resolved(spaces), Context(spaces, torch.device(device), np.random.default_rng(seed)))
 
 
 def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ A new type of layer is one class here, listed in `Layer`. It then acts, learns, 
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Protocol, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import ErrorDetails
@@ -23,6 +23,16 @@ ACTIVATIONS = {
     "leaky_relu": "LeakyReLU",
     "none": "Identity",
 }
+
+
+class Observed(Protocol):
+    """What a default may depend on."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def is_continuous(self) -> bool: ...
 
 
 class LayerSpec(BaseModel):

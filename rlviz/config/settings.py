@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, ValidationError
 
 from rlviz.config.footprint import ROW_BYTES, WEIGHT_BYTES, Part, Sizes, computed, table_part
-from rlviz.config.layers import Layer, Shape, default_layers, describe_layer_error, is_picture
+from rlviz.config.layers import Layer, Observed, Shape, default_layers, describe_layer_error, is_picture
 from rlviz.errors import RlvizError, suggestion, unknown
 
 Auto = Literal["auto"]
@@ -216,10 +216,11 @@ class Settings(BaseModel):
         """From a checkpoint, which may be older than some of them."""
         return cls.parse({name: one.when_absent for name, one in cls.declarations().items()} | dict(values))
 
-    def resolved(self, shape: Shape) -> Self:
+    def resolved(self, observed: Observed) -> Self:
         """With a value in place of each auto that the kind of observation decides."""
         autos = {name: one.param.auto for name, one in self.declarations().items() if getattr(self, name) == AUTO}
-        return self.model_copy(update={name: auto[is_picture(shape)] for name, auto in autos.items() if auto})
+        picture = is_picture(observed.shape)
+        return self.model_copy(update={name: auto[picture] for name, auto in autos.items() if auto})
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """These settings with some live ones replaced."""

@@ -40,7 +40,7 @@ def with_encoding(spaces: Spaces, stored: Spaces) -> Spaces:
     if shapes != stored_shapes or not same_levels or spaces.actions != stored.actions:
         changed = "number of actions" if spaces.actions != stored.actions else "observation space"
         raise RlvizError(f"The environment's {changed} is not the one that this run was trained with. Train a new run.")
-    members = ("fields", "shape", "dtype", "feature_names", "levels", "pixel_scale", "frames", "grid")
+    members = ("fields", "shape", "dtype", "feature_names", "levels", "pixel_scale", "frames", "grid", "floats")
     return replace(spaces, **{member: getattr(stored, member) for member in members})
 
 

@@ -121,6 +121,7 @@ def _vector_layout(leaves: dict[Path, Leaf], notes: list[str]) -> dict[str, Any]
         "shape": (size,),
         "dtype": np.dtype(np.float32),
         "levels": tuple(levels),
+        "floats": any(np.dtype(leaf.dtype).kind == "f" for leaf in leaves.values()),
         "feature_names": tuple(name for field in fields for name in field.feature_names()),
     }
 

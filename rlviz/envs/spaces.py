@@ -41,6 +41,8 @@ class Spaces:
     """Brings an image to about 0..1."""
     frames: int = 1
     """How many leading channels are a stack of frames, oldest first."""
+    floats: bool = False
+    """Whether some part of the observation is declared as floating-point numbers."""
     masked: bool = False
     time_limit: int | None = None
     """As the environment or the user declared it."""
@@ -53,6 +55,11 @@ class Spaces:
     @cached_property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether it is a vector of measurements, from which every action is allowed."""
+        return self.floats and not (self.is_image or self.grid or self.masked)
 
     @cached_property
     def channels_last(self) -> bool:

@@ -22,7 +22,7 @@ def check_fits(
     settings: Settings, spaces: Spaces, device: str, steps: int, lowest: Mapping[str, int] | None = None
 ) -> None:
     """`lowest` names all that the user can still lower, each with its least value. By default it is any count."""
-    settings = settings.resolved(spaces.shape)
+    settings = settings.resolved(spaces)
 
     def needed(lowered: Values) -> list[float]:
         update: dict[str, Any] = dict(lowered)

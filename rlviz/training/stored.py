@@ -43,7 +43,7 @@ class StoredAgent:
                 warnings.warn(loaded.warning, stacklevel=2)
             agent = stored_agent(state.config, self.folder.spaces, loaded.tree["trainer"])
             if state.step == loaded.file.step:  # A new fork has changes that no checkpoint holds yet.
-                agent.configure(agent.settings.parse(state.settings).resolved(self.folder.spaces.shape))
+                agent.configure(agent.settings.parse(state.settings).resolved(self.folder.spaces))
             self._loaded, self._env_state = (version, agent), stored_state(loaded.tree["trainer"]["envs"])
         return self._loaded[1]
 

@@ -80,7 +80,7 @@ class Trainer:
         if name in self.settings.interventions:
             getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
         else:
-            settings = self.settings.changed({name: value}).resolved(self.envs.spaces.shape)
+            settings = self.settings.changed({name: value}).resolved(self.envs.spaces)
             check_fits(settings, self.envs.spaces, self.context.device.type, self._target, {name: 1})
             self.agent.configure(settings)
 
@@ -113,6 +113,6 @@ def stored_agent(config: RunConfig, spaces: Spaces, state: Tree) -> Agent:
 
 
 def _restore(agent: Agent, state: Tree) -> None:
-    agent.configure(type(agent.settings).stored(state["settings"]).resolved(agent.context.spaces.shape))
+    agent.configure(type(agent.settings).stored(state["settings"]).resolved(agent.context.spaces))
     agent.context.load(state["context"])
     agent.load(state["agent"])

@@ -1,5 +1,7 @@
 """Each rule on worked signals: a case that it names, and the nearest cases that it must leave alone."""
 
+from types import SimpleNamespace
+
 import hypothesis
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ def evidence(agent, signals, *, step=STEPS, given=(), **facts):
     curves = {
         name: Curve().extended(np.linspace(0, step, len(values) + 1)[1:], values) for name, values in signals.items()
     }
-    parsed = AGENTS[agent].settings.parse(dict(given)).resolved((4,))
+    parsed = AGENTS[agent].settings.parse(dict(given)).resolved(SimpleNamespace(shape=(4,), is_continuous=False))
     settings, described = parsed.model_dump() | parsed.scheduled(step), AGENTS[agent].description
     return Evidence(described, step, settings, lambda name: curves.get(name, Curve()), **{"actions": 2} | facts)
 

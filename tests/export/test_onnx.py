@@ -289,6 +289,12 @@ def test_nec_reads_its_memory_as_its_settings_say(train, settings):
     assert_same_actions(*train("nec", **settings))
 
 
+def test_nec_reads_its_memory_through_its_critic(train):
+    run, observations = train("nec", steps=150, critic_from=50, consolidate_every=50, critic_hidden=[8])
+    assert run._stored.current().memory.follows_critic
+    assert_same_actions(run, observations)
+
+
 def test_exact_recall_is_what_decides_for_stored_states(train):
     run, observations = train("nec", kernel_delta=10, steps=80)
     exact = assert_same_actions(run, observations)

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from rlviz.agents.base import Context, GreedyPolicy
 from rlviz.agents.dqn.config import DQNSettings
-from rlviz.agents.dqn.network import QNetwork
 from rlviz.agents.exploration import Explorer
 from rlviz.agents.losses import action_gap, greedy, select, td_loss
 from rlviz.agents.nstep import NStepWindow
+from rlviz.agents.qnetwork import QNetwork, value_unit
 from rlviz.envs import Step
 from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
@@ -27,8 +27,6 @@ from rlviz.tree import Tree
 
 AVERAGE_EVERY = 10
 """Updates between moves of the greedy policy's average."""
-UNIT = 5
-"""Values are learned in this many times the root mean square of the stored n-step rewards."""
 
 
 class Batch(NamedTuple):
@@ -49,9 +47,10 @@ class DQN:
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         spaces = context.spaces
         self.settings, self.context = settings, context
-        self.network = QNetwork(spaces, settings, context.rng)
+        heads = settings.model_dump(include={"dueling", "noisy", "initial_q"})
+        self.network = QNetwork(spaces, settings, context.rng, **heads)
         self.learner = Learner(self.network, settings, context.device, context.meter)
-        self.target = QNetwork(spaces, settings, context.rng).to(context.device).eval().requires_grad_(False)
+        self.target = QNetwork(spaces, settings, context.rng, **heads).to(context.device).eval().requires_grad_(False)
         self.target.load_state_dict(self.network.state_dict())
         self.average = deepcopy(self.target)
         """The running average of the network's weights, which greedy play uses."""
@@ -181,10 +180,7 @@ class DQN:
 
     def _normalize(self) -> None:
         """Take the unit of value from the rewards that are stored now."""
-        if not self.settings.normalize_values:
-            return
-        rewards = self.replay.ring.rows["rewards"].astype(np.float64)
-        if unit := float(np.float32(UNIT * np.sqrt(rewards @ rewards / len(rewards)))):
+        if self.settings.normalize_values and (unit := value_unit(self.replay.ring.rows["rewards"])):
             self._unit = self.replay.unit = unit
             for network in (self.network, self.target, self.average):
                 network.set_unit(unit)

@@ -14,7 +14,8 @@ from torch.nn import functional
 from rlviz.agents.base import Context
 from rlviz.agents.exploration import Explorer
 from rlviz.agents.nec.config import NECSettings
-from rlviz.agents.nec.consolidation import consolidate
+from rlviz.agents.nec.consolidation import back_up_once, consolidate
+from rlviz.agents.nec.critic import BothNetworks, Critic
 from rlviz.agents.nec.memory import EpisodicMemory, Experience, Recall
 from rlviz.agents.nec.policy import RecallPolicy
 from rlviz.agents.nstep import NStepReturn, NStepWindow
@@ -52,16 +53,19 @@ class NEC:
     def __init__(self, settings: NECSettings, context: Context) -> None:
         self.settings, self.context = settings, context
         self.memory = EpisodicMemory(settings, context)
-        self.learner = Learner(self.memory.network, settings, context.device, context.meter)
+        self.critic = Critic(self.memory, self.memory.critic) if self.memory.critic else None
+        network = BothNetworks(self.memory.network, self.critic) if self.critic else self.memory.network
+        self.learner = Learner(network, settings, context.device, context.meter)
         self.replay = Ring(settings.replay_capacity, observation=int, action=int, target=np.float32, row=int, id=int)
         self.explorer = Explorer(settings.num_envs, context.rng)
         self._principal = settings.keys == "principal"
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._acted: list[tuple[int, int, int, int]] = []
         """For each environment, the start of an `Experience`: observation, action, step and episode."""
+        self.configure(settings)
 
     def configure(self, settings: NECSettings) -> None:
-        self.learner.configure(settings)
+        self.learner.configure(self.critic.learner_settings(settings) if self.critic else settings)
         self.settings = self.memory.settings = settings
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -75,8 +79,8 @@ class NEC:
         for env, window in enumerate(self._windows):
             # This state's value closes the returns that have N rewards, and all that an exploratory action would spoil.
             cut = settings.cut_on_explore and recall.q[env, actions[env]] < best[env]
-            self._write(window.pop_ready(1 if cut else settings.n_step, settings.gamma), best[env])
             handle = self.memory.store.add(observations[env])
+            self._write(window.pop_ready(1 if cut else settings.n_step, settings.gamma), handle, best[env])
             self._acted.append((handle, int(actions[env]), context.step, context.episode))
         if context.step % MEASURED_EVERY < len(actions):
             self._measure(recall, best)
@@ -90,10 +94,10 @@ class NEC:
             window.push(list(Experience(*self._acted[env], reward, successor, terminated, mask.tolist())), reward)
             self.explorer.observe(env, reward, over=terminated or step.truncated[env])
             if terminated:
-                self._write(window.flush(settings.gamma, terminated=True), 0.0)
+                self._write(window.flush(settings.gamma, terminated=True), successor, 0.0)
             elif step.truncated[env]:
                 final = self.memory.recall(step.next_observations[env, None])
-                self._write(window.flush(settings.gamma), final.q[0, mask].max())
+                self._write(window.flush(settings.gamma), successor, final.q[0, mask].max())
         self.memory.store.tidy(self._held_handles)
         if context.step >= settings.warmup and len(self.replay) and not self._principal:
             for _ in range(context.due(settings.train_every)):
@@ -104,14 +108,18 @@ class NEC:
                 self._refit()
         if context.due(settings.consolidate_every):
             with context.meter.timing("update"), context.busy("consolidating"):
-                context.meter.add("consolidation_shift", consolidate(self.memory))
+                back_up = back_up_once if self.memory.follows_critic else consolidate
+                context.meter.add("consolidation_shift", back_up(self.memory))
 
     def learn(self) -> None:
         """Lower the loss by the encoder's weights, and by the neighbours' own keys and values."""
+        if self.critic and self.memory.follows_critic:
+            return self.critic.learn(self.learner)
         batch, rows = self._draw()
         key_gradient, value_gradient = self.learner.minimize(self.loss, batch, gradients_for=("keys", "values"))
         if rate := self.settings.memory_learning_rate:
             self.memory.dnd.descend(rows, key_gradient, value_gradient * batch.unit.item() ** 2, rate)
+        return None
 
     def loss(self, batch: Batch) -> tuple[Tensor]:
         """The squared error between each step's Q, as its neighbours give it, and its target."""
@@ -131,12 +139,18 @@ class NEC:
             masks = np.where(untried.any(1, keepdims=True), untried, masks)
         return np.where(masks, recall.q, -np.inf)
 
-    def _write(self, ready: list[NStepReturn], closing_value: float) -> None:
+    def _write(self, ready: list[NStepReturn], closing_state: int, closing_value: float) -> None:
         """Q⁽ᴺ⁾ (equation 3) goes to the replay and the memory, where a stored state moves towards it (equation 4)."""
         if not ready:
             return
         steps = [Experience(*one.item) for one in ready]
         targets = [one.rewards + one.discount * float(closing_value) for one in ready]
+        for step, one in zip(steps, ready, strict=True):
+            if self.critic:
+                self.critic.replay.append(step.observation, step.action, one.rewards, one.discount, closing_state)
+        if self.memory.follows_critic:  # A longer return is mostly noise beside the gaps between actions.
+            columns = zip(*((step.reward, step.terminal, step.successor) for step in steps), strict=True)
+            targets = self.memory.backed_up(*map(np.array, columns)).tolist()
         for step, target, (row, id, kind) in zip(steps, targets, self.memory.write(steps, targets), strict=True):
             self.replay.append(step.observation, step.action, target, row, id)
             for one in WRITES:
@@ -192,10 +206,24 @@ class NEC:
     def _refit(self) -> None:
         """New statistics move every key, so the two change together."""
         network, handles = self.memory.network, self.replay.rows["observation"]
+        most = PICTURE_SAMPLE if self.context.spaces.is_image else REFIT_SAMPLE
+        handles = handles[:: len(handles) // most + 1]
         if len(handles) and (network.features.standardize or self._principal):
-            most = PICTURE_SAMPLE if self.context.spaces.is_image else REFIT_SAMPLE
-            network.fit(self.memory.store[handles[:: len(handles) // most + 1]])
+            network.fit(self.memory.store[handles])
+        in_round = self.context.due(self.settings.consolidate_every)
+        if len(handles) and self.critic and in_round and self.context.step > self.settings.critic_from:
+            self._consult(self.critic, self.memory.store[handles])
         self.reencode()
+
+    def _consult(self, critic: Critic, sample: np.ndarray) -> None:
+        """Hand the critic's keys and values to the memory. The first time, it makes up the updates that it missed."""
+        critic.fit(sample)
+        if not self.memory.follows_critic:
+            self.memory.follows_critic = True
+            self.configure(self.settings)
+            for _ in range(len(critic.replay) // self.settings.train_every):
+                critic.learn(self.learner)
+        critic.publish(sample)
 
     def _measure(self, recall: Recall, best: np.ndarray) -> None:
         meter, found = self.context.meter, recall.rows[..., 0] >= 0
@@ -209,7 +237,8 @@ class NEC:
     def _held_handles(self) -> np.ndarray:
         steps = [Experience(*item) for window in self._windows for item in window.items]
         waiting = np.array([(step.observation, step.successor) for step in steps], np.int64).ravel()
-        return np.concatenate([self.memory.held_handles(), self.replay.rows["observation"], waiting])
+        closing = [self.critic.replay.rows["successor"]] if self.critic else []
+        return np.concatenate([self.memory.held_handles(), self.replay.rows["observation"], waiting, *closing])
 
     def forget(self, ids: np.ndarray) -> None:
         self.memory.forget(ids)
@@ -231,12 +260,15 @@ class NEC:
             "replay": self.replay.state(),
             "explorer": self.explorer.state(),
             "windows": [window.state() for window in self._windows],
-        }
+        } | ({"critic": self.critic.state()} if self.critic else {})
 
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
         self.memory.load(state["memory"])
         self.replay.load(state["replay"])
+        if self.critic:
+            self.critic.load(state["critic"])
+            self.configure(self.settings)
         self.explorer.load(state.get("explorer"))
         for window, saved in zip(self._windows, state["windows"], strict=True):
             window.load(saved)

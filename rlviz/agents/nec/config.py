@@ -1,20 +1,23 @@
 """Neural Episodic Control's settings, signals and presets."""
 
+from itertools import pairwise
 from math import prod
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from rlviz.config.agent import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.config.footprint import (
     FLOAT,
     ROW_BYTES,
     SLOT_BYTES,
+    WEIGHT_BYTES,
     Part,
     Sizes,
     batch_part,
+    computed,
     observations_part,
     table_part,
 )
-from rlviz.config.layers import Shape
+from rlviz.config.layers import Observed, Shape
 from rlviz.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, IntOrAuto, Param, ValueSettings
 from rlviz.config.signals import ACTION_VALUES, Signal
 
@@ -48,6 +51,16 @@ class NECSettings(ValueSettings):
         Literal["auto", "learned", "principal"],
         Param("Train an encoder, or take principal components.", auto=("learned", "principal"), before="learned"),
     ] = "auto"
+    critic_from: Annotated[
+        IntOrAuto,
+        Param(
+            "After this step a critic shapes keys and values; 0 is never. auto is 10,000 for continuous observations.",
+            0,
+            MOST_STEPS,
+            before=0,
+        ),
+    ] = AUTO
+    critic_hidden: Annotated[list[int], Param("Widths of the critic's dense layers.", 1, 65_536)] = [128, 128]
     key_size: Annotated[
         int | Auto, Param("The width of a key; auto is 8, 32 for more than 8 inputs, or 128 components.", 1, 4_096)
     ] = "auto"
@@ -109,10 +122,13 @@ class NECSettings(ValueSettings):
     def observations_for(self, observation_bytes: int) -> int:
         return 2 * 10**9 // observation_bytes if self.observation_budget == "auto" else self.observation_budget
 
-    def resolved(self, shape: Shape) -> Self:
+    def resolved(self, observed: Observed) -> Self:
+        update: dict[str, Any] = {}
         if self.keys == "auto" and self.layers:  # Whoever lists layers means them to be trained.
-            return self.model_copy(update={"keys": "learned"}).resolved(shape)
-        return super().resolved(shape)
+            update["keys"] = "learned"
+        if self.critic_from == AUTO:
+            update["critic_from"] = 10_000 if observed.is_continuous else 0
+        return self.model_copy(update=update).resolved(observed) if update else super().resolved(observed)
 
     def scheduled(self, step: int) -> dict[str, float]:
         """ε is not known until the observations have settled where it ends."""
@@ -128,6 +144,7 @@ class NECSettings(ValueSettings):
         kept = min(entries, self.observations_for(sizes.observation_bytes // sizes.frames))
         key = FLOAT * self.key_size_for(sizes.shape)
         encoded = self.batch_size * (self.neighbours + 1 if self.learn_from == "entries" else 1)
+        critic = [prod(sizes.shape), *self.critic_hidden, sizes.actions] if self.critic_from else []
         return [
             *super().footprint(sizes),
             # A GPU holds the keys of empty rows too, and the search's copy of them.
@@ -135,6 +152,7 @@ class NECSettings(ValueSettings):
             table_part(entries, key + ROW_BYTES, sizes),
             observations_part(self.replay_capacity + kept, sizes),
             batch_part(encoded, sizes.activations),
+            computed(2 * WEIGHT_BYTES * sum(map(prod, pairwise(critic)))),
         ]
 
 
@@ -209,6 +227,7 @@ PAPER = {
     "checkpoint_every": 100_000,
     "consolidate_every": 0,
     "habit_weight": 0.0,
+    "critic_from": 0,
     "prior_weight": 0.0,
     "exact_recall": False,
     "try_untried": False,

@@ -51,6 +51,18 @@ def consolidate(memory: EpisodicMemory) -> float:
     return float(np.abs(values - before)[backed_up].mean())
 
 
+def back_up_once(memory: EpisodicMemory) -> float:
+    """vᵢ ← mean over its outcomes of r + γV(s′), with the critic's V. Returns the mean distance that values moved."""
+    outcomes = memory.outcomes.merged(memory.metadata.ids)
+    if not len(outcomes):
+        return 0.0
+    counts, (rows, entry) = outcomes["count"], np.unique(outcomes["row"], return_inverse=True)
+    returns = memory.backed_up(outcomes["rewards"] / counts, outcomes["terminal"], outcomes["successor"])
+    before, values = memory.dnd.values_at(rows), np.bincount(entry, counts * returns) / np.bincount(entry, counts)
+    memory.dnd.set_values(rows, values)
+    return float(np.abs(values - before).mean())
+
+
 def _some_entries(outcomes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """A copy of the outcomes of at most that many entries."""
     ids = np.unique(outcomes["id"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlviz.agents.base import Context
 from rlviz.agents.nec.config import NECSettings
-from rlviz.agents.nec.network import KeyNetwork
+from rlviz.agents.nec.network import CriticKeys, KeyNetwork
 from rlviz.memory.entries import Entries, kernel_weights
 from rlviz.memory.metadata import Written
 from rlviz.memory.observations import ObservationStore, fingerprint
@@ -44,6 +44,8 @@ class Recall(NamedTuple):
     own: np.ndarray
     """[batch, actions]: the row that holds this very state, or −1."""
     keys: np.ndarray
+    baselines: np.ndarray
+    """[batch]: the critic's value of the state, or 0. It is the prior's value."""
 
 
 class EpisodicMemory:
@@ -51,19 +53,33 @@ class EpisodicMemory:
         spaces = context.spaces
         self.settings, self.context = settings, context
         self.network = KeyNetwork(spaces, settings, context.rng)
-        self.dnd = Entries(spaces.actions, self.network.encoder.key_size, settings.memory_capacity, context.device)
+        key_size = self.network.encoder.key_size
+        self.critic: CriticKeys | None = None
+        if settings.critic_from:  # With a generator of its own, so that it changes nothing until it joins.
+            self.critic = CriticKeys(spaces, settings, key_size, context.rng.spawn(1)[0]).to(context.device).eval()
+        self.dnd = Entries(spaces.actions, key_size, settings.memory_capacity, context.device)
         self.metadata = self.dnd.metadata
         self.store = ObservationStore(spaces.shape, spaces.dtype, spaces.frames)
         self.outcomes = Outcomes(spaces.actions)
-        self.origin = np.zeros(
-            len(self.metadata.ids), [("kept", bool), ("observation", int), ("episode", int), ("step", int)]
-        )
-        """For each row: where its entry came from, and its observation if that was kept."""
+        columns = [("kept", bool), ("observation", int), ("episode", int), ("step", int), ("baseline", np.float32)]
+        self.origin = np.zeros(len(self.metadata.ids), columns)
+        """For each row: where its entry came from, its observation if that was kept, and that state's baseline."""
+        self.follows_critic = False
         self._kept, self._budget = 0, settings.observations_for(spaces.nbytes // spaces.frames)
 
+    def encode(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Keys and baselines."""
+        keys = self.network.infer(observations)
+        if self.critic and self.follows_critic:
+            return self.critic.infer(observations, keys)
+        return keys, np.zeros(len(keys), np.float32)
+
     def recall(self, observations: np.ndarray) -> Recall:
-        """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing."""
-        settings, keys = self.settings, self.network.infer(observations)
+        """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing.
+
+        With a critic, vᵢ is the entry's value plus V(s) − V(sᵢ).
+        """
+        settings, (keys, baselines) = self.settings, self.encode(observations)
         own = self.metadata.find([fingerprint(observation) for observation in observations])
         prior: float | np.ndarray = settings.prior_weight
         with self.context.meter.timing("search"):
@@ -74,7 +90,11 @@ class EpisodicMemory:
                 rows, distances = self.dnd.nearest(keys, settings.neighbours)
         weights = kernel_weights(distances.astype(np.float64), settings.kernel_delta, prior)
         values = self.dnd.values_at(rows) * (rows >= 0)
-        return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys)
+        if not self.follows_critic:
+            return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys, baselines)
+        advantages, here = values.astype(np.float64) - self.origin["baseline"][rows], baselines[:, None]
+        q, values = here + (weights * advantages).sum(-1), (here[..., None] + advantages) * (rows >= 0)
+        return Recall(q, rows, distances, weights, values, own, keys, baselines)
 
     def _own_or_nearest(self, keys: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An action that holds the very state has that one neighbour, and is not searched."""
@@ -92,18 +112,23 @@ class EpisodicMemory:
         self.metadata.now = self.context.step
         self.metadata.touch(recall.rows)
 
+    def backed_up(self, rewards: np.ndarray, terminal: np.ndarray, successors: np.ndarray) -> np.ndarray:
+        """r + γV(s′), with the critic's V."""
+        ahead = np.concatenate([self.encode(self.store[batch])[1] for batch in self.batches(successors)])
+        return rewards + self.settings.gamma * ~terminal * ahead.astype(np.float64)
+
     def write(self, steps: Sequence[Experience], targets: Sequence[float]) -> list[Written]:
         """A state is recognised by its observation, since one update of the encoder changes its key."""
         observations = self.store[np.array([step.observation for step in steps])]
         tags = [fingerprint(observation) for observation in observations]
         self.metadata.now = self.context.step
-        actions, keys = [step.action for step in steps], self.network.infer(observations)
+        actions, (keys, baselines) = [step.action for step in steps], self.encode(observations)
         written = self.dnd.write(actions, keys, targets, tags, self.settings.write_rate)
-        for step, (row, id, kind) in zip(steps, written, strict=True):
+        for step, baseline, (row, id, kind) in zip(steps, baselines, written, strict=True):
             if kind != "rewrite":
                 self._kept -= int(self.origin["kept"][row])
                 kept = self._kept < self._budget
-                self.origin[row] = kept, step.observation, step.episode, step.step
+                self.origin[row] = kept, step.observation, step.episode, step.step, baseline
                 self._kept += kept
             if self.origin["kept"][row]:
                 self.outcomes.add(row, id, step.successor, step.terminal, step.next_mask, step.reward)
@@ -115,7 +140,9 @@ class EpisodicMemory:
         """Give each entry that kept its observation the key that the encoder gives it today."""
         self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
-            self.dnd.set_keys(rows, self.network.infer(self.observations(rows)))
+            keys, baselines = self.encode(self.observations(rows))
+            self.dnd.set_keys(rows, keys)
+            self.origin["baseline"][rows] = baselines
 
     def forget(self, ids: np.ndarray) -> None:
         rows = self.metadata.rows()
@@ -148,10 +175,13 @@ class EpisodicMemory:
             "origin": {name: self.origin[name][rows] for name in self.origin.dtype.names or ()},
             "store": self.store.state(),
             "outcomes": self.outcomes.state(),
-        }
+        } | ({"critic": weights_of(self.critic)} if self.critic and self.follows_critic else {})
 
     def load(self, state: Tree) -> None:
         load_weights(self.dnd, state["dnd"])
+        self.follows_critic = "critic" in state
+        if self.critic and self.follows_critic:
+            load_weights(self.critic, state["critic"])
         self.origin = np.zeros(len(self.origin), self.origin.dtype)
         for name, column in state["origin"].items():
             self.origin[name][state["dnd"]["rows"]] = column

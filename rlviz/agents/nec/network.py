@@ -1,4 +1,4 @@
-"""NEC's network: an observation in, a key out."""
+"""NEC's networks: an observation in, a key out."""
 
 from math import prod
 
@@ -8,6 +8,7 @@ from scipy.fft import dct
 from torch import Tensor, nn
 
 from rlviz.agents.nec.config import NECSettings
+from rlviz.agents.qnetwork import QNetwork
 from rlviz.config.layers import Shape
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
@@ -17,6 +18,15 @@ from rlviz.nn.network import Network
 
 FREQUENCIES = 17
 """Along each side of a picture."""
+ENCODER_WEIGHT = 0.1
+"""Of the encoder's key, beside a critic's advantages of size 1."""
+
+
+def orthogonal(inputs: int, outputs: int, rng: np.random.Generator) -> nn.Linear:
+    basis = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))[0]
+    layer = nn.Linear(inputs, outputs, bias=False)
+    layer.weight.detach().copy_(torch.from_numpy(basis if outputs >= inputs else basis.T))
+    return layer
 
 
 class Encoder(nn.Module):
@@ -24,14 +34,11 @@ class Encoder(nn.Module):
 
     def __init__(self, shape: Shape, settings: NECSettings, rng: np.random.Generator) -> None:
         super().__init__()
-        inputs = prod(shape)
         self.key_size = settings.key_size_for(shape)
         self.body = Body(settings.layers_for(shape), shape, rng)
         self.head = linear(self.body.width, self.key_size, rng)
-        self.linear = nn.Linear(inputs, self.key_size, bias=False) if settings.linear_path else None
+        self.linear = orthogonal(prod(shape), self.key_size, rng) if settings.linear_path else None
         if self.linear is not None:
-            basis = np.linalg.qr(rng.standard_normal((max(inputs, self.key_size), min(inputs, self.key_size))))[0]
-            self.linear.weight.detach().copy_(torch.from_numpy(basis if self.key_size >= inputs else basis.T))
             for parameter in self.head.parameters():
                 nn.init.zeros_(parameter)
 
@@ -89,3 +96,32 @@ class KeyNetwork(Network):
         if isinstance(encoder := self.encoder, PrincipalEncoder) and encoder.head.weight.requires_grad:
             parts = torch.from_numpy(observations).to(encoder.rows.device).split(64)
             encoder.fit(torch.cat([encoder.frequencies(self.features(part)) for part in parts]))
+
+
+class CriticKeys(Network):
+    """A copy of the critic that stands still between rounds. It gives a key, and the state's value V.
+
+    The key is a map of the critic's centred action values, over their usual size, plus a little of the encoder's key.
+    """
+
+    scale: Tensor
+
+    def __init__(self, spaces: Spaces, settings: NECSettings, key_size: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        if spaces.masked or spaces.is_image:
+            raise RlvizError("A critic needs a vector observation without an action mask. Set critic_from=0.")
+        self.critic = QNetwork(
+            spaces, settings.model_copy(update={"layers": [], "hidden": settings.critic_hidden}), rng
+        )
+        self.linear = orthogonal(spaces.actions, key_size, rng)
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, observations: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        q = self.critic(observations)
+        return self.linear((q - q.mean(-1, keepdim=True)) * self.scale) + keys * ENCODER_WEIGHT, q.amax(-1)
+
+    @torch.no_grad()
+    def follow(self, critic: QNetwork, observations: np.ndarray) -> None:
+        self.critic.load_state_dict(critic.state_dict())
+        q = self.critic(torch.from_numpy(observations).to(self.scale.device))
+        self.scale.fill_(1 / ((q - q.mean(-1, keepdim=True)).abs().median().item() or 1.0))

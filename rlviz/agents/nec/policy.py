@@ -27,6 +27,7 @@ class RecallPolicy(Policy):
             "weights": recall.weights[0],
             "values": recall.values[0],
             "has_prior": np.array(self._memory.settings.prior_weight > 0),
+            "baseline": recall.baselines[0],
         }
         return Decision(int(best_allowed(recall.q[0], mask)), reasons)
 
@@ -44,7 +45,8 @@ class FrozenMemory(nn.Module):
         rows = rows[metadata.ids[rows].argsort()]  # ONNX gives a tie to the earlier place, and so to the lower id.
         # One more entry, infinitely far away, fills the places of the actions that hold fewer than the fullest.
         self.keys = _buffer(np.pad(memory.dnd.keys_at(rows), [(0, 1), (0, 0)], constant_values=np.inf))
-        self.values = _buffer(np.append(memory.dnd.values_at(rows), 0.0))
+        self.critic = memory.critic if memory.follows_critic else None
+        self.values = _buffer(np.append(_advantages(memory, rows), 0.0))
         places = np.full((metadata.actions, max(1, *metadata.sizes())), len(rows), np.int32)
         for action, size in enumerate(metadata.sizes()):
             places[action, :size] = np.flatnonzero(rows // metadata.capacity == action)
@@ -54,6 +56,7 @@ class FrozenMemory(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         """One observation at a time, so that the room that the search takes does not grow with the batch."""
         keys = self.network(observations)
+        keys, baselines = self.critic(observations, keys) if self.critic else (keys, keys.new_zeros(keys.shape[0]))
 
         def answer(row: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
             q = self.read(keys.index_select(0, row[None]))
@@ -61,7 +64,7 @@ class FrozenMemory(nn.Module):
             return row + 1, answers.index_copy(0, row[None], q)
 
         start = torch.tensor(0), self.values.new_zeros(keys.shape[0], len(self.places))
-        return torch.while_loop(lambda row, answers: row < answers.shape[0], answer, start)[1]
+        return torch.while_loop(lambda row, answers: row < answers.shape[0], answer, start)[1] + baselines[:, None]
 
     def read(self, key: Tensor) -> Tensor:
         """Σ wᵢvᵢ over each action's k nearest keys, and the prior."""
@@ -85,7 +88,7 @@ class ExactRecall(nn.Module):
                 "exact recall. A larger observation_budget avoids that.",
                 stacklevel=2,
             )
-        self.held, self.values = _buffer(own >= 0), _buffer(memory.dnd.values_at(own))
+        self.held, self.values = _buffer(own >= 0), _buffer(_advantages(memory, own))
         # Three random sums stand for an image. They are whole numbers under 2⁵³, and so exact in any order.
         size = prod(spaces.shape)
         weights = np.random.default_rng(0).integers(2**53 // (256 * size), size=(size, 3)).astype(np.float64)
@@ -104,6 +107,10 @@ class ExactRecall(nn.Module):
             return q
         excess, match = ((self.known - self.signature(observation)).abs() - self.tolerance).amax(1).min(0, keepdim=True)
         return torch.where((excess <= 0) & self.held.index_select(0, match), self.values.index_select(0, match), q)
+
+
+def _advantages(memory: EpisodicMemory, rows: np.ndarray) -> np.ndarray:
+    return memory.dnd.values_at(rows).astype(np.float64) - memory.origin["baseline"][rows]
 
 
 def _buffer(array: np.ndarray) -> Tensor:

@@ -113,7 +113,7 @@ class NECReport(Report[NEC]):
         if not len(rows):
             return {}
         observations = self._memory.observations(rows)
-        today = self._memory.network.infer(observations)
+        today = self._memory.encode(observations)[0]
         # The rows come in random order, so each makes a random pair with the next.
         differ = (observations[1:] != observations[:-1]).any(tuple(range(1, observations.ndim)))
         gaps = np.linalg.norm(np.diff(today, axis=0)[differ], axis=1)

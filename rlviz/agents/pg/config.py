@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from rlviz.config.agent import ATARI, ATARI_RECORDING, AgentSpec, Preset
 from rlviz.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
-from rlviz.config.layers import Shape
+from rlviz.config.layers import Observed
 from rlviz.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, Param, Settings
 from rlviz.config.signals import Signal
 
@@ -89,10 +89,10 @@ class PGSettings(Settings):
         ),
     ] = 0
 
-    def resolved(self, shape: Shape) -> Self:
+    def resolved(self, observed: Observed) -> Self:
         if self.gae_lambda == AUTO:
-            return self.model_copy(update={"gae_lambda": 0.96 if self.recurrent == "none" else 0.9}).resolved(shape)
-        return super().resolved(shape)
+            return self.model_copy(update={"gae_lambda": 0.96 if self.recurrent == "none" else 0.9}).resolved(observed)
+        return super().resolved(observed)
 
     def longest_batch(self, *, imitating: bool) -> int:
         if self.steps_per_update != "auto":

@@ -99,8 +99,7 @@ class CpuSearch:
         first, shrink = action * self._capacity, 1 - product_error(torch.from_numpy(queries))
         end, query_norms = first + self._ends[action], shrink * _norms(queries) - UNDERFLOW
         if len(queries) == 1:  # One query is bound by memory, so the keys are read in one pass and nothing else is.
-            about = np.empty(end - first, np.float32)
-            kernels.search_plainly(about, shrink, first, self._keys, self._ids, queries[0], rows[0], distances[0])
+            kernels.search_plainly(shrink, first, end - first, self._keys, self._ids, queries[0], rows[0], distances[0])
             return rows, distances
         for start in range(first, end, KEY_BLOCK):
             block = slice(start, min(start + KEY_BLOCK, end))

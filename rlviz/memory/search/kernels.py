@@ -12,6 +12,7 @@ from numba import njit
 LEAF = 32  # keys in a leaf
 AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
 STREAMS = 4  # stretches of keys that a plain scan reads side by side
+HEAD = 32  # numbers of a key that a plain scan reads first
 FAR = 1e18  # clamping coordinates here keeps their squares finite, and can only lower a bound
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -69,15 +70,11 @@ def _offer(row: int, distance: np.float32, ids: np.ndarray, rows: np.ndarray, di
 
 
 @rough
-def _rough_distances(keys: np.ndarray, query: np.ndarray, out: np.ndarray) -> None:
-    """In float32. Memory delivers several stretches side by side faster than one."""
-    stretch = len(keys) // STREAMS + 1
-    for start in range(stretch):
-        for row in range(start, len(keys), stretch):
-            key, total = keys[row], np.float32(0)
-            for i in range(len(key)):
-                total += (key[i] - query[i]) * (key[i] - query[i])
-            out[row] = total if total < LARGEST else LARGEST
+def _rough_distance(key: np.ndarray, query: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(key)):
+        total += (key[i] - query[i]) * (key[i] - query[i])
+    return total if total < LARGEST else np.float32(LARGEST)
 
 
 @rough
@@ -223,18 +220,26 @@ def search_products(
 
 @kernel
 def search_plainly(
-    about: np.ndarray,
     shrink: float,
     first_row: int,
+    count: int,
     keys: np.ndarray,
     ids: np.ndarray,
     query: np.ndarray,
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Offer each key that its rough distance, less its error, does not rule out. `about` has room for those."""
-    _rough_distances(keys[first_row : first_row + len(about)], query, about)
-    for i in range(len(about)):
-        row = first_row + i
-        if shrink * about[i] - 1e-36 <= distances[-1] and ids[row] >= 0:
-            _offer(row, _distance(keys[row], query), ids, rows, distances)
+    """Offer each key that its rough distance, less its error, does not rule out.
+
+    Of principal components the first few say most, so the rest of such a key is seldom read. Memory delivers several
+    stretches side by side faster than one.
+    """
+    stretch, head = count // STREAMS + 1, min(HEAD, len(query))
+    for start in range(first_row, first_row + stretch):
+        for row in range(start, first_row + count, stretch):
+            key, reach = keys[row], distances[-1] + 1e-36
+            about = _rough_distance(key[:head], query[:head])
+            if shrink * about > reach or ids[row] < 0:
+                continue
+            if shrink * (np.float64(about) + _rough_distance(key[head:], query[head:])) <= reach:
+                _offer(row, _distance(key, query), ids, rows, distances)

@@ -188,8 +188,10 @@ def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int)
     notes = ["Weight × value sums to each Q."]
     if run.state.settings["exact_recall"] and 1 in near["weight"][near["id"] >= 0]:
         notes.append("An entry for this very state answers alone.")
+    if baseline := float(decision.reasons.get("baseline", 0.0)):
+        notes.append("Each value is the entry's own, moved by the critic's difference between the two states.")
     if PRIOR_ID in near["id"]:
-        notes.append("The prior is one more neighbour, of value 0, which gains weight far from all experience.")
+        notes.append(f"The prior, one more neighbour of value {short(baseline)}, gains weight far from experience.")
     st.caption(" ".join(notes))
 
 

@@ -4,11 +4,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlviz.agents.dqn.config import DQNSettings
+from rlviz.config.settings import ValueSettings
 from rlviz.envs import Spaces
 from rlviz.nn.features import Features
 from rlviz.nn.layers import Body, linear
 from rlviz.nn.network import Network
+
+UNIT = 5
+
+
+def value_unit(rewards: np.ndarray) -> float:
+    """The unit that values are learned in: a few times the root mean square of the stored n-step rewards."""
+    rewards = rewards.astype(np.float64)
+    return float(np.float32(UNIT * np.sqrt(rewards @ rewards / len(rewards))))
 
 
 class QNetwork(Network):
@@ -19,17 +27,26 @@ class QNetwork(Network):
 
     unit: Tensor
 
-    def __init__(self, spaces: Spaces, settings: DQNSettings, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        settings: ValueSettings,
+        rng: np.random.Generator,
+        *,
+        dueling: bool = True,
+        noisy: bool = False,
+        initial_q: float = 0.0,
+    ) -> None:
         super().__init__()
         self.features = Features(spaces, settings)
-        shape, noisy = self.features.shape, settings.noisy
+        shape = self.features.shape
         self.body = Body(settings.layers_for(shape), shape, rng)
         self.head = linear(self.body.width, spaces.actions, rng, noisy=noisy)
-        self.value = linear(self.body.width, 1, rng, noisy=noisy) if settings.dueling else None
+        self.value = linear(self.body.width, 1, rng, noisy=noisy) if dueling else None
         self.register_buffer("unit", torch.ones(()), persistent=settings.normalize_values)
         if settings.normalize_values:
             self._scale_heads(0)  # No other start suits rewards of every size.
-        (self.value or self.head).bias.detach().add_(settings.initial_q)
+        (self.value or self.head).bias.detach().add_(initial_q)
 
     def forward(self, observations: Tensor) -> Tensor:
         hidden = self.body(self.features(observations))
