@@ -6,6 +6,7 @@ from rlviz.figures.curves import Mark
 from rlviz.ui.lab import learning, steering
 from rlviz.ui.lab.dialogs import show_dialog
 from rlviz.ui.lab.doctor import doctor
+from rlviz.ui.lab.standing import standing_cards
 from rlviz.ui.lab.start import start_screen
 from rlviz.ui.shell import visit
 from rlviz.ui.sidebar import NEW_RUN
@@ -23,20 +24,21 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     steering.progress(run)
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         steering.faults(run)
-    has_video = run.state.offers("checkpoints") or run.episode()
-    curve, video = st.columns([2, 1]) if has_video else (st.container(), None)
+    if run.state.settings:
+        doctor(run)
+    curve, video = st.columns([2, 1]) if learning.has_video(run) else (st.container(), None)
     with curve:
         learning.return_chart(run, siblings, forked)
     if video:
         with video:
             player(run, height=290)
-    if run.state.settings:
-        doctor(run)
+    standing_cards(run, forked)
     with st.container():
         learning.changes_due(run)
         if run.state.notes:  # How the environment was adapted, and anything unusual that the run came through.
             notice("\n".join(run.state.notes))
     learning.signal_charts(run, siblings, forked)
+    learning.more_signals(run, siblings, forked)
     if run.state.settings:
         learning.all_settings(run)
         learning.change_log(run)

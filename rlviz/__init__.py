@@ -9,18 +9,18 @@ import rlviz.envs  # noqa: F401 - registers the built-in tasks with Gymnasium
 from rlviz.errors import RlvizError
 
 if TYPE_CHECKING:
-    from rlviz.run import Run, open_run, train
+    from rlviz.api import Run, check, open_run, train
 
-__all__ = ["RlvizError", "Run", "open_run", "train"]
+__all__ = ["RlvizError", "Run", "check", "open_run", "train"]
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a worker process does not wait for pandas.
     if name not in __all__:
         raise AttributeError(f"module 'rlviz' has no attribute {name!r}")
-    from rlviz import run
+    from rlviz import api
 
-    return getattr(run, name)
+    return getattr(api, name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The Python interface: `train`, `open_run` and the `Run` that they return."""
+"""A run, as the Python interface gives it."""
 
 import time
 import warnings
@@ -10,14 +10,13 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from rlviz.agents.registry import make_config
 from rlviz.config.run import whole
+from rlviz.doctor.stored import diagnosis_of
 from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.environment import NO_LIMIT
 from rlviz.errors import RlvizError
 from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
-from rlviz.paths import expanded
 from rlviz.store import forks, mailbox, tables
 from rlviz.store.folder import RunState
 from rlviz.store.runs import find_run
@@ -35,35 +34,10 @@ REPLAY_COLUMNS = ["id", "action", "reward", "priority", "probability", "age", "s
 NEIGHBOUR_COLUMNS = ["action", "id", "distance", "weight", "value"]
 
 
-def train(
-    agent: str,
-    env: str | Callable[..., Any],
-    steps: int | None = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    preset: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    runs: str | Path = "runs",
-    name: str | None = None,
-) -> "Run":
-    """Train a new run in this process. The dashboard can watch and steer it meanwhile.
-
-    `env` is a name, or an environment's class or factory. Without `steps`, it trains as long as its preset suggests.
-    """
-    config = make_config(
-        agent, notebook_envs.name_of(env), seed=seed, preset=preset, settings=settings, env_kwargs=env_kwargs
-    )
-    with notebook_envs.in_use(config.env):
-        folder, trainer = lifecycle.create(config, expanded(runs), name, steps, device)
-        with notebook_progress(folder) as progress:
-            lifecycle.work(folder, trainer=trainer, progress=progress)
-    return Run(folder.path)
-
-
-def open_run(path: str | Path) -> "Run":
-    """The run in a folder, whether or not it is training. Opening and reading it runs none of its code."""
-    return Run(path)
+def findings_table(messages: Mapping[str, str], **attrs: Any) -> pd.DataFrame:
+    table = pd.DataFrame(messages.items(), columns=["code", "message"], dtype="str")
+    table.attrs = {**attrs}
+    return table
 
 
 class Policy:
@@ -175,8 +149,8 @@ class Run:
                     lifecycle.work(self._folder, steps, env=moved, progress=progress)
         return self
 
-    def fork(self, name: str, at: int | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
-        """A new, stopped run beside this one, from its last checkpoint at or before step `at`."""
+    def fork(self, name: str, at: int | str | None = None, settings: Mapping[str, Any] | None = None) -> "Run":
+        """A new, stopped run beside this one, from its last checkpoint at or before step `at`, or from its "best"."""
         return Run(forks.fork(self._folder, name, at, settings).path)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
@@ -185,9 +159,9 @@ class Run:
             raise RlvizError("A recurrent run's action depends on the episode so far. Use run.policy() instead.")
         return self._folder.spaces.decode_action(self._decide(observation, mask)["action"])
 
-    def policy(self) -> Policy:
-        """A frozen copy of the greedy policy, as of the last checkpoint."""
-        return Policy(self._stored.current().policy(), self._folder.spaces)
+    def policy(self, at: int | str | None = None) -> Policy:
+        """A frozen copy of the greedy policy, as of the last checkpoint, the last by step `at`, or the "best"."""
+        return Policy(self._stored_at(at).current().policy(), self._folder.spaces)
 
     def environment(self, env: str | Callable[..., Any] | None = None) -> gym.Env:
         """A new instance with its wrappers, what they had learned by the last checkpoint, and normalizers frozen."""
@@ -200,15 +174,29 @@ class Run:
             raise RlvizError(f"The run {self._folder.name!r} ({described.title}) has no action values.")
         return self._decide(observation, None)["reasons"]["q"]
 
-    def evaluate(self, episodes: int = 10, seed: int = 0, env: str | Callable[..., Any] | None = None) -> np.ndarray:
-        """The returns of greedy episodes as of the last checkpoint, with what the environment had learned by then.
+    def evaluate(
+        self,
+        episodes: int = 10,
+        seed: int = 0,
+        env: str | Callable[..., Any] | None = None,
+        at: int | str | None = None,
+        policy: str | Callable[[Any], Any] | None = None,
+    ) -> np.ndarray:
+        """The returns of greedy episodes as of a checkpoint, with what the environment had learned by then.
 
-        It warns if an episode was cut short, or if the environment is not the one that was trained on.
+        With `policy`, "random" or a function plays those episodes instead. It warns if an episode was cut short, or if
+        the environment is not the one that was trained on.
         """
-        score = self._stored.evaluate(episodes, seed, notebook_envs.name_of(env))
+        score = self._stored_at(at).evaluate(episodes, seed, notebook_envs.name_of(env), policy)
         if score.cut:
             warnings.warn(f"{score.cut:,} of these episodes were cut short. {NO_LIMIT}", stacklevel=2)
         return np.array(score.returns)
+
+    def diagnose(self) -> pd.DataFrame:
+        """A row for each of the doctor's findings: `code` and `message`. Its verdict is in `attrs["verdict"]`."""
+        diagnosis = diagnosis_of(self._folder)
+        messages = {finding.fault.code: finding.message for finding in diagnosis.findings}
+        return findings_table(messages, verdict=diagnosis.verdict.sentence)
 
     def weights(self) -> dict[str, np.ndarray]:
         """The network's parameters and buffers, by their PyTorch names."""
@@ -247,6 +235,9 @@ class Run:
         from rlviz.figures.catalogue import named_figure
 
         return named_figure(Source(self._folder, self._ask), name)
+
+    def _stored_at(self, at: int | str | None) -> StoredAgent:
+        return self._stored if at is None else StoredAgent(self._folder, at)
 
     def _steerable(self) -> RunState:
         state = self._folder.state()

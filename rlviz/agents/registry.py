@@ -26,6 +26,7 @@ def make_config(
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    references: Mapping[str, str] | None = None,
 ) -> RunConfig:
     spec = agent_spec(agent)
     if not isinstance(env, str) or not env.strip():
@@ -37,4 +38,5 @@ def make_config(
             raise RlvizError(f"{name} must be a dict, not {given!r}.")
     resolved = spec.settings.parse({**spec.preset(preset).settings, **(settings or {})})
     arguments = as_json(env_kwargs or {})
-    return RunConfig(agent, env, arguments, whole("seed", seed, 0, 2**63 - 1), preset, resolved.model_dump())
+    seed = whole("seed", seed, 0, 2**63 - 1)
+    return RunConfig(agent, env, arguments, seed, preset, resolved.model_dump(), dict(references or {}))

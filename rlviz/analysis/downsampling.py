@@ -50,9 +50,13 @@ class Curve:
     @cached_property
     def smoothed(self) -> tuple[np.ndarray, np.ndarray]:
         """Steps and values of an exponential moving average over every point, those thinned out included."""
+        return self.smoothed_over(1.0)
+
+    def smoothed_over(self, points: float) -> tuple[np.ndarray, np.ndarray]:
+        """The same, where each point is already the mean of so many."""
         _, counts, steps, totals = self.sums[self.sums[:, 1] > 0].T
         level, weight, levels = 0.0, 0.0, []
-        for kept, mean in zip((SMOOTHING**counts).tolist(), (totals / counts).tolist(), strict=True):
+        for kept, mean in zip((SMOOTHING ** (points * counts)).tolist(), (totals / counts).tolist(), strict=True):
             level, weight = kept * level + (1 - kept) * mean, kept * weight + 1 - kept
             levels.append(level / weight)
         return steps / counts, np.array(levels)

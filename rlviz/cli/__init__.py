@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlviz.cli import reading, sweep, training
+from rlviz.cli import doctor, reading, sweep, training
 from rlviz.cli.options import Runs
 from rlviz.errors import RlvizError
 
@@ -36,12 +36,14 @@ def ui(
         raise RlvizError(f"Options go after the command: rlviz {context.invoked_subcommand} [OPTIONS].")
 
 
+app.command()(doctor.check)
 app.command()(training.train)
 app.command()(training.resume)
 app.command()(training.fork)
 app.command()(training.reproduce)
 app.command()(training.imitate)
 app.command()(sweep.sweep)
+app.command()(doctor.doctor)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)
 app.command()(reading.compare)

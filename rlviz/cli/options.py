@@ -30,6 +30,15 @@ Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE.toml", parser=expanded, help="A flat TOML file of settings.")
 ]
 EnvArgs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For the environment.")]
+References = Annotated[
+    list[str] | None,
+    typer.Option("--reference", metavar="FILE.py:FUNCTION", help="A policy to beat. May be repeated."),
+]
+At = Annotated[
+    str | None,
+    typer.Option(metavar="best|STEP", help="The best checkpoint, or the last by a step. By default, the last."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

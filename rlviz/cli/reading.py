@@ -1,12 +1,14 @@
 """The commands that train nothing: they read runs, or exchange files with other programs."""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from rlviz.cli.options import MovedEnv, Name, RunPath, Runs, console, print_table
+from rlviz.cli.options import AsJson, At, MovedEnv, Name, RunPath, Runs, console, print_table
+from rlviz.errors import RlvizError
 from rlviz.export import export_curves, export_onnx
 from rlviz.importing import import_path
 from rlviz.paths import expanded
@@ -33,18 +35,30 @@ Baseline = Annotated[
 Threshold = Annotated[
     float | None, typer.Option(metavar="X", help="By default, 90% of the way from the worst return to the best.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def evaluate(
     run: RunPath,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many to play.")] = 10,
     seed: Annotated[int, typer.Option(help="Of the environment.")] = 0,
+    at: At = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="random|FILE.py:FUNCTION", help="Plays in the agent's place.")
+    ] = None,
     env: MovedEnv = None,
 ) -> None:
-    """Play greedy episodes with a run's last checkpoint."""
-    score = StoredAgent(find_run(run)).evaluate(episodes, seed, env)
+    """Play greedy episodes with one of a run's checkpoints."""
+    stored = StoredAgent(find_run(run), at)
+    score = stored.evaluate(episodes, seed, env, policy)
+    if at is not None:
+        console.print(f"The checkpoint is that of step {stored.current().context.step:,}.")
     console.print(f"Mean return {score}, from {min(score.returns):.6g} to {max(score.returns):.6g}.")
+    if "success_rate" in score.info:
+        console.print(f"Success in {score.info['success_rate']:.0%} of them.")
+    if keys := [name for name in score.info if name.startswith("info/") and not name.endswith("/last")]:
+        lasts = (score.info.get(f"{name}/last", math.nan) for name in keys)
+        rows = ((name[5:], f"{score.info[name]:.6g}", f"{last:.6g}") for name, last in zip(keys, lasts, strict=True))
+        print_table(["info", "sum over an episode", "last value"], rows)
 
 
 def list_them(runs: Runs = Path("runs")) -> None:
@@ -102,12 +116,15 @@ def export(
     out: Annotated[
         Path, typer.Option(metavar="PATH", parser=expanded, help="A new file, or for tensorboard a folder.")
     ],
+    at: At = None,
 ) -> None:
     """Write a run's curves or its policy in a form that other programs read."""
     folder = find_run(run)
     if format == "onnx":
-        console.print(f"Wrote the policy at step {export_onnx(folder, out):,} to {out}.")
+        console.print(f"Wrote the policy at step {export_onnx(folder, out, at):,} to {out}.")
         return
+    if at is not None:
+        raise RlvizError(f"--at picks the policy for --format onnx. The format {format} holds the whole run.")
     written = export_curves(folder, format, out)
     console.print(f"Wrote the {'episodes' if format == 'monitor' else 'episodes and signals'} to {written}.")
     if format == "monitor" and not out.name.endswith("monitor.csv"):

@@ -51,7 +51,10 @@ def _signals(signals: Iterable[Signal]) -> str:
 
 def _default(declared: Declaration) -> str:
     if declared.default == "auto" and (auto := declared.param.auto):
-        return f"`auto`: {_value(auto[0])}, or {_value(auto[1])} for pictures"
+        kinds = zip(auto[1:], ("pictures", "continuous observations"), strict=False)
+        return "`auto`: " + ", or ".join(
+            [_value(auto[0]), *(f"{_value(one)} for {kind}" for one, kind in kinds if one != auto[0])]
+        )
     return _value(declared.default)
 
 

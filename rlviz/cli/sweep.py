@@ -3,18 +3,20 @@
 import glob
 import shlex
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Preset, Runs, Sets, Steps, console
+from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Preset, References, Runs, Sets, Steps, console
 from rlviz.config.text import parse_pairs, read_config
 from rlviz.errors import RlvizError
 from rlviz.sweep import Place, Sweep, make_plan
 from rlviz.sweep.plan import parse_grid
 from rlviz.sweep.runner import Outcome, Statuses, run_sweep, stop_on_signals
+from rlviz.training.references import sources_of
 
 Grid = Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="A setting's values. May be repeated.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Trials at once. By default, one for each core.")]
@@ -35,6 +37,7 @@ def sweep(
     config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
+    references: References = None,
     runs: Runs = Path("runs"),
     name: Annotated[str | None, typer.Option(help="The sweep's name, which starts the names of its runs.")] = None,
 ) -> None:
@@ -46,6 +49,7 @@ def sweep(
     plan = make_plan(
         agent, env, swept, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
     )
+    plan = replace(plan, base=replace(plan.base, references=sources_of(references)))
     stop_on_signals()
     with _Display() as display:
         outcome = run_sweep(runs, plan, name, Place(device, jobs, ray), display.watch)

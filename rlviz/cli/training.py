@@ -10,8 +10,10 @@ import typer
 
 from rlviz.agents.pg.config import IMITATION_STEPS
 from rlviz.agents.registry import make_config
+from rlviz.cli.doctor import print_diagnosis
 from rlviz.cli.options import (
     Agent,
+    At,
     Config,
     Device,
     Env,
@@ -19,6 +21,7 @@ from rlviz.cli.options import (
     MovedEnv,
     Name,
     Preset,
+    References,
     RunPath,
     Runs,
     Sets,
@@ -27,11 +30,13 @@ from rlviz.cli.options import (
 )
 from rlviz.config.text import parse_pairs, read_config
 from rlviz.store import forks
+from rlviz.store.best import best_checkpoint
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run
 from rlviz.training import lifecycle
 from rlviz.training.imitation import create_student
 from rlviz.training.progress import ProgressBar
+from rlviz.training.references import sources_of
 
 
 def train(
@@ -44,12 +49,14 @@ def train(
     config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
+    references: References = None,
     runs: Runs = Path("runs"),
     name: Name = None,
 ) -> None:
     """Train a new run. Later wins: defaults, preset, config file, --set."""
     settings = (read_config(config_file) if config_file else {}) | parse_pairs(sets or ())
-    config = make_config(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(env_arg or ()))
+    given: dict[str, Any] = {"env_kwargs": parse_pairs(env_arg or ()), "references": sources_of(references)}
+    config = make_config(agent, env, seed=seed, preset=preset, settings=settings, **given)
     folder, trainer = lifecycle.create(config, runs, name, steps, device)
     _work(folder, trainer=trainer)
 
@@ -67,7 +74,7 @@ def resume(
 def fork(
     run: RunPath,
     name: Annotated[str, typer.Option(help="The fork's name.")],
-    at: Annotated[int | None, typer.Option(metavar="STEP", help="Start from the last checkpoint by then.")] = None,
+    at: At = None,
     sets: Sets = None,
 ) -> None:
     """Make a stopped copy of a run as it was at a checkpoint, with changed settings."""
@@ -107,5 +114,11 @@ def _work(folder: RunFolder, **options: Any) -> None:
                 if "trainer" in options or note not in before.notes:
                     console.print(note)
             if state.score:
-                console.print(f"Greedy return {state.score}.")
+                success = state.score.info.get("success_rate")
+                console.print(
+                    f"Greedy return {state.score}{'' if success is None else f', with {success:.0%} success'}."
+                )
+            if state.best_score and (best := best_checkpoint(folder)) and best.step != state.step:
+                console.print(f"The best checkpoint, of step {best.step:,}, returns {state.best_score}.")
             console.print(f"{state.status.capitalize()} at step {state.step:,}: {folder.path}")
+            print_diagnosis(folder)

@@ -16,7 +16,7 @@ from rlviz.compare.statistics import Contrast, Estimate
 from rlviz.config.signals import Signal
 from rlviz.errors import RlvizError, unknown
 
-RETURNS = ("eval_return", "return")
+RETURNS = ("eval_return", "return", "eval_success_rate", "success_rate")
 """The signals of which more is better."""
 FINAL_SHARE = 0.1
 THRESHOLD_SHARE = 0.9

@@ -7,11 +7,14 @@ import numpy as np
 
 from rlviz.compare.comparison import Comparison, Group
 from rlviz.compare.entrants import Entrant
+from rlviz.compare.record import reference_levels
 from rlviz.compare.series import aligned
 from rlviz.compare.statistics import interquartile_mean
 from rlviz.figures.base import SILENT, Figure, Trace, escape, figure, level, packed, upright
 from rlviz.figures.curves import Mark, line, markers
 from rlviz.figures.palette import GREY, SERIES, faded, series_colour
+from rlviz.figures.standing import reference_line
+from rlviz.store.score import RANDOM
 
 AXIS_TITLES = {"steps": "step", "episodes": "episode", "seconds": "training time (seconds)"}
 DASHES = ("solid", "dash", "dashdot", "longdash")
@@ -27,7 +30,7 @@ def comparison_figure(comparison: Comparison, marks: Sequence[Mark] = ()) -> Fig
         lines += _middle(group, index, _width(comparison, index))
     signal, pins = comparison.signal, markers(marks)
     return figure(
-        [*behind, *lines],
+        [*behind, *lines, *_references(comparison)],
         AXIS_TITLES[comparison.axis],
         signal.unit,
         log_y=signal.log,
@@ -63,6 +66,17 @@ def scores_figure(comparison: Comparison, *, final: bool = False) -> Figure:
         xaxis={"showgrid": True},
         showlegend=False,
     )
+
+
+def _references(comparison: Comparison) -> list[Trace]:
+    if not (ends := [run.series.span.stop for run in comparison.runs if len(run.series)]):
+        return []
+    levels = reference_levels([run.record for run in comparison.runs], comparison.signal.name)
+    first = -(RANDOM in levels)
+    return [
+        reference_line(name, rank, [0, max(ends)], [value] * 2)
+        for rank, (name, value) in enumerate(levels.items(), first)
+    ]
 
 
 def _width(comparison: Comparison, index: int) -> float:

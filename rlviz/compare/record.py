@@ -1,6 +1,7 @@
 """Runs' recorded points, kept up to date at the cost of what is new. Scores need every point, so none is thinned."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +40,7 @@ class Record:
         """Rows of step, return and seconds."""
         self.metrics: dict[str, np.ndarray] = {}
         """Rows of step and value."""
+        self._final: dict[str, float] = {}
         self.changes: list[Change] = []
         self._last_episode = self._last_metric = -1
         self._plotted: dict[tuple[str, str], tuple[np.ndarray, np.ndarray, Series]] = {}
@@ -59,6 +61,7 @@ class Record:
                     self.metrics[name] = np.vstack([self.metrics.get(name, np.empty((0, 2))), points])
                 self._last_metric = metrics[-1][0]
         self.state, self.config, self.status, self.error = state, state.config, state.status, state.error
+        self._final = {"eval_return": state.score.mean, **state.score.info_signals()} if state.score else {}
         self._plotted = {}
 
     @property
@@ -93,7 +96,7 @@ class Record:
         """Those that it has recorded, and those that it may yet."""
         if not self.state:
             return agent_spec(self.config.agent).signals
-        signals = self.state.description.signals_with([*self.metrics, "return"])
+        signals = self.state.description.signals_with([*self.metrics, *self._final, "return"])
         return {name: signal for name, signal in signals.items() if self.state.steerable or self.count(name)}
 
     def count(self, signal: str) -> int:
@@ -114,8 +117,8 @@ class Record:
 
     def _points(self, signal: str) -> np.ndarray:
         points = self.metrics.get(signal, self._episodes[:, :2] if signal == "return" else np.empty((0, 2)))
-        if signal == "eval_return" and self.state and self.state.score:
-            return np.vstack([points[points[:, 0] < self.state.step], [self.state.step, self.state.score.mean]])
+        if self.state and signal in self._final:
+            return np.vstack([points[points[:, 0] < self.state.step], [self.state.step, self._final[signal]]])
         return points
 
     def along(self, axis: str, steps: np.ndarray) -> np.ndarray:
@@ -137,6 +140,18 @@ def signals_of(records: Sequence[Record]) -> dict[str, Signal]:
     for record in records:
         signals |= {name: signal for name, signal in record.signals.items() if name not in signals}
     return signals
+
+
+def reference_levels(records: Sequence[Record], signal: str) -> dict[str, float]:
+    """Each reference's mean over the runs that have it, if they share one task and the signal is one of episodes."""
+    tasks = [(one.source.env, one.config.env_kwargs, one.config.settings.get("max_episode_steps")) for one in records]
+    found = defaultdict(list)
+    for state in (one.state for one in records if one.state and tasks.count(tasks[0]) == len(tasks)):
+        for name, score in state.reference_scores.items():
+            known = {"return": score.mean, "eval_return": score.mean} | score.info | score.info_signals()
+            if signal in known:
+                found[name].append(known[signal])
+    return {name: float(np.mean(values)) for name, values in found.items()}
 
 
 def default_signal(records: Sequence[Record]) -> str:

@@ -55,7 +55,7 @@ class AgentSpec:
             settings=self.settings.declarations(),
             signals=self.signals,
             offers=("checkpoints", "network", *self.offers),
-            headline=("eval_return", *own, "steps_per_second"),
+            headline=("eval_return", *own),
         )
 
     @property

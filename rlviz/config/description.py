@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from rlviz.config.settings import Declaration
-from rlviz.config.signals import COMMON, Signal
+from rlviz.config.signals import COMMON, Signal, undeclared
 
 Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain"]
 OFFERS: dict[Offer, str] = {
@@ -37,5 +37,5 @@ class Description(BaseModel, frozen=True):
     def signals_with(self, recorded: Collection[str]) -> dict[str, Signal]:
         """The declared signals, and then each other that was recorded: a common one, or else a plain one."""
         others = sorted({*recorded} - {*self.signals})
-        plain = {name: Signal(name, name, "value", "As it was logged.") for name in others}
+        plain = {name: undeclared(name) for name in others}
         return self.signals | plain | {signal.name: signal for signal in COMMON if signal.name in plain}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -25,6 +25,8 @@ class RunConfig:
     preset: str
     settings: dict[str, Any]
     """Every setting, as at step 0."""
+    references: dict[str, str] = field(default_factory=dict, compare=False)
+    """The source of each policy to beat, by its name. They change nothing in training."""
 
     @property
     def stem(self) -> str:

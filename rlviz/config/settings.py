@@ -41,8 +41,8 @@ class Param:
     slider: tuple[float, float] | None = None
     """The useful part of the range, for the live settings that get a slider on every page."""
     log: bool = False
-    auto: tuple[Any, Any] | None = None
-    """What auto stands for, if that depends on the observation alone: for most, and for pictures."""
+    auto: tuple[Any, ...] | None = None
+    """What auto stands for, if the observation decides: for most, for pictures, and perhaps for continuous ones."""
     before: Any = None
     """What a run that was stored without this setting has, if not the default."""
 
@@ -219,8 +219,8 @@ class Settings(BaseModel):
     def resolved(self, observed: Observed) -> Self:
         """With a value in place of each auto that the kind of observation decides."""
         autos = {name: one.param.auto for name, one in self.declarations().items() if getattr(self, name) == AUTO}
-        picture = is_picture(observed.shape)
-        return self.model_copy(update={name: auto[picture] for name, auto in autos.items() if auto})
+        kind = 1 if is_picture(observed.shape) else 2 if observed.is_continuous else 0
+        return self.model_copy(update={name: (*auto, auto[0])[kind] for name, auto in autos.items() if auto})
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """These settings with some live ones replaced."""

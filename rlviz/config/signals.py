@@ -1,5 +1,6 @@
 """How a recorded signal is declared, and the signals that every agent has."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -25,6 +26,10 @@ TIME_PARTS = {
 COMMON = (
     Signal("return", "Return", "return", "The sum of rewards in each training episode, exploration included."),
     Signal("eval_return", "Greedy evaluation", "return", "The mean return of greedy episodes, with no exploration."),
+    Signal("success_rate", "Success", "share of episodes", "Training episodes whose last is_success was true."),
+    Signal(
+        "eval_success_rate", "Greedy success", "share of episodes", "Greedy episodes whose last is_success was true."
+    ),
     Signal("eval_error", "Standard error", "return", "The standard error of the final evaluation's mean return."),
     Signal("eval_count", "Final episodes", "episodes", "How many episodes the final evaluation played."),
     Signal(
@@ -64,3 +69,21 @@ ACTION_VALUES = (
         "The best Q less the second best in greedy episodes. Near zero, small errors change the action.",
     ),
 )
+
+
+def evaluated(name: str) -> str:
+    """The name that a signal of training episodes has in evaluation."""
+    return f"eval/{name}" if name.startswith("info/") else f"eval_{name}"
+
+
+def undeclared(name: str) -> Signal:
+    """A signal that is known by its name alone."""
+    if key := re.fullmatch(r"(eval/)?info/(.+?)(/last)?", name, re.DOTALL):
+        episodes = "greedy" if key[1] else "training"
+        what = "Its last value in" if key[3] else "Its sum over"
+        return Signal(
+            name, name, "value", f"{what} an episode, as the environment reports it. The mean over {episodes} episodes."
+        )
+    if name.startswith("reference/"):
+        return Signal(name, name, "return", "The mean return of a policy to beat, on the evaluation's episodes.")
+    return Signal(name, name, "value", "As it was logged.")

@@ -1,12 +1,17 @@
-"""The run doctor: recorded signals and settings in, the faults that they are consistent with out."""
+"""The run doctor: recorded signals and settings in, a verdict and the faults that they are consistent with out."""
 
+from typing import NamedTuple
+
+from rlviz.checking import TITLES
 from rlviz.doctor import learning, memories
 from rlviz.doctor.evidence import Evidence, TooEarlyError
-from rlviz.doctor.findings import Diagnosis, Fault, Finding, Trial
+from rlviz.doctor.findings import Fault, Finding, Rule, Symptom, Trial
+from rlviz.doctor.outcomes import NOT_LEARNING, outcomes, plain_causes
+from rlviz.doctor.verdict import Verdict, judge
 
-__all__ = ["FAULTS", "Diagnosis", "Evidence", "Fault", "Finding", "Trial", "diagnose"]
+__all__ = ["RULES", "Diagnosis", "Evidence", "Fault", "Finding", "Trial", "diagnose"]
 
-FAULTS = (
+RULES: tuple[Rule, ...] = (
     learning.gradients_explode,
     learning.values_inflate,
     memories.keys_collapse,
@@ -17,19 +22,44 @@ FAULTS = (
     learning.no_reward_is_seen,
 )
 """In the order that the page lists them. Having seen no reward comes last, since any of the others can cause it."""
+DISPROVED_BY_LEARNING = ("no_reward", "reward_ignores_actions")
+
+
+class Diagnosis(NamedTuple):
+    """The fault of each rule that applies to the run is in one of the lists."""
+
+    verdict: Verdict
+    findings: list[Finding]
+    """The environment's first."""
+    clear: list[Fault]
+    too_early: list[Fault]
+    unrecorded: list[Fault]
+
+    @property
+    def causes(self) -> list[Finding]:
+        """The findings that say more than the verdict does."""
+        return [finding for finding in self.findings if finding.fault != NOT_LEARNING]
 
 
 def diagnose(run: Evidence) -> Diagnosis:
-    diagnosis = Diagnosis([], [], [], [])
-    for fault in (fault for fault in FAULTS if fault.applies_to(run.description)):
+    verdict = judge(run)
+    found = [
+        Finding(Fault(code, TITLES.get(code, code), "", ""), Symptom(message, 0, None))
+        for code, message in run.checked.items()
+        if not (verdict.beats_random and code in DISPROVED_BY_LEARNING)
+    ]
+    diagnosis = Diagnosis(verdict, [*found, *outcomes(run, verdict)], [], [], [])
+    for rule in (rule for rule in RULES if rule.applies_to(run.description)):
         try:
-            symptom = fault.rule(run)
+            symptom = rule.symptom(run)
         except TooEarlyError:
-            recorded = run.settings.get("record") != "episodes" or fault.signal == "return"
-            (diagnosis.too_early if recorded else diagnosis.unrecorded).append(fault)
+            recorded = run.settings.get("record") != "episodes" or rule.fault.signal == "return"
+            (diagnosis.too_early if recorded else diagnosis.unrecorded).append(rule.fault)
             continue
-        if symptom:
-            diagnosis.findings.append(Finding(fault, symptom))
-        else:
-            diagnosis.clear.append(fault)
+        if not symptom:
+            diagnosis.clear.append(rule.fault)
+        elif all(finding.fault.code != rule.fault.code for finding in found):
+            diagnosis.findings.append(Finding(rule.fault, symptom))
+    if verdict.beats_random is False and run.is_mature:
+        diagnosis.findings.extend(plain_causes(run, verdict))
     return diagnosis

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from rlviz.analysis.downsampling import Curve
 from rlviz.config.description import Description
 from rlviz.store.folder import RunState
+from rlviz.store.score import Score
 
 RECENT_STEPS = 2_000
 RECENT_READINGS = 4
@@ -99,13 +100,25 @@ class Evidence:
     best_return: float | None = None
     error: str = ""
     """What the run failed with."""
+    is_mature: bool = True
+    """Whether it has ended, or come half its way. Before that it is no fault not to have learned."""
+    score: Score | None = None
+    best_step: int | None = None
+    best_score: Score | None = None
+    references: Mapping[str, Score] = field(default_factory=dict)
+    checked: Mapping[str, str] = field(default_factory=dict)
+    """The environment check's findings."""
 
     @classmethod
-    def of(cls, state: RunState, curve: Callable[[str], Curve]) -> "Evidence":
+    def of(cls, state: RunState, curve: Callable[[str], Curve], best_step: int | None = None) -> "Evidence":
         settings = {name: state.settings[name] for name in state.description.settings} | state.scheduled
         actions = len(state.spaces.get("action_names", ()))
         time_limit, best_return = state.spaces.get("time_limit"), state.spaces.get("best_return")
-        return cls(state.description, state.step, settings, curve, actions, time_limit, best_return, state.error)
+        known: dict[str, Any] = {"score": state.score, "best_step": best_step, "best_score": state.best_score}
+        known |= {"references": state.reference_scores, "checked": state.checked or {}}
+        known["is_mature"] = not state.live or 2 * state.step >= state.target
+        limits = actions, time_limit, best_return
+        return cls(state.description, state.step, settings, curve, *limits, state.error, **known)
 
     def readings(self, name: str) -> Readings:
         """A signal that a rule cannot do without."""

@@ -1,5 +1,6 @@
 """What the doctor says."""
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -26,40 +27,46 @@ class Symptom(NamedTuple):
 
 
 class Fault(NamedTuple):
+    code: str
     label: str
     name: str
-    """It completes "This is consistent with…"."""
+    """It completes "This is consistent with…". One that the evidence proves has none."""
     signal: str
-    """The signal whose chart shows it."""
+    """The signal whose chart shows it. One of the environment's has none."""
+
+    @property
+    def is_environments(self) -> bool:
+        return not self.signal
+
+
+class Rule(NamedTuple):
+    fault: Fault
     needs: tuple[str, ...]
-    """The settings that its rule cannot do without."""
-    rule: Callable[[Evidence], Symptom | None]
+    """The settings that it cannot do without."""
+    symptom: Callable[[Evidence], Symptom | None]
 
     def applies_to(self, run: Description) -> bool:
-        return self.signal in run.signals and all(name in run.settings for name in self.needs)
+        return self.fault.signal in run.signals and all(name in run.settings for name in self.needs)
 
 
-def fault(label: str, name: str, signal: str, *needs: str) -> Callable[[Callable[[Evidence], Symptom | None]], Fault]:
-    return lambda rule: Fault(label, name, signal, needs, rule)
+def fault(
+    code: str, label: str, name: str, signal: str, *needs: str
+) -> Callable[[Callable[[Evidence], Symptom | None]], Rule]:
+    return lambda symptom: Rule(Fault(code, label, name, signal), needs, symptom)
 
 
 class Finding(NamedTuple):
     fault: Fault
     symptom: Symptom
 
-
-class Diagnosis(NamedTuple):
-    """Each fault that applies to the run is in one of these."""
-
-    findings: list[Finding]
-    clear: list[Fault]
-    too_early: list[Fault]
-    unrecorded: list[Fault]
-
-
-def about(number: float) -> str:
-    """A number as a sentence quotes it."""
-    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}".replace("e-0", "e-").replace("e+", "e")
+    @property
+    def message(self) -> str:
+        parts, trial = [self.symptom.seen], self.symptom.trial
+        if self.fault.name:
+            parts.append(f"This is consistent with {self.fault.name}.")
+        if trial:
+            parts.append(f"To test that, set {trial.setting} to {json.dumps(trial.value)}. {trial.expect}")
+        return " ".join(parts)
 
 
 def slower(run: Evidence, expect: str) -> Trial:

@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from rlviz.doctor.evidence import RECENT_READINGS, Evidence, TooEarlyError, progress_of
-from rlviz.doctor.findings import Symptom, Trial, about, bolder, fault, slower
+from rlviz.doctor.findings import Symptom, Trial, bolder, fault, slower
+from rlviz.wording import about
 
 OVER_CEILING = 1.5
 OVER_ZERO = 0.1
@@ -31,7 +32,7 @@ DOUBT = 0.05
 """A policy is sure once its entropy is that of one that leaves this much to all actions but its favourite."""
 
 
-@fault("Inflated values", "inflated values", "q", "gamma", "learning_rate")
+@fault("inflated_values", "Inflated values", "inflated values", "q", "gamma", "learning_rate")
 def values_inflate(run: Evidence) -> Symptom | None:
     """Q lies well above the most that the rewards seen so far could add up to."""
     q, (ceiling, reason) = run.readings("q"), _ceiling(run)
@@ -86,7 +87,7 @@ def _deflating(run: Evidence, ceiling: float) -> Trial:
     return slower(run, "Smaller steps should keep Q under its ceiling.")
 
 
-@fault("Exploding gradients", "exploding gradients", "grad_norm", "learning_rate")
+@fault("exploding_gradients", "Exploding gradients", "exploding gradients", "grad_norm", "learning_rate")
 def gradients_explode(run: Evidence) -> Symptom | None:
     """The loss stopped being a number, or the gradient's norm has lately been huge beside its usual size."""
     if failure := NOT_FINITE.search(run.error):
@@ -132,7 +133,7 @@ def _calming(run: Evidence) -> Trial:
     return slower(run, "Smaller steps should keep the norm near its usual size.")
 
 
-@fault("No reward", "no reward ever seen", "return")
+@fault("no_reward", "No reward", "no reward ever seen", "return")
 def no_reward_is_seen(run: Evidence) -> Symptom | None:
     """Every episode returned the same, and no gain: nothing, or the full cost of running out of time."""
     episodes, (worst, best) = run.readings("return").counts.sum(), run.extremes("return")
@@ -164,7 +165,14 @@ def _exploring(run: Evidence, step_reward: float) -> Trial | None:
     return Trial("epsilon", 0.1, "Chance has not found it. Following the values should lead further from the start.")
 
 
-@fault("Early certainty", "a policy that went deterministic too early", "entropy", "entropy_bonus", "learning_rate")
+@fault(
+    "early_certainty",
+    "Early certainty",
+    "a policy that went deterministic too early",
+    "entropy",
+    "entropy_bonus",
+    "learning_rate",
+)
 def policy_decides_too_early(run: Evidence) -> Symptom | None:
     """The policy has all but stopped exploring, and its return has little to show for it."""
     entropy = run.readings("entropy")

@@ -3,7 +3,8 @@
 import math
 
 from rlviz.doctor.evidence import Evidence, progress_of
-from rlviz.doctor.findings import Symptom, Trial, about, fault, slower
+from rlviz.doctor.findings import Symptom, Trial, fault, slower
+from rlviz.wording import about
 
 DRIFTED_RADII = 0.75
 """By this distance, about a fifth of the stored observations no longer find their own entry."""
@@ -13,7 +14,7 @@ FEW_SHARE = 0.05
 """Of the replay's size. Healthy runs on sparse rewards bring the effective sample size down to twice this."""
 
 
-@fault("Key drift", "keys drifting from the encoder", "key_drift", "consolidate_every", "learning_rate")
+@fault("key_drift", "Key drift", "keys drifting from the encoder", "key_drift", "consolidate_every", "learning_rate")
 def keys_drift(run: Evidence) -> Symptom | None:
     """Stored keys are leaving the neighbourhoods of their own observations."""
     drift = run.readings("key_drift")
@@ -33,7 +34,7 @@ def keys_drift(run: Evidence) -> Symptom | None:
     return Symptom(seen, spell.since, slower(run, "A slower encoder should leave its keys where they are found."))
 
 
-@fault("Collapsed keys", "collapsed keys", "key_spread", "kernel_delta", "learning_rate")
+@fault("collapsed_keys", "Collapsed keys", "collapsed keys", "key_spread", "kernel_delta", "learning_rate")
 def keys_collapse(run: Evidence) -> Symptom | None:
     """Different states get keys so close that the kernel cannot tell them apart."""
     spread, blur = run.readings("key_spread"), math.sqrt(run.settings["kernel_delta"])
@@ -58,7 +59,7 @@ def _spreading(run: Evidence, spread: float, first: float) -> Trial:
     return slower(run, "Smaller steps should keep the encoder's units alive and its keys apart.")
 
 
-@fault("Early eviction", "a memory that evicts what it needs", "eviction_idle", "memory_capacity")
+@fault("early_eviction", "Early eviction", "a memory that evicts what it needs", "eviction_idle", "memory_capacity")
 def evicts_early(run: Evidence) -> Symptom | None:
     """Writes keep evicting, and even the least recently used entry served in the last few episodes."""
     evictions = run.readings("eviction_share")
@@ -77,7 +78,9 @@ def evicts_early(run: Evidence) -> Symptom | None:
     return Symptom(seen, spell.since, trial)
 
 
-@fault("Narrow priorities", "priorities held by a few transitions", "effective_sample_size", "alpha")
+@fault(
+    "narrow_priorities", "Narrow priorities", "priorities held by a few transitions", "effective_sample_size", "alpha"
+)
 def few_hold_the_priorities(run: Evidence) -> Symptom | None:
     """The draws repeat themselves as if the replay were a small part of what it is."""
     size, stored = run.readings("effective_sample_size"), run.readings("transitions")

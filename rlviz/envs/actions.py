@@ -35,6 +35,18 @@ class Choices:
         chosen = [values[place] for values, place in zip(self.values, places, strict=True)]
         return np.array(chosen, self.dtype).reshape(self.shape)
 
+    def checked(self, action: Any) -> Any:
+        """An action that a user's policy gave, as the environment takes it, or None. A continuous one is clipped."""
+        try:
+            numbers = np.asarray(action, np.float64).reshape(len(self.values))
+        except (TypeError, ValueError, RuntimeError):
+            return None
+        inside = np.clip(numbers, [one[0] for one in self.values], [one[-1] for one in self.values])
+        is_whole = np.dtype(self.dtype).kind != "f"
+        if not np.isfinite(numbers).all() or (is_whole and (inside.round() != numbers).any()):
+            return None
+        return int(inside[0]) if self.shape is None else inside.astype(self.dtype).reshape(self.shape)
+
     def allowed(self, mask: Any) -> np.ndarray:
         """One flag per choice, from a mask over the choices or over each dimension's values in turn."""
         sizes = self.sizes

@@ -18,8 +18,10 @@ import numpy as np
 from rlviz.envs.actions import choices_of
 from rlviz.envs.attributes import Attributes, layers_of, shared_data
 from rlviz.envs.describe import describe, with_encoding
-from rlviz.envs.generators import GlobalState, drawn_since, globals_kept, seed_globals
-from rlviz.envs.loading import OLD_API, draw_offscreen, load
+from rlviz.envs.generators import GlobalState, drawn_since, seed_globals
+from rlviz.envs.info import Reported, numbers_in, tally
+from rlviz.envs.loading import OLD_API, load
+from rlviz.envs.rendering import render
 from rlviz.envs.spaces import Spaces
 from rlviz.errors import RlvizError
 
@@ -37,6 +39,12 @@ class Environment:
     attributes: Attributes
     cut_short: bool
     """Whether rlviz ended the last episode, for want of a time limit."""
+    raw_observation: Any
+    """The latest, as the environment gave it."""
+    numbers: dict[str, float]
+    """Those in the last step's `info`."""
+    reported: Reported
+    """The same over the episode so far."""
     _isolated: bool
     """Whether it has its own stream of the global generators, which is swapped in for each step."""
 
@@ -61,14 +69,21 @@ class Environment:
             self.reopen()
             self.attributes.leave_alone()
 
-    def reset(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        observation, info = self._raw_reset(seed)
+    def reset(self, seed: int, global_seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        observation, info = self._raw_reset(seed, global_seed)
+        self.raw_observation, self.numbers, self.reported = observation, {}, {}
         self._steps, self._total, self._info, self.cut_short = 0, 0.0, info, False
         return self.spaces.encode(observation), self._mask(info, False)
 
     def step(self, index: int) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
         """Observation, mask, reward, terminated, truncated. An episode that terminates is not truncated."""
-        observation, reward, terminated, truncated, info = self._raw_step(self.spaces.decode_action(index))
+        return self.take(self.spaces.decode_action(index))
+
+    def take(self, action: Any) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
+        """`step`, with an action of the environment's own."""
+        observation, reward, terminated, truncated, info = self._raw_step(action)
+        self.raw_observation, self.numbers = observation, numbers_in(info) if info else {}
+        tally(self.reported, self.numbers)
         self._steps, self._total, self._info = self._steps + 1, self._total + reward, info
         if self._steps >= self._cut and not (terminated or truncated):
             truncated, self.cut_short = True, self.spaces.time_limit is None
@@ -86,13 +101,7 @@ class Environment:
 
     def render(self) -> np.ndarray | None:
         """RGB pixels, or None if the environment cannot draw itself."""
-        modes = self.gym_env.metadata.get("render_modes") or ["rgb_array"]
-        if "rgb_array" not in modes or self.gym_env.render_mode not in (None, "rgb_array"):
-            return None
-        draw_offscreen()
-        with suppress(Exception), warnings.catch_warnings(action="ignore"), globals_kept(), _drawing(self.gym_env):
-            return _rgb(self.gym_env.render())
-        return None
+        return render(self.gym_env)
 
     def shared_data(self) -> dict[str, int]:
         return shared_data(self.gym_env)
@@ -173,8 +182,8 @@ class Environment:
             return False
         return True
 
-    def _raw_reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
-        seed_globals(int(seed))
+    def _raw_reset(self, seed: int, global_seed: int | None = None) -> tuple[Any, Mapping[str, Any]]:
+        seed_globals(int(seed if global_seed is None else global_seed))
         try:
             result: Any = self.gym_env.reset(seed=int(seed))
         except Exception as error:
@@ -254,19 +263,6 @@ def _tally_of(env: gym.Env) -> gym.wrappers.RecordEpisodeStatistics | _Tally | N
     return None
 
 
-@contextmanager
-def _drawing(env: gym.Env) -> Iterator[None]:
-    """The copy that trains is made with no render mode, since some environments would then draw every step."""
-    own = vars(env.unwrapped)
-    before = {"render_mode": own["render_mode"]} if "render_mode" in own else {}
-    own["render_mode"] = "rgb_array"
-    try:
-        yield
-    finally:
-        del own["render_mode"]
-        own |= before
-
-
 def _scalar(reward: Any) -> float:
     """A reward as a float, from a number or from an array or tensor of one element."""
     if not isinstance(reward, float | int):
@@ -282,17 +278,6 @@ def _scalar(reward: Any) -> float:
     if not math.isfinite(reward):
         raise RlvizError(f"The reward is NaN or infinite: {reward}.")
     return float(reward)
-
-
-def _rgb(frame: Any) -> np.ndarray | None:
-    pixels = np.asarray(frame)
-    if pixels.ndim == 2:
-        pixels = np.stack([pixels] * 3, axis=-1)
-    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or not pixels.size:
-        return None
-    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
-        pixels = pixels * 255
-    return pixels[..., :3].clip(0, 255).astype(np.uint8, order="C")
 
 
 def _failure(method: str, error: Exception) -> RlvizError:

@@ -51,6 +51,23 @@ def load(name: str, kwargs: dict[str, Any], *, render: bool, seed: int = 0) -> g
     return env
 
 
+def load_function(name: str) -> Factory:
+    """From `module:function` or `path/to/file.py:function`, or one that this process holds."""
+    if is_held(name):
+        return factory_of(name)
+    source, _, target = name.strip().rpartition(":")
+    try:
+        _add_to_path(Path.cwd())
+        module = _import_file(source) if source.endswith(".py") else importlib.import_module(source)
+    except RlvizError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise RlvizError(f"Could not load {name}: {_explain(error)}") from error
+    if not callable(found := getattr(module, target, None)) or isinstance(found, type):
+        raise RlvizError(f"In {source}: {unknown('function', target, set(_defined_in(module)) - {target})}")
+    return found
+
+
 def draw_offscreen() -> None:
     """SDL would otherwise look for a screen and speakers, and take over Ctrl-C and SIGTERM."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
@@ -81,9 +98,12 @@ def _factory(name: str) -> Factory:
     if callable(found := getattr(module, target, None)):
         return found
     if source.endswith(".py") and target not in gym.registry:
-        defined = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
-        raise RlvizError(f"In {source}: {unknown('class or function', target, defined)}")
+        raise RlvizError(f"In {source}: {unknown('class or function', target, _defined_in(module))}")
     return _registered(target)
+
+
+def _defined_in(module: ModuleType) -> list[str]:
+    return [name for name, one in vars(module).items() if getattr(one, "__module__", None) == module.__name__]
 
 
 def _registered(env_id: str) -> Factory:

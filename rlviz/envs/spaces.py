@@ -22,6 +22,10 @@ _Dtype = Annotated[np.dtype, PlainValidator(lambda name: _DTYPES[name]), PlainSe
 _Level = Annotated[range, PlainValidator(lambda ends: range(*ends)), PlainSerializer(lambda one: [one.start, one.stop])]
 
 
+class OutsideLevelsError(RlvizError):
+    """A Discrete observation has left its range."""
+
+
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class Spaces:
@@ -166,7 +170,7 @@ class Spaces:
         for feature, level in self._categories:
             value = vector.item(feature)
             if not (value.is_integer() and int(value) in level):
-                raise RlvizError(
+                raise OutsideLevelsError(
                     f"Expected {self.feature_names[feature]} as a whole number "
                     f"from {level[0]} to {level[-1]}, but got {value:g}."
                 )

@@ -10,13 +10,13 @@ from rlviz.store.folder import RunFolder
 from rlviz.training.stored import StoredAgent
 
 
-def export_onnx(folder: RunFolder, path: Path) -> int:
-    """Write the greedy policy of the run's last checkpoint to a new file. Returns that checkpoint's step."""
+def export_onnx(folder: RunFolder, path: Path, at: int | str | None = None) -> int:
+    """Write the greedy policy of a checkpoint to a new file. Returns that checkpoint's step."""
     folder.require("checkpoints")
     require_extra("onnx", "Exporting to ONNX", "onnxscript")
     from rlviz.export.policy import policy_model
 
-    agent = cache(StoredAgent(folder).current)  # Loaded once the path is known to be free, and only once.
+    agent = cache(StoredAgent(folder, at).current)  # Loaded once the path is known to be free, and only once.
     _write_new(path, lambda: policy_model(agent()).SerializeToString())
     return agent().context.step
 

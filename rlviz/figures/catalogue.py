@@ -14,7 +14,7 @@ import plotly.graph_objects as go
 from rlviz.analysis.planes import Plane
 from rlviz.config.description import Offer
 from rlviz.errors import RlvizError, unknown
-from rlviz.figures import memory, network, policy, replay
+from rlviz.figures import memory, network, policy, replay, standing
 from rlviz.figures.base import Figure, escape, short
 from rlviz.figures.curves import signal_figure, with_best
 from rlviz.figures.memory_map import MemoryMap
@@ -27,6 +27,11 @@ Entry = tuple[str, Callable[[Source], Figure]]
 def named_figure(run: Source, name: str) -> go.Figure:
     """Its traces hold NumPy arrays, so that people can read and change them."""
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
+    if run.state.reward_terms:
+        entries["lab/terms"] = (
+            "The return, term by term",
+            lambda run: standing.terms_figure(run.state, run.curve, run.marks),
+        )
     for offer in filter(run.state.offers, BY_OFFER):
         entries |= BY_OFFER[offer]
     if run.state.offers("policy") and run.state.settings.get("recurrent", "none") != "none":
@@ -56,6 +61,8 @@ def _unpacked(part: Any) -> Any:
 def _signal(name: str, run: Source) -> Figure:
     smooth = name == "return" and len(run.episodes) > 0
     drawn = signal_figure(run.signals[name], run.curve(name), run.marks, smooth=smooth)
+    if name in ("return", "eval_return") and drawn["data"]:
+        drawn["data"] += standing.reference_lines(run.state, run.curve("eval_return"))
     return with_best(drawn, name, run.state.spaces.get("best_return"))
 
 

@@ -21,11 +21,7 @@ class Source:
         self.folder, self.state, self.ask = folder, folder.state(), ask
         self.marks = change_marks(folder.log.changes())
         self.episodes = tables.episodes(folder)
-        self._points = {
-            str(name): (rows["step"], rows["value"]) for name, rows in tables.metrics(folder).groupby("name")
-        }
-        if len(self.episodes) or "return" not in self._points:
-            self._points["return"] = self.episodes["step"], self.episodes["return"]
+        self._points = tables.points(folder)
 
     @cached_property
     def signals(self) -> dict[str, Signal]:

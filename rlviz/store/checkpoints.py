@@ -55,11 +55,13 @@ class CheckpointDir:
                 file.path.unlink()
         self._frames.keep(self._needed(self.files()))
 
-    def thin(self, most: int, budget: float = float("inf"), favoured: Collection[int] = ()) -> None:
+    def thin(
+        self, most: int, budget: float = float("inf"), favoured: Collection[int] = (), best: int | None = None
+    ) -> None:
         """Drop files until at most `most` are left within `budget` bytes, or until only `FEWEST` are.
 
-        The file that leaves the smallest gap goes first, and one at a favoured step goes last. The frames of the
-        last file do not count, since no thinning could free them.
+        The file that leaves the smallest gap goes first, and one at a favoured step goes last. The first at the step
+        `best` stays. The frames of the last file do not count, since no thinning could free them.
         """
         files = self.files()
         needs = {file: self._needed([file]) for file in files}
@@ -69,8 +71,10 @@ class CheckpointDir:
             paths = {path for file in files for path in (file.path, *needs[file])} - needs[files[-1]]
             return sum(sizes.get(path, 0) for path in paths)
 
-        def worth(index: int) -> tuple[bool, int]:
-            return files[index].step in favoured, files[index + 1].step - files[index - 1].step
+        kept = next((file for file in files if file.step == best), None)
+
+        def worth(index: int) -> tuple[bool, bool, int]:
+            return files[index] == kept, files[index].step in favoured, files[index + 1].step - files[index - 1].step
 
         while len(files) > FEWEST and (len(files) > most or size() > budget):
             files.pop(min(range(1, len(files) - 2), key=worth)).path.unlink()

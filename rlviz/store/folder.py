@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,13 +22,14 @@ from rlviz.paths import expanded
 from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.store.imported import IMPORTED, describe_imported
 from rlviz.store.log import Log
-from rlviz.store.score import Score
+from rlviz.store.score import RANDOM, Reference, Score
 from rlviz.store.treefile import SUFFIX, DamagedFileError
 from rlviz.tree import Tree
 
 DATABASE = "run.db"
 LIVE = ("starting", "running", "paused")
 WATCHED_FOR = 5.0
+REFERENCE = "reference/"
 _parsed = lru_cache(maxsize=64)(Description.model_validate_json)
 """Runs that are described alike share one object."""
 
@@ -77,6 +78,16 @@ class RunState:
     """Changes whenever the log is rewound. A reader's cursors hold only within one epoch."""
     score: Score | None = None
     """The final evaluation of a finished run, at `step`. It outranks an `eval_return` that was logged at that step."""
+    best_score: Score | None = None
+    """Of a finished run's best checkpoint, on the first of the final evaluation's episodes."""
+    references: dict[str, Reference] = field(default_factory=dict)
+    """By name, random play first. Each is a fact of its own, so that a page can add one while the run trains."""
+    final_scores: dict[str, Score] = field(default_factory=dict)
+    """The references' on the final evaluation's episodes."""
+    checked: dict[str, str] | None = None
+    """Once the environment has been checked: the findings, by code."""
+    reward_terms: dict[str, float] = field(default_factory=dict)
+    """The keys of `info` that add up to the reward, each with its factor."""
     env_digests: list[str] = field(default_factory=list)
     """Of each version of the environment's source that the run has trained on. An installed environment has none."""
     env_constants: dict[str, int] = field(default_factory=dict)
@@ -96,6 +107,12 @@ class RunState:
         """The value now of each setting that can follow a schedule. Only an agent's own code knows those."""
         spec = AGENTS.get(self.config.agent) if self.offers("checkpoints") else None
         return spec.settings.parse(self.settings).scheduled(self.step) if spec else {}
+
+    @property
+    def reference_scores(self) -> dict[str, Score]:
+        """The best known of each reference that has been played."""
+        scores = {name: self.final_scores.get(name, one.score) for name, one in self.references.items()}
+        return {name: score for name, score in scores.items() if score}
 
     def offers(self, offer: Offer) -> bool:
         return offer in self.description.offers
@@ -151,8 +168,7 @@ class RunFolder:
             known["config"] = replace(config, settings=described.completed(config.settings))
             known["settings"] = described.completed(facts.get("settings", config.settings))
             known["description"] = described
-            known["score"] = Score(**facts["score"]) if facts.get("score") else None
-            return RunState(**known)
+            return RunState(**known | _scores(facts, config))
         except (KeyError, TypeError) as error:
             raise RlvizError(f"The log of the run {self.name!r} is incomplete: {error}.") from None
         except ValidationError as error:
@@ -178,6 +194,9 @@ class RunFolder:
         self.log.update({"notes": notes})
         return notes
 
+    def put_reference(self, name: str, reference: Reference) -> None:
+        self.log.update({REFERENCE + name: asdict(reference)})
+
     def load_checkpoint(self, at: int | None = None, changes: int = 0) -> Loaded:
         """The last whole checkpoint, or the last from when the run reached step `at` or before.
 
@@ -201,7 +220,8 @@ class RunFolder:
     def rewind(self, to: Loaded) -> None:
         """Forget all that happened after a checkpoint, except that its changes are due again."""
         facts = {name: to.tree.get(name, 0) for name in ("seconds", "evaluation_due", "evaluation_paid")}
-        facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}, "score": None}
+        facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}}
+        facts |= {"score": None, "best_score": None, "final_scores": {}}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:
@@ -247,6 +267,19 @@ class RunFolder:
         if agent == IMPORTED:
             return describe_imported(has_episodes=bool(self.log.episodes(most=1)))
         return agent_spec(agent).description
+
+
+def _scores(facts: dict[str, Any], config: RunConfig) -> dict[str, Any]:
+    def score(stored: dict[str, Any] | None) -> Score | None:
+        return Score(**stored) if stored else None
+
+    references = {name: Reference(source) for name, source in ({RANDOM: RANDOM} | config.references).items()}
+    for name, one in facts.items():
+        if name.startswith(REFERENCE):
+            references[name.removeprefix(REFERENCE)] = Reference(**one | {"score": score(one["score"])})
+    finals = {name: score(one) for name, one in facts.get("final_scores", {}).items()}
+    own = {name: score(facts.get(name)) for name in ("score", "best_score")}
+    return own | {"references": references, "final_scores": finals}
 
 
 def is_held(lock: FileLock) -> bool:

@@ -1,5 +1,6 @@
 """New runs that start from another run's checkpoint."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from rlviz.config.run import whole
 from rlviz.config.settings import live_changes
 from rlviz.errors import RlvizError, unknown
+from rlviz.store.best import BEST, best_checkpoint
 from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, Change, Command
@@ -39,7 +41,7 @@ def unmade(commands: Sequence[Command], state: RunState) -> Unmade:
 def fork(
     parent: RunFolder,
     name: str | None,
-    at: int | None = None,
+    at: int | str | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     control: bool = False,
@@ -54,7 +56,9 @@ def fork(
     """
     state = parent.state()
     waiting, due = unmade(parent.log.commands(), state)
-    start = _start(parent, name, at, warn, changes)
+    if name is not None:
+        check_name(parent.path.parent, name)
+    start = checkpoint_at(parent, at, warn, changes)
     inherits = at is None or is_present(start.file, parent.checkpoints.files(), parent.log.changes())
     before = state.description.completed(start.tree["trainer"]["settings"])
     # A fork that has not been resumed has changes that no checkpoint holds yet.
@@ -73,7 +77,8 @@ def fork(
 def reproduction(original: RunFolder, name: str | None) -> RunFolder:
     """A run that will go the original's whole way again: a control from step 0, where the seed alone has acted."""
     name = unused_name(original.path.parent, f"{original.name}-again") if name is None else name
-    start, state = _start(original, name, 0, _warn), original.state()
+    check_name(original.path.parent, name)
+    start, state = checkpoint_at(original, 0), original.state()
     first = state.description.completed(start.tree["trainer"]["settings"])
     return _copy(original, name, start, first, unmade(original.log.commands(), state).due, control=True)
 
@@ -94,13 +99,11 @@ def parent_of(state: RunState, runs: Mapping[str, RunState]) -> str | None:
     return next((one for one in (name, *kin) if kin.get(one) == created), None)
 
 
-def _start(
-    parent: RunFolder, name: str | None, at: int | None, warn: Callable[[str], object], changes: int = 0
+def checkpoint_at(
+    parent: RunFolder, at: int | str | None, warn: Callable[[str], object] = _warn, changes: int = 0
 ) -> Loaded:
-    """The checkpoint to start from. It is refused if thinning has put it far before the step asked for."""
-    if name is not None:
-        check_name(parent.path.parent, name)
-    at = None if at is None else whole("at", at, low=0)
+    """The last by a step, or the best. It is refused if thinning has put it far before the step asked for."""
+    at = step_of(parent, at)
     start = parent.load_checkpoint(at, changes)
     step, steps = start.file.step, sorted({file.step for file in parent.checkpoints.files()})
     if start.damaged:
@@ -115,12 +118,23 @@ def _start(
         if thinned and far:
             raise RlvizError(
                 f"The checkpoints of {parent.name!r} near step {at:,} have been thinned out. The nearest are at steps "
-                f"{step:,} and {next(one for one in steps if one > at):,}: fork at one of those. "
+                f"{step:,} and {next(one for one in steps if one > at):,}: take one of those. "
                 "A larger checkpoint_budget keeps more."
             )
         if thinned or (far and not all(periods)):
-            warn(f"The fork starts at step {step:,}, since no later checkpoint by step {at:,} has been kept.")
+            warn(f"It takes the checkpoint at step {step:,}, since no later one by step {at:,} has been kept.")
     return start
+
+
+def step_of(run: RunFolder, at: int | str | None) -> int | None:
+    """A step, or its digits, or "best". Of a run with no periodic evaluation, the last checkpoint is the best."""
+    if at == BEST:
+        if not (best := best_checkpoint(run)) and not run.require("checkpoints").score:
+            raise RlvizError(f"The run {run.name!r} has no evaluated checkpoint yet, so none is the best.")
+        return best.step if best else None
+    if isinstance(at, str) and not re.fullmatch(r"-?[0-9][0-9,_]{0,20}", at):
+        raise RlvizError(f"at must be a step or {BEST!r}, not {at!r}.")
+    return None if at is None else whole("at", int(re.sub("[,_]", "", at)) if isinstance(at, str) else at, low=0)
 
 
 def _copy(

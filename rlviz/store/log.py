@@ -88,6 +88,10 @@ class Log:
         """Rows of (id, step, name, value) past a cursor. SQLite gives NaN back as None."""
         return self._rows("SELECT * FROM metrics WHERE id > ? ORDER BY id LIMIT ?", after, most)
 
+    def signal(self, name: str) -> list[tuple[int, float | None]]:
+        """The steps and values of one."""
+        return self._rows("SELECT step, value FROM metrics WHERE name = ? ORDER BY id", name)
+
     def changes(self, after: int = -1) -> list[Change]:
         """The changes in order. They have the ids 1, 2, 3 and so on, so a count serves as a cursor."""
         rows = self._rows("SELECT step, name, old, new FROM changes WHERE id > ? ORDER BY id", after)

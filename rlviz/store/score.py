@@ -2,7 +2,11 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from rlviz.config.signals import evaluated
+
+RANDOM = "random"
 
 
 @dataclass(frozen=True)
@@ -10,6 +14,9 @@ class Score:
     returns: list[float]
     cut: int = 0
     """How many of the episodes rlviz cut short, for want of a time limit."""
+    steps: int = 0
+    info: dict[str, float] = field(default_factory=dict)
+    """The means of the episodes' signals from `info`, under the names that they have in training."""
 
     @property
     def mean(self) -> float:
@@ -24,7 +31,10 @@ class Score:
     def signals(self) -> dict[str, float]:
         count = len(self.returns)
         cut = {"eval_cut_share": self.cut / count} if self.cut else {}
-        return {"eval_return": self.mean, "eval_error": self.error, "eval_count": count} | cut
+        return {"eval_return": self.mean, "eval_error": self.error, "eval_count": count} | cut | self.info_signals()
+
+    def info_signals(self) -> dict[str, float]:
+        return {evaluated(name): value for name, value in self.info.items()}
 
     def __str__(self) -> str:
         count = len(self.returns)
@@ -32,3 +42,14 @@ class Score:
         if count > 1:
             text = f"{self.mean:.6g} ± {self.error:.2g} (standard error) over {count:,} episodes"
         return f"{text}, {self.cut:,} of them cut short" if self.cut else text
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A policy to beat."""
+
+    source: str
+    score: Score | None = None
+    """On the episodes of the periodic evaluations. Random play goes on to further ones."""
+    error: str = ""
+    """Why it could not be played."""

@@ -1,11 +1,12 @@
 """A run's log and snapshots as pandas tables."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 
-from rlviz.store.folder import RunFolder
+from rlviz.store.folder import REFERENCE, RunFolder, RunState
 
 EPISODE_TYPES = {"episode": "int64", "step": "int64", "return": "float64", "length": "int64", "seconds": "float64"}
 METRIC_TYPES = {"step": "int64", "name": "str", "value": "float64"}
@@ -18,7 +19,7 @@ def episodes(folder: RunFolder) -> pd.DataFrame:
 def metrics(folder: RunFolder) -> pd.DataFrame:
     """The logged rows, and a last point for the steps since, so that even a short run has its signals.
 
-    A finished run ends on its final evaluation.
+    A finished run ends on its final evaluation. The references have a row beside each evaluation.
     """
     state = folder.state()
     rows = [row[1:] for row in folder.log.metrics()]
@@ -26,9 +27,28 @@ def metrics(folder: RunFolder) -> pd.DataFrame:
         rows += [(state.step, name, value) for name, value in state.pending.items()]
     if state.score:
         final = state.score.signals()
-        rows = [row for row in rows if row[0] != state.step or row[1] not in ("eval_return", "eval_cut_share")]
+        rows = [row for row in rows if row[0] != state.step or row[1] not in (*final, "eval_cut_share")]
         rows += [(state.step, name, value) for name, value in final.items()]
+    steps = [step for step, name, _ in rows if name == "eval_return"] or [state.step]
+    for name in state.reference_scores:
+        rows += zip(steps, repeat(REFERENCE + name), reference_returns(state, name, steps))
+    rows.sort(key=lambda row: row[0])
     return pd.DataFrame(rows, columns=list(METRIC_TYPES)).astype(METRIC_TYPES)
+
+
+def points(folder: RunFolder) -> dict[str, tuple[pd.Series, pd.Series]]:
+    """Each signal's steps and values. The return is the episodes', unless it was logged in their place."""
+    found = {str(name): (rows["step"], rows["value"]) for name, rows in metrics(folder).groupby("name")}
+    if len(ended := episodes(folder)) or "return" not in found:
+        found["return"] = ended["step"], ended["return"]
+    return found
+
+
+def reference_returns(state: RunState, name: str, steps: Sequence[float]) -> list[float]:
+    """A reference's mean return on the episodes that the evaluation at each step played."""
+    last = state.reference_scores[name]
+    earlier = state.references[name].score or last
+    return [(last if step >= state.step else earlier).mean for step in steps]
 
 
 def changes(folder: RunFolder) -> pd.DataFrame:

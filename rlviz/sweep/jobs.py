@@ -59,11 +59,9 @@ def perform(job: TrialJob, report: Callable[[int], bool], *, own_process: bool) 
 
     `report` tells the sweep the step, and returns whether it wants the trial to stop.
     """
-    from rlviz.training.trainer import Trainer
-
     try:
         if job.dry_run:
-            Trainer(job.config, job.device, steps=job.steps).close()
+            lifecycle.try_out(job.config, job.device, job.steps).close()
         else:
             with _reporting(job.folder, report) as progress:
                 _train(job, progress, own_process=own_process)

@@ -52,10 +52,11 @@ class Plan:
         return next((name for name in mine if name in theirs and mine[name] != theirs[name]), "")
 
     def joined(self, other: "Plan") -> "Plan":
-        """The trials of both. One that is in both trains for as long as the other plan says."""
+        """The trials and the references of both. A trial in both trains for as long as the other plan says."""
         trials = {trial.identity: trial for trial in (*self.trials, *other.trials)}
         _check_size(len(trials))
-        return replace(self, trials=list(trials.values()))
+        base = replace(self.base, references=self.base.references | other.base.references)
+        return replace(self, base=base, trials=list(trials.values()))
 
     def _basis(self) -> dict[str, Any]:
         base = self.base

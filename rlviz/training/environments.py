@@ -1,14 +1,21 @@
 """The environment that a config names, and whether it is still the one that a run had. Making it runs its code."""
 
+import sys
+from collections.abc import Mapping
+from contextlib import closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rlviz.agents.registry import make_config
+from rlviz.checking import Check, check_environment, cut_short_by
 from rlviz.config.run import RunConfig
 from rlviz.config.settings import Settings
-from rlviz.envs import EnvBatch, Environment, Spaces
+from rlviz.envs import EnvBatch, Environment, Spaces, notebook_envs
 from rlviz.envs.attributes import differing
+from rlviz.envs.generators import globals_kept
 from rlviz.envs.source import source_digest
+from rlviz.envs.spaces import OutsideLevelsError
 from rlviz.envs.vector.subprocess_envs import SubprocessEnvs, spread
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunState
@@ -22,6 +29,18 @@ def make_environment(config: RunConfig, encoding: Spaces | None = None, *, rende
 
 def make_batch(config: RunConfig, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SubprocessEnvs:
     return spread(config.env, _maker(config, encoding), settings.num_envs, config.seed, settings.env_processes)
+
+
+def check_named(name: str, kwargs: Mapping[str, Any] | None = None, settings: Mapping[str, Any] | None = None) -> Check:
+    """The environment as a run with these settings would have it. What it prints goes to the standard error."""
+    config = make_config("dqn", name, env_kwargs=kwargs, settings=settings)
+    with globals_kept(), notebook_envs.in_use(config.env), redirect_stdout(sys.stderr):
+        try:
+            env = make_environment(config)
+        except OutsideLevelsError as error:
+            return cut_short_by(error)
+        with closing(env):
+            return check_environment(env)
 
 
 def identity(name: str, env: Environment, earlier: list[str]) -> dict[str, Any]:

@@ -3,17 +3,24 @@
 import io
 import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from PIL import Image
 
-from rlviz.agents.base import Policy
 from rlviz.analysis.values import action_gaps, overestimation
 from rlviz.envs import Environment
+from rlviz.envs.info import Reported, signals_of
+from rlviz.envs.vector.batch import episode_seed
 from rlviz.store.score import Score
 from rlviz.tree import Tree
+
+if TYPE_CHECKING:
+    from rlviz.agents.base import Policy
 
 FRAME_SIDE = 400
 
@@ -27,10 +34,15 @@ class Rollout:
     """The return, which is not the rewards' sum where a wrapper rescales them."""
     terminated: bool = False
     cut_short: bool = False
+    reported: Reported = field(default_factory=dict)
     values: list[tuple[np.ndarray, np.ndarray, int]] = field(default_factory=list)
     """(Q, mask, action) for every step, if the agent has action values."""
     steps: list[Tree] = field(default_factory=list)
     frames: list[bytes] = field(default_factory=list)
+
+    def ended_in(self, env: Environment) -> Self:
+        self.total, self.cut_short, self.reported = env.episode_return(), env.cut_short, env.reported
+        return self
 
     def value_signals(self, gamma: float) -> dict[str, float]:
         if not self.values:
@@ -59,7 +71,7 @@ class Rollout:
 
 def play(
     env: Environment,
-    policy: Policy,
+    policy: "Policy",
     seed: int,
     *,
     video_steps: int = 0,
@@ -81,24 +93,53 @@ def play(
             drawing_seconds -= time.monotonic() - started
             video_steps = video_steps if drawing_seconds > 0 else 1
         if over:
-            rollout.total, rollout.cut_short = env.episode_return(), env.cut_short
-            return rollout
+            return rollout.ended_in(env)
         observation, mask, reward, rollout.terminated, truncated = env.step(action)
         rollout.rewards.append(reward)
         over = rollout.terminated or truncated
         between_steps()
 
 
-def greedy_score(env: Environment, policy: Policy, episodes: int, seed: int, state: Tree | None = None) -> Score:
-    """`state` is what the environment had learned in training."""
-    returns, cut = [], 0
-    for number in range(episodes):
+def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Score:
+    """`info_keys` are those that go first, if there are more than can be recorded."""
+    keys, played = list(info_keys), [(one.total, one.cut_short, len(one.rewards), one.reported) for one in rollouts]
+    returns, cut, lengths, reports = zip(*played, strict=True)
+    for reported in reports:  # A key that only a later episode gives counts in the earlier ones too.
+        signals_of(reported, keys)
+    signals = defaultdict(list)
+    for reported in reports:
+        for name, value in signals_of(reported, keys).items():
+            signals[name].append(value)
+    return Score(list(returns), sum(cut), sum(lengths), {name: sum(one) / len(one) for name, one in signals.items()})
+
+
+def evaluation_seeds(seed: int, name: str, episodes: int) -> list[int]:
+    """Of a run's periodic evaluations, named "evaluation", or of its "final" one."""
+    return [episode_seed(seed, name, number) for number in range(episodes)]
+
+
+def series(
+    env: Environment, play_one: Callable[[int], Rollout], seeds: Iterable[int], state: Tree | None = None
+) -> Iterator[Rollout]:
+    """An episode for each seed. `state` is what the environment had learned in training."""
+    for number, seed in enumerate(seeds):
         if state is not None:
-            env.attributes.restore_to_evaluate(state, seed + number, first=number == 0)
-        rollout = play(env, policy, seed + number)
-        returns.append(rollout.total)
-        cut += rollout.cut_short
-    return Score(returns, cut)
+            env.attributes.restore_to_evaluate(state, seed, first=number == 0)
+        yield play_one(seed)
+
+
+def within(rollouts: Iterable[Rollout], steps: float, fewest: int = 2) -> Iterator[Rollout]:
+    """As many as are expected to fit in that many steps."""
+    spent = 0
+    for count, rollout in enumerate(rollouts, 1):
+        yield rollout
+        spent += len(rollout.rewards)
+        if count >= fewest and spent + spent / count > steps:
+            return
+
+
+def greedy_score(env: Environment, policy: "Policy", episodes: int, seed: int, state: Tree | None = None) -> Score:
+    return score_of(series(env, partial(play, env, policy), range(seed, seed + episodes), state))
 
 
 def _frame(env: Environment, observation: np.ndarray) -> list[bytes]:

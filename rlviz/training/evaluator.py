@@ -1,24 +1,28 @@
 """A run's evaluations and its video: where they are played, and how much of them the run can afford."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 from rlviz.envs import Environment
 from rlviz.envs.copies import likeness, sample
 from rlviz.envs.generators import globals_kept
-from rlviz.envs.vector.batch import episode_seed
+from rlviz.envs.vector.batch import episode_seed, stored_state
 from rlviz.errors import RlvizError
+from rlviz.store.best import best_checkpoint
 from rlviz.store.folder import RunFolder
-from rlviz.store.score import Score
 from rlviz.store.treefile import write_tree
 from rlviz.tracking.pacing import Throttle
 from rlviz.tracking.recorder import Recorder
+from rlviz.training.baselines import Baselines
 from rlviz.training.environments import make_environment
-from rlviz.training.episodes import Rollout, play
-from rlviz.training.trainer import Trainer
+from rlviz.training.episodes import Rollout, evaluation_seeds, play, score_of, series, within
+from rlviz.training.trainer import Trainer, stored_agent
 from rlviz.tree import Tree
 
 SLOW_SECONDS = 0.002
@@ -27,7 +31,10 @@ SLOW_SHARE, SLOW_FINAL_SHARE = 0.1, 0.2
 """Of the training steps. Together they make 23% of all steps."""
 ORDINARY_LENGTH = 2_000
 """On a fast environment, only episodes longer than this put the next evaluation off."""
-FINAL_EPISODES, FEWEST_FINAL_EPISODES, FINAL_STEPS = 100, 2, 20_000
+FINAL_EPISODES, FINAL_STEPS = 100, 20_000
+BEST_SHARE = 0.4
+"""Of the final evaluation's steps, for an earlier best checkpoint. On a slow environment they are taken from those."""
+FINAL_ONLY = ("eval_error", "eval_count")
 VIDEO_STEPS, GLIMPSE_STEPS = 500, 50
 DRAWING_SECONDS, SLOW_DRAWING_SHARE = 10.0, 0.02
 
@@ -52,6 +59,9 @@ class Evaluator:
         """Training up to the step `paid_until` pays for the evaluations so far."""
         self._setup = state.evaluation
         self._between_steps = between_steps
+        self.latest: float | None = None
+        """The mean return of an evaluation that has just been played."""
+        self.baselines = Baselines(folder, trainer, between_steps)
         self._copy: Environment | None = None
         self._videos = Throttle(interval=2.0, share=0.25)
         self._recorded: int | None = None
@@ -68,6 +78,7 @@ class Evaluator:
         self.due |= bool(self.trainer.context.due(self.trainer.settings.eval_every) and self._affordable_episodes())
 
     def evaluate_if_due(self) -> None:
+        self.latest = None
         if self.awaits_reset and not self.trainer.envs.between_episodes:
             return
         if self.awaits_reset and self._setup is None:
@@ -81,23 +92,38 @@ class Evaluator:
     def finish(self) -> None:
         """The final evaluation, on episodes that no earlier one played. The trainer must take no step afterwards."""
         settings, step = self.trainer.settings, self.trainer.step
-        wanted, budget = settings.final_episodes, float("inf")
+        wanted, budget = settings.final_episodes, math.inf
         if wanted == "auto":
             wanted = FINAL_EPISODES if settings.eval_every else 0
             budget = SLOW_FINAL_SHARE * step if self._slow else max(step, min(FINAL_STEPS, 10 * step))
         if not wanted:
-            return self.record_episode(unwatched_too=True)
-        returns: list[float] = []
-        cut = spent = 0
+            self.record_episode(unwatched_too=True)
         with self._working("evaluating"), self._environment(lent=False) as (env, state):
-            while len(returns) < wanted:
-                if len(returns) >= FEWEST_FINAL_EPISODES and spent + spent / len(returns) > budget:
-                    break
-                recorded = VIDEO_STEPS if self.recorder.full and not returns else 0
-                rollout = self._play(env, state, "final", len(returns), recorded)
-                returns.append(rollout.total)
-                cut, spent = cut + rollout.cut_short, spent + len(rollout.rewards)
-            return self.recorder.flush(score=asdict(Score(returns, cut)))
+            if not (wanted or self.recorder.full):
+                return
+            # A run that has not evaluated does not know its environment's speed, but its own is a bound.
+            slow = self._slow if self._setup else self.recorder.seconds >= SLOW_SECONDS * max(step, 5_000)
+            budget -= self.baselines.play_early(env, state, rationed=self._rationed or slow) * self._slow
+            facts = self._final_scores(env, state, wanted, budget) if wanted else {}
+            self.baselines.check(env, state, self.recorder.seconds, slow=slow)
+            self.recorder.flush(**facts)
+
+    def _final_scores(self, env: Environment, state: Tree, wanted: int, budget: float) -> dict[str, Any]:
+        """The last agent's, the best one's and the references', all from the same seeds."""
+        best, video = best_checkpoint(self.folder), VIDEO_STEPS if self.recorder.full else 0
+        earlier = best.step if best and best.step != self.trainer.step else None
+        own_budget = budget * (1 - BEST_SHARE) if self._slow and earlier is not None else budget
+        rollouts = (self._play(env, state, "final", number, 0 if number else video) for number in range(wanted))
+        score = best_score = score_of(within(rollouts, own_budget), self.trainer.info_keys)
+        seeds = evaluation_seeds(self.trainer.config.seed, "final", len(score.returns))
+        if earlier is not None:
+            stored = self.folder.load_checkpoint(earlier).tree["trainer"]
+            policy = stored_agent(self.trainer.config, env.spaces, stored).policy()
+            play_one = partial(play, env, policy, between_steps=self._between_steps)
+            played = series(env, play_one, seeds, stored_state(stored["envs"]) or state)
+            best_score = score_of(within(played, BEST_SHARE * budget), self.trainer.info_keys)
+        finals = self.baselines.play_final(env, state, seeds, rationed=self._rationed)
+        return {"score": asdict(score), "best_score": asdict(best_score), "final_scores": finals}
 
     def record_episode(self, *, unwatched_too: bool = False) -> None:
         """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
@@ -170,19 +196,24 @@ class Evaluator:
         self.recorder.flush(evaluation=self._setup)
 
     def _evaluate(self) -> None:
-        signals, spent, cut = defaultdict(list), 0, []
+        signals, rollouts = defaultdict(list), []
         with self._environment() as (env, state):
+            self.baselines.play_early(env, state, rationed=self._rationed)
+            if self._on_copy:  # The training environment is checked only once training is over.
+                expected = self.recorder.seconds * self.folder.state().target / max(1, self.trainer.step)
+                self.baselines.check(env, state, expected, slow=self._slow)
             for number in range(max(1, self._affordable_episodes())):
-                rollout = self._play(env, state, "evaluation", number, self._video_steps() if number == 0 else 0)
-                values = rollout.value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
-                for name, value in (values | {"eval_return": rollout.total}).items():
+                rollouts.append(self._play(env, state, "evaluation", number, 0 if number else self._video_steps()))
+                values = rollouts[-1].value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
+                for name, value in values.items():
                     signals[name].append(value)
-                spent += len(rollout.rewards)
-                cut.append(float(rollout.cut_short))
-        if any(cut):
-            signals["eval_cut_share"] = cut
+        score = score_of(rollouts, self.trainer.info_keys)
         self.recorder.add({name: fmean(values) for name, values in signals.items()})
+        self.recorder.add({name: value for name, value in score.signals().items() if name not in FINAL_ONLY})
+        # The first evaluation pays for random play too, whether or not a resumed run has to play that again.
+        spent = score.steps + (self.baselines.random_steps if self._rationed and not self.paid_until else 0)
         self.paid_until = (self.paid_until if self._rationed else self.trainer.step) + int(spent / self._share)
+        self.latest = score.mean
 
     @contextmanager
     def _working(self, activity: str) -> Iterator[None]:
@@ -217,8 +248,8 @@ class Evaluator:
             return VIDEO_STEPS
         return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
 
-    def _play(self, env: Environment, state: Tree, series: str, number: int, video_steps: int) -> Rollout:
-        seed = episode_seed(self.trainer.config.seed, series, number)
+    def _play(self, env: Environment, state: Tree, name: str, number: int, video_steps: int) -> Rollout:
+        seed = episode_seed(self.trainer.config.seed, name, number)
         env.attributes.restore_to_evaluate(state, seed, first=number == 0)
         since = self.recorder.seconds - self._recorded_at
         with self._videos.spending() if video_steps else nullcontext():

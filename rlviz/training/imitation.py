@@ -32,7 +32,14 @@ def create_student(
         inherited["recurrent"] = taught.settings["recurrent"]  # What a teacher remembers, its student must too.
     steps = whole("steps", steps)
     settings = inherited | {"imitate_steps": steps} | dict(settings or {})
-    config = make_config("pg", taught.env, seed=taught.seed, settings=settings, env_kwargs=taught.env_kwargs)
+    config = make_config(
+        "pg",
+        taught.env,
+        seed=taught.seed,
+        settings=settings,
+        env_kwargs=taught.env_kwargs,
+        references=taught.references,
+    )
     if not config.settings["imitate_steps"]:
         raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")
     if config.settings["action_bins"] != inherited["action_bins"]:

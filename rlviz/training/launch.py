@@ -20,7 +20,7 @@ from rlviz.processes import Channel, detach, run_detached
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name
-from rlviz.training.environments import make_environment
+from rlviz.training.environments import check_named, make_environment
 from rlviz.training.imitation import create_student
 from rlviz.training.lifecycle import create, work
 from rlviz.training.stopping import HUNG
@@ -63,6 +63,25 @@ def describe_environment(config: RunConfig) -> Spaces:
 def _describe(parent: Channel, config: RunConfig) -> None:
     with closing(make_environment(config)) as env:
         detach(parent, env.spaces.to_json())
+
+
+def check(config: RunConfig) -> tuple[dict[str, str], dict[str, Any]]:
+    """The findings and the summary of the environment check."""
+    return run_detached(_check, config)
+
+
+def _check(parent: Channel, config: RunConfig) -> None:
+    settings = {name: config.settings[name] for name in ("action_bins", "max_episode_steps")}
+    found = check_named(config.env, config.env_kwargs, settings)
+    detach(parent, (found.findings, found.summary))
+
+
+def add_reference(folder: RunFolder, source: str) -> str:
+    return run_detached(_add_reference, folder.path, source)
+
+
+def _add_reference(parent: Channel, path: Path, source: str) -> None:
+    detach(parent, StoredAgent(RunFolder(path)).add_reference(source))
 
 
 def ask(folder: RunFolder, question: str, **arguments: Any) -> Any:

@@ -25,8 +25,10 @@ from rlviz.errors import RlvizError
 from rlviz.store.folder import Loaded, RunFolder, RunState
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
+from rlviz.store.score import Reference
 from rlviz.store.treefile import PARTIAL
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity
+from rlviz.training.references import try_reference
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
 
 if TYPE_CHECKING:
@@ -41,8 +43,19 @@ def create(
     check_device(device)
     if name is not None:
         check_name(root, name)
-    with globals_kept(), built(replace(config, env=resolve(config.env)), device, steps=steps) as trainer:
-        return queued(trainer, root, name, steps), trainer
+    with ExitStack() as on_failure, globals_kept():
+        trainer = on_failure.enter_context(closing(try_out(replace(config, env=resolve(config.env)), device, steps)))
+        folder = queued(trainer, root, name, steps)
+        on_failure.pop_all()
+    return folder, trainer
+
+
+def try_out(config: RunConfig, device: str, steps: int) -> "Trainer":
+    """A new trainer, once each reference has given an action too."""
+    with built(config, device, steps=steps) as trainer:
+        for source in config.references.values():
+            try_reference(source, trainer.envs.first)
+        return trainer
 
 
 def queued(trainer: "Trainer", root: Path, name: str | None, target: int, notes: Sequence[str] = ()) -> RunFolder:
@@ -147,7 +160,9 @@ def _restored(folder: RunFolder, config: RunConfig, device: str) -> "Trainer":
         facts = identity(config.env, trainer.envs.first, state.env_digests) | {"recipe": asdict(config)}
         facts["description"] = state.description.model_dump()
         if changed := difference(state, config.env, trainer.envs.first):
-            facts["evaluation"] = None  # It is to be tried again.
+            facts |= {"evaluation": None, "checked": None}  # It is to be tried, checked and played again.
+            for name, reference in state.references.items():
+                folder.put_reference(name, Reference(reference.source))
             folder.note(message := f"{changed} The run trains on it as it is now from step {trainer.step:,}.")
             warnings.warn(message, stacklevel=2)
         folder.log.update(facts)

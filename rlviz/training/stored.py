@@ -1,9 +1,10 @@
-"""The agent in a run's last checkpoint, for questions. It runs on the CPU. Only playing needs the environment."""
+"""The agent in one of a run's checkpoints, for questions. It runs on the CPU. Only playing needs the environment."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -14,9 +15,12 @@ from rlviz.envs.generators import globals_kept
 from rlviz.envs.vector.batch import stored_state
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
-from rlviz.store.score import Score
+from rlviz.store.forks import checkpoint_at
+from rlviz.store.score import Reference, Score
 from rlviz.store.treefile import write_tree
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment
+from rlviz.training.episodes import evaluation_seeds, greedy_score, score_of, series
+from rlviz.training.references import Function, function_of, name_of, play_reference, sources_of
 from rlviz.tree import Tree
 
 if TYPE_CHECKING:
@@ -26,8 +30,9 @@ if TYPE_CHECKING:
 class StoredAgent:
     """Loads on first use, and again once the run has a newer checkpoint. PyTorch is imported then."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    def __init__(self, folder: RunFolder, at: int | str | None = None) -> None:
+        """`at` is a step or "best". Without it, the checkpoint is the last."""
+        self.folder, self._at = folder, at
         self._loaded: tuple[object, Agent] | None = None
         self._env_state: Tree | None = None
 
@@ -38,11 +43,10 @@ class StoredAgent:
         # A resume can drop a checkpoint and write another of the same name, so its time counts too.
         version = [(file, file.path.stat().st_mtime_ns) for file in self.folder.checkpoints.files()[-1:]]
         if self._loaded is None or self._loaded[0] != version:
-            state, loaded = self.folder.state(), self.folder.load_checkpoint()
-            if loaded.damaged:
-                warnings.warn(loaded.warning, stacklevel=2)
+            state, loaded = self.folder.state(), checkpoint_at(self.folder, self._at)
             agent = stored_agent(state.config, self.folder.spaces, loaded.tree["trainer"])
-            if state.step == loaded.file.step:  # A new fork has changes that no checkpoint holds yet.
+            # A new fork has changes that no checkpoint holds yet.
+            if self._at is None and state.step == loaded.file.step:
                 agent.configure(agent.settings.parse(state.settings).resolved(self.folder.spaces))
             self._loaded, self._env_state = (version, agent), stored_state(loaded.tree["trainer"]["envs"])
         return self._loaded[1]
@@ -59,15 +63,45 @@ class StoredAgent:
                 return view.answer(question, arguments)
             return write_tree(self.folder.snapshot_path, mapped(view.snapshot(), last_projection(self.folder)))
 
-    def evaluate(self, episodes: int, seed: int, env_name: str | None = None) -> Score:
-        """On a new instance of the environment, which `env_name` says where to find now. Warns of any doubt."""
+    def evaluate(
+        self, episodes: int, seed: int, env_name: str | None = None, policy: str | Function | None = None
+    ) -> Score:
+        """On a new instance of the environment, which `env_name` says where to find now. Warns of any doubt.
+
+        With a `policy`, that plays in the agent's place.
+        """
         from rlviz.training.devices import limited_threads
-        from rlviz.training.episodes import greedy_score
 
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
         agent = self.current()
         with self._instance(env_name) as env, closing(env), limited_threads(agent.settings.threads):
-            return greedy_score(env, agent.policy(), episodes, seed, self._env_state)
+            if policy is None:
+                return greedy_score(env, agent.policy(), episodes, seed, self._env_state)
+            play_one = partial(play_reference, env, function_of(policy))
+            return score_of(series(env, play_one, range(seed, seed + episodes), self._env_state))
+
+    def add_reference(self, source: str) -> str:
+        """Give the run one more policy to beat, and return its name. A live run plays it at its next evaluation."""
+        state = self.folder.require("checkpoints")
+        taken = [name for name, one in state.references.items() if not one.error and name != name_of(source)]
+        ((name, source),) = sources_of([source], taken).items()
+        function = function_of(source)
+        if state.live:
+            self.folder.put_reference(name, Reference(source))
+            return name
+        self.current()
+        counts = {
+            "evaluation": state.settings["eval_episodes"],
+            "final": len(state.score.returns) if state.score else 0,
+        }
+        with self.folder.claimed(), self._instance(None) as env, closing(env):
+            play_one = partial(play_reference, env, function)
+            played = (evaluation_seeds(state.config.seed, *one) for one in counts.items() if one[1])
+            early, *final = (score_of(series(env, play_one, seeds, self._env_state)) for seeds in played)
+            finals = state.final_scores | dict(zip([name], final, strict=False))
+            self.folder.log.update({"final_scores": {one: asdict(score) for one, score in finals.items()}})
+            self.folder.put_reference(name, Reference(source, early))
+        return name
 
     def environment(self, env_name: str | None = None) -> gym.Env:
         """A new instance as `evaluate` plays on it, but with the user's own observations and actions."""

@@ -11,6 +11,7 @@ from rlviz.agents.registry import agent_spec
 from rlviz.config.run import RunConfig
 from rlviz.config.settings import Settings
 from rlviz.envs import Spaces
+from rlviz.envs.info import Reported, signals_of
 from rlviz.training.devices import choose_device
 from rlviz.training.environments import make_batch
 from rlviz.training.footprint import check_fits
@@ -23,6 +24,7 @@ class Episode(NamedTuple):
     total: float
     length: int
     truncated: bool
+    reported: Reported
 
 
 class Trainer:
@@ -39,6 +41,8 @@ class Trainer:
             self.agent = make_agent(config.agent, settings, self.envs.spaces, config.seed, device)
             on_failure.pop_all()
         self.context = self.agent.context
+        self.info_keys: list[str] = []
+        """The keys of `info` that are recorded."""
 
     @property
     def step(self) -> int:
@@ -65,6 +69,8 @@ class Trainer:
                 for ending in outcome.finished:
                     episodes.append(Episode(context.episode, context.step, *ending))
                     context.episode += 1
+                    for name, value in signals_of(ending[-1], self.info_keys).items():
+                        meter.add(name, value)
                 if until_reset and envs.between_episodes:
                     break
         return episodes
@@ -90,11 +96,13 @@ class Trainer:
             "context": self.context.state(),
             "agent": self.agent.state(),
             "envs": self.envs.state(),
+            "info_keys": list(self.info_keys),
         }
 
     def load(self, state: Tree) -> bool:
         """Go on from a state. Returns whether every environment replayed its episode exactly."""
         _restore(self.agent, state)
+        self.info_keys = list(state.get("info_keys", ()))
         restarted = self.envs.load(state["envs"])
         for env in restarted:
             self.agent.abandon(env)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from rlviz.envs.environment import ENDLESS_CUT, NO_LIMIT
+from rlviz.envs.info import MOST_KEYS
 from rlviz.errors import RlvizError
+from rlviz.store.best import Best, best_checkpoint
 from rlviz.store.folder import RunFolder
 from rlviz.tracking.pacing import Throttle
 from rlviz.tracking.tracker import Tracker
@@ -19,6 +21,7 @@ CUT_SHORT = (
     f"Some episodes were cut short at {ENDLESS_CUT:,} steps, since the environment declares no time limit. "
     "Their returns are those of the steps until then. A new run's max_episode_steps sets another limit."
 )
+MANY_KEYS = f"The environment's info has more than {MOST_KEYS} keys with numbers. The first {MOST_KEYS} are recorded."
 OWN_LIMIT = "The environment cuts episodes itself, sooner than max_episode_steps"
 
 
@@ -36,6 +39,7 @@ class Worker(AgentView):
         self.recorder = self.tracker.recorder
         self.evaluator = Evaluator(folder, trainer, self.recorder, between_steps=self._attend_while_playing)
         self._notes = folder.state().notes
+        self._best = best_checkpoint(folder)
         self._safety = Throttle(interval=45.0, share=0.05, wait_first=True)
         trainer.context.busy = self.recorder.busy
 
@@ -47,6 +51,7 @@ class Worker(AgentView):
                 self._train()
                 arrived = self.step >= self.tracker.target
             self.checkpoint()
+            self.evaluator.baselines.find_terms(now=True)
             self.tracker.publish(last=True)
             # Only a signal cannot wait for what follows.
             self.stopper.requested, self.tracker.stop_requested = self.stopper.signal is not None, False
@@ -75,10 +80,18 @@ class Worker(AgentView):
                 self.folder, self.trainer, self.recorder.seconds, self.evaluator.due, self.evaluator.paid_until
             )
             undo_points = {change.step for change in self.folder.log.changes() if change.name == "forget"}
-            self.folder.checkpoints.thin(MOST_CHECKPOINTS, self.trainer.settings.checkpoint_budget * 1e6, undo_points)
+            self._best, budget = best_checkpoint(self.folder), self.trainer.settings.checkpoint_budget * 1e6
+            self.folder.checkpoints.thin(MOST_CHECKPOINTS, budget, undo_points, self._best.step if self._best else None)
+
+    def _evaluate_if_due(self) -> None:
+        """An agent that does better than any before it is kept."""
+        self.evaluator.evaluate_if_due()
+        if (latest := self.evaluator.latest) is not None and (not self._best or latest > self._best.value):
+            self.checkpoint()
+            self._best = Best(latest, self.step)
 
     def _train(self) -> None:
-        self.evaluator.evaluate_if_due()
+        self._evaluate_if_due()
         for allowed in self.tracker.turns():
             self.stopper.beat()
             if self.stopper.requested:
@@ -102,8 +115,12 @@ class Worker(AgentView):
         for episode in episodes:
             self.recorder.episode(episode.number, episode.step, episode.total, episode.length)
             self._note_time_limit(episode)
+            if episode.reported:
+                self.evaluator.baselines.observe(episode)
+                if len(self.trainer.info_keys) >= MOST_KEYS and episode.reported.keys() - self.trainer.info_keys:
+                    self._note_once(MANY_KEYS)
         self.evaluator.steps_taken()
-        self.evaluator.evaluate_if_due()
+        self._evaluate_if_due()
         if self.trainer.context.due(settings.checkpoint_every):
             self.checkpoint()
 

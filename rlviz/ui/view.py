@@ -14,6 +14,7 @@ from rlviz.config.signals import Signal
 from rlviz.envs import Spaces
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.store import forks
+from rlviz.store.best import Best, best_of
 from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.folder import RunFolder, RunState
 from rlviz.store.log import CONTROLS, Change
@@ -97,6 +98,7 @@ class RunView:
     It stands for one run. Once its folder is gone or holds another, refreshing and sending raise `RunGoneError`.
     """
 
+    _final: dict[str, float]
     state: RunState
     changes: list[Change]
     unmade: forks.Unmade
@@ -128,6 +130,7 @@ class RunView:
             self.changes = self.changes + folder.log.changes(len(self.changes))
             self._read_curves(folder)
             self.state = state
+            self._final = {"eval_return": state.score.mean, **state.score.info_signals()} if state.score else {}
             self.unmade = forks.unmade(commands, state)
             self.waiting = {one.name: one.value for one in self.unmade.waiting}
             self.controls = {one.name: one.value for one in commands if one.name in CONTROLS}
@@ -139,7 +142,7 @@ class RunView:
 
     @property
     def signals(self) -> dict[str, Signal]:
-        return self.state.description.signals_with([*self._curves, *self.state.pending, "return"])
+        return self.state.description.signals_with([*self._curves, *self.state.pending, *self._final, "return"])
 
     @property
     def wanted(self) -> dict[str, Any]:
@@ -159,9 +162,9 @@ class RunView:
     def curve(self, name: str) -> Curve:
         """A signal up to its newest point. It is empty if the run has not recorded it."""
         curve, state = self._curves.get(name, Curve()), self.state
-        if name == "eval_return" and state.score:
-            earlier = self._earlier_evaluations if len(curve) and curve.steps[-1] >= state.step else curve
-            return earlier.extended([state.step], [state.score.mean])
+        if name in self._final:
+            earlier = self._all_but_last[name] if len(curve) and curve.steps[-1] >= state.step else curve
+            return earlier.extended([state.step], [self._final[name]])
         if name in state.pending and (not len(curve) or curve.steps[-1] < state.step):
             return curve.extended([state.step], [state.pending[name]])
         return curve
@@ -177,6 +180,9 @@ class RunView:
     def checkpoints(self) -> list[int]:
         """The steps that a fork can start from."""
         return sorted({file.step for file in self.folder.checkpoints.files()})
+
+    def best(self) -> Best | None:
+        return best_of(self._evaluations, self.checkpoints())
 
     def history(self) -> list[CheckpointFile]:
         """The files of earlier snapshots, oldest first. Their tables are samples."""
@@ -227,7 +233,9 @@ class RunView:
         self.unmade = forks.Unmade([], [])
         self.episodes = 0
         self._curves: dict[str, Curve] = {}
-        self._earlier_evaluations = Curve()  # All but the last, whose place the final score may take.
+        self._final = {}
+        self._all_but_last: dict[str, Curve] = {}  # Of evaluations, where the final one may take the last one's place.
+        self._evaluations: dict[int, float | None] = {}
         self._last_episode = self._last_metric = -1
 
     def _read_curves(self, folder: RunFolder) -> None:
@@ -245,8 +253,10 @@ class RunView:
 
     def _extend(self, name: str, points: Sequence[tuple[int, float | None]]) -> None:
         curve, (steps, values) = self._curves.get(name, Curve()), zip(*points, strict=True)
-        if name == "eval_return":
-            self._earlier_evaluations = curve.extended(steps[:-1], values[:-1])
+        if name.startswith("eval"):
+            self._all_but_last[name] = curve.extended(steps[:-1], values[:-1])
+        if name == "eval_return" and self.state.offers("checkpoints"):
+            self._evaluations |= dict(points)
         self._curves[name] = curve.extended(steps, values)
 
 

@@ -8,7 +8,7 @@ import streamlit
 
 import rlviz
 from rlviz.agents.pg.config import ONE_STEP
-from rlviz.doctor import FAULTS
+from rlviz.doctor import RULES
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.lab.doctor import chart_place
@@ -95,5 +95,5 @@ def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, anchors, agen
     def drawn(page, view):
         return anchors(visit(page or "lab", view=view))
 
-    for fault in (fault for fault in FAULTS if fault.applies_to(described)):
+    for fault in (rule.fault for rule in RULES if rule.applies_to(described)):
         assert fault.signal in drawn(*chart_place(described, fault.signal))

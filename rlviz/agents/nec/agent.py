@@ -145,9 +145,9 @@ class NEC:
             return
         steps = [Experience(*one.item) for one in ready]
         targets = [one.rewards + one.discount * float(closing_value) for one in ready]
-        for step, one in zip(steps, ready, strict=True):
-            if self.critic:
-                self.critic.replay.append(step.observation, step.action, one.rewards, one.discount, closing_state)
+        if self.critic:
+            for step, (_, rewards, discount) in zip(steps, ready, strict=True):
+                self.critic.replay.append(step.observation, step.action, rewards, discount, closing_state)
         if self.memory.follows_critic:  # A longer return is mostly noise beside the gaps between actions.
             columns = zip(*((step.reward, step.terminal, step.successor) for step in steps), strict=True)
             targets = self.memory.backed_up(*map(np.array, columns)).tolist()

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from math import prod
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from rlviz.config.agent import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.config.footprint import (
@@ -31,7 +31,7 @@ class NECSettings(ValueSettings):
     warmup: int = 100
     n_step: Annotated[
         IntOrAuto,
-        Param("Rewards summed before a value estimate closes the return.", 1, 10_000, live=True, auto=(10, 30)),
+        Param("Rewards summed before a value estimate closes the return.", 1, 10_000, live=True, auto=(10, 30, 5)),
     ] = AUTO
     epsilon_final: Annotated[
         FloatOrAuto, Param("Where ε's schedule ends. It starts at 1.", 0, 1, live=True, auto=(0.1, 0.02))
@@ -46,7 +46,9 @@ class NECSettings(ValueSettings):
             "Entries that may keep their observation; auto is 2 GB of them. The rest are never re-encoded.", 0, 10**10
         ),
     ] = "auto"
-    neighbours: Annotated[int, Param("Nearest entries behind each Q.", 1, 1_000, live=True, slider=(1, 100))] = 16
+    neighbours: Annotated[
+        IntOrAuto, Param("Nearest entries behind each Q.", 1, 1_000, live=True, slider=(1, 100), auto=(16, 16, 32))
+    ] = AUTO
     keys: Annotated[
         Literal["auto", "learned", "principal"],
         Param("Train an encoder, or take principal components.", auto=("learned", "principal"), before="learned"),
@@ -54,9 +56,10 @@ class NECSettings(ValueSettings):
     critic_from: Annotated[
         IntOrAuto,
         Param(
-            "After this step a critic shapes keys and values; 0 is never. auto is 10,000 for continuous observations.",
+            "After this step a critic shapes keys and values; 0 is never.",
             0,
             MOST_STEPS,
+            auto=(0, 0, 10_000),
             before=0,
         ),
     ] = AUTO
@@ -123,12 +126,9 @@ class NECSettings(ValueSettings):
         return 2 * 10**9 // observation_bytes if self.observation_budget == "auto" else self.observation_budget
 
     def resolved(self, observed: Observed) -> Self:
-        update: dict[str, Any] = {}
         if self.keys == "auto" and self.layers:  # Whoever lists layers means them to be trained.
-            update["keys"] = "learned"
-        if self.critic_from == AUTO:
-            update["critic_from"] = 10_000 if observed.is_continuous else 0
-        return self.model_copy(update=update).resolved(observed) if update else super().resolved(observed)
+            return self.model_copy(update={"keys": "learned"}).resolved(observed)
+        return super().resolved(observed)
 
     def scheduled(self, step: int) -> dict[str, float]:
         """ε is not known until the observations have settled where it ends."""

@@ -111,7 +111,9 @@ class CriticKeys(Network):
         if spaces.masked or spaces.is_image:
             raise RlvizError("A critic needs a vector observation without an action mask. Set critic_from=0.")
         self.critic = QNetwork(
-            spaces, settings.model_copy(update={"layers": [], "hidden": settings.critic_hidden}), rng
+            spaces,
+            settings.model_copy(update={"layers": [], "layer_norm": True, "hidden": settings.critic_hidden}),
+            rng,
         )
         self.linear = orthogonal(spaces.actions, key_size, rng)
         self.register_buffer("scale", torch.ones(()))

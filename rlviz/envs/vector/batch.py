@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlviz.envs.environment import Environment
+from rlviz.envs.info import Reported
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
@@ -26,8 +27,8 @@ class Step(NamedTuple):
     truncated: np.ndarray
     next_observations: np.ndarray
     next_masks: np.ndarray
-    finished: list[tuple[float, int, bool]]
-    """For each episode that ended: its return, its length, and whether it was truncated."""
+    finished: list[tuple[float, int, bool, Reported]]
+    """For each episode that ended: its return, its length, whether it was truncated, and what its `info` gave."""
 
 
 class EnvBatch:
@@ -99,7 +100,8 @@ class EnvBatch:
         for index, player in enumerate(self._players):
             if player.ended:
                 (terminated if player.terminated else truncated)[index] = True
-                step.finished.append((player.env.episode_return(), len(player.actions), not player.terminated))
+                env = player.env
+                step.finished.append((env.episode_return(), len(player.actions), not player.terminated, env.reported))
                 player.move_on()
         self._gather()
         return step

@@ -12,11 +12,10 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 
 from rlviz.config.run import RunConfig
-from rlviz.envs import resolve
 from rlviz.errors import RlvizError
 from rlviz.sweep.jobs import ATTEMPTS, Progress, TrialJob, WorkerDiedError, perform
 from rlviz.sweep.ray.connection import connected
-from rlviz.sweep.ray.transfer import copy_environment, pack, unpack
+from rlviz.sweep.ray.transfer import copy_code, pack, unpack
 
 MOST_SLOTS = 1_024
 FILES = "environment"
@@ -29,14 +28,14 @@ def ray_pool(address: str, base: RunConfig, device: str) -> Iterator["RayPool"]:
         files = Path(job) / FILES
         files.mkdir()
         (files / "keep").touch()  # Ray sends no empty folder.
-        env = copy_environment(base, files)
+        names = copy_code(base, files)
         with connected(address, Path(job)):
-            yield RayPool(env, device)
+            yield RayPool(names, device)
 
 
 class RayPool:
-    def __init__(self, env: str, device: str) -> None:
-        self._env, self._gpus = env, int(device == "cuda")
+    def __init__(self, names: dict[str, Any], device: str) -> None:
+        self._names, self._gpus = names, int(device == "cuda")
         resources = ray.cluster_resources()
         if self._gpus and not resources.get("GPU"):
             raise RlvizError("The device 'cuda' asks Ray for a GPU for each trial, and this cluster has none.")
@@ -54,7 +53,7 @@ class RayPool:
         with folder.claimed() if travels else nullcontext():
             cause, archive = self._result(job, pack(folder) if travels else None, progress)
             if archive:
-                unpack(archive, folder, job.config.env)
+                unpack(archive, folder, job.config)
         if cause:
             raise RlvizError(cause)
 
@@ -64,7 +63,7 @@ class RayPool:
     def _result(self, job: TrialJob, archive: bytes | None, progress: Progress) -> tuple[str, bytes | None]:
         cpus, begun = min(job.config.settings["threads"], self._most_cpus), False
         # With no GPU of its own, a trial must not take one that it happens to find.
-        sent = replace(job, config=replace(job.config, env=self._env), device="cuda" if self._gpus else "cpu")
+        sent = replace(job, config=replace(job.config, **self._names), device="cuda" if self._gpus else "cpu")
         try:
             future = self._task.options(num_cpus=cpus, num_gpus=self._gpus).remote(sent, archive, self._board)
             while not ray.wait([future], timeout=0.5)[0]:
@@ -114,7 +113,7 @@ def _perform_on_node(job: TrialJob, archive: bytes | None, board: Any) -> tuple[
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as root, chdir(FILES):
         job = replace(job, root=root)
         if archive:
-            unpack(archive, job.folder, resolve(job.config.env))
+            unpack(archive, job.folder, job.config)
         cause = perform(job, partial(_ask, board.post, job.name), own_process=False)
         # The user knows their files by name, and not by where Ray put them.
         return cause.replace(f"{Path.cwd()}/", ""), pack(job.folder)

@@ -8,9 +8,12 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rlviz.config.run import RunConfig
+from rlviz.envs import resolve
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import publish, staged
@@ -30,17 +33,30 @@ def pack(folder: RunFolder) -> bytes | None:
     return buffer.getvalue()
 
 
-def unpack(archive: bytes, target: RunFolder, env: str) -> None:
-    """Put a run in place of any earlier state of it, under the name that its environment has on this machine."""
+def unpack(archive: bytes, target: RunFolder, config: RunConfig) -> None:
+    """Put a run in place of any earlier state of it, under the names that its code has on this machine."""
     root = target.path.parent
     replaced = root / f".deleted-{uuid.uuid4().hex}"
     with staged(root) as folder, zipfile.ZipFile(io.BytesIO(archive)) as zipped:
         zipped.extractall(folder.path)
-        folder.log.update({"recipe": folder.log.facts()["recipe"] | {"env": env}})
+        here = {name: resolve(source) for name, source in config.references.items()}
+        folder.log.update({"recipe": folder.log.facts()["recipe"] | {"env": resolve(config.env), "references": here}})
+        for name, reference in folder.state().references.items():
+            folder.put_reference(name, replace(reference, source=here.get(name, reference.source)))
         with suppress(FileNotFoundError):
             target.path.rename(replaced)
         publish(folder, target.name)
     shutil.rmtree(replaced, ignore_errors=True)
+
+
+def copy_code(config: RunConfig, target: Path) -> dict[str, Any]:
+    """Copy a user's environment and references into a folder, and return their names from inside that folder."""
+    references = {}
+    for number, (name, source) in enumerate(config.references.items()):
+        is_file, own = source.rpartition(":")[0].endswith(".py"), f"reference-{number}"
+        copied = copy_environment(replace(config, env=source, env_kwargs={}), target / own if is_file else target)
+        references[name] = f"{own}/{copied}" if is_file else copied
+    return {"env": copy_environment(config, target), "references": references}
 
 
 def copy_environment(config: RunConfig, target: Path) -> str:

@@ -57,6 +57,8 @@ class Experiment:
 
 # Evaluations change no run. These come often, so that a curve appears within seconds.
 POLE = {"eval_every": 250, "eval_episodes": 1}
+RECALL = POLE | {"neighbours": 16, "n_step": 10, "critic_from": 0}
+"""The memory alone, with no critic."""
 CUE = {"eval_every": 400, "num_envs": 4}
 
 RACE = Experiment(
@@ -68,7 +70,7 @@ RACE = Experiment(
         "Once its curve has risen, **drag its learning rate to 1**: such steps tend to wreck what it has learned."
     ),
     env="CartPole-v1",
-    arms={"nec": Arm("nec", POLE), "dqn": Arm("dqn", POLE)},
+    arms={"nec": Arm("nec", RECALL), "dqn": Arm("dqn", POLE)},
     steps=12_000,
     slider=Slider(
         "DQN's learning rate", "dqn", "learning_rate", (1e-4, 1e-3, 3e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
@@ -86,7 +88,7 @@ FORGETTING = Experiment(
         "idle for longer before they go, but there is still no room."
     ),
     env="CartPole-v1",
-    arms={"roomy": Arm("nec", POLE), "small": Arm("nec", POLE | {"memory_capacity": 30})},
+    arms={"roomy": Arm("nec", RECALL), "small": Arm("nec", RECALL | {"memory_capacity": 30})},
     steps=12_000,
     slider=Slider("The small memory's neighbours", "small", "neighbours", range(1, 31), "eviction_idle"),
     onward=Onward("See the evictions", "memory", "Health", "eviction_idle"),

@@ -1,4 +1,4 @@
-"""Forking a run, starting it over with a change, renaming it and deleting it.
+"""Forking a run, starting it over, giving it a reference, renaming it and deleting it.
 
 A dialog holds the run that it was opened for, and looks for that run at each step, whatever the page shows by then.
 """
@@ -35,6 +35,10 @@ class Opened(NamedTuple):
     """As they were then, or each new one would reset the choice. The newest is first."""
     step: int | None
     trial: Trial | None
+    best: int | None
+
+    def label(self, step: int) -> str:
+        return f"at step {step:,}" + ", the best" * (step == self.best)
 
     def key(self, widget: str) -> str:
         return f"{self.name}/{self.held.inode}/{self.held.created}/{widget}"
@@ -44,7 +48,8 @@ def open_dialog(name: str, run: RunView, step: int | None = None, trial: Trial |
     """A dialog belongs to the whole page. Opened inside a live fragment, it would close at the next refresh."""
     # Of several at one step, a fork takes the first.
     checkpoints = {file.step: file for file in reversed(run.folder.checkpoints.files())}
-    st.session_state[DIALOG] = Opened(name, Held.of(run.folder.path, run.state), checkpoints, step, trial)
+    held, best = Held.of(run.folder.path, run.state), run.best()
+    st.session_state[DIALOG] = Opened(name, held, checkpoints, step, trial, best.step if best else None)
     clear_form()
     st.rerun()
 
@@ -54,6 +59,8 @@ def show_dialog() -> None:
         title, draw = {
             "fork": ("Rewind and fork", _fork),
             "variant": ("Start over with one change", _variant),
+            "again": ("Run it again on the mended environment", _again),
+            "reference": ("Add a policy to beat", _reference),
             "rename": ("Rename this run", _rename),
             "delete": ("Delete this run?", _delete),
         }[opened.name]
@@ -78,7 +85,7 @@ def _fork(run: RunView, opened: Opened) -> None:
         return
     left, right = st.columns(2)
     first = steps.index(opened.step) if opened.step in steps else 0
-    at = left.selectbox("From the checkpoint", steps, first, format_func="at step {:,}".format, key=opened.key("at"))
+    at = left.selectbox("From the checkpoint", steps, first, format_func=opened.label, key=opened.key("at"))
     ahead = run.state.target if run.state.target > at else at + max(1_000, at)
     total = kept("total", ahead, partial(right.number_input, "Train both to step", 1, MOST_STEPS, step=1_000))
     before, shared, later = _parting(run, opened.checkpoints[at])
@@ -153,6 +160,32 @@ def _variant(run: RunView, opened: Opened) -> None:
         device = "cpu" if state.device == "cpu" else "auto"
         with st.spinner("Starting a worker…"):
             switch_to_run(launch.start_run(config, run.folder.path.parent, name or None, state.target, device).name)
+
+
+def _again(run: RunView, opened: Opened) -> None:
+    st.caption(
+        f"First mend the environment's code, and save it. The fork starts at step 0 with the seed and the changes of "
+        f"{code(run.name)}, so that run is its control."
+    )
+    if st.button("Run the fork", type="primary", width="stretch", key=opened.key("start")):
+        require_control()
+        with st.spinner("Starting a worker…"):
+            launch.resume_run(fork := forks.reproduction(run.folder, None), run.state.target)
+        switch_to_run(fork.name)
+
+
+def _reference(run: RunView, opened: Opened) -> None:
+    when = "at the next evaluation" if run.state.live else "now"
+    st.caption(
+        f"A function from the environment's observation to its action. It plays the evaluation's episodes {when}."
+    )
+    with st.form(opened.key("form"), border=False):
+        source = st.text_input("The function", placeholder="path/to/file.py:function", key=opened.key("source"))
+        if st.form_submit_button("Add the reference", type="primary"):
+            require_control()
+            with st.spinner("Loading it…"):
+                launch.add_reference(run.folder, source.strip())
+            switch_to_run(run.name)
 
 
 def _rename(run: RunView, opened: Opened) -> None:

@@ -6,14 +6,14 @@ from html import escape
 import streamlit as st
 
 from rlviz.config.description import Description
-from rlviz.doctor import Diagnosis, Evidence, Fault, Finding, Trial, diagnose
-from rlviz.figures.base import short
+from rlviz.doctor import Diagnosis, Evidence, Finding, diagnose
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.links import LAB, link
+from rlviz.wording import listed
 
-HEIGHT = 130
+HEIGHT = 142
 HEALTH = ("memory", "Health")
 CHARTS = {
     "grad_norm": ("network", ""),
@@ -28,43 +28,35 @@ CHARTS = {
 
 
 def doctor(run: RunView) -> None:
-    diagnosis = diagnose(Evidence.of(run.state, run.curve))
-    with st.container(key="doctor", height=HEIGHT, gap="xsmall"):
-        bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="doctor-bar")
-        bar.html('<div class="rl-heading"><h4>Doctor</h4></div>', width="content")
-        if not diagnosis.findings:
-            bar.html(f'<p class="rl-all-clear">{_verdict(diagnosis)}</p>')
-            st.html(f'<p class="rl-checked">{escape(_checked(diagnosis))}</p>')
+    best = run.best()
+    diagnosis = diagnose(Evidence.of(run.state, run.curve, best.step if best else None))
+    with st.container(key="doctor", height=HEIGHT, gap="xxsmall"):
+        st.html(f'<p class="rl-verdict" role="status">{escape(diagnosis.verdict.sentence)}</p>')
+        if not diagnosis.causes:
+            st.html(f'<p class="rl-checked">{escape(_checked(run, diagnosis))}</p>')
             return
-        with bar:
-            finding = _choose(run, diagnosis.findings)
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="doctor-bar"):
+            finding = _choose(run, diagnosis.causes)
             st.space("stretch")
-            signal = run.signals[finding.fault.signal]
-            page, view = chart_place(run.state.description, signal.name)
-            st.html(link(f"Chart: {signal.title}", page, {"view": view or []}, signal.name), width="content")
-            if finding.symptom.trial and run.state.offers("checkpoints"):
-                _offer_trial(run, finding, finding.symptom.trial)
-        st.html(_explanation(finding))
+            if finding.fault.signal not in ("", "return"):
+                signal = run.signals[finding.fault.signal]
+                page, view = chart_place(run.state.description, signal.name)
+                st.html(link(f"Chart: {signal.title}", page, {"view": view or []}, signal.name), width="content")
+            if run.state.offers("checkpoints") and not read_only():
+                _offer_test(run, finding)
+        st.html(f'<p class="rl-finding">{escape(finding.message)}</p>')
 
 
-def _verdict(diagnosis: Diagnosis) -> str:
-    if diagnosis.too_early and len(diagnosis.too_early) >= len(diagnosis.clear):
-        return "The run is too young to say."
-    return "Nothing found." if diagnosis.clear else "Nothing to go on."
-
-
-def _checked(diagnosis: Diagnosis) -> str:
+def _checked(run: RunView, diagnosis: Diagnosis) -> str:
     parts = {
-        "Checked for {}.": diagnosis.clear,
-        "Too few readings so far to check for {}.": diagnosis.too_early,
-        'It records episodes alone (record = "episodes"), which leaves out {}.': diagnosis.unrecorded,
+        "Checked for {}.": ["mistakes in the environment"] * (run.state.checked is not None)
+        + [one.name for one in diagnosis.clear],
+        "Too few readings so far to check for {}.": [one.name for one in diagnosis.too_early],
+        'It records episodes alone (record = "episodes"), which leaves out {}.': [
+            one.name for one in diagnosis.unrecorded
+        ],
     }
-    return " ".join(sentence.format(_listed(faults)) for sentence, faults in parts.items() if faults)
-
-
-def _listed(faults: Sequence[Fault]) -> str:
-    *others, last = (fault.name for fault in faults)
-    return f"{', '.join(others)} and {last}" if others else last
+    return " ".join(sentence.format(listed(names, 10)) for sentence, names in parts.items() if names)
 
 
 def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
@@ -87,21 +79,15 @@ def chart_place(run: Description, signal: str) -> tuple[str, str]:
     return (page, view) if page in run.offers else (LAB, "")
 
 
-def _offer_trial(run: RunView, finding: Finding, trial: Trial) -> None:
-    forks = run.state.description.settings[trial.setting].param.live
-    label, icon = ("Test in a fork", "call_split") if forks else ("Test in a new run", "add")
-    if read_only() or not st.button(label, icon=f":material/{icon}:", key=f"trial/{run.key}/{finding.fault.label}"):
+def _offer_test(run: RunView, finding: Finding) -> None:
+    if trial := finding.symptom.trial:
+        dialog = "fork" if run.state.description.settings[trial.setting].param.live else "variant"
+    elif finding.fault.is_environments:
+        dialog = "again"
+    else:
         return
-    steps = run.checkpoints()
-    before = max((step for step in steps if step < finding.symptom.since), default=min(steps, default=None))
-    open_dialog("fork" if forks else "variant", run, before, trial)
-
-
-def _explanation(finding: Finding) -> str:
-    fault, (seen, _, trial) = finding
-    text = f"{escape(seen)} This is consistent with <b>{escape(fault.name)}</b>."
-    if trial:
-        text += (
-            f" To test that, set <code>{trial.setting}</code> to {escape(short(trial.value))}. {escape(trial.expect)}"
-        )
-    return f'<p class="rl-finding" role="status">{text}</p>'
+    label, icon = ("Test in a new run", "add") if dialog == "variant" else ("Test in a fork", "call_split")
+    if st.button(label, icon=f":material/{icon}:", key=f"trial/{run.key}/{finding.fault.label}"):
+        steps = run.checkpoints()
+        before = max((step for step in steps if step < finding.symptom.since), default=min(steps, default=None))
+        open_dialog(dialog, run, before, trial)

@@ -8,6 +8,8 @@ import streamlit as st
 
 from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import Mark, describe, describe_unmade, learning_figure, mark_checkpoints, with_best
+from rlviz.figures.standing import best_mark, greedy_line, reference_lines
+from rlviz.store.best import Best
 from rlviz.store.folder import RunState
 from rlviz.store.forks import parent_of
 from rlviz.store.runs import Listing
@@ -50,23 +52,39 @@ def fork_marks(run: RunView, listing: Listing) -> list[Mark]:
     return [(parent["step"], f"forked from {name}")]
 
 
+def has_video(run: RunView) -> bool:
+    """Whether there is one, or one is on its way."""
+    settings = run.state.settings
+    return bool(run.episode() or (run.state.live and settings.get("eval_every") and settings.get("record") == "full"))
+
+
 def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
-    signal, figure = run.signals["return"], _figure(run, siblings, forked, "return")
+    """Beside siblings, the greedy evaluations have a chart of their own."""
+    figure, best = _figure(run, siblings, forked, "return"), None if siblings else run.best()
     steps, smoothed = np.array(run.checkpoints(), float), run.curve("return").smoothed
     # Checkpoints lie on the smoothed return. Until there is one, they have no place.
     forkable = len(steps) > 0 and len(smoothed[0]) > 0 and not read_only()
 
     def fork_there(click: Click) -> None:
-        if (index := click.nearest(steps, np.interp(steps, *smoothed), within=12)) is not None:
-            open_dialog("fork", run, int(steps[index]))
+        places = np.array([*zip(steps, np.interp(steps, *smoothed), strict=True), *([best[::-1]] if best else [])])
+        if (index := click.nearest(places[:, 0], places[:, 1], within=12)) is not None:
+            open_dialog("fork", run, int(places[index, 0]))
 
+    if not siblings:
+        figure["data"] += greedy_line(run.curve("eval_return"))
+    if figure["data"]:
+        figure["data"] += reference_lines(run.state, run.curve("eval_return"))
+    if best:
+        figure["data"].append(best_mark(best.step, best.value))
     if forkable:
         mark_checkpoints(figure, steps, np.interp(steps, *smoothed))
+    about = [run.signals["return"].help, _about_best(run, best), CUT * _has_cut(run)]
+    about += ["Click a ◇ to fork there." * forkable, "A ▼ marks a change." * bool(run.marks)]
     chart(
         figure,
         key="return",
-        title=signal.title,
-        help=signal.help + " Click a ◇ to fork there." * forkable + " A ▼ marks a change." * bool(run.state.settings),
+        title="Return",
+        help=" ".join(filter(None, about)),
         height=290,
         empty="Loading the agent…" if run.state.status == "starting" else "No episode has ended yet.",
         on_click=fork_there if forkable else None,
@@ -74,16 +92,52 @@ def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mar
 
 
 def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
-    cut = any(len(one.curve("eval_cut_share")) or (one.state.score and one.state.score.cut) for one in (run, *siblings))
-    signals = run.signals
-    names = run.state.description.headline or [name for name in signals if name != "return" and len(run.curve(name))]
+    """The agent's headline signals, or all that a run without any has recorded."""
+    names = [name for name in _headline(run, siblings) if any(len(one.curve(name)) for one in (run, *siblings))]
     if len(names) > MOST_CHARTS:
         names = st.multiselect("Signals", names, names[:8], max_selections=MOST_CHARTS, key=f"signals/{run.key}")
     with st.container(key="signals"):
-        for name in names:
-            signal = signals[name]
-            about = f"{signal.help} {CUT}" if cut and name == "eval_return" else signal.help
-            chart(_figure(run, siblings, forked, name), key=name, title=signal.title, help=about, height=180)
+        _charts(run, siblings, forked, names)
+
+
+def more_signals(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
+    shown = {"return", "success_rate", *_headline(run, siblings)}
+    if not (names := [name for name in run.signals if name not in shown and len(run.curve(name))]):
+        return
+    panel = st.expander("More signals", icon=":material/monitoring:", key="more", on_change="rerun")
+    if panel.open:
+        first = [name for name in names if name.startswith("info/") and not name.endswith("/last")][:5]
+        first += [name for name in names if name == "steps_per_second"]
+        with panel:
+            chosen = st.multiselect("Signals", names, first, max_selections=MOST_CHARTS, key=f"more/{run.key}")
+            with st.container(key="more-signals"):
+                _charts(run, siblings, forked, chosen)
+
+
+def _headline(run: RunView, siblings: Sequence[RunView]) -> list[str]:
+    names = run.state.description.headline or [name for name in run.signals if name not in ("return", "success_rate")]
+    return [name for name in names if name != "eval_return" or siblings]
+
+
+def _charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark], names: Sequence[str]) -> None:
+    signals = run.signals
+    for name in names:
+        figure, about = _figure(run, siblings, forked, name), signals[name].help
+        if name == "eval_return":
+            figure["data"] += reference_lines(run.state, run.curve(name))
+            about += f" {CUT}" * any(map(_has_cut, (run, *siblings)))
+        chart(figure, key=name, title=signals[name].title, help=about, height=180)
+
+
+def _has_cut(run: RunView) -> bool:
+    return bool(len(run.curve("eval_cut_share")) or (run.state.score and run.state.score.cut))
+
+
+def _about_best(run: RunView, best: Best | None) -> str:
+    if not best:
+        return ""
+    fresh = f" On fresh episodes it returns {run.state.best_score}." if run.state.best_score else ""
+    return f"The ★ is the best checkpoint, of step {best.step:,}.{fresh}"
 
 
 def changes_due(run: RunView) -> None:

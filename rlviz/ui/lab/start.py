@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,13 @@ from rlviz.config.run import DEVICES, RunConfig
 from rlviz.config.settings import MOST_STEPS, Settings
 from rlviz.config.text import parse_pairs
 from rlviz.envs import KNOWN
+from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS
 from rlviz.ui.guided.guide import SHOWN
+from rlviz.ui.lab.check import run_check, show_check
 from rlviz.ui.lab.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, switch_to_run
@@ -144,7 +147,16 @@ def _form() -> None:
 
     layers = edit_layers(config, agent)
     start = partial(launch.start_run, root=runs_root(), name=name.strip() or None, steps=steps, device=device)
-    _launch_button("Launch this run", lambda: start(config(**layers)))
+    left, right = st.columns([1, 2])
+    checks = left.button(
+        "Check", icon=":material/troubleshoot:", width="stretch", help="Look for mistakes in the environment."
+    )
+    with right:
+        _launch_button("Launch this run", lambda: start(config(**layers)))
+    if checks:
+        run_check(config())
+    with suppress(RlvizError):  # Half-typed arguments are no mistake yet.
+        show_check(env, parse_pairs(arguments))
 
 
 def argument_lines(example: str, key: str) -> list[str]:

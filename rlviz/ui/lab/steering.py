@@ -36,6 +36,10 @@ def toolbar(run: RunView) -> None:
             _resume_buttons(run, news)
         if run.state.offers("checkpoints") and _button(run, "Fork", "call_split"):
             open_dialog("fork", run)
+        if run.state.offers("checkpoints") and _button(
+            run, "Reference", "flag", help="Add a policy of your own to beat."
+        ):
+            open_dialog("reference", run)
         if not run.state.live:
             if _button(run, "Rename", "edit"):
                 open_dialog("rename", run)
@@ -68,6 +72,8 @@ def _results(run: RunView) -> dict[str, str]:
     shown = {label: short_or_dash(value) for label, value in returns.items()}
     if (score := run.state.score) and len(score.returns) > 1:
         shown[GREEDY] += f" ± {short(float(f'{score.error:.2g}'))}"
+    if (success := run.curve("eval_success_rate").last) is not None:
+        shown["Greedy success"] = f"{success:.0%}"
     return {"Episodes": f"{run.episodes:,}" if run.episodes else "–", **shown}
 
 

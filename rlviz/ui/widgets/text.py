@@ -1,7 +1,7 @@
 """Showing text that came from a user or a run. Streamlit's labels and alerts would read it as Markdown."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Literal
@@ -59,3 +59,12 @@ def facts(values: Mapping[str, str]) -> None:
     """A compact list of names and values."""
     rows = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in values.items())
     st.html(f'<dl class="rl-facts">{rows}</dl>')
+
+
+def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """HTML for a small table that is only read."""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    return f'<div class="rl-plain"><table>{row("th", headings)}{"".join(row("td", one) for one in rows)}</table></div>'

@@ -1,0 +1,135 @@
+"""The mistakes that show when an episode is played again. Each rule gives its message, or nothing."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+from gymnasium.utils.env_checker import check_env
+
+from rlviz.checking.play import HOLD, Choose, Player, Walk
+from rlviz.envs import Environment
+from rlviz.envs.actions import Choices
+from rlviz.wording import listed
+
+SEEDS = 5
+FEWEST_SWAPS, ENOUGH_SWAPS = 30, 1_000
+VARIED = 5
+"""With this many different rewards, an episode's first steps are enough to compare."""
+FROM_GLOBALS = "It draws from the global generators, which rlviz seeds but other tools do not. Use self.np_random."
+NOT_FROM_SEED = "Call super().reset(seed=seed), draw from self.np_random alone, and put every variable back in reset()."
+HARMLESS = re.compile("infinity|different from the unwrapped|not having a spec|symmetric and normalized|render")
+"""Gymnasium's warnings about what makes no difference here."""
+
+
+def unseeded(player: Player) -> str:
+    """Training seeds the global generators too, so they are given another seed only after the rest has passed."""
+    for global_seed in None, 10**6:
+        for walk in player.walks[:SEEDS]:
+            again = player.play(walk.seed, _following(walk), like=walk, global_seed=global_seed)
+            if _differs(again, walk):
+                where = f"at step {len(again.actions):,}" if again.actions else "at the reset"
+                cause = FROM_GLOBALS if global_seed else NOT_FROM_SEED
+                return f"Two episodes with the seed {walk.seed} and the same actions parted {where}. {cause}"
+    return ""
+
+
+def reward_ignores_actions(player: Player) -> str:
+    rewards = {reward for walk in player.walks for reward in walk.rewards}
+    if player.env.spaces.actions < 2 or not rewards or (len(rewards) == 1 and max(rewards) <= 0):
+        return ""  # A steady cost is what a far goal looks like.
+    compared = 0
+    for seed in range(len(player.walks)):
+        first, *others = (player.replay(seed, player.random(hold)) for hold in (0, HOLD, HOLD, 1))
+        if player.spent:
+            break
+        for other in others:
+            shared = min(len(first.rewards), len(other.rewards)) if len(rewards) >= VARIED else None
+            if first.rewards[:shared] != other.rewards[:shared]:
+                return ""
+        compared += any(first.rewards)
+    # Where rewards are few, a rare one that was earned may not have come up again.
+    if compared < (SEEDS if len(rewards) >= VARIED else 4 * SEEDS) or not _is_steady(player.walks, rewards):
+        return ""
+    return (
+        f"For each of {compared:,} seeds, four quite different ways of acting got the same rewards, step for step. See "
+        "that the reward is worked out from what the action changed."
+    )
+
+
+def _is_steady(walks: Sequence[Walk], rewards: set[float]) -> bool:
+    return len(rewards) >= VARIED or len({len(walk.actions) for walk in walks if walk.ended}) == 1
+
+
+def same_actions(player: Player) -> str:
+    """Two actions are the same if episodes go on unchanged, to their end, when one is taken for the other."""
+    pairs = (pair for group in _alike_at_first(player) for pair in combinations(group, 2))
+    suspects = {pair: 0 for pair in pairs if _should_differ(player.env.spaces.choices, *pair)}
+    for walk in player.walks:
+        base = player.replay(walk.seed, _following(walk))
+        for one, other in list(suspects):
+            swaps = base.actions.count(one) + base.actions.count(other)
+            if swaps and suspects[one, other] < ENOUGH_SWAPS and not player.spent:
+                again = player.replay(walk.seed, _following(base, {one: other, other: one}), like=base)
+                if _differs(again, base):
+                    del suspects[one, other]
+                else:
+                    suspects[one, other] += sum(a != b for a, b in zip(again.actions, base.actions, strict=False))
+        if player.spent or min(suspects.values(), default=ENOUGH_SWAPS) >= ENOUGH_SWAPS:
+            break
+    groups: dict[int, list[int]] = {}
+    for (one, other), swaps in suspects.items():
+        if swaps >= FEWEST_SWAPS and not any(one in group[1:] for group in groups.values()):
+            groups.setdefault(one, [one]).append(other)
+    if not groups:
+        return ""
+    names, fewest = player.env.spaces.action_names, min(suspects[one, group[1]] for one, group in groups.items())
+    named = [" = ".join(names[one] for one in group[:8]) + " = …" * (len(group) > 8) for group in groups.values()]
+    return (
+        f"Taking one for the other changed no observation and no reward, in {fewest:,} or more tries: {listed(named)}. "
+        "See that step() handles each, or offer only one."
+    )
+
+
+def _should_differ(choices: Choices, one: int, other: int) -> bool:
+    """A continuous control may well have a dead zone, so of its bins only the two ends are compared."""
+    places = np.array(np.unravel_index([one, other], choices.sizes))
+    return np.dtype(choices.dtype).kind != "f" or bool((np.ptp(places, axis=1) + 1 == choices.sizes).any())
+
+
+def _alike_at_first(player: Player) -> list[list[int]]:
+    """Groups of actions that one step from a reset does not tell apart. A barred action may be in any."""
+    groups: dict[int, list[int]] = defaultdict(list)
+    barred: list[int] = []
+    for action in range(player.env.spaces.actions):
+        walk = player.replay(0, _following(Walk(0, actions=[action])))
+        (groups[walk.digests[-1]] if walk.actions else barred).append(action)
+    return [] if player.spent else [sorted(group + barred) for group in groups.values()]
+
+
+def _following(walk: Walk, swapped: Mapping[int, int] = {}) -> Choose:
+    def choose(time: int, mask: np.ndarray) -> int | None:
+        if time >= len(walk.actions) or not mask[action := walk.actions[time]]:
+            return None
+        return swapped[action] if action in swapped and mask[swapped[action]] else action
+
+    return choose
+
+
+def _differs(again: Walk, walk: Walk) -> bool:
+    return again.digests != walk.digests[: len(again.digests)]
+
+
+def gymnasium_checker(env: Environment) -> tuple[str, list[str]]:
+    """Its error, if any, and its warnings. It knows nothing of masks, so with those an error is only a warning."""
+    error = ""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            check_env(env.gym_env, skip_render_check=True, skip_close_check=True)
+        except Exception as raised:
+            error = f"Gymnasium's own checker refuses it: {raised or type(raised).__name__}"
+    texts = dict.fromkeys(re.sub(r"\x1b\[\d+m|WARN: ", "", str(one.message)) for one in caught)
+    remarks = [f"Gymnasium warns: {text}" for text in texts if not HARMLESS.search(text)]
+    return ("", [*remarks, *filter(None, [error])]) if env.spaces.masked else (error, remarks)

@@ -1,0 +1,123 @@
+"""What random play showed of an environment, mistakes aside, as JSON and as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlviz.analysis.reward_terms import Terms, term_label
+from rlviz.checking.play import Player, Walk
+from rlviz.envs import Spaces
+from rlviz.envs.environment import NO_LIMIT
+from rlviz.wording import about
+
+MOST_ROWS = 40
+SIGNIFICANT = 4
+"""Standard errors by which an action must move a feature otherwise than the other actions do."""
+Table = tuple[list[str], list[list[str]]]
+
+
+def summarize(player: Player, terms: Terms, remarks: list[str]) -> dict[str, Any]:
+    spaces, ranges = player.env.spaces, player.ranges
+    uniform = [walk for walk in player.walks if walk.uniform and walk.actions]
+    ended = [walk for walk in uniform if walk.ended]
+    rewards = {reward for walk in player.walks for reward in walk.rewards}
+    if len(rewards) == 1 and max(rewards) < 0 and not any(walk.terminated for walk in player.walks):
+        remarks = ["Every step cost the same and no episode reached an ending, so an agent must explore.", *remarks]
+    if count := sum(walk.left_bounds for walk in player.walks):
+        remarks = [f"A feature left its declared range in {count:,} of {len(player.walks):,} episodes.", *remarks]
+    bounds = np.array([ranges.low, ranges.high, ranges.declared_low, ranges.declared_high]).T.tolist()
+    columns = ("low", "high", "declared_low", "declared_high")
+    return {
+        "steps": sum(len(walk.actions) for walk in player.walks),
+        "random_play": {
+            "episodes": len(ended),
+            "return": _spread([walk.total for walk in ended]),
+            "length": _spread([len(walk.actions) for walk in ended]),
+            "terminated": sum(walk.terminated for walk in ended),
+            "successes": None if all(one.success is None for one in ended) else sum(bool(one.success) for one in ended),
+        },
+        "features": [
+            {"name": name} | {key: end if np.isfinite(end) else None for key, end in zip(columns, ends, strict=True)}
+            for name, ends in zip(ranges.names, bounds, strict=True)
+        ],
+        "actions": _actions(uniform, spaces),
+        "reward_terms": terms,
+        "notes": [note for note in (*spaces.notes, *remarks) if note != NO_LIMIT or not ended],
+    }
+
+
+def sentences(summary: dict[str, Any]) -> list[str]:
+    if not summary:
+        return []
+    play, lines = summary["random_play"], []
+    if count := play["episodes"]:
+        returns, lengths = ("{mean} ({low} to {high})".format(**_texts(play[key])) for key in ("return", "length"))
+        won = "" if play["successes"] is None else f", and {play['successes']:,} succeeded"
+        lines.append(
+            f"Random play returns {returns} in {lengths} steps. Of its {count:,} episodes, {play['terminated']:,} "
+            f"terminated{won}."
+        )
+    else:
+        lines.append(f"No episode of random play ended within the {summary['steps']:,} steps that there was time for.")
+    if terms := summary["reward_terms"]:
+        lines.append(f"The reward is {' '.join(term_label(*term) for term in terms.items()).removeprefix('+ ')}.")
+    return lines + summary["notes"]
+
+
+def tables(summary: dict[str, Any]) -> list[Table]:
+    """Headings and rows, for the features and for the actions."""
+    features = [
+        [
+            one["name"],
+            *(pattern.format(**_texts(one)) for pattern in ("{low} to {high}", "{declared_low} to {declared_high}")),
+        ]
+        for one in summary.get("features", ())
+    ]
+    actions = [
+        [one["name"], about(one["reward"]), f"{one['ends']:.1%}", _effects(one["changes"])]
+        for one in summary.get("actions", ())
+    ]
+    headings = ["feature", "seen", "declared"], ["action", "mean reward", "ends the episode", "changes most"]
+    return [(names, _first_rows(rows)) for names, rows in zip(headings, (features, actions), strict=True) if rows]
+
+
+def _actions(walks: Sequence[Walk], spaces: Spaces) -> list[dict[str, Any]]:
+    """For each action that was taken: its mean reward, how often it terminates, and the features that it moves most."""
+    walks = [walk for walk in walks if walk.observations] or walks
+    if not walks:
+        return []
+    actions, rewards = (np.concatenate([getattr(walk, name) for walk in walks]) for name in ("actions", "rewards"))
+    ends = np.concatenate([[False] * (len(walk.actions) - 1) + [walk.terminated] for walk in walks])
+    changes = np.empty((len(actions), 0))
+    if walks[0].observations:
+        changes = np.concatenate([np.diff(walk.features, axis=0) for walk in walks])
+    usual, spread, rows = changes.mean(0), changes.std(0) + 1e-30, []
+    for action in np.unique(actions).tolist():
+        taken = actions == action
+        mean = changes[taken].mean(0)
+        scores = np.abs(mean - usual) / spread * np.sqrt(taken.sum())
+        moved = {
+            spaces.feature_names[one]: mean[one].item() for one in np.argsort(-scores)[:2] if scores[one] > SIGNIFICANT
+        }
+        outcome = {"reward": rewards[taken].mean().item(), "ends": ends[taken].mean().item(), "changes": moved}
+        rows.append({"name": spaces.action_names[action], **outcome})
+    return rows
+
+
+def _spread(values: Sequence[float]) -> dict[str, float] | None:
+    return {"mean": float(np.mean(values)), "low": min(values), "high": max(values)} if values else None
+
+
+def _texts(numbers: dict[str, Any]) -> dict[str, str]:
+    unbounded = {key: "−∞" if key.endswith("low") else "∞" for key in numbers}
+    return unbounded | {key: about(value) for key, value in numbers.items() if isinstance(value, int | float)}
+
+
+def _effects(changes: dict[str, float]) -> str:
+    return ", ".join(f"{name} {'+' * (change >= 0)}{about(change)}" for name, change in changes.items())
+
+
+def _first_rows(rows: list[list[str]]) -> list[list[str]]:
+    more = len(rows) - MOST_ROWS
+    return rows if more <= 0 else [*rows[:MOST_ROWS], [f"and {more:,} more", *[""] * (len(rows[0]) - 1)]]

@@ -1,0 +1,68 @@
+"""The commands that look for mistakes: in an environment, and in a run."""
+
+import json
+import shlex
+
+import typer
+
+from rlviz.checking import summary
+from rlviz.cli.options import AsJson, Env, EnvArgs, RunPath, console, print_table
+from rlviz.config.text import parse_pairs
+from rlviz.doctor import Finding
+from rlviz.doctor.stored import diagnosis_of
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import find_run
+from rlviz.training.environments import check_named
+
+
+def check(env: Env, env_arg: EnvArgs = None, as_json: AsJson = False) -> None:
+    """Play an environment for a few seconds, and name the mistakes that show. Exits with 1 if there are any."""
+    found = check_named(env, parse_pairs(env_arg or ()))
+    if as_json:
+        findings = [{"code": code, "message": message} for code, message in found.findings.items()]
+        typer.echo(json.dumps({"findings": findings, **found.summary}, indent=2))
+    else:
+        for headings, rows in summary.tables(found.summary):
+            print_table(headings, rows)
+            console.print()
+        console.print("\n".join(summary.sentences(found.summary)))
+        for code, message in found.findings.items():
+            console.print(f"\n{code}: {message}")
+        if not found.findings:
+            console.print(f"\nNo mistake showed in {found.summary['steps']:,} steps.")
+    raise typer.Exit(1 if found.findings else 0)
+
+
+def doctor(run: RunPath, as_json: AsJson = False) -> None:
+    """Say whether a run is learning, and if not, the likeliest causes."""
+    folder = find_run(run)
+    if not as_json:
+        return print_diagnosis(folder)
+    diagnosis = diagnosis_of(folder)
+    findings = [{"code": finding.fault.code, "message": finding.message} for finding in diagnosis.findings]
+    return typer.echo(json.dumps({"verdict": diagnosis.verdict.sentence, "findings": findings}, indent=2))
+
+
+def print_diagnosis(folder: RunFolder) -> None:
+    diagnosis = diagnosis_of(folder)
+    console.print(diagnosis.verdict.sentence)
+    for finding in diagnosis.causes:
+        console.print(f"\n{finding.fault.code}: {finding.message}")
+        for command in _test_of(finding, folder):
+            console.print(f"  rlviz {shlex.join(map(str, command))}")
+
+
+def _test_of(finding: Finding, folder: RunFolder) -> list[list[object]]:
+    """The commands that would test it."""
+    state, (_, since, trial) = folder.state(), finding.symptom
+    if not state.offers("checkpoints"):
+        return []
+    if finding.fault.is_environments:
+        return [["reproduce", folder.path]]
+    if finding.fault.code == "too_short":
+        return [["resume", folder.path, "--steps", 4 * state.step]]
+    if not trial or not state.description.settings[trial.setting].param.live:
+        return []
+    steps, fork = [file.step for file in folder.checkpoints.files()], folder.path.with_name(f"{folder.name}-test")
+    at, change = max((step for step in steps if step < since), default=0), f"{trial.setting}={json.dumps(trial.value)}"
+    return [["fork", folder.path, "--name", fork.name, "--at", at, "--set", change], ["resume", fork]]

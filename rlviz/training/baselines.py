@@ -1,0 +1,110 @@
+"""What a run finds out about its environment without its agent: the references' scores, the check, the reward's terms.
+
+All of it is kept as facts, so it is played once, and a fork inherits it.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import partial
+
+from rlviz.analysis.reward_terms import Row, explains, find_terms
+from rlviz.checking import SECONDS, check_environment
+from rlviz.envs import Environment
+from rlviz.errors import RlvizError
+from rlviz.store.folder import RunFolder
+from rlviz.store.score import RANDOM, Reference, Score
+from rlviz.tracking.pacing import Throttle
+from rlviz.training.episodes import evaluation_seeds, score_of, series, within
+from rlviz.training.references import function_of, play_reference
+from rlviz.training.trainer import Episode, Trainer
+from rlviz.tree import Tree
+
+RANDOM_EPISODES, RANDOM_STEPS, FINAL_RANDOM_STEPS = 30, 2_000, 6_000
+CHECK_SHARE, SHORTEST_CHECK, CHECK_STEPS = 0.04, 1.0, 4_000
+"""The check may take a share of the time that the run is expected to train, and at least so many seconds and steps."""
+SLOW_CHECK = 0.15
+"""Its part of that time on a slow environment."""
+KEPT_EPISODES = 300
+
+
+class Baselines:
+    def __init__(self, folder: RunFolder, trainer: Trainer, between_steps: Callable[[], None]) -> None:
+        self.folder, self.trainer, self._between_steps = folder, trainer, between_steps
+        self.random_steps = 0
+        self._terms, self._unexplained = folder.state().reward_terms, False
+        self._steps: list[Row] = []
+        self._episodes: deque[Row] = deque(maxlen=KEPT_EPISODES)
+        self._fitting = Throttle(interval=2.0, share=0.01)
+
+    def play_early(self, env: Environment, state: Tree, *, rationed: bool) -> int:
+        """Play each reference that has yet to play the periodic evaluations' episodes. Returns random play's steps."""
+        wanted, played = self.trainer.settings.eval_episodes, 0
+        for name, reference in self.folder.state().references.items():
+            is_random, score = name == RANDOM, reference.score
+            if reference.error or (score and (is_random or len(score.returns) == wanted)):
+                continue
+            seeds = evaluation_seeds(self.trainer.config.seed, "evaluation", RANDOM_EPISODES if is_random else wanted)
+            steps = (0 if rationed else RANDOM_STEPS) if is_random else math.inf
+            try:
+                score = self._score(env, state, reference.source, seeds, steps)
+                self.folder.put_reference(name, Reference(reference.source, score))
+                played += score.steps * is_random
+            except RlvizError as error:
+                self.folder.put_reference(name, Reference(reference.source, score, str(error)))
+                self.folder.note(f"The reference {name!r} could not be played. {error}")
+        random = self.folder.state().references[RANDOM].score
+        self.random_steps = random.steps if random else 0
+        return played
+
+    def play_final(self, env: Environment, state: Tree, seeds: list[int], *, rationed: bool) -> Tree:
+        """Each reference's score on the final evaluation's episodes. One that cannot play keeps its earlier one."""
+        scores = {}
+        for name, reference in self.folder.state().references.items():
+            is_random = name == RANDOM
+            if not reference.score or (is_random and (rationed or len(seeds) <= len(reference.score.returns))):
+                continue
+            try:
+                steps = FINAL_RANDOM_STEPS if is_random else math.inf
+                scores[name] = asdict(self._score(env, state, reference.source, seeds, steps))
+            except RlvizError as error:
+                self.folder.note(f"The reference {name!r} did not play the final evaluation's episodes. {error}")
+        return scores
+
+    def check(self, env: Environment, state: Tree, training_seconds: float, *, slow: bool) -> None:
+        """Once for each version of the environment."""
+        run = self.folder.state()
+        if run.checked is not None or self.trainer.settings.record != "full":
+            return
+        seconds = min(SECONDS, max(SHORTEST_CHECK, CHECK_SHARE * training_seconds) * (SLOW_CHECK if slow else 1))
+        steps = min(3 * run.target, max(CHECK_STEPS, run.target // 4))
+        env.attributes.restore(state)
+        try:
+            check = check_environment(env, seconds, steps, self._between_steps)
+        except RlvizError as error:
+            self.folder.log.update({"checked": {}})
+            self.folder.note(f"The environment failed under random play, so it was not checked. {error}")
+            return
+        self._steps, self._unexplained = check.rows, True
+        self.folder.log.update({"checked": check.findings})
+        self.find_terms(now=True)
+
+    def observe(self, episode: Episode) -> None:
+        row = episode.total, {key: total for key, (total, _) in episode.reported.items()}
+        self._episodes.append(row)
+        self._unexplained |= not explains(self._terms, row)
+        self.find_terms()
+
+    def find_terms(self, *, now: bool = False) -> None:
+        """Again once an episode has contradicted them, as the first to earn a rare bonus does."""
+        if self._unexplained and (now or self._fitting.due):
+            with self._fitting.spending():
+                terms, self._unexplained = find_terms([*self._steps, *self._episodes]), False
+            if terms != self._terms:
+                self._terms = terms
+                self.folder.log.update({"reward_terms": terms})
+
+    def _score(self, env: Environment, state: Tree, source: str, seeds: Iterable[int], steps: float) -> Score:
+        play_one = partial(play_reference, env, function_of(source), between_steps=self._between_steps)
+        return score_of(within(series(env, play_one, seeds, state), steps), self.trainer.info_keys)

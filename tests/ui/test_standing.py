@@ -1,0 +1,62 @@
+"""What the Lab and Compare show of the user's own problem."""
+
+import pytest
+from depot import DEPOT
+from run_kit import train
+
+RULE = DEPOT.replace(":Depot", ":meet_demand")
+MARKUP = "<b>rule</b>"
+
+
+def named(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+def traces(chart):
+    return [trace["name"] for trace in chart["figure"]["data"]]
+
+
+def test_the_lab_leads_with_the_return_success_and_the_terms(runs, visit, charts, markup):
+    train(runs, "dqn", 240, DEPOT, references={MARKUP: RULE})
+    app = visit()
+    drawn, escaped = charts(app), "&lt;b&gt;rule&lt;/b&gt;"
+    assert list(drawn) == ["return", "success_rate", "terms", "loss", "q"]
+    assert traces(drawn["return"]) == ["raw", "smoothed", "greedy", "random play", escaped, "best", "checkpoint"]
+    assert traces(drawn["terms"]) == ["+ sales", "− fleet.cost"]
+    assert f"<th>agent</th><th>random</th><th>{escaped}</th>" in markup(app)
+    assert "<td>− fleet.cost</td>" in markup(app)
+    assert MARKUP not in markup(app)
+
+
+def test_no_card_is_empty(runs, visit, charts, markup):
+    train(runs, "dqn", 10, "CartPole-v1", {"eval_every": 0})
+    app = visit()
+    assert list(charts(app)) == ["return", "q"]
+    assert "Beside the references" not in markup(app)
+
+
+@pytest.mark.parametrize("signal", ["eval_return", "eval/info/sales", "success_rate"])
+def test_compare_draws_the_references(runs, visit, charts, signal):
+    for seed in 0, 1:
+        train(runs, "pg", 240, DEPOT, seed=seed, references={"rule": RULE})
+    assert traces(charts(visit("compare", signal=signal))["comparison"])[-2:] == ["random play", "rule"]
+
+
+def test_a_reference_is_added_on_the_page(runs, visit, charts, markup):
+    train(runs, "pg", 120, DEPOT)
+    app = named(visit().button, "Reference").click().run()
+    named(app.text_input, "The function").set_value(RULE + "s")
+    assert "Did you mean" in markup(named(app.button, "Add the reference").click().run())
+    named(app.text_input, "The function").set_value(RULE)
+    named(app.button, "Add the reference").click().run()
+    assert "meet_demand" in traces(charts(visit())["return"])
+
+
+def test_the_form_checks_its_environment_until_another_is_named(runs, visit, markup):
+    app = visit()
+    named(app.text_input, "Environment").set_value(DEPOT)
+    named(app.text_area, "Environment arguments").set_value("mistake = same_actions")
+    assert "Actions that do the same" in markup(named(app.button, "Check").click().run())
+    assert "<td>weather</td>" in markup(app.run())
+    assert "weather" not in markup(named(app.text_area, "Environment arguments").set_value("").run())
+    assert not list(runs.glob("*"))
