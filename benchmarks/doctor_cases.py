@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from benchmarks.check import tasks
+
 LIMITS = {
     "CliffWalking-v1": {"max_episode_steps": 200},
     "Swimmer-v5": {"max_episode_steps": 100},
@@ -48,6 +50,9 @@ PLANTINGS: dict[str, list[tuple[str, int, dict[str, Any]]]] = {
         ("pg", 5_000, {"max_episode_steps": 5}),
     ],
 }
+
+HOBBLED = [("dqn", 3_000, {"learning_rate": 1e-7}), ("pg", 3_000, {"learning_rate": 1e-7}), ("dqn", 600, {})]
+"""Runs that are likely to be no better than random play. Whether each is, is measured."""
 
 
 class Suite(NamedTuple):
@@ -115,12 +120,14 @@ ASSORTED = Suite(
     seeds=2,
 )
 ROBOTS = ["Swimmer-v5", "HalfCheetah-v5", "BipedalWalker-v3", "Pusher-v5"]
-HELD_OUT = Suite(
+ROBOTS_AND_GAMES = Suite(
     first_seed=100,
     planted=[*ROBOTS, *minatar("Breakout")],
     with_a_goal=minatar("Freeway", "Asterix", "Seaquest", "Breakout"),
     shipped=every_agent(*ROBOTS, *minatar("Breakout", "SpaceInvaders")),
     seeds=3,
 )
-SPLITS = {"tuning": [FIRST_TASKS, GYMNASIUM, ASSORTED], "report": [HELD_OUT]}
+USERS = [env for env, _ in tasks()]
+HELD_OUT = Suite(first_seed=100, planted=USERS, with_a_goal=[], shipped=every_agent(*USERS), seeds=2)
+SPLITS = {"tuning": [FIRST_TASKS, GYMNASIUM, ASSORTED, ROBOTS_AND_GAMES], "report": [HELD_OUT]}
 """A suite that a rule was changed for belongs to tuning from then on."""

@@ -14,7 +14,7 @@ from rlviz.store.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
 QUICK = {
-    "nec": {"warmup": 20, "consolidate_every": 70, "memory_capacity": 60, "replay_capacity": 90},
+    "nec": {"neighbours": 16, "warmup": 20, "consolidate_every": 70, "memory_capacity": 60, "replay_capacity": 90},
     "dqn": {"warmup": 20, "target_every": 30, "replay_capacity": 90, "n_step": 3, "noisy": True},
     "pg": {"episodes_per_update": 1, "recurrent": "gru"},
 }

@@ -6,13 +6,15 @@ from benchmarks.case import Case
 
 CONTROLS = {
     "unconsolidated": {"consolidate_every": 0},
-    "frozen": {"frozen": ["encoder"]},
+    "frozen": {"frozen": ["encoder"], "critic_from": 0},
+    "no-critic": {"critic_from": 0},
     "no-habit": {"habit_weight": 0.0},
 }
 
 CASES = {
     "maze": Case("nec", "rlviz/Maze-v0", 10_000, goal=0.8, checks=10, episodes=1),
     "cartpole": Case("nec", "CartPole-v1", 10_000, goal=475, checks=2),
+    "cartpole-longer": Case("nec", "CartPole-v1", 20_000, goal=475, checks=2),
     "acrobot": Case("nec", "Acrobot-v1", 20_000, goal=-110, checks=2),
     "taxi": Case("nec", "Taxi-v4", 50_000, goal=0, checks=2, episodes=100),
     "lunarlander": Case("nec", "LunarLander-v3", 50_000, goal=150, checks=1),
@@ -27,5 +29,10 @@ CASES = {
     "unseen-blackjack": Case("nec", "Blackjack-v1", 20_000, checks=1, episodes=5_000),
     "unseen-pendulum": Case("nec", "Pendulum-v1", 20_000, checks=2),
 }
-for task, controls in [("cartpole", ["unconsolidated", "frozen"]), ("noise", ["frozen"]), ("doorkey", ["no-habit"])]:
+for task, controls in [
+    ("cartpole", ["unconsolidated", "frozen"]),
+    ("noise", ["frozen"]),
+    ("doorkey", ["no-habit"]),
+    ("lunarlander", ["no-critic"]),
+]:
     CASES |= {f"{task}-{name}": replace(CASES[task], settings=CONTROLS[name]) for name in controls}

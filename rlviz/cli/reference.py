@@ -18,6 +18,7 @@ def reference() -> str:
         "## Every agent",
         _settings(shared, list(AGENTS.values())),
         _signals(COMMON),
+        "[`info`](environments.md#what-it-reports) and [references](runs.md#something-to-beat) add more signals.",
     ]
     for name, kind in AGENTS.items():
         own = [setting for setting in kind.settings.declarations() if setting not in shared]

@@ -138,7 +138,7 @@ class Environment:
     def _adapt(self, action_bins: int, max_episode_steps: int | None, encoding: Spaces | None) -> None:
         """Takes one step to see what the spaces do not say: the API, the masks, the scale of pixels, the state."""
         env = self.gym_env
-        self._steps, self._total, self._isolated = 0, 0.0, False
+        self._steps, self._total, self._isolated, self.reported = 0, 0.0, False, {}
         method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._mask_method = method if callable(method) else None
         time_limit = _settle_time_limit(env, max_episode_steps)

@@ -54,7 +54,9 @@ def load(name: str, kwargs: dict[str, Any], *, render: bool, seed: int = 0) -> g
 def load_function(name: str) -> Factory:
     """From `module:function` or `path/to/file.py:function`, or one that this process holds."""
     if is_held(name):
-        return factory_of(name)
+        with suppress(RlvizError):
+            return factory_of(name)
+        raise RlvizError("It was a function of a notebook or a script, and this process does not have it as it was.")
     source, _, target = name.strip().rpartition(":")
     try:
         _add_to_path(Path.cwd())

@@ -9,7 +9,7 @@ def test_a_finding_moves_nothing_and_its_link_opens_its_chart(page, runs):
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto("/")
     card, below = page.locator(".st-key-doctor"), page.locator("[data-chart=loss]")
-    expect(card).to_contain_text("too young")
+    expect(card).to_contain_text("With a return of")
     expect(below.locator(".main-svg").first).to_be_visible()
     place = below.bounding_box()
 

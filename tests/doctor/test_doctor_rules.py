@@ -291,7 +291,7 @@ def test_any_signals_get_a_diagnosis_and_every_trial_is_a_valid_setting(agent, g
     signals |= {"return": [data.draw(st.sampled_from([-200, 0, 1]))] * 16, "transitions": [1_000] * 16}
     run = evidence(agent, signals, given={"gamma": gamma, "learning_rate": rate})
     diagnosis = diagnose(run)
-    assert sum(map(len, diagnosis)) == {"nec": 6, "dqn": 4, "pg": 3}[agent]
+    assert sum(map(len, diagnosis[1:])) == {"nec": 6, "dqn": 4, "pg": 3}[agent]
     for fault, symptom in diagnosis.findings:
         assert fault.signal in kind.signals
         kind.settings.parse({symptom.trial.setting: symptom.trial.value})

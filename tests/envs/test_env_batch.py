@@ -48,7 +48,7 @@ def test_only_the_environment_that_ended_is_reset():
     batch = batch_of("rlviz/Chain-v0", 2)
     batch.step(np.array([0, 0]))
     step = batch.step(np.array([1, 0]))
-    assert (step.terminated.tolist(), step.finished) == ([False, True], [(0, 2, False)])
+    assert (step.terminated.tolist(), step.finished) == ([False, True], [(0, 2, False, {})])
     assert (step.next_observations.tolist(), batch.observations.tolist()) == ([[2], [1]], [[2], [0]])
 
 
@@ -99,7 +99,7 @@ def test_a_time_limit_keeps_counting_after_a_load():
     original, resumed = (batch_of("rlviz/Maze-v0", max_episode_steps=5) for _ in range(2))
     run(original, 4)
     resumed.load(original.state())
-    assert resumed.step(np.array([0])).finished == [(pytest.approx(-0.05), 5, True)]
+    assert resumed.step(np.array([0])).finished == [(pytest.approx(-0.05), 5, True, {})]
 
 
 @pytest.mark.parametrize(

@@ -297,13 +297,14 @@ def test_all_that_needs_an_agent_refuses_an_imported_run(bring, shell):
     run = bring(MONITOR)
     before, calls = run.episodes(), {"fork": ["f"], "forget": [[0]], "entry": [0]}
     calls |= {name: [[0.0] * 4] for name in ("act", "q_values", "explain")}
-    readers = {"path", "step", "settings", "status", "notes", "episodes", "metrics", "changes", "figure"}
+    readers = {"path", "step", "settings", "status", "notes", "episodes", "metrics", "changes", "figure", "diagnose"}
     for name in {name for name in dir(run) if name[0] != "_"} - readers:
         with pytest.raises(RlvizError, match=r"\(Imported\) has no "):
             getattr(run, name)(*calls.get(name, []))
     for command in ("resume", "fork --name f", "reproduce", "imitate", "eval", "export --format onnx --out p"):
         code, said = shell(*command.split(), run.path)
         assert (code, "(Imported) has no checkpoints" in said) == (2, True), said
+    assert "random play, whose score is not known" in run.diagnose().attrs["verdict"]
     assert (run.status, list(run.path.parent.iterdir())) == ("imported", [run.path])
     pd.testing.assert_frame_equal(run.episodes(), before)
 

@@ -4,7 +4,7 @@ from rlviz.agents.registry import make_config
 from rlviz.training.trainer import Trainer
 
 EARLY = {
-    "nec": {"warmup": 20, "consolidate_every": 40},
+    "nec": {"warmup": 20, "consolidate_every": 40, "critic_from": 0},
     "dqn": {"warmup": 20, "train_every": 4, "target_every": 40, "layer_norm": False},
     "pg": {"episodes_per_update": 1},
 }

@@ -32,7 +32,9 @@ def test_a_run_stops_at_its_step_and_logs_only_declared_signals(runs, agent):
     assert episodes[["episode", "step", "length"]].to_numpy().tolist() == [[n, 25 * n + 25, 25] for n in range(21)]
     metrics = run.metrics()
     assert (
-        {"loss", "grad_norm", "steps_per_second", "time_update"} <= set(metrics["name"]) <= set(AGENTS[agent].signals)
+        {"loss", "grad_norm", "steps_per_second", "time_update"}
+        <= set(metrics["name"])
+        <= {*AGENTS[agent].signals, "reference/random"}
     )
     assert metrics.query("name == 'eval_return'")["step"].tolist() == [100, 200, 300, 400, 500, 530]
     assert metrics.query("name == 'loss'")["step"].max() == 530
@@ -179,7 +181,7 @@ def test_every_agent_takes_awkward_spaces(tmp_path, real_device, agent, kind):
 
 def test_recording_episodes_alone_trains_the_same(tmp_path, runs):
     bare = train(tmp_path, steps=530, settings={"record": "episodes"})
-    assert set(bare.metrics()["name"]) == {"eval_return", "eval_error", "eval_count"}
+    assert set(bare.metrics()["name"]) == {"eval_return", "eval_error", "eval_count", "reference/random"}
     assert not list(bare.path.glob("*.safetensors"))
     np.testing.assert_equal(bare.weights(), runs["nec"].weights())
 

@@ -48,13 +48,13 @@ def test_a_fork_never_lands_far_back_for_want_of_a_checkpoint(tmp_path):
     with pytest.raises(rlviz.RlvizError, match=r"near step 400 have been thinned out.* at steps 0 and 500"):
         run.fork("far", at=400)
     assert not (tmp_path / "far").exists()
-    with pytest.warns(UserWarning, match="starts at step 1,100"):
+    with pytest.warns(UserWarning, match="checkpoint at step 1,100"):
         assert run.fork("near", at=1_200).step == 1_100
 
 
 def test_checkpoints_that_came_late_or_were_never_taken_are_not_called_thinned(tmp_path):
     assert train(tmp_path / "late", num_envs=3).fork("fork", at=100).step == 0
-    with pytest.warns(UserWarning, match="starts at step 0"):
+    with pytest.warns(UserWarning, match="checkpoint at step 0"):
         assert train(tmp_path / "off", checkpoint_every=0).fork("fork", at=200).step == 0
 
 

@@ -49,7 +49,8 @@ def test_a_run_resumes_exactly_and_its_fork_outlives_it(tmp_path, agent):
     assert_same_run(cut.resume(1_400), whole)
     delete_run(RunFolder(cut.path))
     moved = RunFolder(tmp_path / "moved")
-    unpack(pack(rename_run(RunFolder(fork.path), "renamed")), moved, toy("Snow"))
+    renamed = rename_run(RunFolder(fork.path), "renamed")
+    unpack(pack(renamed), moved, renamed.state().config)
     assert moved.load_checkpoint(300).file.step == 300
     assert_same_run(rlviz.open_run(moved.path).resume(1_400), whole)
 

@@ -10,6 +10,7 @@ from run_kit import ROOT, until
 import rlviz
 
 SETTINGS = {"hidden": [8], "episodes_per_update": 1, "eval_every": 0, "checkpoint_every": 100}
+SETTINGS |= {"record": "episodes"}  # Or random play would take the orders that are meant for training.
 ENVIRONMENT = """
 import itertools, os, time
 from pathlib import Path

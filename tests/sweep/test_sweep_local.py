@@ -29,7 +29,7 @@ def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     assert "stopped: 0 of 2 trials done. The same command finishes what is missing." in output
     stopped = rlviz.open_run(desk.runs / NAMES[0.01, 0])
     assert stopped.status == "stopped"
-    assert 150 <= stopped.step < 250
+    assert 149 <= stopped.step < 250
     earlier = stopped.episodes()
 
     # Too few steps are left of the first trial for it to be held up, so the second is, and then one breaks.

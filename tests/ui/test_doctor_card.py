@@ -26,16 +26,16 @@ def train(runs, agent, steps, env="CartPole-v1", **settings):
     return rlviz.open_run(runs / "sick")
 
 
-def test_a_young_run_is_not_called_well(add_run, visit, markup):
+def test_it_opens_with_a_verdict_and_says_what_a_young_run_hides(add_run, visit, markup):
     add_run("nec")
     text = markup(visit())
-    assert "too young to say" in text
+    assert 'role="status">With a return of' in text
     assert "Too few readings so far to check for inflated values, collapsed keys" in text
 
 
 def test_with_nothing_found_it_says_what_it_checked(runs, visit, markup):
     train(runs, "pg", 2_200, **ONE_STEP)
-    said = "Checked for exploding gradients, a policy that went deterministic too early and no reward ever seen."
+    said = "Checked for mistakes in the environment, exploding gradients, a policy that went deterministic too early"
     assert said in markup(visit())
 
 
@@ -49,7 +49,7 @@ def test_a_failed_run_is_diagnosed_and_its_fork_gets_past_the_failure(runs, visi
     assert run.status == "failed"
     app = visit()
     assert f"at step {run.step}" in markup(app)
-    assert "consistent with <b>exploding gradients</b>" in markup(app)
+    assert "consistent with exploding gradients" in markup(app)
 
     monkeypatch.setattr(launch, "resume_run", lambda folder, steps: None)
     named(app.button, "Test in a fork").click().run()

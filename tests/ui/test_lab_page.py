@@ -53,7 +53,7 @@ def live_run(add_run):
 def test_every_chart_has_data(add_run, visit, charts, agent, own):
     add_run(agent)
     drawn = charts(visit())
-    assert list(drawn) == ["return", "eval_return", "loss", own, "steps_per_second"]
+    assert list(drawn) == ["return", "loss", own]
     assert all(chart["figure"]["data"] and chart["help"] for chart in drawn.values())
 
 
@@ -170,7 +170,7 @@ def test_the_final_score_is_quoted_with_its_error_and_ends_the_curve(add_run, vi
     assert (curve.steps[-1], curve.last, curve.values.max() < 9e9) == (1_000, 25, True)
     app = visit()
     assert "25 ± 6.5<small>standard error, 4 episodes</small>" in markup(app)
-    assert "cut short" not in charts(app)["eval_return"]["help"]
+    assert "cut short" not in charts(app)["return"]["help"]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_episodes_that_were_cut_short_are_owned_up_to(add_run, visit, markup, ch
     RunFolder(add_run("dqn").path).log.update({"score": score}, metrics=rows)
     app = visit()
     assert remark in markup(app)
-    assert "cut short" in charts(app)["eval_return"]["help"]
+    assert "cut short" in charts(app)["return"]["help"]
 
 
 def test_changes_that_are_due_are_listed_and_retyping_a_value_leaves_them(add_run, visit, markup):

@@ -150,7 +150,7 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
     assert "pole angle" in markup(app)
     rings = unpacked(traces(charts(app)["map"], "neighbours")[0]["customdata"])
     assert listed(app, "entry-neighbours").index.tolist() == rings.tolist()
-    assert len(rings) == 16
+    assert len(rings) == 32
 
     gone = min(set(range(entry["id"])) - set(run.memory()["id"]))
     for id, message in [(gone, f"Entry {gone} has been evicted"), (10**6, "There has been no entry 1000000")]:
@@ -182,7 +182,7 @@ def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train
     q, action = video["reasons"]["q"][3], video["actions"][3]
     assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]).tolist() == q.tolist()
     assert charts(app)["q"]["title"] == f"Chosen: push {['left', 'right'][action]}"
-    total, *parts = listed(app, "neighbours")["w × v"].astype(float)[:18]
+    total, *parts = listed(app, "neighbours")["w × v"].astype(float)[: run.settings["neighbours"] + 2]
     assert [total, sum(parts)] == pytest.approx([q[action]] * 2, rel=1e-3)
     rings = traces(charts(app)["why-map"], "neighbours")[-1]
     assert unpacked(rings["customdata"]).tolist() == video["reasons"]["ids"][3, action].tolist()
