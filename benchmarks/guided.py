@@ -54,6 +54,10 @@ PROMISES = {
 @app.command()
 def count(only: str = "", seed: int = 100, repeats: int = 5) -> None:
     for key in [only] if only else EXPERIMENTS:
+        if key == "glitch":
+            found = np.sum([traced(Take(key, seed + repeat)) for repeat in range(repeats)], axis=0)
+            print("{}, of {}: a habit {}, traced {}, mended {}, the control too {}".format(key, repeats, *found))
+            continue
         trials = EXPERIMENTS[key].trials
         stride = trials.seeds if trials else 1
         results = [checked(Take(key, seed + stride * repeat)) for repeat in range(repeats)]
@@ -71,15 +75,27 @@ def checked(take: Take) -> tuple[bool, bool, bool]:
     point = all(areas[promise.leader] > area for label, area in areas.items() if label != promise.leader)
     verdict = any(group.contrast and group.contrast.outcome in ("higher", "lower") for group in comparison.groups)
     scores = "; ".join(f"{label}: area {areas[label]:.3g}, final {finals[label]:.3g}" for label in areas)
-    print(f"{take.name}  {scores}; {take.experiment.slider.signal} {before:.3g} to {after:.3g}", flush=True)
+    print(f"{take.name}  {scores}; {take.experiment.signal} {before:.3g} to {after:.3g}", flush=True)
     return point, point and verdict, promise.effect(before, after)
+
+
+def traced(take: Take) -> tuple[bool, bool, bool, bool]:
+    """Whether it has the habit, the first 30 rows are the glitches, and forgetting them or others mends it."""
+    with TemporaryDirectory() as scratch:
+        trained(take, Path(scratch), take.experiment.steps)
+        run, last = rlviz.open_run(Path(scratch) / take.steered), take.experiment.env_kwargs["length"] - 1
+        blamed, right, mended = run.explain(last).head(30), last % 2, []
+        others = run.replay().query("id not in @blamed.id").sample(30, random_state=0)
+        for name, rows in {"fork": blamed, "control": others}.items():
+            (fork := run.fork(name)).forget(rows["id"])
+            mended.append(fork.resume(run.step + 3_000).evaluate(1)[0] == 1)
+        return run.act(last) != right, (blamed["reward"] > 1).all(), mended[0], mended[1]
 
 
 def trained(take: Take, root: Path, steps: int) -> Comparison:
     """Neither the speed limit nor the recording changes a result, so runs go without what they can."""
-    slider = take.experiment.slider
     for arm in take.experiment.arms:
-        config = lean(take.config(arm)) if slider.signal == "eval_return" else take.config(arm)
+        config = lean(take.config(arm)) if take.experiment.signal == "eval_return" else take.config(arm)
         folder, trainer = lifecycle.create(config, root, take.run_name(arm), steps, "cpu")
         lifecycle.work(folder, trainer=trainer)
     if plan := take.plan():
@@ -93,9 +109,10 @@ def lean(config: RunConfig) -> RunConfig:
 
 def steered(take: Take, root: Path, promise: Promise) -> tuple[float, float]:
     slider, run = take.experiment.slider, rlviz.open_run(root / take.steered)
+    assert slider
     run.set(**{slider.setting: promise.value})
     end = promise.steps + promise.more_steps
-    points = run.resume(end).metrics().query("name == @slider.signal")
+    points = run.resume(end).metrics().query("name == @take.experiment.signal")
 
     def last_third(start: int, stop: int) -> float:
         return points.value[points.step.between(stop - (stop - start) / 3, stop)].mean()
@@ -133,7 +150,7 @@ def timed(take: Take, root: Path, to_the_end: bool) -> dict[str, float]:
 
     wait("launched", lambda: True)
     wait("first curve", lambda: any(record.count("eval_return") > 1 for record in reader.read(paths)))
-    due = PROMISES[take.key].steps
+    due = PROMISES[take.key].steps if take.key in PROMISES else take.experiment.steps
     wait("point due", lambda: all(record.state and record.state.step >= due for record in reader.read(paths)))
     if not to_the_end:
         for name in take.runs:

@@ -37,5 +37,5 @@ if records := results.read(chosen):
         by = choice.pick_grouping(records)
     with how:
         measure = choice.pick_measure(records, by)
-        results.points_button(chosen, measure)
+        results.downloads(chosen, measure)
     results.results(chosen, measure, records)

@@ -1,7 +1,10 @@
 """How the run is learning, and the controls that steer it."""
 
+from functools import partial
+
 import streamlit as st
 
+from rlviz.export.report import run_report
 from rlviz.figures.curves import Mark
 from rlviz.ui.lab import learning, steering
 from rlviz.ui.lab.dialogs import show_dialog
@@ -12,6 +15,7 @@ from rlviz.ui.shell import visit
 from rlviz.ui.sidebar import NEW_RUN
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import preload_plotly
+from rlviz.ui.widgets.download import download_button
 from rlviz.ui.widgets.episode import player
 from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.live import live
@@ -52,4 +56,6 @@ if run is None or NEW_RUN in st.session_state:
     start_screen(can_go_back=run is not None)
 else:
     lab(run, *learning.siblings_of(run, listing), forked=learning.fork_marks(run, listing))
+    about = "The verdict, curves, settings and an episode, as one HTML file that needs no network"
+    download_button("Report", partial(run_report, run.folder), f"{run.name}.html", about)
 show_dialog()

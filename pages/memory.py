@@ -1,27 +1,27 @@
-"""What NEC remembers, and why it acts as it does."""
+"""What NEC remembers."""
 
 import streamlit as st
 
 from rlviz.ui.memory import interventions
 from rlviz.ui.memory.entries import download, entries
 from rlviz.ui.memory.history import health, history
-from rlviz.ui.memory.why import why
 from rlviz.ui.shell import choose_view, page_run
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets import forgetting
 from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.live import live
 
-VIEWS = {"Entries": entries, "Why this action?": why, "History": history, "Health": health}
+VIEWS = {"Entries": entries, "History": history, "Health": health}
 
 
 @live
 def memory(run: RunView, view: str) -> None:
     with st.container(key="news"):
-        interventions.news(run)
+        forgetting.news(run)
     VIEWS[view](run)
 
 
-run = page_run("memory", about="What an agent remembers, and why it acts as it does")
+run = page_run("memory", about="What an agent remembers")
 st.html(STATIC / "memory.css")
 with st.container(horizontal=True, vertical_alignment="center"):
     view = choose_view(VIEWS)

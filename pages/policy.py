@@ -7,14 +7,12 @@ from rlviz.ui.shell import choose_view, page_run
 
 run = page_run("policy", about="What a policy does, and how far its gradients reach", otherwise=offer_imitation)
 
-views = ["Learning", "Episode", "Gradient reach", "Imitation"]
+views = ["Learning", "Gradient reach", "Imitation"]
 first = "Imitation" if is_student(run) else "Learning"
 view = choose_view(views, first)
 
 if view == "Learning":
     charts.learning(run)
-elif view == "Episode":
-    charts.episode(run)
 elif view == "Gradient reach":
     gradient_reach(run)
 else:

@@ -10,16 +10,19 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
+from rlviz.analysis.attribution import part_names
 from rlviz.config.run import whole
 from rlviz.doctor.stored import diagnosis_of
 from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.environment import NO_LIMIT
 from rlviz.errors import RlvizError
+from rlviz.figures.base import how_many
 from rlviz.figures.source import Source
 from rlviz.figures.summary import summary_html
 from rlviz.store import forks, mailbox, tables
-from rlviz.store.folder import RunState
 from rlviz.store.runs import find_run
+from rlviz.store.state import RunState
+from rlviz.store.treefile import peek
 from rlviz.training import lifecycle
 from rlviz.training.progress import notebook_progress
 from rlviz.training.stored import StoredAgent
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 MEMORY_COLUMNS = ["id", "action", "value", "age", "idle", "hits", "episode"]
 REPLAY_COLUMNS = ["id", "action", "reward", "priority", "probability", "age", "samples"]
 NEIGHBOUR_COLUMNS = ["action", "id", "distance", "weight", "value"]
+MET = 64
 
 
 def findings_table(messages: Mapping[str, str], **attrs: Any) -> pd.DataFrame:
@@ -121,13 +125,14 @@ class Run:
         self._folder.log.send({"stop": None})
 
     def forget(self, ids: Iterable[int]) -> None:
-        """Remove entries from NEC's memory, after a checkpoint. Queued like a change of settings."""
-        self._folder.require("memory")
-        self._folder.require("checkpoints")
-        wanted = [whole("An entry's id", one, low=0) for one in (ids if isinstance(ids, Iterable) else [ids])]
-        if not self._folder.state().live:
-            for missing in np.setdiff1d(wanted, self._ask("memory")["id"])[:1]:
-                self.entry(int(missing))  # Raises, and says why.
+        """Remove NEC's entries or DQN's transitions, after a checkpoint. Queued like a change of settings."""
+        state = self._folder.require("checkpoints")
+        look_up = self.transition if state.offers("replay") else self.entry
+        self._folder.require("replay" if state.offers("replay") else "memory")
+        wanted = [whole("An id", one, low=0) for one in (ids if isinstance(ids, Iterable) else [ids])]
+        if not state.live:
+            for missing in np.setdiff1d(wanted, self._ask("ids"))[:1]:
+                look_up(int(missing))  # Raises, and says why.
         if wanted:
             self._folder.log.send({"forget": wanted})
 
@@ -216,11 +221,42 @@ class Run:
             entry["observation"] = self._folder.spaces.decode(entry["observation"])
         return {name: entry[name] for name in [*MEMORY_COLUMNS, "step", "key", "observation"]}
 
-    def explain(self, observation: Any) -> pd.DataFrame:
-        """A row for each neighbour behind each Q. For an action, weight × value sums to Q. The prior has id −1."""
+    def explain(self, observation: Any, mask: Any = None) -> pd.DataFrame:
+        """The experiences behind a decision.
+
+        NEC: a row for each neighbour behind each Q. For an action, weight × value sums to Q. The prior has id −1.
+        DQN: a row for each transition, by its estimated `influence` on the chosen action's lead over the next best.
+        """
         self._folder.require("explain")
-        neighbours = self._ask("explain", observation=self._folder.spaces.encode(observation))["neighbours"]
-        return pd.DataFrame(neighbours)[NEIGHBOUR_COLUMNS]
+        table = pd.DataFrame(self._ask("explain", **self._encoded(observation, mask))["table"])
+        return table.astype({"reward": float}) if "influence" in table else table[NEIGHBOUR_COLUMNS]
+
+    def attribute(self, observation: Any, mask: Any = None, earlier: Iterable[Any] = ()) -> pd.DataFrame:
+        """A row for each feature, or each region of a picture, largest first: its `effect` on the chosen action's lead.
+
+        That is how far the lead moves, on average, when the feature alone takes other values that the agent has met.
+        It is positive if this value favours the action. A recurrent run also takes the episode's `earlier`
+        observations, oldest first, and gives each a row.
+        """
+        self._folder.require("episode")
+        spaces, latest = self._folder.spaces, self._folder.episode_paths["latest"]
+        context = {"earlier": np.array([spaces.encode(one) for one in earlier])}
+        context["met"] = peek(latest, "observations")[:MET] if latest.exists() else np.zeros(0)
+        told = self._ask("attribute", **self._encoded(observation, mask), **context)
+        lags = told.get("earlier", np.zeros(0))
+        names = part_names(spaces.shape, spaces.feature_names)
+        names += [f"{how_many(lag, 'step')} earlier" for lag in range(1, len(lags) + 1)]
+        table = pd.DataFrame({"feature": names, "effect": np.append(told["effects"], lags)})
+        table.attrs = {name: spaces.action_names[told[name]] for name in ("action", "rival")} | {"lead": told["lead"]}
+        return table.sort_values("effect", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+    def transition(self, id: int) -> dict[str, Any]:
+        """One row of `replay`, with its `observation`, and the `next_observation` that closes its `n_step_reward`."""
+        self._folder.require("replay")
+        told = self._ask("transition", id=whole("A transition's id", id, low=0))
+        row = {name: told[name].item() for name in [*REPLAY_COLUMNS, "n_step_reward", "terminal"]}
+        before, after = (self._folder.spaces.decode(told[name][0]) for name in ("before", "after"))
+        return row | {"step": told["stored"].item(), "observation": before, "next_observation": after}
 
     def replay(self) -> pd.DataFrame:
         """A row for each transition in DQN's replay. `priority` is raw, before α."""
@@ -244,8 +280,10 @@ class Run:
         return state if state.live else self._folder.require("checkpoints")
 
     def _decide(self, observation: Any, mask: Any) -> dict[str, Any]:
-        spaces = self._folder.spaces
-        return self._ask("decide", observation=spaces.encode(observation), mask=spaces.encode_mask(mask))
+        return self._ask("decide", **self._encoded(observation, mask))
+
+    def _encoded(self, observation: Any, mask: Any) -> dict[str, np.ndarray]:
+        return {"observation": self._folder.spaces.encode(observation), "mask": self._folder.spaces.encode_mask(mask)}
 
     def _ask(self, question: str, **arguments: Any) -> Any:
         """The worker answers for a live run, and the last checkpoint for any other."""

@@ -21,7 +21,7 @@ CASES = {
     "mountaincar": Case("nec", "MountainCar-v0", 60_000, goal=-101, checks=3, episodes=50),
     "doorkey": Case("nec", "minigrid:MiniGrid-DoorKey-5x5-v0", 20_000, goal=0.9, checks=2),
     "catch": Case("nec", "benchmarks/catch.py:Catch", 10_000, goal=4.5, checks=2),
-    "noise": Case("nec", "benchmarks/noisy_cartpole.py:NoisyCartPole", 20_000, goal=475, checks=2),
+    "noise": Case("nec", "benchmarks/noisy.py:NoisyCartPole", 20_000, goal=475, checks=2),
     "frozenlake": Case("nec", "FrozenLake-v1", 20_000, checks=2, episodes=300),
     "frozenlake8x8": Case("nec", "FrozenLake8x8-v1", 30_000, checks=1, episodes=100),
     "cliffwalking": Case("nec", "CliffWalking-v1", 5_000, goal=-13, settings={"max_episode_steps": 200}, episodes=1),

@@ -9,7 +9,7 @@ import gymnasium as gym
 import stable_baselines3 as sb3
 
 from benchmarks.case import Case
-from benchmarks.learning import learning_curve
+from benchmarks.learning import Check, learning_curve
 from benchmarks.peer import ZOO, ZOO_SHARED, Checks
 from benchmarks.speed.timing import Row
 
@@ -22,27 +22,32 @@ TASKS = {
     "LunarLander-v3": (200, 10_000),
 }
 """The goal, and the steps between checks. Every agent may take the zoo's steps."""
+NEC_GOALS = {"LunarLander-v3": 150}
 
 
 def rows() -> Iterator[Row]:
     for env, (goal, every) in TASKS.items():
         steps = ZOO[env][0]
         case = Case("dqn", env, steps, goal, checks=steps // every, episodes=EPISODES)
-        agents = ["dqn"] if env == "LunarLander-v3" else ["dqn", "nec"]  # NEC is nowhere near that goal.
-        times = [[*(ours(replace(case, agent=one), seed) for one in agents), theirs(case, seed)] for seed in SEEDS]
-        print(f"Seconds by seed for {', '.join(agents)} and the peer:", [[round(t, 1) for t in row] for row in times])
-        *own, peer = map(median, zip(*times, strict=True))
-        for agent, seconds in zip(agents, own, strict=True):
-            yield Row(f"{agent} to {goal} on {env}", seconds, peer, 5)
+        cases = [case, replace(case, agent="nec", goal=NEC_GOALS.get(env, goal))]
+        peers = [theirs(case, seed) for seed in SEEDS]
+        for one in cases:
+            own, peer = [ours(one, seed) for seed in SEEDS], [reached(curve, one.goal) for curve in peers]
+            print(f"Seconds by seed for {one.agent} and the peer:", [[round(t, 1) for t in row] for row in (own, peer)])
+            yield Row(f"{one.agent} to {one.goal} on {env}", median(own), median(peer), 5)
 
 
 def ours(case: Case, seed: int) -> float:
     return next((check.seconds for check in learning_curve(case, seed) if check.score >= case.goal), inf)
 
 
-def theirs(case: Case, seed: int) -> float:
-    """A seed that never gets there counts with its whole budget's time, which is in its favour."""
+def reached(curve: list[Check], goal: float) -> float:
+    """A peer that never gets there counts with its whole budget's time, which is in its favour."""
+    return next((check for check in curve if check.score >= goal), curve[-1]).seconds
+
+
+def theirs(case: Case, seed: int) -> list[Check]:
     model = sb3.DQN("MlpPolicy", case.env, seed=seed, device="cpu", **ZOO_SHARED | ZOO[case.env][1])
     checks = Checks(gym.make(case.env), case.steps // case.checks, case.episodes, seed, case.goal)
     model.learn(case.steps, checks)
-    return checks.curve[-1].seconds
+    return checks.curve

@@ -82,6 +82,9 @@ class Policy(Protocol):
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         """The best allowed action for one encoded observation. Ties take the lowest."""
 
+    def scores(self, observations: np.ndarray, states: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """What `decide` would choose by, for a batch, and each row's next state. Without `states`, episodes start."""
+
     def module(self) -> nn.Module:
         """For export: from a batch of observations to each action's score. One with a state takes and gives it too."""
 
@@ -95,6 +98,9 @@ class GreedyPolicy(Policy):
     def decide(self, observation: np.ndarray, mask: np.ndarray) -> Decision:
         q = self._network.infer(observation[None])[0]
         return Decision(int(best_allowed(q, mask)), {"q": q})
+
+    def scores(self, observations: np.ndarray, states: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self._network.infer(observations), np.empty((len(observations), 0))
 
     def module(self) -> Network:
         return self._network

@@ -49,7 +49,10 @@ class QNetwork(Network):
         (self.value or self.head).bias.detach().add_(initial_q)
 
     def forward(self, observations: Tensor) -> Tensor:
-        hidden = self.body(self.features(observations))
+        return self.read(self.body(self.features(observations)))
+
+    def read(self, hidden: Tensor) -> Tensor:
+        """Q is linear in the last hidden layer."""
         scores = self.head(hidden)
         if self.value is not None:
             scores = scores + (self.value(hidden) - scores.mean(-1, keepdim=True))

@@ -1,5 +1,6 @@
 """What there is to see in an agent, as named arrays. Reporting changes nothing, and draws none of its numbers."""
 
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from rlviz.agents.base import Agent
+from rlviz.analysis import attribution
 from rlviz.errors import RlvizError
 from rlviz.nn.network import weights_of
 from rlviz.tree import Tree
@@ -43,6 +45,25 @@ class Report(Generic[OwnAgent]):
         """Run the whole network on a tensor of such observations, so that hooks see its activations."""
         return self.agent.learner.network(observations)
 
+    def decide(self, observation: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = ()) -> Tree:
+        """`earlier` are the episode's observations so far. Only a policy with a state needs them."""
+        policy = self.agent.policy()
+        for one in earlier if policy.state_size else ():
+            policy.decide(one, mask)
+        return policy.decide(observation, mask)._asdict() | {"step": self.context.step}
+
+    def attribute(self, **decision: Any) -> Tree:
+        return self._asked(attribution.attribute, **decision)
+
+    def action_map(self, **decision: Any) -> Tree:
+        return self._asked(attribution.action_map, **decision)
+
+    def _asked(self, ask: Callable[..., Tree], met: Any = (), earlier: Any = (), **decision: Any) -> Tree:
+        """The asker's `met` are used only if the agent keeps no observations of its own."""
+        policy, own = self.agent.policy(), self.observations()
+        context = {"met": own if len(own) else np.asarray(met), "earlier": earlier if policy.state_size else ()}
+        return ask(policy.scores, **decision, **context) | {"step": self.context.step}
+
 
 def make_report(agent: Agent) -> Report:
     """The agent `X` in `agent.py` may have an `XReport` in a `report.py` beside it."""
@@ -52,11 +73,9 @@ def make_report(agent: Agent) -> Report:
 
 
 def answer(agent: Agent, question: str, arguments: Tree) -> Any:
-    """Every agent answers "weights" and "decide". Any other question is a method of its report."""
+    """Every agent answers "weights". Any other question is a method of its report."""
     if question == "weights":
         return weights_of(agent.learner.network)
-    if question == "decide":
-        return agent.policy().decide(**arguments)._asdict()
     method = None if question.startswith("_") else getattr(make_report(agent), question, None)
     if not callable(method):
         raise RlvizError(f"{type(agent).__name__} has no answer to {question!r}.")

@@ -9,7 +9,7 @@ import typer
 
 from rlviz.cli.options import AsJson, At, MovedEnv, Name, RunPath, Runs, console, print_table
 from rlviz.errors import RlvizError
-from rlviz.export import export_curves, export_onnx
+from rlviz.export import export_curves, export_onnx, export_shown
 from rlviz.importing import import_path
 from rlviz.paths import expanded
 from rlviz.store.folder import RunFolder
@@ -110,21 +110,28 @@ def compare(
 def export(
     run: RunPath,
     format: Annotated[
-        Literal["csv", "tensorboard", "monitor", "onnx"],
-        typer.Option(help="monitor is Stable-Baselines3's table of episodes, and onnx is the greedy policy."),
+        Literal["csv", "tensorboard", "monitor", "onnx", "gif", "html"],
+        typer.Option(
+            help="monitor is Stable-Baselines3's table of episodes, onnx the greedy policy, gif an episode, and html a "
+            "report."
+        ),
     ],
     out: Annotated[
         Path, typer.Option(metavar="PATH", parser=expanded, help="A new file, or for tensorboard a folder.")
     ],
     at: At = None,
 ) -> None:
-    """Write a run's curves or its policy in a form that other programs read."""
+    """Write a run's curves, its policy, an episode or a report to a file."""
     folder = find_run(run)
     if format == "onnx":
         console.print(f"Wrote the policy at step {export_onnx(folder, out, at):,} to {out}.")
         return
+    if format in ("gif", "html"):
+        export_shown(folder, format, out, at)
+        console.print(f"Wrote the {'episode' if format == 'gif' else 'report'} to {out}.")
+        return
     if at is not None:
-        raise RlvizError(f"--at picks the policy for --format onnx. The format {format} holds the whole run.")
+        raise RlvizError(f"--at picks the policy for onnx, gif and html. The format {format} holds the whole run.")
     written = export_curves(folder, format, out)
     console.print(f"Wrote the {'episodes' if format == 'monitor' else 'episodes and signals'} to {written}.")
     if format == "monitor" and not out.name.endswith("monitor.csv"):

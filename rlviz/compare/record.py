@@ -15,9 +15,10 @@ from rlviz.compare.setups import Source, bare_setup, env_names, own_setup
 from rlviz.config.run import RunConfig
 from rlviz.config.signals import Signal
 from rlviz.errors import RlvizError
-from rlviz.store.folder import RunFolder, RunState
+from rlviz.store.folder import RunFolder
 from rlviz.store.log import Change
 from rlviz.store.runs import current_state
+from rlviz.store.state import RunState
 from rlviz.sweep import Sweep, list_sweeps
 
 AXES = ("steps", "episodes", "seconds")

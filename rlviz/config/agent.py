@@ -40,7 +40,7 @@ class AgentSpec:
     own_signals: tuple[Signal, ...]
     own_presets: Mapping[str, Preset]
     offers: tuple[Offer, ...] = ()
-    """What its runs have besides checkpoints and a network."""
+    """What its runs have besides checkpoints, a network and greedy episodes."""
     short_title: str = ""
     headline: tuple[str, ...] = ()
     """Those of its own signals that the Lab charts, if not all."""
@@ -54,8 +54,8 @@ class AgentSpec:
             title=self.title,
             settings=self.settings.declarations(),
             signals=self.signals,
-            offers=("checkpoints", "network", *self.offers),
-            headline=("eval_return", *own),
+            offers=("checkpoints", "network", "episode", *self.offers),
+            headline=tuple(dict.fromkeys(["eval_return", *({"margin"} & self.signals.keys()), *own])),
         )
 
     @property

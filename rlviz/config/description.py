@@ -8,14 +8,15 @@ from pydantic import BaseModel
 from rlviz.config.settings import Declaration
 from rlviz.config.signals import COMMON, Signal, undeclared
 
-Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain"]
+Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain", "episode"]
 OFFERS: dict[Offer, str] = {
     "checkpoints": "checkpoints to resume, fork or load its agent from",
     "network": "network to look into",
     "memory": "episodic memory",
     "replay": "prioritized replay",
     "policy": "learned action probabilities",
-    "explain": "neighbours that explain its actions",
+    "explain": "neighbours or transitions that explain its actions",
+    "episode": "greedy episodes to step through",
 }
 """Each completes "The run has no…"."""
 

@@ -63,6 +63,12 @@ ACTION_VALUES = (
         "Q less the discounted return that followed in greedy episodes. Above zero, the agent expects too much.",
     ),
     Signal(
+        "margin",
+        "The decision's margin",
+        "value",
+        "In a test of forgetting: the tested action's Q less its rival's. Below zero, the agent chooses otherwise.",
+    ),
+    Signal(
         "action_gap",
         "Action gap",
         "value",

@@ -10,8 +10,8 @@ import numpy as np
 
 from rlviz.analysis.downsampling import Curve
 from rlviz.config.description import Description
-from rlviz.store.folder import RunState
 from rlviz.store.score import Score
+from rlviz.store.state import RunState
 
 RECENT_STEPS = 2_000
 RECENT_READINGS = 4

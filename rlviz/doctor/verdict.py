@@ -39,6 +39,8 @@ def judge(run: Evidence) -> Verdict:
         return Verdict("It is too early to say whether it is learning: no episode has been scored yet.")
     floor = level_of(random) if random else None
     beats = floor and (is_above(now, floor) or (not run.score and _trains_above(run, floor)))
+    if history and len(history) < FEWEST_READINGS:
+        history = _training_stretches(run)
     trend, best, best_step = _trend(run, history, now, floor)
     parts = [] if random else ["not compared with random play, whose score is not known"]
     if random:
@@ -77,12 +79,17 @@ def _readings(run: Evidence, name: str) -> Readings | None:
 
 
 def _history(run: Evidence) -> Readings | None:
-    """The periodic evaluations, or without any the training episodes in up to twenty stretches."""
+    """The periodic evaluations, or without any the training episodes."""
     if (evaluations := _readings(run, "eval_return")) and run.score:
         earlier = evaluations.steps < run.step
         evaluations = Readings(evaluations.steps[earlier], evaluations.values[earlier], evaluations.counts[earlier])
-    if evaluations or not (returns := _readings(run, "return")):
-        return evaluations
+    return evaluations or _training_stretches(run)
+
+
+def _training_stretches(run: Evidence) -> Readings | None:
+    """Up to twenty."""
+    if not (returns := _readings(run, "return")):
+        return None
     starts = np.unique(np.linspace(0, len(returns), min(20, 1 + len(returns) // 5), endpoint=False).astype(int))
     counts = np.add.reduceat(returns.counts, starts)
     steps, values = (np.add.reduceat(one * returns.counts, starts) / counts for one in (returns.steps, returns.values))

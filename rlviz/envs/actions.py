@@ -35,6 +35,12 @@ class Choices:
         chosen = [values[place] for values, place in zip(self.values, places, strict=True)]
         return np.array(chosen, self.dtype).reshape(self.shape)
 
+    def nearest(self, action: Any) -> int:
+        """The inverse of `decode`, to the nearest bin."""
+        pairs = zip(self.values, np.ravel(action).tolist(), strict=True)
+        places = [np.abs(np.subtract(values, one)).argmin() for values, one in pairs]
+        return int(np.ravel_multi_index(places, self.sizes))
+
     def checked(self, action: Any) -> Any:
         """An action that a user's policy gave, as the environment takes it, or None. A continuous one is clipped."""
         try:

@@ -23,7 +23,7 @@ DEEPEST = 4
 WIDEST = 64
 """Bounds on the search through objects, and through lists and dicts of objects."""
 STATELESS = ("gymnasium", "ale_py", "rlviz", "stable_baselines3")
-"""Their environments and wrappers start afresh at each reset, except for those that normalize."""
+"""Their environments and wrappers start afresh at each reset, except for those that normalize or say otherwise."""
 STATISTICS = ("gymnasium", "stable_baselines3", "sklearn", "types")
 """Libraries whose objects hold an environment's statistics. Those of others, such as a connection, are left alone."""
 DAY = 86_400
@@ -212,7 +212,8 @@ def _is_worth_opening(value: Any, package: str) -> bool:
 
 
 def _may_have_state(layer: gym.Env) -> bool:
-    return _package(type(layer)) not in STATELESS or hasattr(layer, "update_running_mean")
+    says_so = hasattr(layer, "update_running_mean") or vars(layer).get("carries_state", False)
+    return says_so or _package(type(layer)) not in STATELESS
 
 
 def _describes_task(place: str, reading: Reading) -> bool:

@@ -1,10 +1,11 @@
-"""A run's curves and its policy, in forms that other programs read."""
+"""A run's curves, its policy, an episode or a report, in forms that other programs read."""
 
 import uuid
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from rlviz.envs.vector.batch import episode_seed
 from rlviz.errors import RlvizError, require_extra
 from rlviz.store.folder import RunFolder
 from rlviz.training.stored import StoredAgent
@@ -19,6 +20,21 @@ def export_onnx(folder: RunFolder, path: Path, at: int | str | None = None) -> i
     agent = cache(StoredAgent(folder, at).current)  # Loaded once the path is known to be free, and only once.
     _write_new(path, lambda: policy_model(agent()).SerializeToString())
     return agent().context.step
+
+
+def export_shown(folder: RunFolder, format: str, path: Path, at: int | str | None = None) -> None:
+    """Write a "gif" or an "html" report to a new file. Its episode is the latest, or one that a checkpoint plays."""
+    from rlviz.export.gif import episode_gif
+    from rlviz.export.report import latest_episode, run_report
+
+    def content() -> bytes:
+        episode = latest_episode(folder)
+        if at is not None or (format == "gif" and episode is None):
+            seed = episode_seed(folder.require("checkpoints").config.seed, "evaluation", 0)
+            episode = StoredAgent(folder, at).record(seed)
+        return episode_gif(folder.spaces, episode) if format == "gif" and episode else run_report(folder, episode)
+
+    _write_new(path, content)
 
 
 def export_curves(folder: RunFolder, format: str, path: Path) -> Path:

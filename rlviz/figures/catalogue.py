@@ -14,7 +14,7 @@ import plotly.graph_objects as go
 from rlviz.analysis.planes import Plane
 from rlviz.config.description import Offer
 from rlviz.errors import RlvizError, unknown
-from rlviz.figures import memory, network, policy, replay, standing
+from rlviz.figures import episode, memory, network, policy, replay, standing
 from rlviz.figures.base import Figure, escape, short
 from rlviz.figures.curves import signal_figure, with_best
 from rlviz.figures.memory_map import MemoryMap
@@ -26,6 +26,13 @@ Entry = tuple[str, Callable[[Source], Figure]]
 
 def named_figure(run: Source, name: str) -> go.Figure:
     """Its traces hold NumPy arrays, so that people can read and change them."""
+    title, drawn = titled_figure(run, name)
+    made = go.Figure(_unpacked(drawn["data"]), drawn["layout"])
+    top = max(80, made.layout.margin.t or 0)
+    return made.update_layout(template="plotly_white", title_text=escape(title), margin_t=top)
+
+
+def titled_figure(run: Source, name: str) -> tuple[str, Figure]:
     entries: dict[str, Entry] = {one.name: (one.title, partial(_signal, one.name)) for one in run.signals.values()}
     if run.state.reward_terms:
         entries["lab/terms"] = (
@@ -41,10 +48,7 @@ def named_figure(run: Source, name: str) -> go.Figure:
         nearest = str(unknown("figure", name, entries)).partition(" Choose from")[0]
         raise RlvizError(f"{fault or nearest} This run's figures are: {', '.join(entries)}.")
     title, draw = entries[name]
-    drawn = draw(run)
-    made = go.Figure(_unpacked(drawn["data"]), drawn["layout"])
-    top = max(80, made.layout.margin.t or 0)
-    return made.update_layout(template="plotly_white", title_text=escape(title), margin_t=top)
+    return title, draw(run)
 
 
 def _unpacked(part: Any) -> Any:
@@ -97,6 +101,13 @@ def _episode_probabilities(run: Source) -> Figure:
 def _episode_values(run: Source) -> Figure:
     returns = policy.video_returns(run.video, run.state.settings["gamma"])
     return policy.values_figure(returns, run.video["reasons"].get("value"), [])
+
+
+def _timeline(run: Source) -> Figure:
+    spaces = run.folder.spaces
+    drawn = episode.timeline_figure(spaces, run.video, run.state.reward_terms, range(len(spaces.feature_names[:8])))
+    drawn["layout"]["height"] = 160 + episode.STRIP_PIXELS * sum(name.startswith("yaxis") for name in drawn["layout"])
+    return drawn
 
 
 def _reach(run: Source) -> Figure:
@@ -155,4 +166,17 @@ NETWORK: dict[str, Entry] = {
     "network/dormant": ("Dormant units", lambda run: network.dormant_figure(_networks(run), run.marks)),
     "network/time": ("Where the time goes", lambda run: network.time_figure(run.curve, run.marks)),
 }
-BY_OFFER: dict[Offer, dict[str, Entry]] = {"memory": MEMORY, "replay": REPLAY, "policy": POLICY, "network": NETWORK}
+EPISODE: dict[str, Entry] = {
+    "episode/timeline": ("The latest greedy episode", _timeline),
+    "episode/shares": (
+        "Each action's share",
+        lambda run: episode.shares_figure(run.folder.spaces, {"agent": run.video}),
+    ),
+}
+BY_OFFER: dict[Offer, dict[str, Entry]] = {
+    "episode": EPISODE,
+    "memory": MEMORY,
+    "replay": REPLAY,
+    "policy": POLICY,
+    "network": NETWORK,
+}

@@ -1,4 +1,4 @@
-"""NEC's memory in numbers: its distributions, its fill, its ages, its health and one decision."""
+"""NEC's memory in numbers: its distributions, its fill, its ages and its health."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,10 +8,10 @@ import numpy as np
 from rlviz.analysis.downsampling import Curve, bin_edges
 from rlviz.analysis.entries import ages_over_time, became_full, counted, sample_scale
 from rlviz.config.signals import Signal
-from rlviz.figures.base import SILENT, Figure, axis, escape, figure, packed, short, upright
+from rlviz.figures.base import SILENT, Figure, axis, escape, figure, upright
 from rlviz.figures.curves import Mark, line, markers, over_steps
-from rlviz.figures.memory_map import COLOURS, NO_OUTLINE
-from rlviz.figures.palette import BLUE, GREEN, GREY, RED, action_colour, faded
+from rlviz.figures.memory_map import COLOURS
+from rlviz.figures.palette import BLUE, GREEN, GREY, RED, faded
 from rlviz.figures.plots import action_bars, bars, binned, heat
 from rlviz.tree import Tree
 
@@ -79,32 +79,6 @@ def ages_figure(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
     hover = "%{z:,.0f} entries aged about %{y:,.0f}<extra></extra>"
     cells = heat(np.where(counts > 0, counts, np.nan), steps, edges, name="entries", hovertemplate=hover)
     return figure([cells] if counts.any() else [], "step", "age (steps)", yaxis={"showgrid": False}, **markers(marks))
-
-
-def q_figure(names: Sequence[str], q: np.ndarray, allowed: np.ndarray, before: np.ndarray | None) -> Figure:
-    """A bar for each action, grey if the mask bars it. Ticks mark the Q from before an edit."""
-    labels = [escape(name if fine else f"{name} (barred)") for name, fine in zip(names, allowed, strict=True)]
-    rows, hover = {"y": labels, "orientation": "h"}, "%{x:.6~g}<extra></extra>"
-    colours = [action_colour(action) if fine else GREY for action, fine in enumerate(allowed)]
-    texts = {"text": [short(one) for one in q.tolist()], "textposition": "auto", "textangle": 0}
-    bar = {"type": "bar", "x": packed(q, "f8"), "marker": {"color": colours}, "hovertemplate": hover}
-    traces = [bar | rows | texts | {"insidetextanchor": "middle", "constraintext": "none"}]
-    if before is not None:
-        tick = {"symbol": "line-ns", "size": 20, "line": {"color": GREY, "width": 2.5}}
-        unedited = {"x": packed(before, "f8"), "marker": tick, "hovertemplate": f"unedited: {hover}"}
-        traces.append({"type": "scatter", "mode": "markers"} | rows | unedited)
-    down = {"type": "category", "autorange": "reversed", "showgrid": False, "fixedrange": True}
-    return figure(traces, "Q", "action", xaxis={"fixedrange": True}, yaxis=down, showlegend=False, margin={"l": 10})
-
-
-def pixels_figure(pixels: np.ndarray) -> Figure:
-    """An RGB picture whose axes count pixels."""
-    trace = {"type": "image", "z": pixels.tolist(), "hovertemplate": "%{x}, %{y}<extra></extra>"}
-    # Plotly offers a lasso only where some trace has points to select.
-    corner = {"type": "scatter", "mode": "markers", "x": [0], "y": [0], "opacity": 0} | SILENT
-    rows, columns = pixels.shape[:2]
-    axes: dict[str, Any] = {"xaxis": {"range": [-0.5, columns - 0.5]}, "yaxis": {"range": [rows - 0.5, -0.5]}}
-    return figure([trace, corner], "column", "row", showlegend=False, **axes, **NO_OUTLINE)
 
 
 def full_marks(curve: Callable[[str], Curve]) -> list[Mark]:

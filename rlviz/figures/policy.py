@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlviz.analysis.episode import shows_its_end
 from rlviz.analysis.values import returns_to_go
 from rlviz.figures.base import Figure, Trace, escape, figure, packed, upright
 from rlviz.figures.curves import line
@@ -78,13 +79,13 @@ def batch_figures(names: Sequence[str], batch: Tree, baseline: str) -> tuple[Fig
 def video_returns(video: Tree, gamma: float) -> np.ndarray:
     """Where a time limit or the video's end cuts the episode, the last value stands in for the rest."""
     values = video["reasons"].get("value")
-    return returns_to_go(video["rewards"], 0.0 if _shows_its_end(video) or values is None else values[-1], gamma)
+    return returns_to_go(video["rewards"], 0.0 if shows_its_end(video) or values is None else values[-1], gamma)
 
 
 def reach_question(video: Tree) -> Tree:
     """What the agent needs in order to measure its gradients along a recorded episode."""
     columns = {name: video[name] for name in ("observations", "masks", "actions", "rewards")}
-    return columns | {"terminated": _shows_its_end(video)}
+    return columns | {"terminated": shows_its_end(video)}
 
 
 def about_window(reach: Tree) -> str:
@@ -150,10 +151,6 @@ def lag_figure(maps: Mapping[str, np.ndarray], y: str) -> Figure:
         # Modes often agree exactly, so each line is thinner than the one beneath it.
         traces.append(line(mode, lags, means[lags], SERIES[index], 4 - 1.25 * index))
     return figure(traces, "lag: t − k", y, log_y=True, hovermode="x unified")
-
-
-def _shows_its_end(video: Tree) -> bool:
-    return video["terminated"] and len(video["actions"]) == video["length"]
 
 
 def _along(traces: list[Trace], x: str, y: str, steps: int, rules: Iterable[float], **layout: Any) -> Figure:

@@ -67,7 +67,7 @@ class Source:
     @cached_property
     def video(self) -> Tree:
         try:
-            return read_tree(self.folder.episode_path)
+            return read_tree(self.folder.episode_paths["latest"])
         except FileNotFoundError:
             raise RlvizError(
                 f"The run {self.folder.name!r} has recorded no greedy episode yet. "

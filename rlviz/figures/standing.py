@@ -10,8 +10,8 @@ from rlviz.analysis.reward_terms import term_label
 from rlviz.figures.base import Figure, Trace, packed
 from rlviz.figures.curves import Mark, line, over_steps
 from rlviz.figures.palette import BLUE, BROWN, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, VIOLET, series_colour
-from rlviz.store.folder import RunState
 from rlviz.store.score import RANDOM, Score
+from rlviz.store.state import RunState
 from rlviz.store.tables import reference_returns
 
 REFERENCE_COLOURS = (PINK, VIOLET, BROWN, RED, SKY, GREEN, BLUE)

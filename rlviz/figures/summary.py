@@ -7,7 +7,7 @@ import numpy as np
 from rlviz.analysis.downsampling import Curve
 from rlviz.figures.base import short
 from rlviz.figures.palette import BLUE, GREY, faded
-from rlviz.store.folder import RunState
+from rlviz.store.state import RunState
 
 WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 560, 170, 60, 22, 8
 

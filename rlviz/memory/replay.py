@@ -1,5 +1,7 @@
 """Prioritized experience replay (Schaul et al. 2016)."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,10 @@ class Transition(NamedTuple):
     next_mask: np.ndarray
     step: int
     mask: np.ndarray
+    span: int = 0
+    """How many rewards that sum has."""
+    back: int = 0
+    """How many rows earlier its episode's previous step was stored, or 0 for a first step. Format 1 kept neither."""
 
 
 class PrioritizedReplay:
@@ -52,10 +58,13 @@ class PrioritizedReplay:
             next_mask=(bool, (actions,)),
             step=np.int64,
             mask=(bool, (actions,)),
+            span=np.int32,
+            back=np.int32,
             priority=np.float64,
             error=np.float32,
             weight=np.float32,
             samples=np.int64,
+            forgotten=bool,
         )
         self.largest = 1.0
         """The largest priority so far, which each new transition gets."""
@@ -77,14 +86,27 @@ class PrioritizedReplay:
     def evicted(self) -> int:
         return self.ring.added - len(self)
 
+    @property
+    def can_draw(self) -> bool:
+        return self._tree.total > 0
+
+    def held(self) -> np.ndarray:
+        """The slots whose transitions have not been forgotten."""
+        return np.flatnonzero(~self.rows["forgotten"])
+
+    def slot_of(self, id: int) -> int | None:
+        """None unless that transition is held."""
+        slot = id % self.ring.capacity
+        return slot if self.evicted <= id < self.ring.added and not self.rows["forgotten"][slot] else None
+
     def probabilities(self) -> np.ndarray:
-        return self._tree.masses[: len(self)] / self._tree.total
+        return self._tree.masses[: len(self)] / (self._tree.total or 1)
 
     def add(self, transition: Transition) -> None:
         ring = self.ring
         if ring.added >= ring.capacity and not ring.columns["samples"][ring.added % ring.capacity]:
             self.evicted_unseen += 1
-        slot = ring.append(*transition, self.largest, np.nan, np.nan, 0)
+        slot = ring.append(*transition, self.largest, np.nan, np.nan, 0, False)
         self._tree.assign_one(slot, self.largest, self.alpha)
 
     def sample(self, count: int, beta: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -108,6 +130,57 @@ class PrioritizedReplay:
             if self._since_sort >= SORT_AFTER * len(self):
                 self._sort()
 
+    def forget(self, ids: np.ndarray, gamma: float) -> None:
+        """They are never drawn again, and each n-step sum that ran through one now stops short of it."""
+        rows = self.rows
+        slots = [slot for id in np.unique(ids).tolist() if (slot := self.slot_of(id)) is not None]
+        for slot in slots:
+            total = 0.0
+            for span, earlier in enumerate(self._before(slot), 1):
+                if rows["span"][earlier] <= span:
+                    break
+                total = float(rows["reward"][earlier]) + gamma * total
+                closed = {"rewards": total, "discount": gamma**span, "terminal": False, "span": span}
+                closed |= {"next_observation": rows["observation"][slot], "next_mask": rows["mask"][slot]}
+                for name, value in closed.items():
+                    rows[name][earlier] = value
+        rows["forgotten"][slots] = True
+        self._rebuild()
+
+    def episode_of(self, slot: int, most: int) -> tuple[np.ndarray, int]:
+        """The slots of up to `most` steps of a transition's episode, in order, and its own place among them."""
+        before = [*islice(self._before(slot), most // 2)][::-1]
+        slots, following = [*before, slot], self._following()
+        while len(slots) < most and following[slots[-1]] >= 0:
+            slots.append(following[slots[-1]])
+        return np.array(slots), len(before)
+
+    def single_steps(self, slots: np.ndarray, gamma: float) -> list[np.ndarray]:
+        """Rewards, discounts, next observations and next masks of one step each, or of n if the next is not stored."""
+        columns, following = self.ring.columns, self._following()[slots]
+        cut = (columns["span"][slots] > 1) & (following >= 0)
+        return [
+            np.where(cut, columns["reward"][slots], columns["rewards"][slots]),
+            np.where(cut, gamma, columns["discount"][slots]),
+            np.where(cut, columns["observation"][following], columns["next_observation"][slots]),
+            np.where(cut[:, None], columns["mask"][following], columns["next_mask"][slots]),
+        ]
+
+    def _following(self) -> np.ndarray:
+        """For each slot, that of its episode's next step, or −1."""
+        backs, following = self.rows["back"], np.full(len(self), -1)
+        linked = np.flatnonzero((backs > 0) & (self.ring.ids - backs >= self.evicted))
+        following[(linked - backs[linked]) % self.ring.capacity] = linked
+        return following
+
+    def _before(self, slot: int) -> Iterator[int]:
+        """The slots of its episode's earlier steps, the latest first, as far as they are still stored."""
+        capacity, backs = self.ring.capacity, self.ring.columns["back"]
+        room = (slot - self.evicted) % capacity
+        while 0 < (back := int(backs[slot])) <= room:
+            slot, room = (slot - back) % capacity, room - back
+            yield slot
+
     def configure(self, alpha: float, prioritization: str) -> None:
         before = self.alpha, self.prioritization
         self.alpha, self.prioritization = alpha, prioritization
@@ -130,6 +203,7 @@ class PrioritizedReplay:
     def _sort(self) -> None:
         """Rank every transition. One that was never drawn ranks above all that were."""
         sizes = np.where(self.rows["samples"] > 0, np.abs(self.rows["error"]), np.inf)
+        sizes[self.rows["forgotten"]] = -np.inf
         order = sizes.argsort(kind="stable")
         self.sorted_errors, self._since_sort = sizes[order], 0
         self.rows["priority"][order] = 1 / np.arange(len(self), 0, -1)
@@ -140,13 +214,16 @@ class PrioritizedReplay:
         if self.prioritization == "rank":
             self._sort()
             return
-        drawn = self.rows["samples"] > 0
+        drawn = (self.rows["samples"] > 0) & ~self.rows["forgotten"]
         errors, weights = self.rows["error"][drawn], self.rows["weight"][drawn]
         self._assign(np.flatnonzero(drawn), self._priorities(errors, weights))
         self._assign(np.flatnonzero(~drawn), np.full(np.count_nonzero(~drawn), self.largest))
+        self._rebuild()
 
     def _rebuild(self) -> None:
         self._tree.assign(np.arange(len(self)), self.rows["priority"].copy(), self.alpha)
+        forgotten = np.flatnonzero(self.rows["forgotten"])
+        self._tree.assign(forgotten, np.zeros(len(forgotten)), 1)  # Not to the power α, since 0⁰ is 1.
 
     def state(self) -> Tree:
         return {

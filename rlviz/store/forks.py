@@ -12,9 +12,10 @@ from rlviz.config.settings import live_changes
 from rlviz.errors import RlvizError, unknown
 from rlviz.store.best import BEST, best_checkpoint
 from rlviz.store.checkpoints import CheckpointFile
-from rlviz.store.folder import Loaded, RunFolder, RunState
+from rlviz.store.folder import Loaded, RunFolder
 from rlviz.store.log import CONTROLS, Change, Command
 from rlviz.store.runs import check_name, publish, staged, unused_name
+from rlviz.store.state import RunState
 
 NEAR = 0.1
 """The share of the steps asked for that a fork may lose to thinning."""

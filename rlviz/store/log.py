@@ -23,7 +23,7 @@ CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, value TE
 FULL_DISK = "If the disk is full, free some space and try again."
 RECENT_EPISODES = 20
 HISTORY = ("episodes", "metrics", "changes")
-CONTROLS = ("pause", "continue", "advance", "stop", "speed_limit")
+CONTROLS = ("pause", "continue", "advance", "stop", "speed_limit", "checkpoint")
 """Commands to the worker itself. Every other command is a change to the run."""
 
 Marks = dict[str, int]

@@ -13,11 +13,13 @@ from rlviz.tree import Tree
 
 PATIENCE = 120.0
 """Seconds that a question may wait. After that nobody wants the answer."""
+NOW, PAST = "question", "recall"
+"""The boxes: for the agent as it is, and for that of an earlier checkpoint, which no worker stops to load."""
 
 
-def ask(folder: RunFolder, question: str, arguments: Tree, keep_served: Callable[[], None]) -> Any:
+def ask(folder: RunFolder, question: str, arguments: Tree, keep_served: Callable[[], None], box: str = NOW) -> Any:
     """Post a question and wait. `keep_served` is called now and then, to see that some process will answer."""
-    posted = folder.scratch / f"{uuid.uuid4().hex}.question"
+    posted = folder.scratch / f"{uuid.uuid4().hex}.{box}"
     answered = posted.with_suffix(".answer")
     try:
         write_tree(posted, {"question": question, "arguments": arguments})
@@ -42,9 +44,9 @@ def ask(folder: RunFolder, question: str, arguments: Tree, keep_served: Callable
     return reply["answer"]
 
 
-def serve(folder: RunFolder, answer: Callable[[str, Tree], Any]) -> int:
+def serve(folder: RunFolder, answer: Callable[[str, Tree], Any], box: str = NOW) -> int:
     """Answer the questions that are waiting, and return how many there were."""
-    questions = list(folder.scratch.glob("*.question"))
+    questions = list(folder.scratch.glob(f"*.{box}"))
     for posted in questions:
         with suppress(FileNotFoundError):  # The asker gave up, or another process was quicker.
             try:

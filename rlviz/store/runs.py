@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlviz.errors import RlvizError, unknown
-from rlviz.store.folder import DATABASE, RunFolder, RunState
+from rlviz.store.folder import DATABASE, RunFolder
+from rlviz.store.state import RunState
 
 LONGEST_NAME = 200
 

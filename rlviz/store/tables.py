@@ -6,7 +6,8 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
-from rlviz.store.folder import REFERENCE, RunFolder, RunState
+from rlviz.store.folder import REFERENCE, RunFolder
+from rlviz.store.state import RunState
 
 EPISODE_TYPES = {"episode": "int64", "step": "int64", "return": "float64", "length": "int64", "seconds": "float64"}
 METRIC_TYPES = {"step": "int64", "name": "str", "value": "float64"}

@@ -13,8 +13,9 @@ from filelock import FileLock
 
 from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.errors import RlvizError
-from rlviz.store.folder import RunState, is_held
+from rlviz.store.folder import is_held
 from rlviz.store.runs import current_state
+from rlviz.store.state import RunState
 from rlviz.sweep.plan import Plan, Trial
 
 HOME = ".sweeps"

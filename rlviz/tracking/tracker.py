@@ -42,7 +42,7 @@ class Tracker:
         self.recorder = Recorder(folder.log, subject, state.seconds, full=state.settings.get("record") != "episodes")
         self.target = state.target
         self.changes = len(folder.log.changes())
-        self.stop_requested = False
+        self.stop_requested = self.checkpoint_requested = False
         self._snapshots, self._pace = Snapshots(folder, subject), Pace()
         self._attention = Throttle(interval=0.1, share=0.5)
         self._waiting: list[Command] = []
@@ -100,6 +100,8 @@ class Tracker:
     def _obey(self, command: Command) -> None:
         if command.name == "stop":
             self.stop_requested = True
+        elif command.name == "checkpoint":
+            self.checkpoint_requested = True
         else:
             self._pace.obey(command.name, command.value, self.subject.step)
         if command.name == "continue" and command.value:

@@ -18,7 +18,7 @@ from rlviz.envs.source import source_digest
 from rlviz.envs.spaces import OutsideLevelsError
 from rlviz.envs.vector.subprocess_envs import SubprocessEnvs, spread
 from rlviz.errors import RlvizError
-from rlviz.store.folder import RunState
+from rlviz.store.state import RunState
 
 NO_STATISTICS = "The run was stored without the statistics that its environment learned in training."
 

@@ -1,8 +1,5 @@
 """Playing greedy episodes, for their returns or to watch."""
 
-import io
-import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,25 +7,25 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from PIL import Image
 
 from rlviz.analysis.values import action_gaps, overestimation
 from rlviz.envs import Environment
 from rlviz.envs.info import Reported, signals_of
 from rlviz.envs.vector.batch import episode_seed
 from rlviz.store.score import Score
+from rlviz.training.recording import Recording
 from rlviz.tree import Tree
 
 if TYPE_CHECKING:
     from rlviz.agents.base import Policy
 
-FRAME_SIDE = 400
-
 
 @dataclass
 class Rollout:
-    """One greedy episode: a step for each reward, and in `steps` and `frames` also the state after the last."""
+    """One episode, with a step for each reward."""
 
+    seed: int = 0
+    recording: Recording | None = None
     rewards: list[float] = field(default_factory=list)
     total: float = 0.0
     """The return, which is not the rewards' sum where a wrapper rescales them."""
@@ -37,8 +34,6 @@ class Rollout:
     reported: Reported = field(default_factory=dict)
     values: list[tuple[np.ndarray, np.ndarray, int]] = field(default_factory=list)
     """(Q, mask, action) for every step, if the agent has action values."""
-    steps: list[Tree] = field(default_factory=list)
-    frames: list[bytes] = field(default_factory=list)
 
     def ended_in(self, env: Environment) -> Self:
         self.total, self.cut_short, self.reported = env.episode_return(), env.cut_short, env.reported
@@ -53,51 +48,39 @@ class Rollout:
         gaps = action_gaps(q, masks)
         return signals | {"action_gap": float(gaps.mean())} if len(gaps) else signals
 
-    def video(self) -> Tree:
-        """The first steps, to scrub through. Frame t is the JPEG in `frames[frame_ends[t - 1] : frame_ends[t]]`."""
-        steps = self.steps[:-1]
-        return {
-            "return": self.total,
-            "length": len(self.rewards),
-            "terminated": self.terminated,
-            "cut_short": self.cut_short,
-            "rewards": np.array(self.rewards[: len(steps)]),
-            **{name: np.array([step[name] for step in steps]) for name in ("observations", "masks", "actions")},
-            "reasons": {name: np.array([step["reasons"][name] for step in steps]) for name in steps[0]["reasons"]},
-            "frames": np.frombuffer(b"".join(self.frames), np.uint8),
-            "frame_ends": np.cumsum([len(frame) for frame in self.frames], dtype=np.int64),
-        }
+    def tree(self, step: int) -> Tree:
+        """Its first steps, as they are stored. `step` is that of the agent that played it."""
+        assert self.recording
+        steps = self.recording.tree()
+        whole = {"return": self.total, "length": len(self.rewards), "seed": self.seed, "step": step}
+        ending = {"terminated": self.terminated, "cut_short": self.cut_short}
+        return steps | whole | ending | {"rewards": np.array(self.rewards[: len(steps["actions"])])}
 
 
 def play(
     env: Environment,
     policy: "Policy",
     seed: int,
+    recording: Recording | None = None,
     *,
-    video_steps: int = 0,
-    drawing_seconds: float = math.inf,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
-    """The video ends early if drawing it takes longer than `drawing_seconds`."""
-    rollout, over = Rollout(), False
+    rollout, over = Rollout(seed, recording), False
     policy.reset()
     observation, mask = env.reset(seed)
-    while True:
+    while not over:
         action, reasons = policy.decide(observation, mask)
-        if "q" in reasons and not over:
+        if "q" in reasons:
             rollout.values.append((reasons["q"], mask, action))
-        if video_steps and len(rollout.steps) <= video_steps:
-            rollout.steps.append({"observations": observation, "masks": mask, "actions": action, "reasons": reasons})
-            started = time.monotonic()
-            rollout.frames += _frame(env, observation)
-            drawing_seconds -= time.monotonic() - started
-            video_steps = video_steps if drawing_seconds > 0 else 1
-        if over:
-            return rollout.ended_in(env)
+        if recording:
+            recording.add(env, observation, mask, action, reasons)
         observation, mask, reward, rollout.terminated, truncated = env.step(action)
         rollout.rewards.append(reward)
         over = rollout.terminated or truncated
         between_steps()
+    if recording:
+        recording.add(env, observation, mask, None, {})
+    return rollout.ended_in(env)
 
 
 def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Score:
@@ -140,15 +123,3 @@ def within(rollouts: Iterable[Rollout], steps: float, fewest: int = 2) -> Iterat
 
 def greedy_score(env: Environment, policy: "Policy", episodes: int, seed: int, state: Tree | None = None) -> Score:
     return score_of(series(env, partial(play, env, policy), range(seed, seed + episodes), state))
-
-
-def _frame(env: Environment, observation: np.ndarray) -> list[bytes]:
-    """The environment's picture, or else the observation's, as a list of one JPEG or none."""
-    pixels = env.render()
-    if pixels is None:
-        pixels = env.spaces.picture(observation)
-    if pixels is None:
-        return []
-    image, jpeg = Image.fromarray(pixels), io.BytesIO()
-    image.reduce(-(-max(image.size) // FRAME_SIDE)).save(jpeg, "JPEG", quality=85)
-    return [jpeg.getvalue()]

@@ -1,4 +1,4 @@
-"""A run's evaluations and its video: where they are played, and how much of them the run can afford."""
+"""A run's evaluations: where they are played, and how much of them the run can afford."""
 
 import math
 from collections import defaultdict
@@ -16,13 +16,12 @@ from rlviz.envs.vector.batch import episode_seed, stored_state
 from rlviz.errors import RlvizError
 from rlviz.store.best import best_checkpoint
 from rlviz.store.folder import RunFolder
-from rlviz.store.treefile import write_tree
-from rlviz.tracking.pacing import Throttle
 from rlviz.tracking.recorder import Recorder
 from rlviz.training.baselines import Baselines
 from rlviz.training.environments import make_environment
 from rlviz.training.episodes import Rollout, evaluation_seeds, play, score_of, series, within
 from rlviz.training.trainer import Trainer, stored_agent
+from rlviz.training.videos import VIDEO_STEPS, Videos
 from rlviz.tree import Tree
 
 SLOW_SECONDS = 0.002
@@ -35,8 +34,6 @@ FINAL_EPISODES, FINAL_STEPS = 100, 20_000
 BEST_SHARE = 0.4
 """Of the final evaluation's steps, for an earlier best checkpoint. On a slow environment they are taken from those."""
 FINAL_ONLY = ("eval_error", "eval_count")
-VIDEO_STEPS, GLIMPSE_STEPS = 500, 50
-DRAWING_SECONDS, SLOW_DRAWING_SHARE = 10.0, 0.02
 
 TURNS = "Evaluation takes its turn on the training environment, between episodes, since {}."
 REASONS = {
@@ -63,9 +60,7 @@ class Evaluator:
         """The mean return of an evaluation that has just been played."""
         self.baselines = Baselines(folder, trainer, between_steps)
         self._copy: Environment | None = None
-        self._videos = Throttle(interval=2.0, share=0.25)
-        self._recorded: int | None = None
-        self._recorded_at = recorder.seconds
+        self._videos = Videos(folder, recorder)
 
     @property
     def awaits_reset(self) -> bool:
@@ -110,11 +105,12 @@ class Evaluator:
 
     def _final_scores(self, env: Environment, state: Tree, wanted: int, budget: float) -> dict[str, Any]:
         """The last agent's, the best one's and the references', all from the same seeds."""
-        best, video = best_checkpoint(self.folder), VIDEO_STEPS if self.recorder.full else 0
+        best = best_checkpoint(self.folder)
         earlier = best.step if best and best.step != self.trainer.step else None
         own_budget = budget * (1 - BEST_SHARE) if self._slow and earlier is not None else budget
-        rollouts = (self._play(env, state, "final", number, 0 if number else video) for number in range(wanted))
-        score = best_score = score_of(within(rollouts, own_budget), self.trainer.info_keys)
+        rollouts = (self._play(env, state, "final", number, 0 if number else VIDEO_STEPS) for number in range(wanted))
+        with self._videos.evaluation():
+            score = best_score = score_of(within(rollouts, own_budget), self.trainer.info_keys)
         seeds = evaluation_seeds(self.trainer.config.seed, "final", len(score.returns))
         if earlier is not None:
             stored = self.folder.load_checkpoint(earlier).tree["trainer"]
@@ -127,8 +123,8 @@ class Evaluator:
 
     def record_episode(self, *, unwatched_too: bool = False) -> None:
         """Show the agent as it is now, for a run that has come to rest. It logs nothing."""
-        stale = self.recorder.full and self.trainer.settings.eval_every and self._recorded != self.trainer.step
-        if stale and self._on_copy and not self._slow and (unwatched_too or self._audience()):
+        stale = self.recorder.full and self.trainer.settings.eval_every and self._videos.drawn_at != self.trainer.step
+        if stale and self._on_copy and not self._slow and (unwatched_too or self._videos.has_audience):
             with self._working("evaluating"), self._environment() as (env, state):
                 self._play(env, state, "evaluation", 0, VIDEO_STEPS)
 
@@ -196,18 +192,22 @@ class Evaluator:
         self.recorder.flush(evaluation=self._setup)
 
     def _evaluate(self) -> None:
-        signals, rollouts = defaultdict(list), []
-        with self._environment() as (env, state):
+        signals: dict[str, list[float]] = defaultdict(list)
+
+        def rollouts(env: Environment, state: Tree) -> Iterator[Rollout]:
+            for number in range(max(1, self._affordable_episodes())):
+                rollout = self._play(env, state, "evaluation", number, 0 if number else self._videos.frames_wanted())
+                values = rollout.value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
+                for name, value in values.items():
+                    signals[name].append(value)
+                yield rollout
+
+        with self._environment() as (env, state), self._videos.evaluation():
             self.baselines.play_early(env, state, rationed=self._rationed)
             if self._on_copy:  # The training environment is checked only once training is over.
                 expected = self.recorder.seconds * self.folder.state().target / max(1, self.trainer.step)
                 self.baselines.check(env, state, expected, slow=self._slow)
-            for number in range(max(1, self._affordable_episodes())):
-                rollouts.append(self._play(env, state, "evaluation", number, 0 if number else self._video_steps()))
-                values = rollouts[-1].value_signals(self.trainer.settings.gamma) if self.recorder.full else {}
-                for name, value in values.items():
-                    signals[name].append(value)
-        score = score_of(rollouts, self.trainer.info_keys)
+            score = score_of(rollouts(env, state), self.trainer.info_keys)
         self.recorder.add({name: fmean(values) for name, values in signals.items()})
         self.recorder.add({name: value for name, value in score.signals().items() if name not in FINAL_ONLY})
         # The first evaluation pays for random play too, whether or not a resumed run has to play that again.
@@ -237,32 +237,8 @@ class Evaluator:
             self._copy = make_environment(self.trainer.config, self.trainer.envs.spaces, render=self.recorder.full)
         return self._copy
 
-    def _audience(self) -> bool:
-        return self._videos.due and self.folder.is_watched()
-
-    def _video_steps(self) -> int:
-        """Drawing costs far more than playing, so a run that nobody watches gets only a glimpse to start with."""
-        if not self.recorder.full:
-            return 0
-        if self._audience():
-            return VIDEO_STEPS
-        return 0 if self.folder.episode_path.exists() else GLIMPSE_STEPS
-
-    def _play(self, env: Environment, state: Tree, name: str, number: int, video_steps: int) -> Rollout:
+    def _play(self, env: Environment, state: Tree, name: str, number: int, frames: int) -> Rollout:
         seed = episode_seed(self.trainer.config.seed, name, number)
         env.attributes.restore_to_evaluate(state, seed, first=number == 0)
-        since = self.recorder.seconds - self._recorded_at
-        with self._videos.spending() if video_steps else nullcontext():
-            rollout = play(
-                env,
-                self.trainer.agent.policy(),
-                seed,
-                video_steps=video_steps,
-                drawing_seconds=max(1.0, SLOW_DRAWING_SHARE * since) if self._slow else DRAWING_SECONDS,
-                between_steps=self._between_steps,
-            )
-            if video_steps:
-                write_tree(self.folder.episode_path, rollout.video() | {"step": self.trainer.step})
-                self._recorded = self.trainer.step if video_steps >= min(len(rollout.rewards), VIDEO_STEPS) else None
-                self._recorded_at = self.recorder.seconds
-        return rollout
+        play_it = partial(play, env, self.trainer.agent.policy(), seed, between_steps=self._between_steps)
+        return self._videos.record(play_it, frames, slow=self._slow)

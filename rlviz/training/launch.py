@@ -6,7 +6,7 @@ Each public function starts the private one below it in a child, which replies a
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from rlviz.training.imitation import create_student
 from rlviz.training.lifecycle import create, work
 from rlviz.training.stopping import HUNG
 from rlviz.training.stored import StoredAgent
+from rlviz.tree import Tree
 
 IDLE_SECONDS = 60
 
@@ -77,31 +78,51 @@ def _check(parent: Channel, config: RunConfig) -> None:
 
 
 def add_reference(folder: RunFolder, source: str) -> str:
-    return run_detached(_add_reference, folder.path, source)
+    return run_detached(_stored, folder.path, None, "add_reference", source)
 
 
-def _add_reference(parent: Channel, path: Path, source: str) -> None:
-    detach(parent, StoredAgent(RunFolder(path)).add_reference(source))
+def play(folder: RunFolder, seed: int, at: int | None = None, policy: str | None = None) -> Tree:
+    """An episode of a checkpoint's agent, or of a reference."""
+    return run_detached(_stored, folder.path, at, "record", seed, policy)
 
 
-def ask(folder: RunFolder, question: str, **arguments: Any) -> Any:
-    """Put a question to the run's worker, or else to a helper process that holds its last checkpoint."""
+def draw(folder: RunFolder, episode: Tree) -> Tree:
+    """The episode with its frames."""
+    played = {name: episode[name] for name in ("seed", "actions", "observations")}
+    return episode | run_detached(_stored, folder.path, None, "draw", played)
+
+
+def _stored(parent: Channel, path: Path, at: int | None, method: str, *arguments: Any) -> None:
+    detach(parent, getattr(StoredAgent(RunFolder(path), at), method)(*arguments))
+
+
+def ask(folder: RunFolder, question: str, at: int | None = None, **arguments: Any) -> Any:
+    """Put a question to the run's worker, or else to a helper process that holds its last checkpoint or that `at`."""
 
     def keep_served() -> None:
-        if not folder.is_locked("worker") and not folder.is_locked("helper"):
+        if (at is not None or not folder.is_locked("worker")) and not folder.is_locked("helper"):
+            folder.require("checkpoints")
             run_detached(_help_out, folder.path)
 
-    return mailbox.ask(folder, question, arguments, keep_served)
+    if at is None:
+        return mailbox.ask(folder, question, arguments, keep_served)
+    return mailbox.ask(folder, question, {"at": at, "arguments": arguments}, keep_served, mailbox.PAST)
 
 
 def _help_out(parent: Channel, path: Path) -> None:
-    """Answer for a run that has no worker, until nobody has asked for a while."""
+    """Answer what no worker does, until nobody has asked for a while."""
     folder = RunFolder(path)
+    earlier = lru_cache(maxsize=1)(partial(StoredAgent, folder))
+
+    def recall(question: str, letter: Tree) -> Any:
+        return earlier(letter["at"]).answer(question, letter["arguments"])
+
     with suppress(Timeout), folder.lock("helper").acquire(timeout=0.2):
         detach(parent, None)
         stored, asked = StoredAgent(folder), time.monotonic()
-        while time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists() and not folder.is_locked("worker"):
-            if mailbox.serve(folder, stored.answer):
+        while time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists():
+            served = 0 if folder.is_locked("worker") else mailbox.serve(folder, stored.answer)
+            if served + mailbox.serve(folder, recall, mailbox.PAST):
                 asked = time.monotonic()
             time.sleep(0.03)
     detach(parent, None)  # Another helper may have been quicker.

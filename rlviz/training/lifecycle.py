@@ -22,10 +22,11 @@ from rlviz.envs import Spaces, resolve
 from rlviz.envs.generators import globals_kept
 from rlviz.envs.vector.batch import stored_state
 from rlviz.errors import RlvizError
-from rlviz.store.folder import Loaded, RunFolder, RunState
+from rlviz.store.folder import Loaded, RunFolder
 from rlviz.store.log import CONTROLS, FULL_DISK
 from rlviz.store.runs import check_name, publish, staged
 from rlviz.store.score import Reference
+from rlviz.store.state import RunState
 from rlviz.store.treefile import PARTIAL
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity
 from rlviz.training.references import try_reference

@@ -12,6 +12,7 @@ from rlviz.envs.loading import load_function
 from rlviz.errors import RlvizError
 from rlviz.store.score import RANDOM
 from rlviz.training.episodes import Rollout
+from rlviz.training.recording import Recording
 
 MOST_REFERENCES = 7
 Function = Callable[[Any], Any]
@@ -66,19 +67,28 @@ def try_reference(source: str, env: Environment) -> None:
 
 
 def play_reference(
-    env: Environment, function: Function | None, seed: int, between_steps: Callable[[], None] = lambda: None
+    env: Environment,
+    function: Function | None,
+    seed: int,
+    recording: Recording | None = None,
+    *,
+    between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
     """Random play takes any of the agent's allowed actions. A function is not held to the bins of a continuous one."""
-    rollout, rng, over = Rollout(), np.random.default_rng([seed, 1]), False
-    _, mask = env.reset(seed)
+    rollout, rng, over = Rollout(seed, recording), np.random.default_rng([seed, 1]), False
+    observation, mask = env.reset(seed)
     while not over:
         if function is None:
             allowed = mask.nonzero()[0]
             action = env.spaces.decode_action(allowed[int(rng.random() * len(allowed))])
         else:
             action = action_of(function, env)
-        _, mask, reward, rollout.terminated, truncated = env.take(action)
+        if recording:
+            recording.add(env, observation, mask, env.spaces.choices.nearest(action), {})
+        observation, mask, reward, rollout.terminated, truncated = env.take(action)
         rollout.rewards.append(reward)
         over = rollout.terminated or truncated
         between_steps()
+    if recording:
+        recording.add(env, observation, mask, None, {})
     return rollout.ended_in(env)

@@ -1,13 +1,14 @@
 """The agent in one of a run's checkpoints, for questions. It runs on the CPU. Only playing needs the environment."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import numpy as np
 
 from rlviz.config.run import whole
 from rlviz.envs import Environment, notebook_envs, resolve
@@ -19,8 +20,10 @@ from rlviz.store.forks import checkpoint_at
 from rlviz.store.score import Reference, Score
 from rlviz.store.treefile import write_tree
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment
-from rlviz.training.episodes import evaluation_seeds, greedy_score, score_of, series
+from rlviz.training.episodes import Rollout, evaluation_seeds, greedy_score, play, score_of, series
+from rlviz.training.recording import MOST_STEPS, Recording, packed_frames
 from rlviz.training.references import Function, function_of, name_of, play_reference, sources_of
+from rlviz.training.videos import DRAWING_SECONDS
 from rlviz.tree import Tree
 
 if TYPE_CHECKING:
@@ -41,7 +44,10 @@ class StoredAgent:
         from rlviz.training.trainer import stored_agent
 
         # A resume can drop a checkpoint and write another of the same name, so its time counts too.
-        version = [(file, file.path.stat().st_mtime_ns) for file in self.folder.checkpoints.files()[-1:]]
+        files = [
+            one for one in self.folder.checkpoints.files() if not isinstance(self._at, int) or one.step <= self._at
+        ]
+        version = [(file, file.path.stat().st_mtime_ns) for file in files[-1:]]
         if self._loaded is None or self._loaded[0] != version:
             state, loaded = self.folder.state(), checkpoint_at(self.folder, self._at)
             agent = stored_agent(state.config, self.folder.spaces, loaded.tree["trainer"])
@@ -79,6 +85,35 @@ class StoredAgent:
                 return greedy_score(env, agent.policy(), episodes, seed, self._env_state)
             play_one = partial(play_reference, env, function_of(policy))
             return score_of(series(env, play_one, range(seed, seed + episodes), self._env_state))
+
+    def record(self, seed: int, policy: str | None = None) -> Tree:
+        """One episode with its frames, of the agent or of a policy in its place."""
+        from rlviz.training.devices import limited_threads
+
+        agent, recording = self.current(), Recording(MOST_STEPS, DRAWING_SECONDS)
+        with self._instance(None) as env, closing(env), limited_threads(agent.settings.threads):
+            play_one: Callable[[int], Rollout] = partial(play, env, agent.policy(), recording=recording)
+            if policy is not None:
+                play_one = partial(play_reference, env, function_of(policy), recording=recording)
+            return next(series(env, play_one, [seed], self._env_state)).tree(agent.context.step)
+
+    def draw(self, episode: Tree) -> Tree:
+        """The frames of a recorded episode, for as long as its seed and its actions give the same observations."""
+        self.current()
+        recording, seed = Recording(MOST_STEPS, DRAWING_SECONDS), episode["seed"]
+        with self._instance(None) as env, closing(env):
+            env.attributes.restore_to_evaluate(self._env_state or {}, seed, first=True)
+            observation, mask = env.reset(seed)
+            for seen, action in zip(episode["observations"], episode["actions"].tolist(), strict=True):
+                if not np.array_equal(observation, seen):
+                    break
+                recording.add(env, observation, mask, action, {})
+                observation, mask, *_ = env.step(action)
+            else:
+                recording.add(env, observation, mask, None, {})
+        if not recording.moments:
+            raise RlvizError("The environment does not start this episode again from its seed, so it cannot draw it.")
+        return packed_frames(recording.frames)
 
     def add_reference(self, source: str) -> str:
         """Give the run one more policy to beat, and return its name. A live run plays it at its next evaluation."""

@@ -9,6 +9,7 @@ from rlviz.envs.info import MOST_KEYS
 from rlviz.errors import RlvizError
 from rlviz.store.best import Best, best_checkpoint
 from rlviz.store.folder import RunFolder
+from rlviz.store.treefile import read_tree
 from rlviz.tracking.pacing import Throttle
 from rlviz.tracking.tracker import Tracker
 from rlviz.training.evaluator import Evaluator
@@ -40,6 +41,7 @@ class Worker(AgentView):
         self.evaluator = Evaluator(folder, trainer, self.recorder, between_steps=self._attend_while_playing)
         self._notes = folder.state().notes
         self._best = best_checkpoint(folder)
+        self._probe = read_tree(folder.probe_path) if folder.probe_path.exists() else None
         self._safety = Throttle(interval=45.0, share=0.05, wait_first=True)
         trainer.context.busy = self.recorder.busy
 
@@ -70,7 +72,17 @@ class Worker(AgentView):
     def change(self, name: str, value: Any) -> None:
         if name == "forget":
             self.checkpoint()
+            self.recorder.add(self._margin())
         self.trainer.change(name, value)
+
+    def end_row(self, *, costly: bool) -> dict[str, float]:
+        return super().end_row(costly=costly) | self._margin()
+
+    def _margin(self) -> dict[str, float]:
+        if not (probe := self._probe):
+            return {}
+        scores = self.agent.policy().scores(probe["observation"][None])[0][0]
+        return {"margin": float(scores[probe["action"]] - scores[probe["rival"]])}
 
     def checkpoint(self) -> None:
         if self.folder.checkpoints.files()[-1][:2] == (self.step, self.tracker.changes):
@@ -104,7 +116,8 @@ class Worker(AgentView):
             if self.tracker.paused:
                 self.tracker.publish()  # It is quick, and a video is not.
                 self.evaluator.record_episode()
-            if self._safety.due:
+            if self._safety.due or self.tracker.checkpoint_requested:
+                self.tracker.checkpoint_requested = False
                 self.checkpoint()
 
     def _advance(self, allowed: int) -> None:

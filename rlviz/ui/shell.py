@@ -14,11 +14,12 @@ from rlviz.ui.guided.guide import guide
 from rlviz.ui.server import read_only, require_gate, runs_root
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.chart import STATIC, serve_plotly
-from rlviz.ui.widgets.links import LAB, follow_links, go_to
+from rlviz.ui.widgets.links import LAB, aim_at, follow_links, go_to
 from rlviz.ui.widgets.text import code, errors_shown, notice
 
 PAGES: dict[str, tuple[str, ...]] = {
     "pages/lab.py": ("Lab", "science"),
+    "pages/episode.py": ("Episode", "timeline", "episode"),
     "pages/memory.py": ("Memory", "scatter_plot", "memory"),
     "pages/replay.py": ("Replay", "replay", "replay"),
     "pages/policy.py": ("Policy", "alt_route", "policy"),
@@ -26,6 +27,9 @@ PAGES: dict[str, tuple[str, ...]] = {
     "pages/compare.py": ("Compare", "stacked_line_chart"),
 }
 """A title, an icon, and what a run must offer for the navigation to show the page."""
+WHY = "Why this action?"
+LEAD_TO_EPISODE = {("memory", WHY), ("policy", "Episode")}
+"""Routes, as a page and a view."""
 
 
 class EndOfPage(Exception):  # noqa: N818
@@ -48,6 +52,8 @@ def main(*, cold: bool = False) -> None:
     st.logo(str(STATIC / "logo.svg"), icon_image=str(STATIC / "icon.svg"))
     st.html(STATIC / "style.css")
     serve_plotly()
+    if (page.url_path, st.query_params.get("view")) in LEAD_TO_EPISODE:
+        aim_at("episode", {})
     leaving = follow_links(page.url_path)
     if page.url_path != LAB and not leaving:
         sidebar.close_forms()

@@ -16,9 +16,10 @@ from rlviz.figures.curves import Mark, change_marks
 from rlviz.store import forks
 from rlviz.store.best import Best, best_of
 from rlviz.store.checkpoints import CheckpointFile
-from rlviz.store.folder import RunFolder, RunState
+from rlviz.store.folder import RunFolder
 from rlviz.store.log import CONTROLS, Change
 from rlviz.store.runs import RunGoneError, current_state
+from rlviz.store.state import RunState
 from rlviz.store.treefile import read_tree
 from rlviz.training import launch
 from rlviz.tree import Tree
@@ -40,20 +41,6 @@ class Snapshot:
     @property
     def step(self) -> int:
         return self.tree["step"]
-
-
-class Episode(Snapshot):
-    """A greedy episode, as `Rollout.video` wrote it. `step` is the run's step when it was played."""
-
-    @property
-    def steps(self) -> int:
-        """How many of its steps were kept."""
-        return len(self.tree["actions"])
-
-    def frame(self, t: int) -> bytes | None:
-        """The JPEG from before step `t`, counted from 0. `frame(steps)` shows how the last one turned out."""
-        ends = self.tree["frame_ends"]
-        return self.tree["frames"][ends[t - 1] if t else 0 : ends[t]].tobytes() if t < len(ends) else None
 
 
 class Recent:
@@ -89,7 +76,7 @@ class Recent:
 
 _SNAPSHOTS = Recent(most=24, budget=160e6)
 _HISTORY = Recent(most=150, budget=100e6)
-_EPISODES = Recent(most=4, budget=50e6)
+_EPISODES = Recent(most=6, budget=80e6)
 
 
 class RunView:
@@ -194,13 +181,12 @@ class RunView:
         past = filter(None, map(_HISTORY.read, paths.values()))  # One may just have been thinned out.
         return sorted([*past, latest], key=lambda one: one.step)
 
-    def episode(self) -> Episode | None:
-        """The latest greedy episode that was recorded."""
-        video = _EPISODES.read(self.folder.episode_path)
-        return Episode(video.token, video.tree) if video else None
+    def episode(self, which: str = "latest") -> Snapshot | None:
+        """The latest greedy episode that was drawn, or the "best" or the "worst" of the last evaluation."""
+        return _EPISODES.read(self.folder.episode_paths[which])
 
     def ask(self, question: str, **arguments: Any) -> Any:
-        """Ask the agent. For a run that is not live, the first answer takes some seconds."""
+        """Ask the agent, or with `at` that of a checkpoint. Unless a worker answers, the first takes seconds."""
         return launch.ask(self.folder, question, **arguments)
 
     def set(self, **settings: Any) -> dict[str, Any]:

@@ -110,7 +110,7 @@ def test_the_prior_fades_q_and_a_stored_state_answers_alone(device):
     kernels = np.array([1 / 9.001, 1 / 4.001, 0.3])
     assert q_of(trainer, [3, 0]) == pytest.approx([kernels @ [8, 2, 0] / kernels.sum(), 0], rel=1e-5)
     assert q_of(trainer, [0, 0]).tolist() == [8, 0]
-    table = NECReport(trainer.agent).explain(np.array([3, 0], np.float32))["neighbours"]
+    table = NECReport(trainer.agent).explain(np.array([3, 0], np.float32), np.ones(2, bool))["table"]
     assert (table["action"].tolist(), table["id"].tolist()) == ([0, 0, 0, 1], [1, 0, -1, -1])
     assert table["weight"] == pytest.approx([*kernels[[1, 0, 2]] / kernels.sum(), 1], rel=1e-5)
 

@@ -49,8 +49,8 @@ def test_then_an_entry_holds_its_reward_and_the_critic_s_value_of_what_followed(
 def test_a_decision_still_splits_into_its_neighbours_and_the_memory_alone_makes_it():
     trainer = nec(toy("Walk"), 250, **SOON)
     memory, observation = trainer.agent.memory, np.array([0.3, -0.2], np.float32)
-    told = NECReport(trainer.agent).explain(observation)
-    near, q = told["neighbours"], told["reasons"]["q"]
+    report, mask = NECReport(trainer.agent), trainer.envs.masks[0]
+    near, q = report.explain(observation, mask)["table"], report.decide(observation, mask)["reasons"]["q"]
     np.testing.assert_allclose(np.bincount(near["action"], near["weight"] * near["value"]), q)
     row = np.flatnonzero(memory.metadata.ids == near["id"][0])
     here, there = memory.encode(np.stack([observation, memory.observations(row)[0]]))[1]
@@ -63,3 +63,8 @@ def test_a_resume_is_exact_on_either_side_of_its_joining(tmp_path):
     whole = train(tmp_path, steps=300, settings=SOON)
     assert_same_run(whole, train(tmp_path, steps=130, settings=SOON).resume(230).resume(300))
     assert whole.weights()["critic.head.weight"].any()
+
+
+@pytest.mark.parametrize(("env", "joins"), [("CartPole-v1", False), ("Acrobot-v1", True)])
+def test_it_stays_out_where_only_survival_pays(env, joins):
+    assert nec(env, 200, **SOON).agent.memory.follows_critic == joins

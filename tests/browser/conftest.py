@@ -20,7 +20,7 @@ from tests.ui.sample_runs import add_run  # noqa: F401
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE = 60
-PROBE = re.compile(r"/(memory|replay|policy|network|compare)/_stcore/(health|host-config)")
+PROBE = re.compile(r"/(episode|memory|replay|policy|network|compare)/_stcore/(health|host-config)")
 expect.set_options(timeout=PATIENCE * 1000)
 
 

@@ -102,9 +102,9 @@ def test_click_lasso_forget_and_scrub_while_training(training, page, until):
     expect(page.get_by_role("button", name="Undo in a fork")).to_be_enabled()
     assert set(run.changes()["new"].iloc[-1]) == circled
 
-    page.get_by_text("Why this action?").click()
+    page.goto("/memory?run=nec&view=Why+this+action%3F")
     video, neighbours = RunView(run.path).episode().tree, page.locator("[data-table=neighbours] tbody tr")
-    slider = page.locator(".st-key-why").get_by_role("slider")
+    slider = page.locator(".st-key-transport").get_by_role("slider")
     for t in range(3):
         action = video["actions"][t]
         if circled & set(video["reasons"]["ids"][t].flat):

@@ -112,3 +112,20 @@ def test_the_tree_follows_the_rows_and_a_loaded_copy_stays_equal(before, after, 
     assert replay.probabilities() == pytest.approx(masses / masses.sum())
     np.testing.assert_equal(copy.state(), replay.state())
     np.testing.assert_equal(copy.probabilities(), replay.probabilities())
+
+
+@given(
+    st.sampled_from(KINDS), st.sampled_from(KINDS), st.sampled_from([0, 0.6]), st.sets(st.integers(0, 7), max_size=7)
+)
+def test_a_forgotten_transition_is_never_drawn_again(kind, later_kind, alpha, doomed):
+    replay = replay_with(range(1, 9), kind=kind)
+    replay.forget(np.array([*doomed, 99]), 0.9)
+    replay.configure(alpha, later_kind)
+    loaded = PrioritizedReplay(8, 2, alpha, later_kind)
+    loaded.load(replay.state())
+    for one in replay, loaded:
+        assert set(one.probabilities().nonzero()[0]) == set(one.held()) == set(range(8)) - doomed
+        assert not doomed & set(one.sample(64, 1, np.random.default_rng(0))[0])
+    for _ in range(8):
+        replay.add(ANY)
+    assert replay.probabilities().all()

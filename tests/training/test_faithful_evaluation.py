@@ -155,7 +155,7 @@ def test_a_task_that_is_drawn_anew_is_evaluated_where_it_trains_and_later_result
 def test_a_map_that_differs_far_from_the_start_is_noticed(tmp_path):
     run = train(tmp_path, "nec", 100, habit("drawn_lake"))
     assert turns(run) == "different"
-    assert RunFolder(run.path).episode_path.exists()
+    assert RunFolder(run.path).episode_paths["latest"].exists()
     assert "differs in desc" in command("eval", run.path).stderr
 
 

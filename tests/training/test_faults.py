@@ -248,7 +248,7 @@ def test_a_detached_worker_is_steered_and_refuses_a_second(tmp_path):
         folder.log.send({"advance": 7})
         until(lambda: (run.step, run.status) == (step + 7, "paused"))
         assert run.changes()["step"].tolist() == [step]
-        until(lambda: folder.watch() or treefile.read_tree(folder.episode_path)["step"] == step + 7)
+        until(lambda: folder.watch() or treefile.read_tree(folder.episode_paths["latest"])["step"] == step + 7)
         assert run.resume(step + 50).status == "finished"
     finally:
         run.stop()

@@ -85,7 +85,7 @@ def test_an_episode_that_rlviz_cut_says_so_everywhere(tmp_path, shell, monkeypat
     assert run.notes == [environment.NO_LIMIT]
     assert signal(run.resume(250), "eval_cut_share") == {100: 1, 200: 1, 250: 1}
     assert run.notes == [worker.CUT_SHORT]
-    assert read_tree(RunFolder(run.path).episode_path)["cut_short"]
+    assert read_tree(RunFolder(run.path).episode_paths["latest"])["cut_short"]
     assert "2 of them cut short" in run._repr_html_()
     assert "3 of them cut short" in shell("eval", run.path, "--episodes", 3)[1]
     with pytest.warns(UserWarning, match="2 of these episodes were cut short"):
@@ -104,7 +104,7 @@ def test_a_limit_of_the_environment_s_own_is_named(tmp_path):
 def test_the_return_is_the_true_one_where_rewards_are_normalized(tmp_path, name, arguments, limit):
     run = train(tmp_path, "pg", 150, habit(name), {"max_episode_steps": limit}, env_kwargs=arguments)
     assert run.episodes()["return"].tolist() == run.episodes()["length"].tolist()
-    video = read_tree(RunFolder(run.path).episode_path)
+    video = read_tree(RunFolder(run.path).episode_paths["latest"])
     assert video["return"] == video["length"] == RunFolder(run.path).state().score.returns[0]
     assert all(total >= 8 and total.is_integer() for total in run.evaluate(3))
 
@@ -141,7 +141,7 @@ def test_very_long_episodes_put_the_next_evaluation_off(tmp_path, monkeypatch):
 
 def test_a_video_ends_when_drawing_has_taken_its_share(tmp_path, monkeypatch):
     monkeypatch.setattr(evaluator, "DRAWING_SECONDS", 0)
-    video = read_tree(RunFolder(train(tmp_path, "pg", 50).path).episode_path)
+    video = read_tree(RunFolder(train(tmp_path, "pg", 50).path).episode_paths["latest"])
     assert (len(video["actions"]), video["length"]) == (1, 25)
 
 

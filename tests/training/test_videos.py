@@ -15,6 +15,6 @@ def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_video(tmp_
 
     monkeypatch.setattr(evaluator, "write_tree", noting)
     run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
-    video = read_tree(RunFolder(run.path).episode_path)
+    video = read_tree(RunFolder(run.path).episode_paths["latest"])
     assert lengths == [evaluator.GLIMPSE_STEPS, 80]
     assert (video["length"], len(video["rewards"]), len(video["observations"])) == (80, 80, 80)

@@ -1,10 +1,15 @@
 """The pages without a browser: `visit` runs one in Streamlit's AppTest."""
 
 import json
+from functools import cache
 
 import pytest
 from streamlit.testing.v1 import AppTest
 
+import rlviz
+from rlviz.store.folder import RunFolder
+from rlviz.training import launch
+from rlviz.training.stored import StoredAgent
 from rlviz.ui import server
 from tests.ui.sample_runs import add_run  # noqa: F401
 
@@ -28,6 +33,31 @@ def visit(runs):
         return app
 
     return open_page
+
+
+@pytest.fixture
+def answered_here(monkeypatch):
+    """Questions are answered and episodes played in this process, and the page waits for them."""
+    stored = cache(lambda path, at: StoredAgent(RunFolder(path), at))
+
+    def detached(job, path, at, method, *arguments):
+        return getattr(stored(path, at), method)(*arguments)
+
+    def ask(folder, question, at=None, **given):
+        return stored(folder.path, at).answer(question, given)
+
+    real = launch.run_detached
+    monkeypatch.setattr(launch, "ask", ask)
+    monkeypatch.setattr(launch, "run_detached", lambda *job: (detached if job[0] is launch._stored else real)(*job))
+    monkeypatch.setattr("rlviz.ui.widgets.inquiry.PATIENCE", 120)
+
+
+@pytest.fixture
+def train(runs):
+    def trained(steps, env="CartPole-v1", **settings):
+        return rlviz.train("nec", env, steps, settings={"eval_episodes": 1} | settings, device="cpu", runs=runs)
+
+    return trained
 
 
 @pytest.fixture

@@ -51,14 +51,14 @@ def press(app, label):
     return next(button for button in app.button if button.label == label).click().run()
 
 
-@pytest.mark.parametrize("key", EXPERIMENTS)
+@pytest.mark.parametrize("key", [key for key, one in EXPERIMENTS.items() if one.slider])
 def test_the_guide_names_a_value_that_its_slider_offers_and_the_run_takes(key):
     take = Take(key, 0)
-    slider, config = take.experiment.slider, take.config(take.experiment.slider.arm)
+    slider, config = take.experiment.slider, take.config(take.experiment.steered)
     kind = rlviz.agents.registry.AGENTS[config.agent]
     [value] = re.findall(r"\*\*[Dd]rag .* to (\d+)\*\*", take.experiment.guide)
     assert {int(value), config.settings[slider.setting]} <= set(slider.stops)
-    assert slider.signal in kind.signals
+    assert take.experiment.signal in kind.signals
     for stop in slider.stops:
         assert getattr(kind.settings.parse(config.settings).changed({slider.setting: stop}), slider.setting) == stop
 
@@ -177,5 +177,5 @@ def test_the_onward_link_opens_a_view_of_the_steered_run(key, unstarted, visit, 
 @pytest.mark.parametrize("experiment", EXPERIMENTS.values(), ids=EXPERIMENTS)
 def test_the_onward_link_names_a_chart_of_its_view(experiment, add_run, visit, anchors):
     _, page, view, chart = experiment.onward
-    add_run(experiment.arms[experiment.slider.arm].agent)
+    add_run(experiment.arms[experiment.steered].agent)
     assert chart in anchors(visit(page, view=view))

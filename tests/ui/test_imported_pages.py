@@ -21,7 +21,9 @@ def upload(app, *files):
     return app.button[0].click().run()
 
 
-@pytest.mark.parametrize(("source", "lines"), [("", ["raw", "smoothed", "greedy"]), ("progress.csv", ["Return", "greedy"])])
+@pytest.mark.parametrize(
+    ("source", "lines"), [("", ["raw", "smoothed", "greedy"]), ("progress.csv", ["Return", "greedy"])]
+)
 def test_the_lab_shows_an_imported_run_s_curves_and_nothing_to_steer(runs, visit, charts, source, lines):
     import_path(SB3 / source, runs)
     app = visit()

@@ -1,13 +1,6 @@
-import base64
-import io
-import json
-import re
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from streamlit import config
 
 import rlviz
@@ -15,67 +8,18 @@ from rlviz.analysis.planes import Plane
 from rlviz.figures.memory import STRIPS
 from rlviz.store.folder import RunFolder
 from rlviz.tracking import snapshots
-from rlviz.training import launch
-from rlviz.training.stored import StoredAgent
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.entries import csv_titles
 from rlviz.ui.memory.focus import Focus
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import Click, Region
 from rlviz.ui.widgets.table import Sort
+from tests.ui.page_kit import PIXELS, listed, named, traces, unpacked
 
-WHY, FINDER = "Why this action?", "Open an entry by its id"
-PIXELS = """
-import gymnasium as gym, numpy as np
-
-class Pixels(gym.Env):
-    observation_space, action_space = gym.spaces.Box(0, 255, (8, 8, 3), np.uint8), gym.spaces.Discrete(2)
-    metadata = {"action_names": ("<b>hold</b>", "go")}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        return self.np_random.integers(256, size=(8, 8, 3), dtype=np.uint8), {}
-
-    def step(self, action):
-        return self.reset()[0], float(action), True, False, {}
-"""
+FINDER = "Open an entry by its id"
 
 
-@pytest.fixture(autouse=True)
-def answered_here(monkeypatch):
-    """Questions are answered in this process, and the page waits for them."""
-    stored = cache(lambda path: StoredAgent(RunFolder(path)))
-    monkeypatch.setattr(launch, "ask", lambda folder, question, **given: stored(folder.path).answer(question, given))
-    monkeypatch.setattr("rlviz.ui.memory.focus.PATIENCE", 120)
-
-
-@pytest.fixture
-def train(runs):
-    def trained(steps, env="CartPole-v1", **settings):
-        return rlviz.train("nec", env, steps, settings={"eval_episodes": 1} | settings, device="cpu", runs=runs)
-
-    return trained
-
-
-def unpacked(array):
-    values = np.frombuffer(base64.b64decode(array["bdata"]), array["dtype"])
-    return values.reshape([int(side) for side in array["shape"].split(",")]) if "shape" in array else values
-
-
-def traces(chart, meta):
-    return [trace for trace in chart["figure"]["data"] if trace.get("meta") == meta]
-
-
-def listed(app, key):
-    """A table's cells, with the ids of its rows as the index."""
-    sent = [json.loads(one.proto.json) for one in app.get("bidi_component")]
-    [data] = [one for one in sent if one.get("key") == key]
-    return pd.DataFrame({column["name"]: column["cells"] for column in data["columns"]}, data["ids"])
-
-
-def named(widgets, label):
-    [widget] = [one for one in widgets if one.label == label]
-    return widget
+pytestmark = pytest.mark.usefixtures("answered_here")
 
 
 def focus(app):
@@ -175,36 +119,6 @@ def test_a_full_memory_shows_its_entries_its_evictions_and_its_past(train, visit
     assert "an estimate from the 25 entries" in charts(app)["past-distributions"]["help"]
 
 
-def test_an_explanation_adds_up_to_the_q_that_was_used_and_follows_an_edit(train, visit, charts, markup):
-    run = train(300)
-    video, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
-    app.main.slider[0].set_value(3).run()
-    q, action = video["reasons"]["q"][3], video["actions"][3]
-    assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]).tolist() == q.tolist()
-    assert charts(app)["q"]["title"] == f"Chosen: push {['left', 'right'][action]}"
-    total, *parts = listed(app, "neighbours")["w × v"].astype(float)[: run.settings["neighbours"] + 2]
-    assert [total, sum(parts)] == pytest.approx([q[action]] * 2, rel=1e-3)
-    rings = traces(charts(app)["why-map"], "neighbours")[-1]
-    assert unpacked(rings["customdata"]).tolist() == video["reasons"]["ids"][3, action].tolist()
-
-    named(app.toggle, "Edit the observation").set_value(True).run()
-    app.main.number_input[2].set_value(0.2).run()
-    edited = video["observations"][3].copy()
-    edited[2] = 0.2
-    bars, ticks = charts(app)["q"]["figure"]["data"]
-    assert unpacked(bars["x"]) == pytest.approx(run.q_values(edited))
-    assert unpacked(ticks["x"]) == pytest.approx(q)
-    for text, message in [("1, 2", "has 4 numbers, not 2"), ("1 2 3 x", "only numbers"), ("0 0 nan 0", "pole angle")]:
-        assert message in markup(app.text_input[0].set_value(text).run())
-    app.text_input[0].set_value("[0.5 0 0 0]").run()
-    assert [field.value for field in app.main.number_input] == [0.5, 0, 0, 0]
-
-    # One rerun can bring both a field's last change and the end of the editing.
-    app.main.number_input[0].set_value(1)
-    assert not named(app.toggle, "Edit the observation").set_value(False).run().exception
-    assert len(charts(app)["q"]["figure"]["data"]) == 1
-
-
 def test_images_show_as_pictures_and_names_stay_text(train, tmp_path, visit, charts, markup):
     (tmp_path / "pixels.py").write_text(PIXELS)
     train(20, f"{tmp_path / 'pixels.py'}:Pixels", observation_budget=10)
@@ -214,23 +128,8 @@ def test_images_show_as_pictures_and_names_stay_text(train, tmp_path, visit, cha
         focus(app).pick(id)
         assert ("<img" in markup(app.run())) == (id < 10)
         assert "<b>hold" not in markup(app)
-    app = visit("memory", view=WHY)
+    app = visit("episode")
     assert "pixels" in charts(named(app.toggle, "Edit the observation").set_value(True).run())
-
-
-def test_a_frame_stands_beside_the_frames_that_weigh_most_in_its_action(train, tmp_path, visit, markup):
-    (tmp_path / "pixels.py").write_text(PIXELS)
-    run = train(40, f"{tmp_path / 'pixels.py'}:Pixels", eval_every=40, final_episodes=1, observation_budget=30)
-    view = RunView(run.path).refresh()
-    episode = view.episode().tree
-    ids, weights = (episode["reasons"][name][0, episode["actions"][0]] for name in ("ids", "weights"))
-    frames = [run.entry(int(id))["observation"] for id in ids[np.argsort(-weights)[:6]]]
-    assert 0 < sum(frame is None for frame in frames) < 6
-    wanted = [view.spaces.decode(episode["observations"][0]), *(frame for frame in frames if frame is not None)]
-    text = markup(app := visit("memory", view=WHY))
-    shown = [Image.open(io.BytesIO(base64.b64decode(png))) for png in re.findall(r'png;base64,([^"]+)', text)]
-    np.testing.assert_allclose(shown, wanted, atol=1)
-    assert sum("Its frame is gone" in caption.value for caption in app.caption) == 7 - len(wanted)
 
 
 def test_an_empty_memory_says_so_in_every_view(train, visit, charts, markup):
@@ -239,7 +138,7 @@ def test_an_empty_memory_says_so_in_every_view(train, visit, charts, markup):
         shown = charts(visit("memory", view=view))[key]
         assert not shown["figure"]["data"]
         assert shown["empty"].startswith("The memory is empty")
-    assert "The memory is empty" in markup(visit("memory", view=WHY))
+    assert "The memory is empty" in markup(visit("episode"))
     assert charts(visit("memory", view="Health"))["health"]["title"] == "The memory has room left"
 
 
@@ -279,24 +178,6 @@ def test_each_of_two_forgets_at_one_step_is_undone_alone_from_a_new_tab(add_run,
         assert rlviz.open_run(runs / app.session_state["run"]).memory()["id"].tolist() == left
     assert "Forgot" not in markup(app)
     assert "Forgot" not in markup(named(visit("memory", run="nec").button, "Dismiss").click().run())
-
-
-def test_an_explanation_drops_the_neighbours_that_were_forgotten_after_its_episode(add_run, visit, charts):
-    run, app = add_run("nec"), visit("memory", view=WHY)
-    neighbours = {id for id in listed(app, "neighbours").index if id >= 0}
-    run.forget(neighbours)
-    run.resume()
-    assert not neighbours & set(listed(app.run(), "neighbours").index)
-    assert unpacked(charts(app)["q"]["figure"]["data"][0]["x"]) == pytest.approx(run.q_values([0, 0]))
-    assert any(f"forgotten {len(neighbours)} neighbours" in one.value for one in app.caption)
-
-
-def test_editing_an_observation_keeps_its_barred_actions_barred(train, visit, charts):
-    run = train(300, "Taxi-v4", max_episode_steps=20)
-    video, app = RunView(run.path).episode().tree, visit("memory", view=WHY)
-    assert not video["masks"][0][video["reasons"]["q"][0].argmax()]
-    chosen = charts(app)["q"]["title"]
-    assert charts(named(app.toggle, "Edit the observation").set_value(True).run())["q"]["title"] == chosen
 
 
 def test_a_click_on_forget_does_not_pass_to_another_selection_or_run(add_run, visit, runs):

@@ -43,19 +43,6 @@ def test_learning_shows_the_last_batch_and_the_curves(add_run, visit, charts):
     assert all(shown[name] for name in ("entropy", "kl", "explained_variance"))
 
 
-def test_scrubbing_moves_every_chart_to_the_step(add_run, visit, charts):
-    run = add_run("pg")
-    video = read_tree(RunFolder(run.path).episode_path)
-    app = visit("policy", view="Episode")
-    app.main.slider[0].set_value(7).run()
-    shown = {key: chart["figure"] for key, chart in charts(app).items()}
-    assert unpacked(shown["step-probabilities"]["data"][0]["y"]) == pytest.approx(video["reasons"]["probabilities"][7])
-    assert np.array_equal(unpacked(shown["episode-hidden"]["data"][0]["z"]), video["reasons"]["hidden"].T)
-    advantage = video["return"] * run.settings["gamma"] ** 4 - video["reasons"]["value"][7]
-    assert unpacked(shown["episode-advantages"]["data"][0]["y"])[7] == pytest.approx(advantage)
-    assert {shown[key]["layout"]["shapes"][0]["x0"] for key in shown if key.startswith("episode-")} == {7}
-
-
 def test_the_reach_is_measured_once_and_drawn_for_all_three_modes(add_run, visit, charts, questions):
     add_run("pg").fork("short", settings={"window": 4}).resume(1_012)
     app = visit("policy", run="short", view="Gradient reach")
@@ -84,7 +71,7 @@ def test_the_reach_previews_a_shorter_window_where_the_runs_own_covers_the_episo
     assert not RunFolder(run.path).log.commands()
 
 
-@pytest.mark.parametrize("view", ["Learning", "Episode", "Gradient reach", "Imitation"])
+@pytest.mark.parametrize("view", ["Learning", "Gradient reach", "Imitation"])
 def test_every_view_opens_before_the_first_update_without_a_value_or_a_memory(runs, visit, charts, markup, view):
     settings = {"baseline": "none", "max_episode_steps": 1}
     rlviz.train("pg", "CartPole-v1", 1, settings=settings, device="cpu", runs=runs)
@@ -92,7 +79,6 @@ def test_every_view_opens_before_the_first_update_without_a_value_or_a_memory(ru
     assert 'role="alert"' not in markup(app)
     assert {
         "Learning": lambda: charts(app)["batch-advantages"]["empty"] == "Waiting for the first update.",
-        "Episode": lambda: unpacked(charts(app)["episode-advantages"]["figure"]["data"][0]["y"]).tolist() == [1],
         "Gradient reach": lambda: "no recurrent layer" in markup(app),
         "Imitation": lambda: not charts(app) and imitate_button(app),
     }[view]()

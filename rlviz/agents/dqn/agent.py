@@ -62,6 +62,8 @@ class DQN:
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle of each environment's observation, which spares storing it a second time."""
+        self._latest: list[int | None] = [None] * settings.num_envs
+        """The id of the last transition that was stored from each environment's episode."""
         self._acted: list[list[Any]] = []
         self._standardized = 0
         """How many transitions the observation statistics have taken in."""
@@ -96,7 +98,7 @@ class DQN:
         for env in range(len(self._windows)):
             self._remember(env, step)
         self.store.tidy(self._held_handles)
-        if context.step < settings.warmup or not len(self.replay):
+        if context.step < settings.warmup or not self.replay.can_draw:
             return
         if not self._standardized:
             self._standardize()
@@ -155,19 +157,20 @@ class DQN:
         self._windows[env].push(self._acted[env], min(1.0, max(-1.0, reward)) if settings.clip_rewards else reward)
         successor, over = self.store.add(step.next_observations[env]), bool(terminated or step.truncated[env])
         self._store(env, 1 if over else settings.n_step, successor, step.next_masks[env], terminated=terminated)
-        self._current[env] = None if over else successor
+        self._current[env], self._latest[env] = (None, None) if over else (successor, self._latest[env])
         self.explorer.observe(env, reward, over=over)
 
     def _store(self, env: int, n: int, successor: int, next_mask: np.ndarray, *, terminated: bool = False) -> None:
         """Each waiting step that has n rewards is stored, at the largest priority, as ending in `successor`."""
         own_rewards = self._windows[env].rewards.copy()
         ready = self._windows[env].pop_ready(n, self.settings.gamma)
-        for ((observation, action, *mask), rewards, discount), own_reward in zip(ready, own_rewards, strict=False):
+        for place, ((observation, action, *mask), rewards, discount) in enumerate(ready):
+            previous, self._latest[env] = self._latest[env], self.replay.ring.added
             self.replay.add(
                 Transition(
                     observation=observation,
                     action=action,
-                    reward=own_reward,
+                    reward=own_rewards[place],
                     rewards=rewards,
                     discount=0.0 if terminated else discount,
                     terminal=terminated,
@@ -175,12 +178,15 @@ class DQN:
                     next_mask=next_mask,
                     step=self.context.step,
                     mask=np.array(mask or True),  # Format 1 kept none.
+                    span=len(own_rewards) - place,
+                    back=0 if previous is None else self.replay.ring.added - previous,
                 )
             )
 
     def _normalize(self) -> None:
         """Take the unit of value from the rewards that are stored now."""
-        if self.settings.normalize_values and (unit := value_unit(self.replay.ring.rows["rewards"])):
+        rows = self.replay.rows
+        if self.settings.normalize_values and (unit := value_unit(rows["rewards"][~rows["forgotten"]])):
             self._unit = self.replay.unit = unit
             for network in (self.network, self.target, self.average):
                 network.set_unit(unit)
@@ -199,12 +205,19 @@ class DQN:
         rows = self.replay.ring.rows
         return np.concatenate([rows["observation"], rows["next_observation"], np.array(waiting, np.int64)])
 
+    def forget(self, ids: np.ndarray) -> None:
+        self.replay.forget(ids, self.settings.gamma)
+
     def abandon(self, env: int) -> None:
-        self._windows[env], self._current[env] = NStepWindow(), None
+        self._windows[env], self._current[env], self._latest[env] = NStepWindow(), None, None
         self.explorer.let_go(env)
 
     def policy(self) -> GreedyPolicy:
-        return GreedyPolicy(self.average if self.settings.average_updates else self.network)
+        return GreedyPolicy(self.greedy_network)
+
+    @property
+    def greedy_network(self) -> QNetwork:
+        return self.average if self.settings.average_updates else self.network
 
     def state(self) -> Tree:
         return {
@@ -217,13 +230,15 @@ class DQN:
             "replay": self.replay.state(),
             "windows": [window.state() for window in self._windows],
             "current": list(self._current),
+            "latest": list(self._latest),
             "standardized": self._standardized,
         }
 
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
         load_weights(self.target, state["target"])
-        # A run of format 1 has none of these three.
+        # A run of format 1 has none of these four.
+        self._latest = list(state.get("latest", [None] * len(self._windows)))
         load_weights(self.average, state.get("average", state["learner"]["weights"]))
         self.explorer.load(state.get("explorer"))
         self._unit = state.get("unit", 0.0)

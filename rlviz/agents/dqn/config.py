@@ -1,6 +1,6 @@
 """Prioritized DQN's settings, signals and presets."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from rlviz.config.agent import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.config.footprint import Part, Sizes, batch_part, observations_part
@@ -10,6 +10,8 @@ from rlviz.config.signals import ACTION_VALUES, Signal
 
 
 class DQNSettings(ValueSettings):
+    interventions: ClassVar[tuple[str, ...]] = ("forget",)
+
     hidden: list[int] = [128, 128]
     layer_norm: bool = True
     n_step: int = 5
@@ -189,7 +191,7 @@ SPEC = AgentSpec(
     DQNSettings,
     SIGNALS,
     PRESETS,
-    offers=("replay",),
+    offers=("replay", "explain"),
     short_title="DQN",
     headline=("loss", "q"),
     first_grid={"alpha": "0, 0.6"},

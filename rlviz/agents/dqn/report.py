@@ -4,8 +4,10 @@ import numpy as np
 import torch
 
 from rlviz.agents.dqn.agent import DQN
+from rlviz.agents.dqn.influence import influences
 from rlviz.agents.losses import select
 from rlviz.agents.report import Report, sample_rows
+from rlviz.analysis.attribution import leaders
 from rlviz.analysis.priorities import concentration, profile, rank_correlation, rewarding
 from rlviz.analysis.values import value_ceiling
 from rlviz.errors import RlvizError
@@ -20,15 +22,16 @@ SAMPLE, IMAGE_SAMPLE = 256, 64
 class DQNReport(Report[DQN]):
     def gauges(self) -> dict[str, float]:
         replay, layers = self.agent.replay, self.agent.network.noisy_layers
-        gauges = {"transitions": float(len(replay))}
+        gauges = {"transitions": float(len(held := replay.held()))}
         if layers:
             sigmas = torch.cat([layer.weight_sigma.detach().flatten() for layer in layers])
             gauges["sigma"] = sigmas.abs().mean().item()
         if replay.evicted:
             gauges["evicted_unseen"] = replay.evicted_unseen / replay.evicted
-        if not len(replay):
+        if not len(held):
             return gauges
-        probabilities, rows = replay.probabilities(), replay.rows
+        probabilities = replay.probabilities()[held]
+        rows = {name: replay.rows[name][held] for name in ("reward", "rewards", "discount", "terminal")}
         gauges["effective_sample_size"], gauges["top_1_share"], gauges["top_10_share"] = concentration(probabilities)
         for kind, among in {"rewarding": rewarding(rows["reward"]), "terminal": rows["terminal"]}.items():
             gauges[f"{kind}_stored"] = float(among.mean())
@@ -41,49 +44,89 @@ class DQNReport(Report[DQN]):
         return gauges
 
     def snapshot(self) -> Tree:
-        replay, table = self.agent.replay, self._table()
+        replay, table = self.agent.replay, self._table(self.agent.replay.held())
         return {
             "table": table,
             "alpha": replay.alpha,
             "capacity": replay.ring.capacity,
             "added": replay.ring.added,
-            "profile": profile(replay.rows["priority"], PROFILE_BINS).astype(np.float32),
+            "profile": profile(replay.rows["priority"] * ~replay.rows["forgotten"], PROFILE_BINS).astype(np.float32),
             "fresh": self._fresh_errors(),
-            "gallery": self._gallery(table),
+            "gallery": self._gallery(),
         }
 
+    def ids(self) -> np.ndarray:
+        return self.agent.replay.ring.ids[self.agent.replay.held()]
+
     def transition(self, id: int) -> Tree:
-        """One row of the table with its observations, laid out as a gallery of one."""
+        """One row of the table with its whole observations, laid out as a gallery of one."""
+        rows, slots = self.agent.replay.rows, np.array([self._slot(id)])
+        before, after = (self.agent.store[rows[name][slots]] for name in ("observation", "next_observation"))
+        return self._table(slots) | {"before": before, "after": after, "stored": rows["step"][slots]}
+
+    def episode(self, id: int, most: int) -> Tree:
+        """The training episode around a transition, with today's Q, as a recording has it. "t" is its place there."""
+        slots, t = self.agent.replay.episode_of(self._slot(id), most)
+        rows = self.agent.replay.take(slots)
+        observations, masks = self.agent.store[rows["observation"]], rows["mask"].copy()
+        masks[np.arange(len(rows)), rows["action"]] = True  # Format 1 kept none.
+        return {
+            "t": t,
+            "step": int(rows["step"][t]),
+            "return": float(rows["reward"].sum()),
+            "length": len(rows),
+            "terminated": bool(rows["terminal"][-1] and rows["span"][-1] <= 1),
+            "observations": observations,
+            "masks": masks,
+            "actions": rows["action"].copy(),
+            "rewards": rows["reward"].astype(np.float64),
+            "reasons": {"q": self.agent.policy().scores(observations)[0]},
+        }
+
+    def explain(
+        self, observation: np.ndarray, mask: np.ndarray, pair: list[int] | None = None, most: int | None = None
+    ) -> Tree:
+        """The transitions by their influence on an action's lead over its rival, or only the `most` at each end."""
         replay = self.agent.replay
-        if not replay.evicted <= id < replay.ring.added:
-            raise RlvizError(f"Transition {id} is not in the replay. It may have been overwritten.")
-        return self._exhibits(self._table(), np.array([id % replay.ring.capacity]))
+        if not len(slots := replay.held()):
+            raise RlvizError("The replay is empty, so no transition has taught the agent anything.")
+        action, rival = pair or leaders(self.agent.policy().scores(observation[None])[0][0], mask)
+        influence, ids = influences(self.agent, observation, action, rival), replay.ring.ids
+        slots = slots[np.lexsort((ids[slots], -influence[slots]))]
+        if most:
+            slots = np.concatenate([slots[influence[slots] > 0][:most], slots[influence[slots] < 0][-most:]])
+        table = {"id": ids[slots], "action": replay.rows["action"][slots], "reward": replay.rows["reward"][slots]}
+        return {"table": table | {"influence": influence[slots]}, "step": self.context.step}
 
     def observations(self) -> np.ndarray:
         return self.agent.store[self._uniform_sample()["observation"]]
 
-    def _table(self) -> Tree:
-        """A row for each transition, by slot. The TD error and the weight are those of its last draw."""
+    def _slot(self, id: int) -> int:
+        if (slot := self.agent.replay.slot_of(id)) is None:
+            if 0 <= id < self.agent.replay.ring.added:
+                raise RlvizError(f"Transition {id} is not in the replay. It has been overwritten or forgotten.")
+            raise RlvizError(f"Transition {id} is not in the replay. There has been none with that id.")
+        return slot
+
+    def _table(self, slots: np.ndarray) -> Tree:
+        """The TD error and the weight are those of a transition's last draw."""
         replay = self.agent.replay
-        rows = replay.rows
+        columns = replay.ring.columns
+        renamed = {"td_error": "error", "weight": "weight", "n_step_reward": "rewards"}
         return {
-            "id": replay.ring.ids,
-            "action": rows["action"].astype(np.int32),
-            "reward": rows["reward"].copy(),
-            "priority": rows["priority"].copy(),
-            "probability": replay.probabilities(),
-            "age": self.context.step - rows["step"],
-            "samples": rows["samples"].copy(),
-            "slot": np.arange(len(rows), dtype=np.min_scalar_type(-replay.ring.capacity)),
-            "td_error": rows["error"].copy(),
-            "weight": rows["weight"].copy(),
-            "n_step_reward": rows["rewards"].copy(),
-            "terminal": rows["terminal"].copy(),
+            "id": replay.ring.ids[slots],
+            "action": columns["action"][slots].astype(np.int32),
+            **{name: columns[name][slots] for name in ("reward", "priority", "samples", "terminal")},
+            "probability": replay.probabilities()[slots],
+            "age": self.context.step - columns["step"][slots],
+            "slot": slots.astype(np.min_scalar_type(-replay.ring.capacity)),
+            **{name: columns[column][slots] for name, column in renamed.items()},
         }
 
     def _uniform_sample(self) -> np.ndarray:
-        context, rows = self.context, self.agent.replay.rows
-        return rows[sample_rows(len(rows), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)]
+        context, held = self.context, self.agent.replay.held()
+        some = sample_rows(len(held), IMAGE_SAMPLE if context.spaces.is_image else SAMPLE, context.step)
+        return self.agent.replay.take(held[some])
 
     @torch.no_grad()
     def _fresh_errors(self) -> Tree:
@@ -93,13 +136,13 @@ class DQNReport(Report[DQN]):
         errors = agent.targets(batch) - select(agent.network(batch.observation), batch.action)
         return {"priority": rows["priority"].copy(), "error": errors.numpy(force=True), "drawn": rows["samples"] > 0}
 
-    def _gallery(self, table: Tree) -> Tree:
+    def _gallery(self) -> Tree:
         """The distinct transitions of highest priority.
 
         Those never drawn are left out: each holds the largest priority only because it is new.
         """
         rows = self.agent.replay.rows
-        slots = np.flatnonzero(rows["samples"])
+        slots = np.flatnonzero((rows["samples"] > 0) & ~rows["forgotten"])
         if len(slots) > GALLERY_CANDIDATES:
             slots = slots[np.argpartition(-rows["priority"][slots], GALLERY_CANDIDATES)[:GALLERY_CANDIDATES]]
         distinct: dict[tuple[int, int, int], int] = {}
@@ -107,12 +150,9 @@ class DQNReport(Report[DQN]):
             distinct.setdefault(rows[["observation", "action", "next_observation"]][slot].item(), slot)
             if len(distinct) == GALLERY:
                 break
-        return self._exhibits(table, np.array(list(distinct.values()), np.int64))
-
-    def _exhibits(self, table: Tree, slots: np.ndarray) -> Tree:
-        rows = self.agent.replay.rows
+        slots = np.array(list(distinct.values()), np.int64)
         return {
-            **{name: column[slots] for name, column in table.items()},
+            **self._table(slots),
             "before": self._newest_frames(rows["observation"][slots]),
             "after": self._newest_frames(rows["next_observation"][slots]),
         }

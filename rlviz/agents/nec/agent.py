@@ -210,8 +210,9 @@ class NEC:
         handles = handles[:: len(handles) // most + 1]
         if len(handles) and (network.features.standardize or self._principal):
             network.fit(self.memory.store[handles])
-        in_round = self.context.due(self.settings.consolidate_every)
-        if len(handles) and self.critic and in_round and self.context.step > self.settings.critic_from:
+        in_round = self.context.due(self.settings.consolidate_every) and self.context.step > self.settings.critic_from
+        # Where only survival pays, all safe states are worth the same, and the critic's gaps between them are noise.
+        if len(handles) and self.critic and in_round and not self.explorer.paid_to_survive:
             self._consult(self.critic, self.memory.store[handles])
         self.reencode()
 

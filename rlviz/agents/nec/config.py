@@ -56,7 +56,7 @@ class NECSettings(ValueSettings):
     critic_from: Annotated[
         IntOrAuto,
         Param(
-            "After this step a critic shapes keys and values; 0 is never.",
+            "After this step a critic shapes keys and values, unless only survival pays; 0 is never.",
             0,
             MOST_STEPS,
             auto=(0, 0, 10_000),

@@ -31,6 +31,10 @@ class RecallPolicy(Policy):
         }
         return Decision(int(best_allowed(recall.q[0], mask)), reasons)
 
+    def scores(self, observations: np.ndarray, states: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        q = np.concatenate([self._memory.recall(batch).q for batch in self._memory.batches(observations)])
+        return q, np.empty((len(q), 0))
+
     def module(self) -> nn.Module:
         return FrozenMemory(self._memory)
 

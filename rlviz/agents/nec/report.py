@@ -55,6 +55,9 @@ class NECReport(Report[NEC]):
     def memory(self) -> Tree:
         return self._table(self._metadata.rows())
 
+    def ids(self) -> np.ndarray:
+        return self._metadata.ids[self._metadata.rows()]
+
     def entry(self, id: int) -> Tree:
         """An entry's row of the table, with its key, its observation and its own nearest neighbours."""
         rows = np.flatnonzero(self._metadata.ids == id)
@@ -79,11 +82,10 @@ class NECReport(Report[NEC]):
         rows = rows[np.isin(self._metadata.ids[rows], ids)]
         return self._table(rows) | {"observation": self._memory.observations(rows)}
 
-    def explain(self, observation: np.ndarray) -> Tree:
+    def explain(self, observation: np.ndarray, mask: np.ndarray) -> Tree:
         if not any(self._metadata.sizes()):
             raise RlvizError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
-        _, reasons = self.agent.policy().decide(observation, self.context.spaces.encode_mask(None))
-        return {"reasons": reasons, "neighbours": neighbour_table(reasons), "step": self.context.step}
+        return {"table": neighbour_table(self.agent.policy().decide(observation, mask).reasons)}
 
     def _table(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         metadata, now = self._metadata, self.context.step

@@ -30,6 +30,12 @@ class GreedyPolicy(Policy):
             reasons["value"] = network.value.returns(hidden).reshape(())
         return Decision(action, reasons)
 
+    def scores(self, observations: np.ndarray, states: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        if states is None:
+            states = self.network.initial_state(len(observations)).numpy(force=True)
+        logits, _, states = self.network.infer(observations, states)
+        return logits, states
+
     def module(self) -> nn.Module:
         return Logits(self.network)
 

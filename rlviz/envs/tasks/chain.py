@@ -11,15 +11,21 @@ from rlviz.envs.tasks.task import LONGEST, Task
 
 _WIDTH, _HEIGHT = 340, 250
 _STONES_IN_VIEW = 10
+GLITCH = 100.0
 
 
 class Chain(Task):
-    """Action `state % 2` leads on and the other ends the episode. Leaving the last state pays 1."""
+    """Action `state % 2` leads on and the other ends the episode. Leaving the last state pays 1.
+
+    The first `glitch` falls from the last state pay 100, as a bug in a reward might.
+    """
 
     metadata = Task.metadata | {"feature_names": ("state",), "action_names": ("up", "down"), "best_return": 1.0}
 
-    def __init__(self, length: int = 10, render_mode: str | None = None) -> None:
+    def __init__(self, length: int = 10, render_mode: str | None = None, glitch: int = 0) -> None:
         super().__init__(render_mode)
+        self.glitches_left = whole("glitch", glitch, 0)
+        self.carries_state = glitch > 0
         self.length = whole("length", length, 1, LONGEST)
         self.observation_space = gym.spaces.Discrete(self.length)
         self._state, self._fell = 0, False
@@ -33,7 +39,9 @@ class Chain(Task):
         self._fell = self._checked(action) != self._state % 2
         self._state += not self._fell
         arrived = self._state >= self.length
-        return min(self._state, self.length - 1), float(arrived), arrived or self._fell, False, {}
+        glitch = self._fell and self._state == self.length - 1 and self.glitches_left > 0
+        self.glitches_left -= glitch
+        return min(self._state, self.length - 1), arrived + GLITCH * glitch, arrived or self._fell, False, {}
 
     def _draw(self) -> np.ndarray:
         """Stepping stones that zigzag over a drop. On a long chain the view follows the agent."""

@@ -11,13 +11,16 @@ import streamlit as st
 from rlviz.compare import Reader, Record, compare_records, default_signal, tables, verdicts
 from rlviz.compare.comparison import Comparison
 from rlviz.compare.figures import comparison_figure, scores_figure
+from rlviz.compare.report import comparison_report
 from rlviz.compare.statistics import CONFIDENCE
 from rlviz.errors import RlvizError
 from rlviz.figures.curves import Mark, change_marks
 from rlviz.figures.palette import series_colour
+from rlviz.store.folder import RunFolder
 from rlviz.ui.sidebar import RESTING_SECONDS
 from rlviz.ui.widgets.chart import chart
-from rlviz.ui.widgets.table import Column, csv_button, table
+from rlviz.ui.widgets.download import csv_button, download_button
+from rlviz.ui.widgets.table import Column, table
 from rlviz.ui.widgets.text import errors_shown, notice
 
 REFRESH_SECONDS = 1.2
@@ -31,12 +34,17 @@ def read(paths: list[Path]) -> list[Record]:
     return st.session_state.setdefault("comparison reader", Reader()).read(paths)
 
 
-def points_button(paths: list[Path], measure: dict[str, Any]) -> None:
+def downloads(paths: list[Path], measure: dict[str, Any]) -> None:
     def points() -> pd.DataFrame:
         return tables.points(compare_records(read(paths), **measure))
 
-    with st.container(width=70):
-        csv_button(points, "comparison.csv", "Every recorded point of every run, and each group's line and band")
+    def report() -> bytes:
+        records = read(paths)
+        folders = {record.name: RunFolder(path) for path, record in zip(paths, records, strict=True) if record.state}
+        return comparison_report(compare_records(records, **measure), folders, _marks(records))
+
+    csv_button(points, "comparison.csv", "Every recorded point of every run, and each group's line and band")
+    download_button("Report", report, "comparison.html", "This comparison as one HTML file that needs no network")
 
 
 def results(paths: list[Path], measure: dict[str, Any], records: Sequence[Record]) -> None:

@@ -1,4 +1,4 @@
-"""The four experiments, as data. Every run takes its task's preset, with the settings below over it."""
+"""The experiments, as data. Every run takes its task's preset, with the settings below over it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,19 +11,17 @@ SECONDS = 80
 class Arm(NamedTuple):
     agent: str
     settings: Mapping[str, Any]
+    preset: str | None = None
 
 
 class Slider(NamedTuple):
     label: str
-    arm: str
     setting: str
     stops: Sequence[float]
-    signal: str
-    """What answers to it, and is shown beside it."""
 
 
 class Onward(NamedTuple):
-    """The chart that looks inside the slider's run."""
+    """The chart that looks inside the steered run."""
 
     label: str
     page: str
@@ -51,7 +49,12 @@ class Experiment:
     arms: Mapping[str, Arm]
     steps: int
     trials: Trials | None = None
-    slider: Slider
+    seconds: float = SECONDS
+    steered: str
+    """The arm that the user acts on."""
+    signal: str
+    """What answers to that, and is shown in the guide."""
+    slider: Slider | None = None
     onward: Onward
 
 
@@ -72,9 +75,9 @@ RACE = Experiment(
     env="CartPole-v1",
     arms={"nec": Arm("nec", RECALL), "dqn": Arm("dqn", POLE)},
     steps=12_000,
-    slider=Slider(
-        "DQN's learning rate", "dqn", "learning_rate", (1e-4, 1e-3, 3e-3, 0.01, 0.05, 0.2, 1.0), "eval_return"
-    ),
+    steered="dqn",
+    signal="eval_return",
+    slider=Slider("DQN's learning rate", "learning_rate", (1e-4, 1e-3, 3e-3, 0.01, 0.05, 0.2, 1.0)),
     onward=Onward("See DQN's values", "replay", "Learning", "q"),
 )
 
@@ -90,7 +93,9 @@ FORGETTING = Experiment(
     env="CartPole-v1",
     arms={"roomy": Arm("nec", RECALL), "small": Arm("nec", RECALL | {"memory_capacity": 30})},
     steps=12_000,
-    slider=Slider("The small memory's neighbours", "small", "neighbours", range(1, 31), "eviction_idle"),
+    steered="small",
+    signal="eviction_idle",
+    slider=Slider("The small memory's neighbours", "neighbours", range(1, 31)),
     onward=Onward("See the evictions", "memory", "Health", "eviction_idle"),
 )
 
@@ -108,7 +113,9 @@ PRIORITIES = Experiment(
     arms={"spare": Arm("dqn", {"alpha": 0.0})},
     steps=12_000,
     trials=Trials("dqn", {"alpha": [0.0, 0.6]}, seeds=10, steps=3_000),
-    slider=Slider("The spare run's α", "spare", "alpha", [tenths / 10 for tenths in range(11)], "top_1_share"),
+    steered="spare",
+    signal="top_1_share",
+    slider=Slider("The spare run's α", "alpha", [tenths / 10 for tenths in range(11)]),
     onward=Onward("See what is drawn", "replay", "Effect", "top_1_share"),
 )
 
@@ -129,8 +136,33 @@ REACH = Experiment(
         "truncated": Arm("pg", CUE | {"gradients": "truncated", "window": 1}),
     },
     steps=16_000,
-    slider=Slider("The short window", "misses", "window", range(2, 25, 2), "eval_return"),
+    steered="misses",
+    signal="eval_return",
+    slider=Slider("The short window", "window", range(2, 25, 2)),
     onward=Onward("See the gradients", "policy", "Gradient reach", "reach-last_step"),
 )
 
-EXPERIMENTS = {"race": RACE, "forgetting": FORGETTING, "priorities": PRIORITIES, "reach": REACH}
+GLITCH = Experiment(
+    title="A glitch leaves a habit",
+    teaser="Trace a bad decision to 30 false rewards, and forget them.",
+    guide=(
+        "The first 30 falls from the last stone paid 100 by mistake. That is long over, but DQN still jumps there, and "
+        "earns 0 where it could earn 1. Once the run has finished, follow **Trace it** and press **Most surprising**: "
+        "the transitions that pull hardest for that jump are usually the 30 with the false reward. **Test in a fork** "
+        "forgets them, and the jump's lead falls below zero, while a control that forgets 30 others keeps its habit."
+    ),
+    env="rlviz/Chain-v0",
+    env_kwargs={"length": 5, "glitch": 30},
+    arms={
+        "dqn": Arm(
+            "dqn", {"eval_every": 200, "eval_episodes": 1, "final_episodes": 1, "advantage_learning": 0.0}, "default"
+        )
+    },
+    steps=3_000,
+    seconds=12,
+    steered="dqn",
+    signal="eval_return",
+    onward=Onward("Trace it", "episode", "Why this action?", "timeline"),
+)
+
+EXPERIMENTS = {"race": RACE, "forgetting": FORGETTING, "priorities": PRIORITIES, "reach": REACH, "glitch": GLITCH}

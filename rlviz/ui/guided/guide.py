@@ -6,10 +6,11 @@ from typing import Any
 import streamlit as st
 
 from rlviz.compare.setups import spelled
-from rlviz.figures.base import short_or_dash
+from rlviz.figures.base import how_many, short_or_dash
 from rlviz.store.runs import Listing, current_state
 from rlviz.sweep import list_sweeps
 from rlviz.ui import sidebar
+from rlviz.ui.guided.experiments import Slider
 from rlviz.ui.guided.takes import Take, prolong, take_of
 from rlviz.ui.server import read_only, require_control, runs_root
 from rlviz.ui.view import RunView, view_of
@@ -59,15 +60,9 @@ def _words(take: Take) -> None:
 
 @live
 def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
-    slider = take.experiment.slider
-
-    def draw(value: float, **widget: Any) -> None:
-        st.select_slider(slider.label, sorted({value, *slider.stops}), value, spelled, **widget)
-
-    with st.container(key="slider-guide", gap=None):
-        live_setting(steered, slider.setting, draw, key="guide")
-        st.html(small_print(acknowledgement(steered, slider.setting)))
-    signal, reading = steered.signals[slider.signal], steered.curve(slider.signal).last
+    if slider := take.experiment.slider:
+        _slider(steered, slider)
+    signal, reading = steered.signals[take.experiment.signal], steered.curve(take.experiment.signal).last
     steered.folder.watch()
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False, key="guide-status"):
         st.html(f'<p class="rl-reading">{escape(signal.title)} <b>{short_or_dash(reading)}</b></p>')
@@ -81,6 +76,15 @@ def _controls(steered: RunView, take: Take, *runs: RunView) -> None:
     st.html(_progress(take, runs))
 
 
+def _slider(steered: RunView, slider: Slider) -> None:
+    def draw(value: float, **widget: Any) -> None:
+        st.select_slider(slider.label, sorted({value, *slider.stops}), value, spelled, **widget)
+
+    with st.container(key="slider-guide", gap=None):
+        live_setting(steered, slider.setting, draw, key="guide")
+        st.html(small_print(acknowledgement(steered, slider.setting)))
+
+
 def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
     """Of what is compared: the sweep if there is one, or else the runs."""
     steps = [(run.state.step, run.state.target) for run in runs]
@@ -88,4 +92,6 @@ def _progress(take: Take, runs: tuple[RunView, ...]) -> str:
         if sweep.name == take.name:
             steps = [(one.step, sweep.trials[name].steps) for name, one in sweep.statuses().items()]
     done, total = sum(min(step, target) for step, target in steps), sum(target for _, target in steps)
-    return progress_bar(done / max(1, total)) + small_print(f"{done:,} of {total:,} steps, in {len(steps)} runs")
+    return progress_bar(done / max(1, total)) + small_print(
+        f"{done:,} of {total:,} steps, in {how_many(len(steps), 'run')}"
+    )

@@ -13,7 +13,7 @@ from rlviz.config.run import RunConfig
 from rlviz.store.folder import RunFolder
 from rlviz.sweep import Plan, Sweep, list_sweeps, make_plan, start_detached
 from rlviz.training import launch
-from rlviz.ui.guided.experiments import EXPERIMENTS, SECONDS, Experiment
+from rlviz.ui.guided.experiments import EXPERIMENTS, Experiment
 
 SEEDS = range(1_000, 100_000, 10)
 """Clear of the seeds that the experiments were tuned and measured on, and far enough apart for a sweep of ten."""
@@ -35,7 +35,7 @@ class Take:
 
     @property
     def steered(self) -> str:
-        return self.run_name(self.experiment.slider.arm)
+        return self.run_name(self.experiment.steered)
 
     @property
     def runs(self) -> list[str]:
@@ -52,8 +52,10 @@ class Take:
 
     def config(self, arm: str) -> RunConfig:
         experiment = self.experiment
-        agent, settings = experiment.arms[arm]
-        return make_config(agent, experiment.env, seed=self.seed, settings=settings, env_kwargs=experiment.env_kwargs)
+        (agent, settings, preset), arguments = experiment.arms[arm], experiment.env_kwargs
+        return make_config(
+            agent, experiment.env, seed=self.seed, preset=preset, settings=settings, env_kwargs=arguments
+        )
 
     def plan(self) -> Plan | None:
         experiment = self.experiment
@@ -110,4 +112,4 @@ def _start_arm(take: Take, arm: str, root: Path) -> RunFolder:
 
 
 def _pace(take: Take, folder: RunFolder) -> None:
-    folder.log.send({"speed_limit": take.experiment.steps / SECONDS})
+    folder.log.send({"speed_limit": take.experiment.steps / take.experiment.seconds})

@@ -10,9 +10,9 @@ from rlviz.figures.base import Figure, short
 from rlviz.figures.curves import Mark, describe, describe_unmade, learning_figure, mark_checkpoints, with_best
 from rlviz.figures.standing import best_mark, greedy_line, reference_lines
 from rlviz.store.best import Best
-from rlviz.store.folder import RunState
 from rlviz.store.forks import parent_of
 from rlviz.store.runs import Listing
+from rlviz.store.state import RunState
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only
 from rlviz.ui.view import RunView, view_of

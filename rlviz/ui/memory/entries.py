@@ -15,11 +15,12 @@ from rlviz.tree import Tree
 from rlviz.ui.memory import maps
 from rlviz.ui.memory.entry import MEANINGS, Entry, entry_card, entry_finder, look_up
 from rlviz.ui.memory.focus import Focus, Lasso, focus_of
-from rlviz.ui.memory.interventions import forget_button
 from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import Click, Region, chart
+from rlviz.ui.widgets.download import csv_button
+from rlviz.ui.widgets.forgetting import forget_button
 from rlviz.ui.widgets.live import latest_snapshot
-from rlviz.ui.widgets.table import browse, choose_filter, clear_filter, csv_button
+from rlviz.ui.widgets.table import browse, choose_filter, clear_filter
 
 BOUNDED = {"value": 0.1, "age": 100, "hits": 1}
 """The columns that take a range, and the steps of their fields."""

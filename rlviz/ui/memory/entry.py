@@ -11,10 +11,11 @@ from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many, short
 from rlviz.figures.palette import action_colour
 from rlviz.tree import Tree
-from rlviz.ui.memory.focus import Focus, answer
-from rlviz.ui.memory.interventions import forget_button
+from rlviz.ui.memory.focus import Focus
 from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.episode import show_observation
+from rlviz.ui.widgets.forgetting import forget_button
+from rlviz.ui.widgets.inquiry import answer
 from rlviz.ui.widgets.table import column, table
 from rlviz.ui.widgets.text import facts, notice
 

@@ -6,7 +6,7 @@ from rlviz.config.settings import MOST_STEPS
 from rlviz.figures.base import NothingToShowError
 from rlviz.figures.policy import about_window, lag_figure, reach_decades, reach_figure, reach_question, relative_reach
 from rlviz.tree import Tree
-from rlviz.ui.view import Episode, RunView
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import chart
 from rlviz.ui.widgets.controls import live_field
 from rlviz.ui.widgets.episode import no_episode
@@ -50,7 +50,7 @@ def gradient_reach(run: RunView) -> None:
         notice(no_episode(run))
 
 
-def _measured(run: RunView, video: Episode, window: int | None) -> Tree:
+def _measured(run: RunView, video: Snapshot, window: int | None) -> Tree:
     """The agent's answer, asked once for each recorded episode, window and change to the run."""
     version = (run.key, video.token, window, len(run.changes))
     if st.session_state.get("reach/of") != version:
@@ -60,7 +60,7 @@ def _measured(run: RunView, video: Episode, window: int | None) -> Tree:
     return st.session_state["reach/answer"]
 
 
-def _maps(answer: Tree, video: Episode, *, relative: bool) -> None:
+def _maps(answer: Tree, video: Snapshot, *, relative: bool) -> None:
     maps = {mode: relative_reach(norms) if relative else norms for mode, norms in answer["maps"].items()}
     powers = reach_decades(maps.values())
     notice(about_window(answer))

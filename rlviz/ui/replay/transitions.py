@@ -9,9 +9,11 @@ from rlviz.figures.base import NothingToShowError, short, short_or_dash
 from rlviz.tree import Tree
 from rlviz.ui.replay.charts import NO_UPDATE, filled_snapshot
 from rlviz.ui.view import RunView
+from rlviz.ui.widgets import forgetting
+from rlviz.ui.widgets.download import csv_button
 from rlviz.ui.widgets.episode import named_features, show_pixels
 from rlviz.ui.widgets.live import live
-from rlviz.ui.widgets.table import Browsing, Sort, browse, choose_filter, clear_filter, csv_button
+from rlviz.ui.widgets.table import Browsing, Sort, browse, choose_filter, clear_filter
 from rlviz.ui.widgets.text import errors_shown, facts, notice
 
 CARDS_ACROSS = 3
@@ -46,7 +48,7 @@ def gallery(run: RunView) -> None:
     for first in range(0, count, CARDS_ACROSS):
         for column, index in zip(st.columns(CARDS_ACROSS, border=True), range(first, count), strict=False):
             with column:
-                _card(run.spaces, exhibits, index)
+                transition_card(run.spaces, exhibits, index)
 
 
 def transitions(run: RunView) -> None:
@@ -66,6 +68,8 @@ def transitions(run: RunView) -> None:
 
 @live
 def _table(run: RunView, browsing: Browsing, wanted: Filter) -> None:
+    with st.container(key="news"):
+        forgetting.news(run)
     snapshot = filled_snapshot(run)
     columns = snapshot.tree["table"]
     rows = np.flatnonzero(wanted.matches(columns))
@@ -88,12 +92,17 @@ def _opened(run: RunView, browsing: Browsing, columns: Tree) -> None:
         now = {name: columns[name][rows] for name in MEANINGS} if rows[0] >= 0 else {}
         with st.container(border=True, width=480):
             if not now:
-                notice("This transition has been overwritten. It is shown as it was when you opened it.", "warning")
-            _card(run.spaces, browsing.opened | now, 0)
+                notice(
+                    "This transition has been overwritten or forgotten. It is shown as it was when you opened it.",
+                    "warning",
+                )
+            transition_card(run.spaces, browsing.opened | now, 0)
+            if now:
+                forgetting.forget_button(run, browsing.opened["id"], key=str(browsing.picked), what="this transition")
             st.button("Close", icon=":material/close:", type="tertiary", on_click=browsing.pick, args=[None])
 
 
-def _card(spaces: Spaces, exhibits: Tree, index: int) -> None:
+def transition_card(spaces: Spaces, exhibits: Tree, index: int) -> None:
     row = {name: exhibits[name][index].item() for name in MEANINGS}
     st.markdown(f"**Transition {row['id']:d}**" + (" :gray-badge[terminal]" if row["terminal"] else ""))
     _before_and_after(spaces, exhibits["before"][index], exhibits["after"][index])
@@ -112,7 +121,7 @@ def _card(spaces: Spaces, exhibits: Tree, index: int) -> None:
 
 
 def _before_and_after(spaces: Spaces, before: np.ndarray, after: np.ndarray) -> None:
-    # Of a stack of frames, only the newest was sent, and only the newest is drawn.
+    # Of a stack of frames, only the newest is drawn, and the gallery sends no other.
     first, second = (spaces.picture(np.broadcast_to(one, spaces.shape)) for one in (before, after))
     if first is None or second is None:
         was, now = named_features(spaces, before), named_features(spaces, after)

@@ -49,16 +49,24 @@ async function standalone(figure, plotlyUrl) {
   return new Blob([page], { type: "text/html" });
 }
 
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const escaped = (textContent) => make("span", { textContent }).innerHTML;
+const unescaped = (innerHTML) => make("textarea", { innerHTML }).value;
+
+function buttons(actions) {
+  const row = make("div", { className: "rl-downloads" });
+  row.append(...Object.entries(actions).map(([textContent, onclick]) => make("button", { textContent, onclick })));
+  return row;
+}
+
 class Chart {
   constructor(key) {
     this.card = Object.assign(document.createElement("figure"), { className: "rl-card" });
     this.card.dataset.chart = key;
     this.card.innerHTML = '<h4></h4><div class="rl-plot"><div></div><span></span></div><figcaption></figcaption>';
-    this.buttons = Object.assign(document.createElement("div"), { className: "rl-downloads" });
-    for (const format of ["svg", "png", "html"]) {
-      const button = Object.assign(document.createElement("button"), { onclick: () => this.save(format) });
-      this.buttons.append(Object.assign(button, { textContent: format.toUpperCase(), title: "Download this figure" }));
-    }
+    this.key = key;
+    this.names = new Map(); // What the user calls the title and each entry of the legend, by its own text.
+    this.buttons = buttons({ Edit: () => this.edit(), ...this.formats() });
     [this.plot, this.empty] = this.card.children[1].children;
     this.drawing = Promise.resolve();
     this.plot.addEventListener("pointerdown", (event) => this.press(event), true);
@@ -69,6 +77,7 @@ class Chart {
   }
 
   show({ data, parentElement, setTriggerValue }) {
+    if (data.view !== this.data?.view) this.names.clear();
     this.data = data;
     this.send = (name, value) => {
       this.askedAt = performance.now();
@@ -114,7 +123,7 @@ class Chart {
       { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(theme(this.card)), uirevision: view, width: this.width, height },
       {
         displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize",
-        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : ["toImage"])]],
+        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : [{ name: "Download", icon: Plotly.Icons.camera, click: () => this.edit() }])]],
       },
     );
     this.view = view;
@@ -129,14 +138,34 @@ class Chart {
     }
   }
 
-  // What is saved is what is on screen, with the user's zoom and hidden lines.
+  formats() {
+    return Object.fromEntries(["svg", "png", "html"].map((format) => [format.toUpperCase(), () => this.save(format)]));
+  }
+
+  edit() {
+    const dialog = make("dialog", { className: "rl-editor", onclose: () => dialog.remove() });
+    const legend = this.plot._fullData.filter((trace) => trace.showlegend && this.plot.data[trace.index].name);
+    const fields = [["Title", escaped(this.data.title)], ...legend.map(({ name }, at) => [`Legend ${at + 1}`, name])];
+    for (const [textContent, own] of fields) {
+      const key = textContent === "Title" ? null : own;
+      const label = dialog.appendChild(make("label", { textContent }));
+      const oninput = ({ target }) => this.names.set(key, target.value);
+      label.append(make("input", { value: this.names.get(key) ?? unescaped(own), oninput }));
+    }
+    dialog.append(buttons({ ...this.formats(), Close: () => dialog.close() }));
+    document.body.appendChild(dialog).showModal();
+  }
+
+  // What is saved is what is on screen, with the user's zoom, hidden lines and names.
   async save(format) {
     await this.drawing;
-    const { title, download, plotly } = this.data;
+    const { title, plotly } = this.data;
+    const download = this.data.download || this.key.replace(/\W+/g, "-");
     const { width, height, ...shown } = structuredClone(this.plot.layout);
-    const text = Object.assign(document.createElement("span"), { textContent: title }).innerHTML;
+    const text = escaped(this.names.get(null) ?? title);
     const page = { template: template(PAPER), paper_bgcolor: "#ffffff", margin: { t: 70, r: 24 }, title: { text, x: 0.02, y: 0.97 } };
-    const figure = { data: this.plot.data, layout: { ...shown, ...page } };
+    const renamed = (trace) => (this.names.has(trace.name) ? { ...trace, name: escaped(this.names.get(trace.name)) } : trace);
+    const figure = { data: this.plot.data.map(renamed), layout: { ...shown, ...page } };
     if (format !== "html") {
       return Plotly.downloadImage(figure, { format, filename: download, width: 800, height: 480, scale: format === "png" ? 3 : 1 });
     }

@@ -9,16 +9,16 @@ class Player {
     this.card = Object.assign(document.createElement("figure"), { className: "rl-card rl-player" });
     this.card.innerHTML = `<h4>Latest greedy episode</h4>
       <div class="rl-plot"><div><canvas></canvas><div class="rl-transport">
-        <button aria-label="Play or hold the episode"></button><input type="range" min="0" aria-label="Frame"><output></output>
+        <button aria-label="Play or hold the episode"></button><output></output><nav></nav>
       </div></div><span></span></div><figcaption></figcaption>`;
-    for (const tag of ["canvas", "button", "input", "output", "span", "figcaption"]) this[tag] = this.card.querySelector(tag);
+    for (const tag of ["canvas", "button", "nav", "output", "span", "figcaption"]) this[tag] = this.card.querySelector(tag);
     this.button.onclick = () => this.hold(!this.held);
-    this.input.oninput = () => (this.hold(true), this.paint(+this.input.value));
     this.hold(false);
   }
 
   show({ data, parentElement, setStateValue }) {
     if (data.run !== this.data?.run || !data.latest) this.video = null;
+    if (data.onward !== this.data?.onward) this.nav.innerHTML = data.onward;
     this.data = data;
     this.want = (wants) => {
       if (wants !== this.wants) whenIdle(() => setStateValue("wants", wants));
@@ -45,7 +45,6 @@ class Player {
     const scales = video.names.map((_, i) => Math.max(1e-9, ...video.features.map((row) => Math.abs(row[i]))));
     this.video = { ...video, frames: null, jpegs, scales, last: (jpegs.length || video.features.length) - 1 };
     this.since = performance.now();
-    this.input.max = this.video.last;
     this.card.dataset.video = video.token;
     this.paint(0);
   }
@@ -73,7 +72,7 @@ class Player {
 
   async paint(t) {
     const { video, canvas } = this;
-    this.t = this.input.value = t;
+    this.t = t;
     const [action, colour] = video.legend[video.actions[t]] ?? ["end", "transparent"];
     this.output.textContent = `${t} · ${action}`;
     this.output.style.setProperty("--action", colour);

@@ -1,4 +1,4 @@
-"""Showing an observation, and playing a greedy episode or stepping through it."""
+"""Showing an observation, and playing a greedy episode."""
 
 import base64
 import io
@@ -8,11 +8,14 @@ import numpy as np
 import streamlit as st
 from PIL import Image
 
+from rlviz.analysis.episode import frame
 from rlviz.envs import Spaces
-from rlviz.figures.base import NothingToShowError, short
+from rlviz.figures.base import short
 from rlviz.figures.palette import action_colour
-from rlviz.ui.view import Episode, RunView
+from rlviz.tree import Tree
+from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import STATIC
+from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.text import facts
 
 MOST_FEATURES = 64
@@ -40,12 +43,15 @@ def named_features(spaces: Spaces, observation: np.ndarray) -> dict[str, str]:
     return named | ({"and more": f"{hidden:,} features"} if hidden else {})
 
 
-def show_frame(spaces: Spaces, episode: Episode, t: int, *, height: int = 240) -> None:
-    """What the agent faced at step `t`: the environment's picture, or else the observation."""
-    if frame := episode.frame(t):
-        _picture(frame, "jpeg", height)
+def show_frame(spaces: Spaces, episode: Tree, t: int, *, height: int) -> bool:
+    """The environment's picture at step `t` or at the end, or else the observation's. Returns whether there is one."""
+    if jpeg := frame(episode, min(t, len(episode["actions"]))):
+        _picture(jpeg, "jpeg", height)
+    elif (pixels := spaces.picture(episode["observations"][min(t, len(episode["actions"]) - 1)])) is not None:
+        show_pixels(pixels, height=height, blocky=spaces.is_image)
     else:
-        show_observation(spaces, episode.tree["observations"][t], height=height)
+        return False
+    return True
 
 
 def no_episode(run: RunView) -> str:
@@ -56,27 +62,6 @@ def no_episode(run: RunView) -> str:
     if not settings.get("eval_every"):
         return "Evaluation is off. Set eval_every to see greedy episodes."
     return f"An episode is recorded at the next greedy evaluation, every {settings['eval_every']:,} steps."
-
-
-def scrub_episode(run: RunView, key: str) -> tuple[Episode, int]:
-    """A slider over a greedy episode's steps. The episode stays until the user asks for the newer one."""
-    held, latest = f"{key}/{run.key}", run.episode()
-    episode = st.session_state.get(f"{key}/episode") if st.session_state.get(f"{key}/of") == held else None
-    if (episode := episode or latest) is None:
-        raise NothingToShowError(no_episode(run))
-    st.session_state.update({f"{key}/episode": episode, f"{key}/of": held})
-    with st.container(horizontal=True, vertical_alignment="center", key=key):
-        label = f"Step of the greedy episode played at step {episode.step:,} (return {short(episode.tree['return'])})"
-        last = episode.steps - 1
-        t = st.slider(label, 0, max(1, last), key=f"{held}/{episode.token}", disabled=not last)
-        st.button(
-            "Newer episode",
-            icon=":material/refresh:",
-            key=f"{key}/newer",
-            disabled=latest is None or latest.token == episode.token,
-            on_click=lambda: st.session_state.pop(f"{key}/episode", None),
-        )
-    return episode, min(t, last)
 
 
 def _picture(encoded: bytes, kind: str, height: int, *, blocky: bool = False) -> None:
@@ -92,6 +77,7 @@ def player(run: RunView, *, height: int) -> None:
     data = {
         "run": run.key,
         "height": height,
+        "onward": link("Step through it", "episode", {}),
         "empty": no_episode(run),
         "latest": episode and {"token": episode.token, "score": short(episode.tree["return"])},
         "video": _video(run.spaces, episode) if episode and wanted else None,
@@ -99,11 +85,12 @@ def player(run: RunView, *, height: int) -> None:
     _player(key="player", data=data, on_wants_change=lambda: None)
 
 
-def _video(spaces: Spaces, episode: Episode) -> dict[str, Any]:
+def _video(spaces: Spaces, episode: Snapshot) -> dict[str, Any]:
     tree, actions = episode.tree, episode.tree["actions"].tolist()
     score = short(tree["return"])
-    cut = f" Its first {episode.steps} steps are shown." if tree["length"] > episode.steps else ""
     drawn = not len(tree["frame_ends"])
+    shown = len(actions) if drawn else len(tree["frame_ends"]) - 1
+    cut = f" Its first {shown:,} steps are shown." if tree["length"] > shown else ""
     return {
         "token": episode.token,
         "score": score,

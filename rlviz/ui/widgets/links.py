@@ -26,8 +26,12 @@ def link(label: str, page: str, query: Query, chart: str = "") -> str:
 
 
 def go_to(page: str, query: Query) -> None:
-    st.session_state[DESTINATION] = page, _address(page, query)
+    aim_at(page, query)
     st.rerun()
+
+
+def aim_at(page: str, query: Query) -> None:
+    st.session_state[DESTINATION] = page, _address(page, query)
 
 
 def follow_links(page: str) -> bool:

@@ -1,4 +1,4 @@
-"""A live table, its filter and its download. The server sorts it and picks rows by id, so it can page very many."""
+"""A live table and its filter. The server sorts it and picks rows by id, so it can page very many."""
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -24,9 +24,6 @@ _table = st.components.v2.component(
     isolate_styles=False,
 )
 SIDES = ("Least", "Greatest")
-MOST_CELLS = 12_000_000
-"""What fits in one message to the browser."""
-_save = st.components.v2.component("rlviz_download", js=(STATIC / "download.js").read_text("utf-8"))
 
 
 class Column(NamedTuple):
@@ -178,19 +175,3 @@ def choose_filter(
 def clear_filter(run: RunView) -> None:
     """The fields get new keys, since one inside a closed popover would send its old value again."""
     st.session_state.pop(f"filter/{run.key}", None)
-
-
-@st.fragment
-def csv_button(rows: Callable[[], pd.DataFrame], name: str, help: str) -> None:
-    """A download that works beside live fragments. `st.download_button` loses its file to their next two refreshes.
-
-    Call it outside any live fragment, which would take the file away again.
-    """
-    with st.container(width=70, gap=None):
-        if not st.button("CSV", icon=":material/download:", help=help):
-            return
-        table = rows()
-        if table.size > MOST_CELLS:
-            st.toast(f"A download holds {MOST_CELLS // table.shape[1]:,} rows at most. Filter them, or use Python.")
-        else:
-            _save(data={"name": name, "text": table.to_csv(index=False), "id": uuid.uuid4().hex})

@@ -9,24 +9,24 @@ import streamlit as st
 from rlviz.envs import Spaces
 from rlviz.errors import RlvizError
 from rlviz.figures.base import how_many
-from rlviz.figures.memory import pixels_figure
-from rlviz.ui.memory.focus import Edit, Focus
+from rlviz.figures.decision import pixels_figure
+from rlviz.ui.episode.viewing import Edit, Viewing
 from rlviz.ui.widgets.chart import Click, Region, chart
 from rlviz.ui.widgets.text import code
 
 MOST_FIELDS = 16
 
 
-def edit_observation(spaces: Spaces, focus: Focus, seen: np.ndarray, subject: str) -> np.ndarray:
+def edit_observation(spaces: Spaces, viewing: Viewing, seen: np.ndarray, subject: str) -> np.ndarray:
     """`seen` with the user's edits, which last as long as the `subject`. Raises for one that could not be observed."""
-    if focus.edit is None or focus.edit.subject != subject:
-        focus.edit = Edit(subject, seen)
+    if viewing.edit is None or viewing.edit.subject != subject:
+        viewing.edit = Edit(subject, seen)
     if spaces.is_image:
-        _blank_pixels(spaces, focus.edit)
-        return focus.edit.observation
+        _blank_pixels(spaces, viewing.edit)
+        return viewing.edit.observation
     with st.container(horizontal=True, gap="xsmall"):
-        _number_fields(spaces, focus.edit)
-        text = _text_box(spaces, focus.edit)
+        _number_fields(spaces, viewing.edit)
+        text = _text_box(spaces, viewing.edit)
     return parse_observation(spaces, text)
 
 

@@ -5,9 +5,9 @@ import streamlit as st
 
 from rlviz.figures.base import short
 from rlviz.tree import Tree
-from rlviz.ui.memory.focus import answer
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.episode import show_observation
+from rlviz.ui.widgets.inquiry import answer
 
 SHOWN, SIDE = 6, 130
 

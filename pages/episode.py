@@ -1,0 +1,37 @@
+"""What the agent did in one episode, step by step, and why."""
+
+import streamlit as st
+
+from rlviz.figures.base import NothingToShowError
+from rlviz.ui.episode import actions, choice, timeline
+from rlviz.ui.episode.viewing import viewing_of
+from rlviz.ui.episode.why import why
+from rlviz.ui.shell import WHY, choose_view, page_run
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets import forgetting
+from rlviz.ui.widgets.chart import STATIC
+from rlviz.ui.widgets.episode import no_episode
+from rlviz.ui.widgets.live import live
+
+VIEWS = {WHY: why, "Actions": actions.actions, "Steps": actions.steps}
+
+
+@live
+def episode(run: RunView) -> None:
+    with st.container(key="news"):
+        forgetting.news(run)
+    viewing = choice.choose(run)
+    if viewing.episode is None:
+        raise NothingToShowError(
+            "Pick a checkpoint, and press Play." if viewing.pick == choice.PAST else no_episode(run)
+        )
+    timeline.timeline(run, viewing)
+    views = VIEWS | ({"Inside": actions.inside} if "hidden" in viewing.tree["reasons"] else {})
+    views[choose_view(views)](run, viewing)
+
+
+run = page_run("episode", about="What an agent did, step by step, and why")
+st.html(STATIC / "memory.css")
+with st.container(horizontal=True, wrap=False, key="episode-files"):
+    choice.downloads(run, viewing_of(run))
+episode(run)

@@ -1,0 +1,47 @@
+"""A comparison as one HTML file."""
+
+from collections.abc import Mapping, Sequence
+
+from rlviz.compare import tables, verdicts
+from rlviz.compare.comparison import Comparison
+from rlviz.compare.figures import comparison_figure, scores_figure
+from rlviz.export.document import Document
+from rlviz.export.report import latest_episode, task_of
+from rlviz.figures.base import how_many
+from rlviz.figures.curves import Mark, describe
+from rlviz.store.folder import RunFolder
+
+
+def comparison_report(comparison: Comparison, folders: Mapping[str, RunFolder], marks: Sequence[Mark]) -> bytes:
+    """Its episode is the latest of the run with the highest final evaluation."""
+    records, signal = [run.record for run in comparison.runs], comparison.signal
+    document = Document(
+        "A comparison", f"{how_many(len(records), 'run')} in {how_many(len(comparison.groups), 'group')}."
+    )
+    document.text(verdicts.verdict(comparison), "verdict")
+    document.text(verdicts.basis(comparison), "quiet")
+    document.text("\n".join(verdicts.cautions(comparison)), "finding")
+    drawn = comparison_figure(comparison, marks if comparison.axis == "steps" else ())
+    document.figure(signal.title, drawn, signal.help, height=380, wide=True)
+    columns = tables.score_columns(comparison)
+    document.table([heading.name for heading in columns], zip(*columns.values(), strict=True))
+    for title, final in {"Final score": True, "Area under the curve": False}.items():
+        about = "A dot for each seed, and a bar at their interquartile mean."
+        document.figure(title, scores_figure(comparison, final=final), about)
+    if differences := tables.differences(comparison):
+        document.heading("Settings that differ")
+        document.table(["", *comparison.grouping.groups], ([key, *cells] for key, cells in differences.items()))
+    if changes := [[one.name, f"{change.step:,}", describe(change)] for one in records for change in one.changes]:
+        document.heading("Changes")
+        document.table(["run", "step", "change"], changes)
+    states = {one.name: one.state for one in records if one.state}
+    document.heading("The runs")
+    document.table(
+        ["run", "task", "steps", "final greedy return"],
+        ([name, task_of(state), f"{state.step:,}", str(state.score or "–")] for name, state in states.items()),
+    )
+    for name, state in sorted(states.items(), key=lambda one: -one[1].score.mean if one[1].score else float("inf")):
+        if episode := latest_episode(folders[name]):
+            document.episode(folders[name].spaces, episode, state.reward_terms, name)
+            break
+    return document.encoded()

@@ -1,0 +1,86 @@
+"""One decision: each action's score, and the features, regions and earlier steps that gave one its lead."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from rlviz.analysis.attribution import regions
+from rlviz.envs import Spaces
+from rlviz.figures.base import SILENT, Figure, escape, figure, packed, short
+from rlviz.figures.memory_map import NO_OUTLINE
+from rlviz.figures.palette import BLUE, GREY, RED, action_colour, faded
+from rlviz.figures.plots import heat
+
+MOST_BARS = 10
+EFFECT = "effect on the lead"
+
+
+def scores_figure(
+    names: Sequence[str], q: np.ndarray, unit: str, allowed: np.ndarray, before: np.ndarray | None
+) -> Figure:
+    """A bar for each action, grey if the mask bars it. Ticks mark the scores from before an edit."""
+    labels = [escape(name if fine else f"{name} (barred)") for name, fine in zip(names, allowed, strict=True)]
+    rows, hover = {"y": labels, "orientation": "h"}, "%{x:.6~g}<extra></extra>"
+    colours = [action_colour(action) if fine else GREY for action, fine in enumerate(allowed)]
+    texts = {"text": [short(one) for one in q.tolist()], "textposition": "auto", "textangle": 0}
+    bar = {"type": "bar", "x": packed(q, "f8"), "marker": {"color": colours}, "hovertemplate": hover}
+    traces = [bar | rows | texts | {"insidetextanchor": "middle", "constraintext": "none"}]
+    if before is not None:
+        tick = {"symbol": "line-ns", "size": 20, "line": {"color": GREY, "width": 2.5}}
+        unedited = {"x": packed(before, "f8"), "marker": tick, "hovertemplate": f"unedited: {hover}"}
+        traces.append({"type": "scatter", "mode": "markers"} | rows | unedited)
+    down = {"type": "category", "autorange": "reversed", "showgrid": False, "fixedrange": True}
+    return figure(traces, unit, "action", xaxis={"fixedrange": True}, yaxis=down, showlegend=False, margin={"l": 10})
+
+
+def pixels_figure(pixels: np.ndarray) -> Figure:
+    """An RGB picture whose axes count pixels."""
+    trace = {"type": "image", "z": pixels.tolist(), "hovertemplate": "%{x}, %{y}<extra></extra>"}
+    # Plotly offers a lasso only where some trace has points to select.
+    corner = {"type": "scatter", "mode": "markers", "x": [0], "y": [0], "opacity": 0} | SILENT
+    rows, columns = pixels.shape[:2]
+    axes: dict[str, Any] = {"xaxis": {"range": [-0.5, columns - 0.5]}, "yaxis": {"range": [rows - 0.5, -0.5]}}
+    return figure([trace, corner], "column", "row", showlegend=False, **axes, **NO_OUTLINE)
+
+
+def effects_figure(names: Sequence[str], observation: np.ndarray, effects: np.ndarray) -> Figure:
+    """The largest, from the top."""
+    order = np.argsort(-np.abs(effects), kind="stable")[:MOST_BARS]
+    labels = [escape(f"{names[one]} = {short(observation[one].item())}") for one in order]
+    bars = _signed(effects[order]) | {"x": packed(effects[order]), "y": labels, "orientation": "h"}
+    down = {"type": "category", "autorange": "reversed", "showgrid": False}
+    unit = EFFECT + f", the largest {MOST_BARS} of {len(names):,}" * (len(names) > MOST_BARS)
+    across = {"zeroline": True}
+    return figure([bars | {"hovertemplate": "%{x:.3~g}<extra></extra>"}], unit, "feature", xaxis=across, yaxis=down)
+
+
+def earlier_figure(effects: np.ndarray, t: int) -> Figure:
+    """`effects` go back in time from the step before `t`."""
+    bars = _signed(effects) | {"x": packed(t - 1 - np.arange(len(effects))), "y": packed(effects)}
+    return figure([bars | {"hovertemplate": "step %{x:d}: %{y:.3~g}<extra></extra>"}], "step of the episode", EFFECT)
+
+
+def regions_figure(spaces: Spaces, observation: np.ndarray, effects: np.ndarray) -> Figure:
+    """The picture under a wash that is clear where a region has no effect."""
+    pixels, png = spaces.picture(observation), io.BytesIO()
+    assert pixels is not None
+    Image.fromarray(pixels).save(png, "PNG", compress_level=1)
+    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    rows, columns = (np.array([0, *(part.stop for part in parts)]) - 0.5 for parts in regions(observation.shape))
+    size, wash = (
+        float(np.abs(effects).max()) or 1.0,
+        [[0, faded(BLUE, 0.8)], [0.5, faded(GREY, 0)], [1, faded(RED, 0.8)]],
+    )
+    cells = heat(effects, columns, rows, name=EFFECT, colorscale=wash, zmin=-size, zmax=size)
+    picture = {"source": source, "xref": "x", "yref": "y", "x": -0.5, "y": -0.5, "sizing": "stretch", "layer": "below"}
+    picture |= {"sizex": pixels.shape[1], "sizey": pixels.shape[0]}
+    down = {"autorange": "reversed", "scaleanchor": "x", "showgrid": False, "zeroline": False, "constrain": "domain"}
+    return figure([cells], "column", "row", xaxis={"constrain": "domain"}, yaxis=down, images=[picture])
+
+
+def _signed(effects: np.ndarray) -> dict[str, Any]:
+    return {"type": "bar", "marker": {"color": [RED if one > 0 else BLUE for one in effects], "line": {"width": 0}}}

@@ -1,0 +1,1 @@
+"""The Episode page: what an agent did, step by step, and why."""

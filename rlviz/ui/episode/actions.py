@@ -1,0 +1,100 @@
+"""The Episode page's views of the whole episode: its actions, its steps as a table, and a policy's insides."""
+
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from rlviz.figures import episode as figures
+from rlviz.figures import policy
+from rlviz.figures.base import NothingToShowError
+from rlviz.ui.episode.viewing import Viewing
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import chart
+from rlviz.ui.widgets.inquiry import ASKING, answer, now_and_then
+from rlviz.ui.widgets.table import PAGE_ROWS, Column, column, table
+from rlviz.ui.widgets.text import errors_shown
+
+MOST_COLUMNS = 40
+
+
+def actions(run: RunView, viewing: Viewing) -> None:
+    shares, plane = st.columns(2)
+    with shares:
+        players = dict([("agent", viewing.tree), *filter(None, [viewing.beside])])
+        about = "Of the steps of this episode."
+        chart(
+            figures.shares_figure(run.spaces, players),
+            key="shares",
+            title="Each action's share",
+            help=about,
+            height=380,
+        )
+    with plane, errors_shown():
+        _action_map(run, viewing)
+
+
+def _action_map(run: RunView, viewing: Viewing) -> None:
+    if len(names := run.spaces.feature_names) < 2:
+        raise NothingToShowError("A map of the greedy action needs an observation with two features or more.")
+    with st.container(horizontal=True):
+        axes = [
+            st.selectbox(axis, names, first, key=f"{axis}/{run.key}") for first, axis in enumerate(("Across", "Up"))
+        ]
+    if axes[0] == axes[1]:
+        raise NothingToShowError("Pick two different features.")
+    features, tree, t = [names.index(name) for name in axes], viewing.tree, viewing.t
+    given = {"observation": tree["observations"][t], "met": tree["observations"], "features": features}
+    ask = partial(run.ask, "action_map", **given, **viewing.context)
+    told = answer(run, "map", (viewing.token, t, *features), now_and_then(run), ask)
+    about = f"For the agent at step {told['step']:,}. " if told else ""
+    chart(
+        figures.action_map_figure(run.spaces, told, features, tree["observations"], t),
+        key="action-map",
+        title="The greedy action",
+        help=f"{about}Any other feature stays as at this step. The line is the episode, and the diamond this step.",
+        height=300,
+        view=str(features),
+        empty=ASKING,
+    )
+
+
+def steps(run: RunView, viewing: Viewing) -> None:
+    first = max(0, viewing.t - 2 * PAGE_ROWS)
+    shown = slice(first, first + 4 * PAGE_ROWS)
+    columns = [*figures.step_columns(run.spaces, viewing.tree, run.state.reward_terms).items()][:MOST_COLUMNS]
+    cells = [
+        Column(name, list(values[shown]))
+        if values.dtype == object
+        else column("", values[shown], "")._replace(name=name)
+        for name, values in columns
+    ]
+    ids = np.arange(len(viewing.tree["actions"]))[shown].tolist()
+    table(ids, cells, key="steps", view=f"{viewing.token}/{first}", height=420, on_pick=viewing.go_to, picked=viewing.t)
+    st.caption("The steps around the slider's. Click one to go there. The CSV has them all.")
+
+
+def inside(run: RunView, viewing: Viewing) -> None:
+    tree, rules, along = viewing.tree, [viewing.t], partial(chart, view=viewing.token)
+    values, returns = tree["reasons"].get("value"), policy.video_returns(tree, run.state.settings["gamma"])
+    advantages, unit = (returns, "return") if values is None else (returns - values, "return − value")
+    left, right = st.columns(2)
+    with left:
+        about = "What followed each step" + ("." if values is None else ", beside what the value head expected.")
+        expected = policy.values_figure(returns, values, rules)
+        along(expected, key="episode-values", title="Return and value", help=about, height=150)
+        bars = policy.advantages_figure(
+            run.spaces.action_names, tree["actions"], advantages, policy.IN_EPISODE, unit, rules
+        )
+        about = "Each step, in the colour of the action taken. Above zero, it counts in that action's favour."
+        along(bars, key="episode-advantages", title="Advantage", help=about, height=130)
+    with right:
+        about = (
+            "The recurrent layer's output. A row that keeps its colour from left to right is holding on to something."
+        )
+        if run.state.settings["recurrent"] == "none":
+            about = (
+                "The first units of the last hidden layer. With no recurrent layer, each step's column stands alone."
+            )
+        hidden = policy.hidden_figure(tree["reasons"]["hidden"], rules)
+        along(hidden, key="episode-hidden", title="Hidden state", help=about, height=385)

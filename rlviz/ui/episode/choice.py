@@ -1,0 +1,134 @@
+"""Picking the episode, laying another beside it, and taking it away as a file."""
+
+import pandas as pd
+import streamlit as st
+
+from rlviz.envs.vector.batch import episode_seed
+from rlviz.export.gif import episode_gif
+from rlviz.figures.base import NothingToShowError
+from rlviz.figures.episode import step_columns
+from rlviz.store.folder import RunFolder
+from rlviz.store.runs import list_runs
+from rlviz.store.score import RANDOM
+from rlviz.training import launch
+from rlviz.tree import Tree
+from rlviz.ui.episode.viewing import Viewing, viewing_of
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.download import csv_button, download_button
+from rlviz.ui.widgets.text import errors_shown
+
+PAST = "Checkpoint"
+ABOUT = "The latest greedy episode that was drawn, the best or the worst of the last evaluation, or a checkpoint's."
+PLAYING = "Loading the agent, and playing the episode…"
+
+
+def choose(run: RunView) -> Viewing:
+    viewing, can_play = viewing_of(run), run.state.offers("checkpoints") and not read_only()
+    bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="episode-bar")
+    pick = bar.segmented_control(
+        "Episode",
+        ["Latest", "Best", "Worst", *[PAST] * can_play],
+        default="Latest",
+        required=True,
+        help=ABOUT,
+        key="pick",
+        bind="query-params",
+        label_visibility="collapsed",
+    )
+    if pick != viewing.pick:
+        viewing.pick = pick
+        viewing.show(None)
+    with st.container(), errors_shown(), bar:
+        if viewing.came_from:
+            st.button("Back", icon=":material/arrow_back:", on_click=viewing.show, args=viewing.came_from)
+            return viewing
+        if pick == PAST:
+            _checkpoint(run, viewing)
+        else:
+            _stored(run, viewing)
+        if viewing.episode and can_play:
+            _beside(run, viewing)
+    return viewing
+
+
+def downloads(run: RunView, viewing: Viewing) -> None:
+    def shown() -> Tree:
+        if viewing.episode is None:
+            raise NothingToShowError("There is no episode to download yet.")
+        return viewing.tree
+
+    def steps() -> pd.DataFrame:
+        return pd.DataFrame(step_columns(run.spaces, shown(), run.state.reward_terms))
+
+    download_button("GIF", lambda: episode_gif(run.spaces, shown()), f"{run.name}.gif", "This episode, as an animation")
+    csv_button(steps, f"{run.name}-episode.csv", "A row for each step of this episode")
+
+
+def _stored(run: RunView, viewing: Viewing) -> None:
+    stored = run.episode(viewing.pick.lower())
+    if viewing.episode is None:
+        viewing.show(stored)
+    if stored is None and run.episode():
+        raise NothingToShowError("The best and the worst episode are kept from the run's next evaluation on.")
+    newer = stored is not None and stored.token != viewing.token
+    st.button("Newer episode", icon=":material/refresh:", disabled=not newer, on_click=viewing.show, args=[stored])
+
+
+def _checkpoint(run: RunView, viewing: Viewing) -> None:
+    best = run.best()
+    at = st.selectbox(
+        "Checkpoint",
+        run.checkpoints()[::-1],
+        format_func=lambda step: f"at step {step:,}" + ", the best" * bool(best and step == best.step),
+        key=f"checkpoint/{run.key}",
+        label_visibility="collapsed",
+        width=220,
+    )
+    if st.button("Play", icon=":material/play_arrow:", key=f"play/{run.key}", type="primary"):
+        require_control()
+        with st.spinner(PLAYING):
+            viewing.show_new(launch.play(run.folder, _first_seed(run), at) | {"at": at})
+
+
+def _beside(run: RunView, viewing: Viewing) -> None:
+    """Playing runs the environment's code, so it waits for a press of the button."""
+    players = _players(run)
+    name = st.selectbox(
+        "Beside",
+        list(players),
+        None,
+        placeholder="A reference or a fork",
+        key=f"beside/{run.key}",
+        label_visibility="collapsed",
+        width=210,
+    )
+    if viewing.beside and viewing.beside[0] != name:
+        viewing.beside = None
+    waits = name in players and not viewing.beside
+    if st.button("Play it beside", icon=":material/compare_arrows:", disabled=not waits, key=f"lay/{run.key}") and name:
+        require_control()
+        with st.spinner(PLAYING):
+            folder, policy = players[name]
+            viewing.beside = name, launch.play(folder, viewing.tree.get("seed", _first_seed(run)), policy=policy)
+
+
+def _players(run: RunView) -> dict[str, tuple[RunFolder, str | None]]:
+    """The references, and then the other runs on this environment, its own kin first."""
+    own, root = run.state, run.folder.path.parent
+    players: dict[str, tuple[RunFolder, str | None]] = {
+        "random play" if name == RANDOM else f"reference {name}": (run.folder, one.source)
+        for name, one in own.references.items()
+    }
+    task = own.config.env, own.config.env_kwargs, own.spaces["choices"]
+    others = {
+        name: state.config != own.config
+        for name, state in list_runs(root).runs.items()
+        if name != run.name and state.offers("checkpoints")
+        if (state.config.env, state.config.env_kwargs, state.spaces["choices"]) == task
+    }
+    return players | {name: (RunFolder(root / name), None) for name in sorted(others, key=others.__getitem__)}
+
+
+def _first_seed(run: RunView) -> int:
+    return episode_seed(run.state.config.seed, "evaluation", 0)

@@ -1,0 +1,63 @@
+"""One step's decision: as it was played, or as the agent makes it now."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlviz.analysis.attribution import leaders
+from rlviz.analysis.episode import preferences
+from rlviz.figures.base import short
+from rlviz.tree import Tree
+
+
+@dataclass(frozen=True)
+class Decision:
+    observation: np.ndarray
+    allowed: np.ndarray
+    reasons: Tree
+    step: int
+    """Of the agent that made it."""
+    played: bool = False
+    """Whether these are the episode's own reasons, and no later answer."""
+    unedited: np.ndarray | None = None
+    """After an edit: the scores that the same agent gives the observation as it was."""
+
+    @classmethod
+    def recorded(cls, episode: Tree, t: int) -> "Decision":
+        reasons = {name: steps[t] for name, steps in episode["reasons"].items()}
+        return cls(episode["observations"][t], episode["masks"][t], reasons, episode["step"], played=True)
+
+    @property
+    def unit(self) -> str:
+        return self._preferences[0]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self._preferences[1]
+
+    @property
+    def action(self) -> int:
+        return int(np.where(self.allowed, self.scores, -np.inf).argmax())
+
+    @property
+    def pair(self) -> list[int]:
+        """The action and its rival. Raises if there was no choice."""
+        return list(leaders(self.scores, self.allowed))
+
+    @property
+    def subject(self) -> tuple:
+        return self.observation.tobytes(), self.allowed.tobytes(), *self.pair
+
+    def verdict(self, names: tuple[str, ...]) -> str:
+        if self.allowed.sum() < 2:
+            return "It was the only action allowed."
+        action, rival = self.pair
+        if gap := float(self.scores[action] - self.scores[rival]):
+            return f"Its {self.unit} is {short(gap)} above that of “{names[rival]}”."
+        return f"It ties with “{names[rival]}”, and comes first."
+
+    @property
+    def _preferences(self) -> tuple[str, np.ndarray]:
+        found = preferences({"reasons": self.reasons})
+        assert found
+        return found

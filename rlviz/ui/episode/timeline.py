@@ -1,0 +1,122 @@
+"""An episode on one time axis, and the step that the slider is at."""
+
+from typing import Any
+
+import streamlit as st
+
+from rlviz.analysis import episode as reading
+from rlviz.figures.base import short
+from rlviz.figures.episode import STRIP_PIXELS, about_episode, step_facts, timeline_figure
+from rlviz.training import launch
+from rlviz.tree import Tree
+from rlviz.ui.episode.viewing import Viewing
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.view import RunView, Snapshot
+from rlviz.ui.widgets.chart import chart
+from rlviz.ui.widgets.controls import bound
+from rlviz.ui.widgets.episode import show_frame
+from rlviz.ui.widgets.text import errors_shown, plain_table, small_print
+
+FIRST_FEATURES, MOST_FEATURES = 3, 12
+SURPRISE = "The step with the largest TD error: where what happened differed most from what the agent expected."
+
+
+def timeline(run: RunView, viewing: Viewing) -> None:
+    parted = reading.first_difference(viewing.tree, viewing.beside[1]) if viewing.beside else None
+    _transport(run, viewing, parted)
+    now, whole = st.columns([1, 2])
+    with now, st.container(key="this-step", gap="xsmall"):
+        _step(run, viewing)
+    with whole:
+        features = _chosen_features(run)
+        figure = timeline_figure(
+            run.spaces, viewing.tree, run.state.reward_terms, features, viewing.t, viewing.beside, parted
+        )
+        chart(
+            figure,
+            key="timeline",
+            title="The episode",
+            help=f"Click to go to a step. {_about_beside(viewing, parted)}",
+            height=80 + STRIP_PIXELS * sum(name.startswith("yaxis") for name in figure["layout"]),
+            view=viewing.token,
+            on_click=lambda click: viewing.go_to(round(click.x)),
+        )
+
+
+def _transport(run: RunView, viewing: Viewing, parted: int | None) -> None:
+    tree, last = viewing.tree, len(viewing.tree["actions"]) - 1
+
+    def moved(t: int) -> int:
+        viewing.go_to(t)
+        return viewing.t
+
+    def draw(t: int, **widget: Any) -> None:
+        about = about_episode(tree, "training" if viewing.came_from else "greedy")
+        widget["disabled"] = not last  # It changes nothing in the run, so a read-only viewer may move it too.
+        st.slider(about, 0, max(1, last), t, **widget)
+
+    with st.container(horizontal=True, vertical_alignment="center", key="transport"):
+        with st.container(key="slider-step"):
+            bound(f"step/{run.key}/{viewing.token}", viewing.t, moved, draw)
+        if (surprising := reading.most_surprising(tree, run.state.settings.get("gamma", 1.0))) is not None:
+            st.button(
+                "Most surprising", icon=":material/bolt:", help=SURPRISE, on_click=viewing.go_to, args=[surprising]
+            )
+        if parted is not None:
+            st.button("First difference", icon=":material/call_split:", on_click=viewing.go_to, args=[parted])
+
+
+def _step(run: RunView, viewing: Viewing) -> None:
+    players, t = [("agent", viewing.tree), *filter(None, [viewing.beside])], viewing.t
+    for column, (name, tree) in zip(st.columns(len(players), gap="xsmall"), players, strict=True):
+        with column:
+            if show_frame(run.spaces, tree, t, height=190 if len(players) == 1 else 140) and len(players) > 1:
+                st.html(small_print(name + ", ended" * (t >= tree["length"])))
+    with st.container(), errors_shown():
+        _offer_frames(run, viewing)
+    gamma, terms = run.state.settings.get("gamma", 1.0), run.state.reward_terms
+    columns = [step_facts(run.spaces, tree, t, terms, gamma) for _, tree in players]
+    rows = ([label, *(column.get(label, "–") for column in columns)] for label in columns[0])
+    st.html(plain_table([f"step {t:,}", *(name for name, _ in players)], rows))
+
+
+def _offer_frames(run: RunView, viewing: Viewing) -> None:
+    """Training draws only the start of its latest episode."""
+    tree, latest = viewing.tree, run.episode()
+    drawable = latest and len(latest.tree["frame_ends"]) and "seed" in tree and run.state.offers("checkpoints")
+    if drawable and not read_only() and viewing.t >= len(tree["frame_ends"]):
+        about = "Repeat its actions in a new copy of the environment, and draw them."
+        if st.button("Draw the frames", icon=":material/movie:", help=about, key=f"draw/{viewing.token}"):
+            require_control()
+            with st.spinner("Drawing…"):
+                viewing.episode = Snapshot(viewing.token, launch.draw(run.folder, tree))
+            st.rerun()
+
+
+def _chosen_features(run: RunView) -> list[int]:
+    if not (names := run.spaces.feature_names):
+        return []
+    chosen = st.multiselect(
+        "Features to chart",
+        names,
+        names[:FIRST_FEATURES],
+        max_selections=MOST_FEATURES,
+        placeholder="Features to chart",
+        key=f"charted/{run.key}",
+        label_visibility="collapsed",
+    )
+    return [names.index(name) for name in chosen]
+
+
+def _about_beside(viewing: Viewing, parted: int | None) -> str:
+    if not viewing.beside:
+        return ""
+    name, other = viewing.beside
+    course = "They take the same actions." if parted is None else f"They first act differently at step {parted:,}."
+    if not reading.start_alike(viewing.tree, other):
+        course = "The same seed did not give them the same start, so they cannot be compared step by step."
+    return f"Dotted lines are those of {name}, which returns {_result(other)}. {course}"
+
+
+def _result(episode: Tree) -> str:
+    return f"{short(episode['return'])} in {episode['length']:,} steps"

@@ -1,0 +1,69 @@
+"""Proving an explanation: forgetting what it blames in a fork, beside a control that forgets at random."""
+
+import numpy as np
+import streamlit as st
+
+from rlviz.config.settings import MOST_STEPS
+from rlviz.figures.base import level, short
+from rlviz.figures.curves import lines_figure
+from rlviz.figures.palette import GREY
+from rlviz.tracking.recorder import row_every
+from rlviz.training import forgetting
+from rlviz.ui.episode.decision import Decision
+from rlviz.ui.episode.viewing import Viewing
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.view import RunView, view_of
+from rlviz.ui.widgets.chart import chart
+from rlviz.ui.widgets.forgetting import forget_button, memories
+from rlviz.ui.widgets.links import link
+from rlviz.ui.widgets.live import live
+from rlviz.ui.widgets.text import errors_shown
+
+FIRST, ROWS = 30, 30
+ABOUT = "A fork forgets them and trains on, beside a control that forgets as many at random. This run stays as it is."
+
+
+def trial_controls(run: RunView, viewing: Viewing, decision: Decision, blamed: np.ndarray, opened: int | None) -> None:
+    """`blamed` are the ids that pull for the action, hardest first."""
+    if not len(blamed) or read_only():
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key="trial"):
+        count = st.number_input("The strongest for it", 1, None, FIRST, key=f"blamed/{run.key}", width=150)
+        steps = st.number_input("Steps to train on", 1, MOST_STEPS, ROWS * row_every(run.state.step), 1_000, width=150)
+        pressed = st.button("Test in a fork", icon=":material/call_split:", type="primary", help=ABOUT)
+        ids = blamed[:count]
+        if opened is not None and st.button(f"Test {opened} alone", help=ABOUT, key=f"alone/{run.key}/{opened}"):
+            pressed, ids = True, np.array([opened])
+        if viewing.at is None:
+            forget_button(run, ids, key=str(hash(ids.tobytes())), what=f"{memories(run, ids)} in this run")
+    with st.container(), errors_shown():
+        if pressed:
+            require_control()
+            with st.spinner("Copying the checkpoint and starting two workers…"):
+                probe = forgetting.Probe(decision.observation, *decision.pair)
+                pair = forgetting.fork_pair(run.folder, probe, ids.tolist(), viewing.at)
+                forgetting.train_on(pair, steps)
+                viewing.pair = [one.name for one in pair]
+            st.rerun()
+
+
+def trial_result(run: RunView, viewing: Viewing) -> None:
+    paths = [run.folder.path.with_name(name) for name in viewing.pair]
+    if paths and all(path.exists() for path in paths):
+        _margins(*(view_of(path).refresh() for path in paths))
+
+
+@live
+def _margins(fork: RunView, control: RunView) -> None:
+    curves = {
+        f"{what} ({one.name})": one.curve("margin") for what, one in [("forgets them", fork), ("control", control)]
+    }
+    drawn = lines_figure(curves, "lead in Q", [])
+    drawn["layout"]["xaxis"]["rangemode"] = "normal"
+    drawn["layout"]["shapes"].append(level(0, GREY))
+    signal, (without, at_random) = fork.signals["margin"], (curve.last for curve in curves.values())
+    about = signal.help
+    if without is not None and at_random is not None:
+        about = f"Without them the lead is {short(without)}, and in the control {short(at_random)}. {about}"
+    chart(drawn, key="margin", title=signal.title, help=about, height=200, empty="The two runs are starting…")
+    st.html(link("Open the fork", "", {"run": fork.name}))

@@ -1,0 +1,124 @@
+"""Why this action? Each action's score at one step, the features behind the lead, and the experiences behind it."""
+
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from rlviz.figures import decision as figures
+from rlviz.figures.base import Figure, figure, how_many, short
+from rlviz.tree import Tree
+from rlviz.ui.episode.decision import Decision
+from rlviz.ui.episode.editor import edit_observation
+from rlviz.ui.episode.neighbours import neighbours
+from rlviz.ui.episode.transitions import transitions
+from rlviz.ui.episode.trial import trial_result
+from rlviz.ui.episode.viewing import Viewing
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.chart import Click, chart
+from rlviz.ui.widgets.episode import show_observation
+from rlviz.ui.widgets.inquiry import ASKING, answer, now_and_then
+from rlviz.ui.widgets.text import errors_shown
+
+AS_PLAYED = f"{ASKING} Until it answers, this is the step as it was played."
+HEIGHT, MET = 220, 64
+EFFECT = "A bar is how far that lead moves when the {} alone takes other values. To the right, this value is for it."
+
+
+def why(run: RunView, viewing: Viewing) -> None:
+    decision = Decision.recorded(viewing.tree, viewing.t)
+    editing = st.toggle("Edit the observation", key="editing", on_change=viewing.drop_edit)
+    with st.container(gap="xsmall"), errors_shown():
+        if editing:
+            decision = _edited(run, viewing, decision)
+        elif viewing.at is None and (forgotten := _forgotten(run, decision)):
+            decision = _revised(run, viewing, decision, forgotten)
+    with st.container(key="reasons"):
+        _scores(run, viewing, decision)
+        with errors_shown():
+            _effects(run, viewing, decision)
+    with st.container(), errors_shown():
+        trial_result(run, viewing)
+    if run.state.offers("explain"):
+        (neighbours if run.state.offers("memory") else transitions)(run, viewing, decision)
+
+
+def _decided(run: RunView, context: Tree, observation: np.ndarray) -> Decision:
+    told = run.ask("decide", observation=observation, **context)
+    return Decision(observation, context["mask"], told["reasons"], told["step"])
+
+
+def _edited(run: RunView, viewing: Viewing, recorded: Decision) -> Decision:
+    """Both observations go to the agent as it is now, so that the edit alone sets the two answers apart."""
+    subject, context = f"{viewing.token}/{viewing.t}", viewing.context
+    observation = edit_observation(run.spaces, viewing, recorded.observation, subject)
+
+    def ask() -> Decision:
+        before, after = (_decided(run, context, one) for one in (recorded.observation, observation))
+        return Decision(observation, after.allowed, after.reasons, after.step, unedited=before.scores)
+
+    if run.spaces.grid:
+        show_observation(run.spaces, observation, height=120)
+    decision = answer(run, "edit", (subject, observation.tobytes()), now_and_then(run), ask)
+    masks = " The actions that this step barred stay barred." if run.spaces.masked else ""
+    answered = (
+        decision and f"The agent at step {decision.step:,} answers. Ticks mark its answer before your edit.{masks}"
+    )
+    st.caption(answered or AS_PLAYED)
+    return decision or recorded
+
+
+def _forgotten(run: RunView, recorded: Decision) -> int:
+    """How many of the neighbours behind a decision have been forgotten since."""
+    forgets = [change.new for change in run.changes if change.name == "forget" and change.step >= recorded.step]
+    return int(np.isin(recorded.reasons.get("ids", ()), np.concatenate(forgets)).sum()) if forgets else 0
+
+
+def _revised(run: RunView, viewing: Viewing, recorded: Decision, forgotten: int) -> Decision:
+    """The same observation, put to the memory as it is now."""
+    ask = partial(_decided, run, viewing.context, recorded.observation)
+    decision = answer(run, "revision", (viewing.token, viewing.t, forgotten), now_and_then(run), ask)
+    answered = decision and f"The memory at step {decision.step:,} answers without them."
+    lost = how_many(forgotten, "neighbour")
+    st.caption(f"Since this step was played, the agent has forgotten {lost} of it. {answered or AS_PLAYED}")
+    return decision or recorded
+
+
+def _scores(run: RunView, viewing: Viewing, decision: Decision) -> None:
+    def list_action(click: Click) -> None:
+        action = min(max(round(click.y), 0), run.spaces.actions - 1)
+        viewing.listed = None if action == decision.action else action
+
+    names, lists = run.spaces.action_names, "ids" in decision.reasons
+    chart(
+        figures.scores_figure(names, decision.scores, decision.unit, decision.allowed, decision.unedited),
+        key="q",
+        title=f"{'Today it would choose' if viewing.came_from else 'Chosen'}: {names[decision.action]}",
+        help=decision.verdict(names) + " Click a bar to list its neighbours first." * lists,
+        height=max(HEIGHT, 50 + 20 * len(names)),
+        on_click=list_action if lists else None,
+    )
+
+
+def _effects(run: RunView, viewing: Viewing, decision: Decision) -> None:
+    spaces, met = run.spaces, viewing.tree["observations"]
+    given = {"observation": decision.observation, "pair": decision.pair, "met": met[:: 1 + len(met) // MET]}
+    ask = partial(run.ask, "attribute", **given, **viewing.context)
+    told = answer(run, "effects", (viewing.token, viewing.t, *decision.subject), now_and_then(run), ask)
+    drawn: Figure = figure([], "", "")
+    about = ""
+    if told:
+        action, rival = (spaces.action_names[told[name]] for name in ("action", "rival"))
+        unit = "Q" if decision.unit == "Q" else "log-odds"
+        about = f"At step {told['step']:,}, “{action}” leads “{rival}” by {short(told['lead'])} in {unit}. "
+        if spaces.is_image:
+            drawn = figures.regions_figure(spaces, decision.observation, told["effects"])
+            about += "Red regions are for that lead and blue ones against, as found by swapping each for other frames'."
+        else:
+            drawn = figures.effects_figure(spaces.feature_names, decision.observation, told["effects"])
+            about += EFFECT.format("feature")
+    chart(drawn, key="effects", title="What gave it the lead", help=about, height=HEIGHT, empty=ASKING)
+    if told and "earlier" in told:
+        about = "How far the lead moves when the agent is shown something else at one earlier step."
+        earlier = figures.earlier_figure(told["earlier"], viewing.t)
+        chart(earlier, key="earlier", title="Which earlier steps", help=about, height=HEIGHT)

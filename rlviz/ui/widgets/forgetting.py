@@ -1,0 +1,113 @@
+"""Forgetting entries or transitions, and what waits for a worker or can be undone."""
+
+from collections.abc import Callable, Sized
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from rlviz.figures.base import how_many
+from rlviz.store import forks
+from rlviz.store.runs import RunGoneError
+from rlviz.training import launch
+from rlviz.ui.server import read_only, require_control
+from rlviz.ui.sidebar import switch_to_run
+from rlviz.ui.view import RunView
+from rlviz.ui.widgets.text import errors_shown, notice
+
+INTERVENTIONS = ("forget", "reencode", "frozen")
+
+
+def forget_button(
+    run: RunView, ids: np.ndarray, *, key: str, what: str = "", then: Callable[[], None] = lambda: None
+) -> None:
+    """`key` names the selection, so that a click which arrives after the selection has changed forgets nothing."""
+
+    def forget() -> None:
+        send(run, {"forget": ids.tolist()})
+        then()
+
+    label, key = f"Forget {what or memories(run, ids)}", f"forget/{run.key}/{key}"
+    disabled = read_only() or not run.state.offers("checkpoints")
+    if st.button(label, key=key, icon=":material/delete_sweep:", disabled=disabled, on_click=forget):
+        st.toast("The run forgets them now." if run.state.live else "The run will forget them when it next trains.")
+
+
+def news(run: RunView) -> None:
+    """What is waiting for a worker, or else the way back from the run's last forget."""
+    forgets = [index for index, change in enumerate(run.changes) if change.name == "forget"]
+    with errors_shown():
+        if not run.state.live and waiting(run):
+            _queued(run)
+        elif "forget" in run.waiting:
+            notice(f"Taking a checkpoint, then forgetting {memories(run, _doomed(run))}…")
+        elif forgets and forgets[-1] >= st.session_state.get(f"dismissed/{run.key}", 0):
+            _undo(run, forgets[-1])
+
+
+def send(run: RunView, commands: dict[str, Any]) -> None:
+    with suppress(RunGoneError):  # The refresh that follows a callback starts the page over.
+        run.send(commands)
+
+
+def _doomed(run: RunView) -> set[int]:
+    return {id for command in run.unmade.waiting if command.name == "forget" for id in command.value}
+
+
+def waiting(run: RunView) -> list[str]:
+    """A freeze that has been switched off again changes nothing."""
+    unchanged = run.waiting.get("frozen") == run.state.settings["frozen"]
+    return [name for name in INTERVENTIONS if name in run.waiting and not (name == "frozen" and unchanged)]
+
+
+def _queued(run: RunView) -> None:
+    commands, ids = [one.id for one in run.unmade.waiting if one.name in INTERVENTIONS], _doomed(run)
+    plans = {
+        "forget": f"forget {memories(run, ids)}",
+        "reencode": "re-encode the keys",
+        "frozen": "change what is frozen",
+    }
+    planned = " and ".join(plans[name] for name in waiting(run))
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        notice(f"The run is not training. Its next worker will {planned}.")
+        go = "Do it now" if run.state.step >= run.state.target else "Resume"
+        # Keyed by what the bar lists, so that neither button answers for what another tab has queued since.
+        resumed = st.button(go, key=f"{go}/{run.key}/{commands}", type="primary", disabled=read_only())
+        cancelled = st.button("Cancel", key=f"cancel/{run.key}/{commands}", disabled=read_only())
+    if resumed or cancelled:
+        require_control()
+        if resumed:
+            with st.spinner("Starting a worker…"):
+                launch.resume_run(run.folder)
+        else:
+            for command in commands:
+                run.folder.log.settle(command)
+        st.rerun()
+
+
+def _undo(run: RunView, index: int) -> None:
+    """The checkpoint from before the change with that index is the one that counts so many changes."""
+    change = run.changes[index]
+    kept = (change.step, index) in {file[:2] for file in run.folder.checkpoints.files()}
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        way_back = ", after a checkpoint." if kept else ". The checkpoint from before has been thinned out."
+        notice(f"Forgot {memories(run, change.new)} at step {change.step:,}{way_back}")
+        undone = st.button(
+            "Undo in a fork",
+            key=f"undo/{run.key}/{index}",
+            icon=":material/undo:",
+            help="Open a copy of the run from just before this forget. This run stays as it is.",
+            disabled=not kept or read_only(),
+        )
+        st.button(
+            "Dismiss", type="tertiary", on_click=st.session_state.update, args=[{f"dismissed/{run.key}": index + 1}]
+        )
+    if undone:
+        require_control()
+        with st.spinner("Copying the checkpoint…"):
+            switch_to_run(forks.fork(run.folder, None, change.step, changes=index, warn=st.toast).name)
+
+
+def memories(run: RunView, ids: Sized) -> str:
+    return how_many(len(ids), "transition") if run.state.offers("replay") else how_many(len(ids), "entry", "entries")
