@@ -25,6 +25,7 @@ from benchmarks.doctor_cases import HOBBLED, LIMITS, PLANTINGS, SPLITS, Suite
 from rlviz.agents.registry import agent_spec
 from rlviz.analysis.downsampling import Curve
 from rlviz.doctor import Diagnosis, Evidence, diagnose
+from rlviz.doctor.evidence import is_far_along
 from rlviz.doctor.stored import diagnosis_of
 from rlviz.store.folder import RunFolder
 
@@ -63,7 +64,8 @@ def watched(folder: RunFolder) -> Iterator[set[str]]:
             known = points.get(name, np.empty((0, 2)))
             return Curve().extended(*known[known[:, 0] <= step].T)
 
-        then = {"step": step, "error": "", "score": None, "best_score": None, "is_mature": 2 * step >= state.target}
+        then = {"step": step, "error": "", "score": None, "best_score": None, "live": True}
+        then["is_mature"] = is_far_along(step, state.target)
         known: dict[str, Any] = then | {
             "references": early,
             "settings": settings.model_dump() | settings.scheduled(step),

@@ -1,4 +1,4 @@
-"""Whether explanations find the truth: python -m benchmarks.explain [transitions|features|speed] [--seeds 100,101]"""
+"""Whether explanations find the truth: python -m benchmarks.explain [transitions|features|speed] [--seeds 105,106]"""
 
 import time
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import typer
+from scipy.ndimage import gaussian_filter
 
 from rlviz.agents.dqn.agent import DQN
 from rlviz.agents.registry import make_config
@@ -17,18 +18,18 @@ from rlviz.training.episodes import play
 from rlviz.training.recording import Recording
 from rlviz.training.trainer import Trainer
 
-SEEDS = "100,101,102,103,104"
+SEEDS = "105,106,107,108,109"
 PLANTED_IN = {"CartPole-v1": 10_000, "benchmarks/stock.py:StockControl": 10_000, "benchmarks/catch.py:Catch": 5_000}
 NEAR, AMONG, FAR, BONUS = 30, 60, 300, 2
 """The bonus is in the network's units of value."""
-LOOK_EVERY, SHORTEST, LONGEST, AFTERWARDS = 500, 2_000, 4_000, 3_000
+LOOK_EVERY, SHORTEST, LONGEST, AFTERWARDS = 500, 2_000, 4_000, 5_000
 USELESS = {
     "benchmarks/noisy.py:NoisyCartPole": (20_000, 4),
     "benchmarks/noisy.py:NoisyMountainCar": (30_000, 2),
     "benchmarks/noisy.py:NoisyCatch": (20_000, 3),
 }
 """Steps, and how many of the first features are of use."""
-DECISIONS = 50
+DECISIONS, BLUR = 50, 4
 app = typer.Typer()
 
 
@@ -45,18 +46,33 @@ def lead(agent: DQN, observation: np.ndarray, pair: tuple[int, int]) -> float:
 
 
 def distances(agent: DQN, observation: np.ndarray) -> np.ndarray:
-    """Between standardised features, or between pixels."""
+    """Between standardised features, or between blurred pictures, in which a thing that has moved a little is near."""
     seen = agent.store[agent.replay.rows["observation"]]
-    spread = 1 if agent.context.spaces.is_image else seen.std(0) + 1e-6
-    return np.array([np.square((one.astype(np.float32) - observation) / spread).sum() for one in seen])
+    if agent.context.spaces.is_image:
+        gaps = ((one.astype(np.float32) - observation)[:, ::2, ::2] for one in seen)
+        return np.array([np.square(gaussian_filter(gap, (0, BLUR, BLUR))).sum() for gap in gaps])
+    return np.square((seen - observation) / (seen.std(0) + 1e-6)).sum(1)
 
 
-def plant(agent: DQN, rng: np.random.Generator) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
+def settled_states(trainer: Trainer, rng: np.random.Generator) -> np.ndarray:
+    """States whose best action stays the same if nothing is planted. Only such a decision can be said to be mended."""
+    agent, state = trainer.agent, trainer.state()
+    assert isinstance(agent, DQN)
+    sample = agent.store[rng.choice(agent.replay.rows["observation"], 200)]
+    first = agent.policy().scores(sample)[0].argmax(1)
+    settled = np.ones(len(sample), bool)
+    for steps in (SHORTEST, *[AFTERWARDS // 5] * 5):
+        trainer.advance(steps)
+        settled &= agent.policy().scores(sample)[0].argmax(1) == first
+    trainer.load(state)
+    return sample[settled]
+
+
+def plant(agent: DQN, sample: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
     """As a glitch would, in n-step sums too. Returns a state of middling lead, the actions wrong and right, and ids."""
-    rows = agent.replay.rows
-    sample = agent.store[rng.choice(rows["observation"], 200)]
-    scores = agent.policy().scores(sample)[0]
-    chosen = rng.choice(np.diff(np.sort(scores)[:, -2:])[:, 0].argsort()[50:150])
+    rows, scores = agent.replay.rows, agent.policy().scores(sample)[0]
+    by_lead = np.diff(np.sort(scores)[:, -2:])[:, 0].argsort()
+    chosen = rng.choice(by_lead[len(by_lead) // 4 : len(by_lead) - len(by_lead) // 4])
     right, wrong = leaders(scores[chosen], np.ones(scores.shape[1], bool))
     away, taken = distances(agent, sample[chosen]), np.flatnonzero(rows["action"] == wrong)
     near = rng.choice(taken[away[taken].argsort(kind="stable")[:AMONG]], NEAR, replace=False)
@@ -81,14 +97,14 @@ def transitions(seeds: str = SEEDS, only: str = "") -> None:
     for title, runs in (results | {"all": [one for some in results.values() for one in some]}).items():
         turned = [one for one in runs if one["turned"]]
         shares = ", ".join(f"{name} {fmean(one[name] for one in runs):.0%}" for name in ("influence", "td", "distance"))
-        mended = ", ".join(f"{name} {sum(one[name] for one in turned)}" for name in ("mended", "control"))
+        mended = ", ".join(f"{name} {sum(one[name] for one in turned)}" for name in ("mended", "control", "oracle"))
         print(f"{title}: planted among the first {NEAR} by {shares}; turned in {len(turned)} of {len(runs)}, {mended}")
 
 
 def one_planting(trainer: Trainer, rng: np.random.Generator) -> dict[str, Any]:
     agent = trainer.agent
     assert isinstance(agent, DQN)
-    observation, pair, planted = plant(agent, rng)
+    observation, pair, planted = plant(agent, settled_states(trainer, rng), rng)
     started, mask = trainer.step, np.ones(agent.context.spaces.actions, bool)
     trainer.advance(SHORTEST)
     while lead(agent, observation, pair) <= 0 and trainer.step < started + LONGEST:
@@ -101,7 +117,7 @@ def one_planting(trainer: Trainer, rng: np.random.Generator) -> dict[str, Any]:
     }
     result["turned"], state = lead(agent, observation, pair) > 0, trainer.state()
     at_random = rng.choice(np.setdiff1d(agent.replay.ring.ids, first), NEAR, replace=False)
-    for name, ids in {"mended": first, "control": at_random}.items() if result["turned"] else ():
+    for name, ids in {"mended": first, "control": at_random, "oracle": planted}.items() if result["turned"] else ():
         trainer.load(state)
         trainer.change("forget", ids)
         trainer.advance(AFTERWARDS)

@@ -88,7 +88,7 @@ def traced(take: Take) -> tuple[bool, bool, bool, bool]:
         others = run.replay().query("id not in @blamed.id").sample(30, random_state=0)
         for name, rows in {"fork": blamed, "control": others}.items():
             (fork := run.fork(name)).forget(rows["id"])
-            mended.append(fork.resume(run.step + 3_000).evaluate(1)[0] == 1)
+            mended.append(fork.resume(run.step + 5_000).evaluate(1)[0] == 1)
         return run.act(last) != right, (blamed["reward"] > 1).all(), mended[0], mended[1]
 
 

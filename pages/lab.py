@@ -6,6 +6,7 @@ import streamlit as st
 
 from rlviz.export.report import run_report
 from rlviz.figures.curves import Mark
+from rlviz.store.imported import IMPORTED
 from rlviz.ui.lab import learning, steering
 from rlviz.ui.lab.dialogs import show_dialog
 from rlviz.ui.lab.doctor import doctor
@@ -28,7 +29,7 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
     steering.progress(run)
     with st.container():  # A slot of its own, so that a message does not remount what follows.
         steering.faults(run)
-    if run.state.settings:
+    if run.state.status != IMPORTED:
         doctor(run)
     curve, video = st.columns([2, 1]) if learning.has_video(run) else (st.container(), None)
     with curve:

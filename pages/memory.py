@@ -1,4 +1,4 @@
-"""What NEC remembers."""
+"""What an agent remembers."""
 
 import streamlit as st
 
@@ -25,7 +25,8 @@ run = page_run("memory", about="What an agent remembers")
 st.html(STATIC / "memory.css")
 with st.container(horizontal=True, vertical_alignment="center"):
     view = choose_view(VIEWS)
-    interventions.encoder_controls(run)
+    if run.state.offers("checkpoints"):
+        interventions.encoder_controls(run)
     if view == "Entries":
         with st.container(width="content"):
             download(run)

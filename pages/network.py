@@ -2,11 +2,13 @@
 
 import streamlit as st
 
+from rlviz.figures.base import NothingToShowError
 from rlviz.ui.network import charts
 from rlviz.ui.network.tree import module_tree
 from rlviz.ui.shell import page_run
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.live import latest_snapshot, live
+from rlviz.ui.widgets.chart import signal_chart
+from rlviz.ui.widgets.live import WAITING, latest_snapshot, live
 from rlviz.ui.widgets.text import errors_shown
 
 
@@ -14,15 +16,20 @@ from rlviz.ui.widgets.text import errors_shown
 def page(run: RunView) -> None:
     with st.container(), errors_shown():
         snapshot = latest_snapshot(run)
-        networks = {one.step: one.tree["network"] for one in run.timeline(snapshot)}
+        networks = {one.step: one.tree["network"] for one in run.timeline(snapshot) if "network" in one.tree}
+        if not networks:
+            raise NothingToShowError(WAITING)
         charts.histograms(run, networks)
         left, right = st.columns(2)
         with left:
             module_tree(run, snapshot.tree["network"]["modules"])
         with right:
             charts.dormant_units(run, networks)
-    charts.clipping(run)
-    charts.time_shares(run)
+    if run.state.offers("checkpoints"):
+        charts.clipping(run)
+        charts.time_shares(run)
+    else:
+        signal_chart(run, "grad_norm")
 
 
 page(page_run("network", about="Weights, gradients and activations over time"))

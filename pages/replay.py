@@ -1,4 +1,4 @@
-"""What prioritized DQN replays, and whether its priorities are doing anything."""
+"""What an agent replays, and whether its priorities are doing anything."""
 
 from rlviz.ui.replay import charts, transitions
 from rlviz.ui.shell import choose_view, page_run
@@ -11,5 +11,5 @@ VIEWS = {
     "Learning": charts.learning,
 }
 
-run = page_run("replay", about="What an agent replays, and whether its priorities matter")
-VIEWS[choose_view(VIEWS)](run)
+run = page_run("priorities", about="What an agent replays, and whether its priorities matter")
+(VIEWS[choose_view(VIEWS)] if run.state.offers("replay") else charts.summaries)(run)

@@ -9,12 +9,15 @@ import pandas as pd
 
 from rlviz.agents.registry import make_config
 from rlviz.envs import notebook_envs
+from rlviz.external.loop import track
 from rlviz.paths import expanded
 from rlviz.run import Run, findings_table
 from rlviz.training import lifecycle
 from rlviz.training.environments import check_named
 from rlviz.training.progress import notebook_progress
 from rlviz.training.references import sources_of
+
+__all__ = ["Run", "check", "open_run", "track", "train"]
 
 
 def train(

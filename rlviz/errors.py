@@ -25,9 +25,9 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
 
 
-def require_extra(extra: str, purpose: str, *modules: str) -> None:
-    """For an extra that installs a module of its own name, and these others."""
-    if not all(map(find_spec, (extra, *modules))):
+def require_extra(extra: str, purpose: str, *others: str, module: str = "") -> None:
+    """For an extra that installs that module, by default of its own name, and these others."""
+    if not all(map(find_spec, (module or extra, *others))):
         raise RlvizError(f"{purpose} {needs_extra(extra)}")
 
 

@@ -22,7 +22,7 @@ from rlviz.figures.summary import summary_html
 from rlviz.store import forks, mailbox, tables
 from rlviz.store.runs import find_run
 from rlviz.store.state import RunState
-from rlviz.store.treefile import peek
+from rlviz.store.treefile import peek, read_tree
 from rlviz.training import lifecycle
 from rlviz.training.progress import notebook_progress
 from rlviz.training.stored import StoredAgent
@@ -209,9 +209,10 @@ class Run:
         return self._ask("weights")
 
     def memory(self) -> pd.DataFrame:
-        """A row for each of NEC's entries. `age` and `idle` are steps since its creation and its last use."""
-        self._folder.require("memory")
-        return tables.by_id(self._ask("memory"), MEMORY_COLUMNS)
+        """A row for each entry. `age` and `idle` are steps since its creation and its last use."""
+        kept = not self._folder.require("memory").steerable and self._folder.snapshot_path.exists()
+        table = read_tree(self._folder.snapshot_path)["table"] if kept else self._ask("memory")
+        return tables.by_id(table, MEMORY_COLUMNS)
 
     def entry(self, id: int) -> dict[str, Any]:
         """One row of `memory`, with its `step`, its `key` and its `observation` (None if it was not kept)."""
@@ -247,7 +248,8 @@ class Run:
         names = part_names(spaces.shape, spaces.feature_names)
         names += [f"{how_many(lag, 'step')} earlier" for lag in range(1, len(lags) + 1)]
         table = pd.DataFrame({"feature": names, "effect": np.append(told["effects"], lags)})
-        table.attrs = {name: spaces.action_names[told[name]] for name in ("action", "rival")} | {"lead": told["lead"]}
+        if "lead" in told:
+            table.attrs = {one: spaces.action_names[told[one]] for one in ("action", "rival")} | {"lead": told["lead"]}
         return table.sort_values("effect", key=abs, ascending=False, kind="stable", ignore_index=True)
 
     def transition(self, id: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What there is to see in any agent's network: its modules, and the spread of their numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 
@@ -27,7 +27,7 @@ class NetworkReport:
 
     def gauges(self) -> dict[str, float]:
         layers = {name for name in self._watched() if isinstance(self.modules[name], HAVE_UNITS)}
-        dormant = list(self._dormant(self._activations(layers)).values())
+        dormant = list(dormant_units(self.modules, self._activations(layers)).values())
         return {"dormant_share": float(np.concatenate(dormant).mean())} if dormant else {}
 
     def snapshot(self) -> Tree:
@@ -35,29 +35,15 @@ class NetworkReport:
         learner, watched = self.agent.learner, self._watched()
         activations = self._activations(watched)
         tensors = {name: p for name, p in learner.parameters.items() if name.rpartition(".")[0] in watched}
-        return {
-            "modules": [self._describe(name, module) for name, module in self.modules.items()],
-            "weights": {name: histogram(tensor) for name, tensor in tensors.items()},
-            "gradients": {name: histogram(learner.gradients[name]) for name in tensors if learner.updates},
-            "activations": {name: histogram(output) for name, output in activations.items()},
-            "dormant": {name: float(units.mean()) for name, units in self._dormant(activations).items()},
-        }
+        gradients = {name: learner.gradients[name] for name in tensors if learner.updates}
+        device = str(self.agent.context.device)
+        modules = [describe_module(name, one, self._output_shapes[name], device) for name, one in self.modules.items()]
+        return network_tree(modules, tensors, gradients, activations, dormant_units(self.modules, activations))
 
     def _watched(self) -> set[str]:
         """The modules that match a pattern, or lie inside one that does."""
         patterns = self.agent.settings.watch_modules.replace(",", " ").split()
         return {name for name in self.modules for p in patterns if fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*")}
-
-    def _describe(self, name: str, module: nn.Module) -> Tree:
-        return {
-            "name": name,
-            "type": type(module).__name__,
-            "shapes": {own: list(tensor.shape) for own, tensor in module.named_parameters(recurse=False)},
-            "output": self._output_shapes[name],
-            "parameters": sum(tensor.numel() for tensor in module.parameters()),
-            "statistics": isinstance(module, Features) and module.standardize,
-            "device": str(self.agent.context.device),
-        }
 
     @cached_property
     def _output_shapes(self) -> dict[str, list[int]]:
@@ -86,8 +72,36 @@ class NetworkReport:
                 hook.remove()
         return outputs
 
-    def _dormant(self, activations: dict[str, Tensor]) -> dict[str, np.ndarray]:
-        return {name: dormant(out) for name, out in activations.items() if isinstance(self.modules[name], HAVE_UNITS)}
+
+def network_tree(
+    modules: list[Tree],
+    weights: Mapping[str, Tensor],
+    gradients: Mapping[str, Tensor],
+    activations: Mapping[str, Tensor],
+    dormant: Mapping[str, np.ndarray],
+) -> Tree:
+    """As the Network page reads it."""
+    kinds = {"weights": weights, "gradients": gradients, "activations": activations}
+    counted = {
+        kind: {name: histogram(one) for name, one in some.items() if one.numel()} for kind, some in kinds.items()
+    }
+    return counted | {"modules": modules, "dormant": {name: float(units.mean()) for name, units in dormant.items()}}
+
+
+def describe_module(name: str, module: nn.Module, output: list[int], device: str) -> Tree:
+    return {
+        "name": name,
+        "type": type(module).__name__,
+        "shapes": {own: list(tensor.shape) for own, tensor in module.named_parameters(recurse=False)},
+        "output": output,
+        "parameters": sum(tensor.numel() for tensor in module.parameters()),
+        "statistics": isinstance(module, Features) and module.standardize,
+        "device": device,
+    }
+
+
+def dormant_units(modules: Mapping[str, nn.Module], activations: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: dormant(out) for name, out in activations.items() if isinstance(modules[name], HAVE_UNITS)}
 
 
 def dormant(activations: Tensor) -> np.ndarray:

@@ -37,6 +37,7 @@ def attribute(
     met: np.ndarray,
     earlier: Sequence[np.ndarray] = (),
     pair: Sequence[int] | None = None,
+    swaps: int = MOST_SWAPS,
 ) -> Tree:
     """The effects on an action's lead over its rival: by default, the best two. `met` are other observations."""
     if not len(met):
@@ -50,7 +51,7 @@ def attribute(
         return found[:, action] - found[:, rival]
 
     answer: Tree = {"action": action, "rival": rival, "lead": float(own[action] - own[rival])}
-    answer["effects"] = feature_effects(lead, observation, met)
+    answer["effects"] = feature_effects(lead, observation, met, swaps)
     if state is not None and state.size:
         states = _states_with_one_swapped(scores, earlier, _most_unlike(met, EARLIER_SWAPS))
         leads = lead(np.repeat(observation[None], len(states), 0), states)

@@ -16,6 +16,7 @@ from rlviz.config.run import RunConfig
 from rlviz.config.signals import Signal
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
+from rlviz.store.imported import IMPORTED
 from rlviz.store.log import Change
 from rlviz.store.runs import current_state
 from rlviz.store.state import RunState
@@ -76,8 +77,8 @@ class Record:
 
     @property
     def bare(self) -> bool:
-        """Whether it tells neither its settings nor its seed."""
-        return self.state is not None and not self.state.description.seeded and not self.config.settings
+        """Whether it tells neither its agent, its settings nor its seed."""
+        return self.state is not None and self.state.status == IMPORTED
 
     @property
     def setup(self) -> Setup:
@@ -158,18 +159,22 @@ def reference_levels(records: Sequence[Record], signal: str) -> dict[str, float]
 def default_signal(records: Sequence[Record]) -> str:
     """The greedy evaluation if every run has it or soon will, since exploration can hide all learning in the return."""
 
+    def every(record: Record) -> int:
+        evaluates = record.state is None or record.state.offers("episode")
+        return record.config.settings.get("eval_every", 0) if evaluates else 0
+
     def will_have(record: Record) -> bool:
-        return not record.ended and bool(record.config.settings.get("eval_every"))
+        return not record.ended and bool(every(record))
 
     def too_short(record: Record) -> bool:
-        return record.state is not None and record.state.step < record.config.settings.get("eval_every", 0)
+        return record.state is not None and record.state.step < every(record)
 
     sound = [one for one in records if one.count("return") and one.status not in BROKEN]
     long_enough = [one for one in sound if not too_short(one)] or sound
-    every = all(one.count("eval_return") or will_have(one) for one in long_enough)
+    in_all = all(one.count("eval_return") or will_have(one) for one in long_enough)
     # A young run's single evaluation makes no line yet.
     drawable = any(one.count("eval_return") > will_have(one) for one in records)
-    usual = "eval_return" if every and drawable else "return"
+    usual = "eval_return" if in_all and drawable else "return"
     return usual if usual in (signals := signals_of(records)) else next(iter(signals), usual)
 
 

@@ -8,12 +8,13 @@ from pydantic import BaseModel
 from rlviz.config.settings import Declaration
 from rlviz.config.signals import COMMON, Signal, undeclared
 
-Offer = Literal["checkpoints", "network", "memory", "replay", "policy", "explain", "episode"]
+Offer = Literal["checkpoints", "network", "memory", "priorities", "replay", "policy", "explain", "episode"]
 OFFERS: dict[Offer, str] = {
     "checkpoints": "checkpoints to resume, fork or load its agent from",
     "network": "network to look into",
     "memory": "episodic memory",
-    "replay": "prioritized replay",
+    "priorities": "prioritized replay",
+    "replay": "prioritized replay whose transitions rlviz can read",
     "policy": "learned action probabilities",
     "explain": "neighbours or transitions that explain its actions",
     "episode": "greedy episodes to step through",

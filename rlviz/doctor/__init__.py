@@ -49,7 +49,7 @@ def diagnose(run: Evidence) -> Diagnosis:
         if not (verdict.beats_random and code in DISPROVED_BY_LEARNING)
     ]
     diagnosis = Diagnosis(verdict, [*found, *outcomes(run, verdict)], [], [], [])
-    for rule in (rule for rule in RULES if rule.applies_to(run.description)):
+    for rule in (rule for rule in RULES if rule.applies_to(run)):
         try:
             symptom = rule.symptom(run)
         except TooEarlyError:
@@ -60,6 +60,6 @@ def diagnose(run: Evidence) -> Diagnosis:
             diagnosis.clear.append(rule.fault)
         elif all(finding.fault.code != rule.fault.code for finding in found):
             diagnosis.findings.append(Finding(rule.fault, symptom))
-    if verdict.beats_random is False and run.is_mature:
+    if verdict.beats_random is False:
         diagnosis.findings.extend(plain_causes(run, verdict))
     return diagnosis

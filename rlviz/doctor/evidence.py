@@ -23,6 +23,11 @@ ENOUGH_PROGRESS = 0.5
 GAIN_ERRORS, SHORTFALL_ERRORS = 1, 3
 """Standard errors. The run gets the benefit of the doubt, and the best of several stretches is partly luck."""
 ROUNDING = 1e-6
+MATURE_SHARE, MATURE_STEPS = 0.75, 50_000
+
+
+def is_far_along(step: int, target: int) -> bool:
+    return step >= min(MATURE_SHARE * target, MATURE_STEPS)
 
 
 class TooEarlyError(Exception):
@@ -100,8 +105,9 @@ class Evidence:
     best_return: float | None = None
     error: str = ""
     """What the run failed with."""
+    live: bool = False
     is_mature: bool = True
-    """Whether it has ended, or come half its way. Before that it is no fault not to have learned."""
+    """Whether it has ended, or come most of its way. Before that it is no fault not to have learned."""
     score: Score | None = None
     best_step: int | None = None
     best_score: Score | None = None
@@ -112,11 +118,13 @@ class Evidence:
     @classmethod
     def of(cls, state: RunState, curve: Callable[[str], Curve], best_step: int | None = None) -> "Evidence":
         settings = {name: state.settings[name] for name in state.description.settings} | state.scheduled
-        actions = len(state.spaces.get("action_names", ()))
+        if not state.offers("checkpoints"):  # Another program's setting may be called like ours, and be anything.
+            settings = {name: value for name, value in settings.items() if not isinstance(value, str)}
+        actions = 0 if state.spaces.get("vector_actions") else len(state.spaces.get("action_names", ()))
         time_limit, best_return = state.spaces.get("time_limit"), state.spaces.get("best_return")
         known: dict[str, Any] = {"score": state.score, "best_step": best_step, "best_score": state.best_score}
         known |= {"references": state.reference_scores, "checked": state.checked or {}}
-        known["is_mature"] = not state.live or 2 * state.step >= state.target
+        known |= {"live": state.live, "is_mature": not state.live or is_far_along(state.step, state.target)}
         limits = actions, time_limit, best_return
         return cls(state.description, state.step, settings, curve, *limits, state.error, **known)
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rlviz.config.description import Description
 from rlviz.doctor.evidence import Evidence
 
 
@@ -45,8 +44,8 @@ class Rule(NamedTuple):
     """The settings that it cannot do without."""
     symptom: Callable[[Evidence], Symptom | None]
 
-    def applies_to(self, run: Description) -> bool:
-        return self.fault.signal in run.signals and all(name in run.settings for name in self.needs)
+    def applies_to(self, run: Evidence) -> bool:
+        return self.fault.signal in run.description.signals and all(name in run.settings for name in self.needs)
 
 
 def fault(
@@ -75,6 +74,7 @@ def slower(run: Evidence, expect: str) -> Trial:
     return Trial("learning_rate", float(f"{rate:.2g}"), expect)
 
 
-def bolder(run: Evidence, expect: str) -> Trial:
-    """Three times the entropy bonus, from 0.1 up to the setting's limit."""
-    return Trial("entropy_bonus", min(max(0.1, 3 * run.settings["entropy_bonus"]), 10), expect)
+def bolder(run: Evidence, expect: str) -> Trial | None:
+    """Three times the entropy bonus, from 0.1 up to 10, if the run has one."""
+    name = next((name for name in ("entropy_bonus", "ent_coef") if name in run.settings), None)
+    return Trial(name, min(max(0.1, 3 * run.settings[name]), 10), expect) if name else None

@@ -152,8 +152,8 @@ def _exploring(run: Evidence, step_reward: float) -> Trial | None:
     # A limit far above the usual episode cuts too few of them to be the cause.
     if limit != "auto" and 3 * run.episode_length >= limit:
         return Trial("max_episode_steps", 10 * limit, "Longer episodes should reach the goal.")
-    if "entropy_bonus" in settings:
-        return bolder(run, "More varied play should come upon a reward, if chance can.")
+    if trial := bolder(run, "More varied play should come upon a reward, if chance can."):
+        return trial
     if "initial_q" in settings and step_reward < 0 and settings.get("gamma", 1) < 1:
         level = float(f"{step_reward / (1 - settings['gamma']):.2g}")
         if settings["initial_q"] > level / 2:
@@ -170,7 +170,6 @@ def _exploring(run: Evidence, step_reward: float) -> Trial | None:
     "Early certainty",
     "a policy that went deterministic too early",
     "entropy",
-    "entropy_bonus",
     "learning_rate",
 )
 def policy_decides_too_early(run: Evidence) -> Symptom | None:

@@ -92,7 +92,7 @@ def _unusual_settings(run: Evidence) -> Iterator[Trial]:
         usual = run.default(name) if name in settings else None
         if isinstance(usual, int | float) and usual and not usual / FAR < settings[name] < usual * FAR:
             yield Trial(name, usual, expect)
-    if "gamma" in settings and 1 - settings["gamma"] >= FAR * (1 - run.default("gamma")):
+    if "gamma" in settings and 1 - settings["gamma"] >= FAR * (1 - run.default("gamma")) > 0:
         yield Trial("gamma", run.default("gamma"), "A longer horizon should let it see rewards that come late.")
     if settings.get("epsilon") == 0 or (isinstance(settings.get("epsilon"), float) and settings["epsilon"] > 0.5):
         yield Trial("epsilon", 0.1, "Some exploration, and not too much, should let it learn.")

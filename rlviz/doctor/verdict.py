@@ -38,13 +38,15 @@ def judge(run: Evidence) -> Verdict:
     if (now := _now(run, history, random)) is None:
         return Verdict("It is too early to say whether it is learning: no episode has been scored yet.")
     floor = level_of(random) if random else None
-    beats = floor and (is_above(now, floor) or (not run.score and _trains_above(run, floor)))
+    beats = floor and (is_above(now, floor) or _trains_above(run, floor, now))
     if history and len(history) < FEWEST_READINGS:
         history = _training_stretches(run)
     trend, best, best_step = _trend(run, history, now, floor)
+    if floor and not beats and (not run.is_mature or (run.live and trend == "rising")):
+        beats = None
     parts = [] if random else ["not compared with random play, whose score is not known"]
     if random:
-        standing = "better" if beats else "no better" if run.is_mature else "not yet better"
+        standing = "better" if beats else "not yet better" if beats is None else "no better"
         parts.append(f"{standing} than random play ({about(random.mean)})")
     parts += [f"{_beside(run.score, now, score)} {name} ({about(score.mean)})" for name, score in scores.items()]
     sentence = f"With a return of {about(now.mean)}, it is {listed(parts, 10)}"
@@ -109,8 +111,10 @@ def _now(run: Evidence, history: Readings | None, random: Score | None) -> Level
     return Level(float(recent[-1]), spread / math.sqrt(run.settings.get("eval_episodes", 1)))
 
 
-def _trains_above(run: Evidence, floor: Level) -> bool:
-    return bool((training := recent_training(run)) and is_above(training, floor))
+def _trains_above(run: Evidence, floor: Level, now: Level) -> bool:
+    """Training's many episodes can show what an evaluation's few cannot, unless the final one clearly does worse."""
+    training = recent_training(run)
+    return bool(training and is_above(training, floor) and not (run.score and is_above(training, now)))
 
 
 def _beside(own: Score | None, now: Level, other: Score) -> str:

@@ -44,6 +44,11 @@ def with_encoding(spaces: Spaces, stored: Spaces) -> Spaces:
     return replace(spaces, **{member: getattr(stored, member) for member in members})
 
 
+def dimension_names(env: gym.Env, count: int) -> tuple[str, ...]:
+    names = _names(env, "action_names", known.ACTION_NAMES, [count], [])
+    return _distinct(names or [f"action[{index}]" for index in range(count)])
+
+
 def _action_names(env: gym.Env, choices: Choices, notes: list[str]) -> tuple[str, ...]:
     count = math.prod(choices.sizes)
     if isinstance(env.action_space, gym.spaces.Discrete):

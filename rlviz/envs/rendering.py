@@ -18,7 +18,7 @@ def render(env: gym.Env) -> np.ndarray | None:
         return None
     draw_offscreen()
     with suppress(Exception), warnings.catch_warnings(action="ignore"), globals_kept(), _drawing(env):
-        return _rgb(env.render())
+        return as_rgb(env.render())
     return None
 
 
@@ -35,7 +35,7 @@ def _drawing(env: gym.Env) -> Iterator[None]:
         own |= before
 
 
-def _rgb(frame: Any) -> np.ndarray | None:
+def as_rgb(frame: Any) -> np.ndarray | None:
     pixels = np.asarray(frame)
     if pixels.ndim == 2:
         pixels = np.stack([pixels] * 3, axis=-1)

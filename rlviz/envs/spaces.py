@@ -47,6 +47,8 @@ class Spaces:
     """How many leading channels are a stack of frames, oldest first."""
     floats: bool = False
     """Whether some part of the observation is declared as floating-point numbers."""
+    vector_actions: bool = False
+    """Whether another program's agent gives its actions as they are. `action_names` then name their dimensions."""
     masked: bool = False
     time_limit: int | None = None
     """As the environment or the user declared it."""

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from rlviz.analysis.episode import frame
 from rlviz.envs import Spaces
 from rlviz.figures.base import short
+from rlviz.figures.episode import action_label
 from rlviz.figures.palette import BLUE, GREY, INK, PAPER
 from rlviz.tree import Tree
 
@@ -44,7 +45,7 @@ def pictures(spaces: Spaces, episode: Tree) -> Iterator[tuple[Image.Image, str]]
             picture = _features(spaces, episode["observations"][t], sizes)
         if picture.width < WIDTH:
             picture = picture.resize((WIDTH, round(picture.height * WIDTH / picture.width)), Image.Resampling.NEAREST)
-        action = spaces.action_names[episode["actions"][t]] if t < steps else "end"
+        action = action_label(spaces, episode["actions"][t]) if t < steps else "end"
         yield picture, f"step {t:,} | return {short(totals[t].item())} | {action}"
 
 

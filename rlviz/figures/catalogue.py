@@ -41,6 +41,8 @@ def titled_figure(run: Source, name: str) -> tuple[str, Figure]:
         )
     for offer in filter(run.state.offers, BY_OFFER):
         entries |= BY_OFFER[offer]
+    if run.state.offers("priorities") and not run.state.offers("replay"):
+        entries |= SUMMARIES
     if run.state.offers("policy") and run.state.settings.get("recurrent", "none") != "none":
         entries |= RECURRENT
     if not isinstance(name, str) or name not in entries:
@@ -77,7 +79,10 @@ def _map(run: Source) -> Figure:
 
 def _health(run: Source) -> Figure:
     drawn = memory.health_figure(run.state.description.signals, run.curve, run.marks)
-    drawn["layout"] |= {"height": 160 + memory.STRIP_PIXELS * len(memory.STRIPS), "margin": {"t": 130}}
+    drawn["layout"] |= {
+        "height": 160 + memory.STRIP_PIXELS * len(memory.strips_of(run.state.description.signals)),
+        "margin": {"t": 130},
+    }
     return drawn
 
 
@@ -118,7 +123,7 @@ def _reach(run: Source) -> Figure:
 
 
 def _networks(run: Source) -> network.Timeline:
-    return {snapshot["step"]: snapshot["network"] for snapshot in run.timeline}
+    return {snapshot["step"]: snapshot["network"] for snapshot in run.timeline if "network" in snapshot}
 
 
 def _spread(kind: str, run: Source) -> Figure:
@@ -152,6 +157,10 @@ REPLAY: dict[str, Entry] = {
         lambda run: replay.positions_figure([*run.timeline[:-1], replay.filled(run.snapshot)], run.marks),
     ),
     "replay/shares": ("Where the draws go", _shares),
+}
+SUMMARIES: dict[str, Entry] = {
+    f"replay/{name}": (title, lambda run, draw=draw: draw(run.timeline, run.marks))  # type: ignore[misc]
+    for name, (title, draw) in replay.SUMMARY_CHARTS.items()
 }
 POLICY: dict[str, Entry] = {
     "policy/batch_probabilities": ("Action probabilities", lambda run: _batch(run)[0]),

@@ -47,13 +47,19 @@ def pixels_figure(pixels: np.ndarray) -> Figure:
     return figure([trace, corner], "column", "row", showlegend=False, **axes, **NO_OUTLINE)
 
 
-def effects_figure(names: Sequence[str], observation: np.ndarray, effects: np.ndarray) -> Figure:
+def effects_on(spaces: Spaces, observation: np.ndarray, effects: np.ndarray, unit: str = EFFECT) -> Figure:
+    if spaces.is_image:
+        return _regions(spaces, observation, effects, unit)
+    return _features(spaces.feature_names, observation, effects, unit)
+
+
+def _features(names: Sequence[str], observation: np.ndarray, effects: np.ndarray, unit: str) -> Figure:
     """The largest, from the top."""
     order = np.argsort(-np.abs(effects), kind="stable")[:MOST_BARS]
     labels = [escape(f"{names[one]} = {short(observation[one].item())}") for one in order]
     bars = _signed(effects[order]) | {"x": packed(effects[order]), "y": labels, "orientation": "h"}
     down = {"type": "category", "autorange": "reversed", "showgrid": False}
-    unit = EFFECT + f", the largest {MOST_BARS} of {len(names):,}" * (len(names) > MOST_BARS)
+    unit += f", the largest {MOST_BARS} of {len(names):,}" * (len(names) > MOST_BARS)
     across = {"zeroline": True}
     return figure([bars | {"hovertemplate": "%{x:.3~g}<extra></extra>"}], unit, "feature", xaxis=across, yaxis=down)
 
@@ -64,7 +70,7 @@ def earlier_figure(effects: np.ndarray, t: int) -> Figure:
     return figure([bars | {"hovertemplate": "step %{x:d}: %{y:.3~g}<extra></extra>"}], "step of the episode", EFFECT)
 
 
-def regions_figure(spaces: Spaces, observation: np.ndarray, effects: np.ndarray) -> Figure:
+def _regions(spaces: Spaces, observation: np.ndarray, effects: np.ndarray, unit: str) -> Figure:
     """The picture under a wash that is clear where a region has no effect."""
     pixels, png = spaces.picture(observation), io.BytesIO()
     assert pixels is not None
@@ -75,7 +81,7 @@ def regions_figure(spaces: Spaces, observation: np.ndarray, effects: np.ndarray)
         float(np.abs(effects).max()) or 1.0,
         [[0, faded(BLUE, 0.8)], [0.5, faded(GREY, 0)], [1, faded(RED, 0.8)]],
     )
-    cells = heat(effects, columns, rows, name=EFFECT, colorscale=wash, zmin=-size, zmax=size)
+    cells = heat(effects, columns, rows, name=unit, colorscale=wash, zmin=-size, zmax=size)
     picture = {"source": source, "xref": "x", "yref": "y", "x": -0.5, "y": -0.5, "sizing": "stretch", "layer": "below"}
     picture |= {"sizex": pixels.shape[1], "sizey": pixels.shape[0]}
     down = {"autorange": "reversed", "scaleanchor": "x", "showgrid": False, "zeroline": False, "constrain": "domain"}

@@ -19,6 +19,10 @@ MOST_NAMED, LONGEST_LABEL = 64, 14
 Terms = Mapping[str, float]
 
 
+def action_label(spaces: Spaces, action: np.ndarray) -> str:
+    return ", ".join(f"{one:.3g}" for one in action.tolist()) if spaces.vector_actions else spaces.action_names[action]
+
+
 def about_episode(episode: Tree, kind: str = "greedy") -> str:
     kept, length = len(episode["actions"]), episode["length"]
     start = f", of which the first {kept:,} were kept" * (kept < length)
@@ -46,9 +50,11 @@ def timeline_figure(
             for index, one in enumerate(zip(names, values, strict=True))
         ]
 
-    strips = [("action", _taken(spaces, players))]
+    strips = [("action", _dimensions(spaces, episode) if spaces.vector_actions else _taken(spaces, players))]
     if chosen_by := reading.preferences(episode):
         strips.append((chosen_by[0], _preferences(spaces, episode, chosen_by[1])))
+    elif "value" in episode["reasons"]:
+        strips.append(("value", lines("value", [episode["reasons"]["value"]])))
     parts = enumerate(reading.terms(episode, terms).items(), 1)
     rewards = lines("reward", [tree["rewards"] for _, tree in players])
     strips.append(("reward", rewards))
@@ -83,12 +89,21 @@ def timeline_figure(
         "showgrid": False,
         "zeroline": False,
     }
-    drawn["layout"]["yaxis"] |= rows | {"showticklabels": len(players) > 1}
+    drawn["layout"]["yaxis"] |= {} if spaces.vector_actions else rows | {"showticklabels": len(players) > 1}
     drawn["layout"] |= {"barmode": "overlay", "bargap": 0.1 if steps < 100 else 0}
     return drawn
 
 
 def shares_figure(spaces: Spaces, players: Mapping[str, Tree]) -> Figure:
+    if spaces.vector_actions:
+        actions = next(iter(players.values()))["actions"].T[: len(SERIES)]
+        spread = [
+            {"type": "histogram", "x": packed(values), "name": escape(name), "histnorm": "probability", "opacity": 0.7}
+            for name, values in zip(spaces.action_names, actions, strict=False)
+        ]
+        return figure(
+            spread, "action", "share of steps", barmode="overlay", colorway=SERIES, yaxis={"tickformat": ".0%"}
+        )
     counts = [np.bincount(tree["actions"], minlength=spaces.actions) for tree in players.values()]
     shown = np.flatnonzero(sum(counts)) if spaces.actions > MOST_NAMED else np.arange(spaces.actions)
     names = [spaces.action_names[action] for action in shown]
@@ -121,7 +136,7 @@ def step_columns(spaces: Spaces, episode: Tree, terms: Terms) -> dict[str, np.nd
     """A row for each step. A feature whose name is taken gets "feature" before it."""
     columns = {
         "step": np.arange(len(episode["actions"])),
-        "action": np.array(spaces.action_names, object)[episode["actions"]],
+        "action": np.array([action_label(spaces, one) for one in episode["actions"]], object),
         "reward": episode["rewards"],
         **reading.terms(episode, terms),
     }
@@ -142,7 +157,7 @@ def step_facts(spaces: Spaces, episode: Tree, t: int, terms: Terms, gamma: float
     }
     if (errors := reading.surprises(episode, gamma)) is not None:
         numbers["TD error"] = errors
-    facts = {"action": spaces.action_names[episode["actions"][t]]}
+    facts = {"action": action_label(spaces, episode["actions"][t])}
     facts |= {label: short(values[t].item()) for label, values in numbers.items()}
     features = zip(spaces.feature_names[:MOST_NAMED], episode["observations"][t], strict=False)
     return facts | {"feature " * (name in facts) + name: short(value.item()) for name, value in features}
@@ -170,6 +185,10 @@ def _taken(spaces: Spaces, players: Sequence[tuple[str, Tree]]) -> list[Trace]:
         }
         for row, (name, tree) in enumerate(players)
     ]
+
+
+def _dimensions(spaces: Spaces, episode: Tree) -> list[Trace]:
+    return [_along(*one) for one in zip(spaces.action_names, episode["actions"].T, SERIES, strict=False)]
 
 
 def _preferences(spaces: Spaces, episode: Tree, scores: np.ndarray) -> list[Trace]:

@@ -86,13 +86,17 @@ def full_marks(curve: Callable[[str], Curve]) -> list[Mark]:
     return [] if step is None else [(step, "memory full")]
 
 
+def strips_of(signals: Mapping[str, Signal]) -> list[str]:
+    return [name for name in STRIPS if name in signals]
+
+
 def health_figure(signals: Mapping[str, Signal], curve: Callable[[str], Curve], marks: Sequence[Mark]) -> Figure:
     """A strip for each signal, under a line that says how to read it."""
     stack = over_steps([], "", marks)
-    layout = stack["layout"]
-    for index, name in enumerate(STRIPS):
+    layout, strips = stack["layout"], strips_of(signals)
+    for index, name in enumerate(strips):
         number = str(index + 1) if index else ""
-        bottom, top = max(0, 1 - (index + 1) / len(STRIPS)), 1 - (index + HEADING_SHARE) / len(STRIPS)
+        bottom, top = max(0, 1 - (index + 1) / len(strips)), 1 - (index + HEADING_SHARE) / len(strips)
         layout[f"yaxis{number}"] = _strip(signals[name], recorded=len(curve(name)) > 0) | {"domain": [bottom, top]}
         layout["annotations"].append(_label(_heading(signals, name), xref="paper", x=0, y=top, yanchor="bottom"))
         if not len(curve(name)):
@@ -102,7 +106,8 @@ def health_figure(signals: Mapping[str, Signal], curve: Callable[[str], Curve], 
         for one, colour in (TURNOVER if name in TURNOVER else {name: BLUE}).items():
             points = curve(one).steps, curve(one).values
             stack["data"].append(line(signals[one].title, *points, colour, meta=one, **on_strip))
-    stack["data"][-1]["mode"] = "lines+markers"  # A dot for each round of consolidation.
+    if "consolidation_shift" in strips:
+        stack["data"][-1]["mode"] = "lines+markers"  # A dot for each round.
     for step, text in full_marks(curve):
         layout["shapes"].append(upright(step, RED, "dash"))
         layout["annotations"].append(_label(_tinted(text, RED), x=step, y=layout["yaxis"]["domain"][1]))

@@ -9,8 +9,8 @@ from rlviz.analysis.downsampling import steady_sample
 from rlviz.analysis.priorities import aligned_profiles, share_curve
 from rlviz.figures.base import Figure, NothingToShowError, Trace, figure
 from rlviz.figures.curves import Mark, line, markers
-from rlviz.figures.palette import BLUE, GREY, ORANGE, SERIES
-from rlviz.figures.plots import heat, histogram, points
+from rlviz.figures.palette import BLUE, GREY, ORANGE, SERIES, faded
+from rlviz.figures.plots import binned, heat, histogram, points
 from rlviz.tree import Tree
 
 Draw = Callable[[Tree], Figure]
@@ -80,9 +80,12 @@ def positions_figure(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure
 
 def shares_figure(probabilities: Mapping[str, np.ndarray]) -> Figure:
     """For each named way of drawing, the share of draws that the likeliest transitions take."""
+    return _shares({name: share_curve(chances) for name, chances in probabilities.items()})
+
+
+def _shares(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     traces = []
-    for (name, chances), colour in zip(probabilities.items(), SERIES, strict=False):
-        shares, held = share_curve(chances)
+    for (name, (shares, held)), colour in zip(curves.items(), SERIES, strict=False):
         traces.append(line(name, shares, held, colour, hovertemplate="%{y:.1%}"))
     traces.append(line("uniform", shares, shares, GREY, 1, hovertemplate="%{y:.1%}"))
     axes: dict[str, Any] = {
@@ -90,6 +93,39 @@ def shares_figure(probabilities: Mapping[str, np.ndarray]) -> Figure:
         "yaxis": {"tickformat": ".0%"},
     }
     return figure(traces, "likeliest share of transitions", "share of draws", log_x=True, hovermode="x unified", **axes)
+
+
+def _summed_up(snapshots: Sequence[Tree]) -> list[Tree]:
+    found = [one["priorities"] | {"step": one["step"]} for one in snapshots if one.get("priorities", {}).get("rows")]
+    if not found:
+        raise NothingToShowError("No priority is above 0 yet.")
+    return found
+
+
+def _summary_histogram(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
+    """As the run gives them. The wider they spread, the more unevenly it draws."""
+    latest = _summed_up(snapshots)[-1]
+    counts = binned("transitions", latest["edges"], latest["counts"], faded(BLUE, 0.85))
+    return figure([counts], "priority", "transitions", log_x=True)
+
+
+def _summary_shares(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
+    """The further the curve lies above the uniform one, the more the draws crowd onto a few transitions."""
+    latest = _summed_up(snapshots)[-1]
+    return _shares({"now": (latest["shares"], latest["drawn"])})
+
+
+def _summary_positions(snapshots: Sequence[Tree], marks: Sequence[Mark]) -> Figure:
+    """A stripe that stays bright is a stretch of the buffer that keeps its high priority."""
+    return positions_figure(_summed_up(snapshots), marks)
+
+
+SUMMARY_CHARTS = {
+    "priorities": ("Priorities", _summary_histogram),
+    "shares": ("Where the draws go", _summary_shares),
+    "positions": ("Priority by buffer position", _summary_positions),
+}
+"""For another program's replay, from its snapshots so far."""
 
 
 def _of_drawn(snapshot: Tree, column: str) -> np.ndarray:

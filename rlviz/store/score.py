@@ -33,6 +33,10 @@ class Score:
         cut = {"eval_cut_share": self.cut / count} if self.cut else {}
         return {"eval_return": self.mean, "eval_error": self.error, "eval_count": count} | cut | self.info_signals()
 
+    def periodic_signals(self) -> dict[str, float]:
+        """Only a final evaluation has its error and its count as signals."""
+        return {name: value for name, value in self.signals().items() if name not in ("eval_error", "eval_count")}
+
     def info_signals(self) -> dict[str, float]:
         return {evaluated(name): value for name, value in self.info.items()}
 

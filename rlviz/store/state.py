@@ -41,6 +41,8 @@ class RunState:
     """The pid and the start time of a worker that has a process to itself."""
     pending: dict[str, float] = field(default_factory=dict)
     """The means of the signals since their last rows, which belong at `step`."""
+    in_force: dict[str, float] = field(default_factory=dict)
+    """For another program's run: the value of each setting that follows a schedule."""
     evaluation_due: bool = False
     """Whether an evaluation was still to be played at the checkpoint that the run was last rewound to."""
     evaluation_paid: int = 0
@@ -83,7 +85,7 @@ class RunState:
     def scheduled(self) -> dict[str, float]:
         """The value now of each setting that can follow a schedule. Only an agent's own code knows those."""
         spec = AGENTS.get(self.config.agent) if self.offers("checkpoints") else None
-        return spec.settings.parse(self.settings).scheduled(self.step) if spec else {}
+        return spec.settings.parse(self.settings).scheduled(self.step) if spec else self.in_force
 
     @property
     def reference_scores(self) -> dict[str, Score]:

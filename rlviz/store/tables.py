@@ -25,7 +25,8 @@ def metrics(folder: RunFolder) -> pd.DataFrame:
     state = folder.state()
     rows = [row[1:] for row in folder.log.metrics()]
     if not rows or rows[-1][0] <= state.step:
-        rows += [(state.step, name, value) for name, value in state.pending.items()]
+        logged = {name for step, name, _ in rows if step == state.step}
+        rows += [(state.step, name, value) for name, value in state.pending.items() if name not in logged]
     if state.score:
         final = state.score.signals()
         rows = [row for row in rows if row[0] != state.step or row[1] not in (*final, "eval_cut_share")]

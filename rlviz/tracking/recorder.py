@@ -25,6 +25,8 @@ class Recorder:
         self.log, self.subject, self.full = log, subject, full
         self.seconds = seconds
         """Time spent training, kept by the tracker."""
+        self.scheduled: dict[str, float] = {}
+        """The value now of each setting that follows a schedule which no reader could work out."""
         self.clock = TrainingClock()
         self._episodes: list[tuple] = []
         self._metrics: list[tuple] = []
@@ -59,6 +61,7 @@ class Recorder:
             "seconds": self.seconds,
             "speed": self._speed,
             "pending": self.subject.signals() if self.full else {},
+            "in_force": self.scheduled,
             "updated": time.time(),
         }
         self.log.update(progress | facts, self._episodes, self._metrics)

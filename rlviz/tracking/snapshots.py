@@ -15,10 +15,11 @@ HISTORY_ROWS = 4_096
 
 
 class Snapshots:
-    def __init__(self, folder: RunFolder, subject: Subject) -> None:
+    def __init__(self, folder: RunFolder, subject: Subject, share: float = 1.0) -> None:
+        """`share` scales the time that they may take."""
         self.folder, self.subject = folder, subject
-        self._live = Throttle(interval=0.5, share=0.25)
-        self._past = Throttle(interval=0.1, share=0.03)
+        self._live = Throttle(interval=0.5, share=0.25 * share)
+        self._past = Throttle(interval=0.1, share=0.03 * share)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
         self._projection = last_projection(folder)

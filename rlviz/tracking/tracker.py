@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rlviz.config.settings import MOST_STEPS
 from rlviz.errors import RlvizError
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
@@ -27,7 +28,7 @@ from rlviz.tracking.subject import Subject
 class Tracker:
     """Its user has claimed the folder. `progress` is told the step about ten times a second.
 
-    `aim` is told each new target, and may refuse it with an RlvizError.
+    `aim` is told each new target, and may refuse it with an RlvizError. Unless it `ends`, the target is only shown.
     """
 
     def __init__(
@@ -36,14 +37,17 @@ class Tracker:
         subject: Subject,
         progress: Callable[[int], None] = lambda step: None,
         aim: Callable[[int], None] = lambda steps: None,
+        *,
+        ends: bool = True,
+        snapshot_share: float = 1.0,
     ) -> None:
         state = folder.state()
         self.folder, self.subject, self.progress, self.aim = folder, subject, progress, aim
         self.recorder = Recorder(folder.log, subject, state.seconds, full=state.settings.get("record") != "episodes")
-        self.target = state.target
+        self.target, self._ends = state.target, ends
         self.changes = len(folder.log.changes())
         self.stop_requested = self.checkpoint_requested = False
-        self._snapshots, self._pace = Snapshots(folder, subject), Pace()
+        self._snapshots, self._pace = Snapshots(folder, subject, snapshot_share), Pace()
         self._attention = Throttle(interval=0.1, share=0.5)
         self._waiting: list[Command] = []
 
@@ -51,17 +55,21 @@ class Tracker:
     def paused(self) -> bool:
         return self._pace.paused(self.subject.step)
 
+    @property
+    def _end(self) -> int:
+        return self.target if self._ends else MOST_STEPS
+
     def turns(self) -> Iterator[int]:
         """Until the target or a stop, make the changes that are due and give the steps that may be taken now."""
         while True:
             started, step = self.recorder.clock.now(), self.subject.step
-            self.attend(now=step >= self.target)
+            self.attend(now=step >= self._end)
             self._make_changes()
-            if self.stop_requested or step >= self.target:
+            if self.stop_requested or step >= self._end:
                 return
             every = row_every(step)
             due = [command.at for command in self._waiting[:1] if command.at is not None]
-            yield min(self._pace.allowed(step), min([self.target, (step // every + 1) * every, *due]) - step)
+            yield min(self._pace.allowed(step), min([self._end, (step // every + 1) * every, *due]) - step)
             self.publish()
             if not self._pace.paused(step):
                 self.recorder.seconds += self.recorder.clock.now() - started

@@ -4,39 +4,33 @@ All of it is kept as facts, so it is played once, and a fork inherits it.
 """
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
 
-from rlviz.analysis.reward_terms import Row, explains, find_terms
 from rlviz.checking import SECONDS, check_environment
 from rlviz.envs import Environment
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.score import RANDOM, Reference, Score
-from rlviz.tracking.pacing import Throttle
+from rlviz.tracking.terms import TermFinder
 from rlviz.training.episodes import evaluation_seeds, score_of, series, within
 from rlviz.training.references import function_of, play_reference
-from rlviz.training.trainer import Episode, Trainer
+from rlviz.training.trainer import Trainer
 from rlviz.tree import Tree
 
-RANDOM_EPISODES, RANDOM_STEPS, FINAL_RANDOM_STEPS = 30, 2_000, 6_000
+RANDOM_EPISODES, RANDOM_STEPS, FINAL_RANDOM_STEPS = 300, 2_000, 6_000
 CHECK_SHARE, SHORTEST_CHECK, CHECK_STEPS = 0.04, 1.0, 4_000
 """The check may take a share of the time that the run is expected to train, and at least so many seconds and steps."""
 SLOW_CHECK = 0.15
 """Its part of that time on a slow environment."""
-KEPT_EPISODES = 300
 
 
 class Baselines:
     def __init__(self, folder: RunFolder, trainer: Trainer, between_steps: Callable[[], None]) -> None:
         self.folder, self.trainer, self._between_steps = folder, trainer, between_steps
         self.random_steps = 0
-        self._terms, self._unexplained = folder.state().reward_terms, False
-        self._steps: list[Row] = []
-        self._episodes: deque[Row] = deque(maxlen=KEPT_EPISODES)
-        self._fitting = Throttle(interval=2.0, share=0.01)
+        self.terms = TermFinder(folder)
 
     def play_early(self, env: Environment, state: Tree, *, rationed: bool) -> int:
         """Play each reference that has yet to play the periodic evaluations' episodes. Returns random play's steps."""
@@ -86,24 +80,8 @@ class Baselines:
             self.folder.log.update({"checked": {}})
             self.folder.note(f"The environment failed under random play, so it was not checked. {error}")
             return
-        self._steps, self._unexplained = check.rows, True
         self.folder.log.update({"checked": check.findings})
-        self.find_terms(now=True)
-
-    def observe(self, episode: Episode) -> None:
-        row = episode.total, {key: total for key, (total, _) in episode.reported.items()}
-        self._episodes.append(row)
-        self._unexplained |= not explains(self._terms, row)
-        self.find_terms()
-
-    def find_terms(self, *, now: bool = False) -> None:
-        """Again once an episode has contradicted them, as the first to earn a rare bonus does."""
-        if self._unexplained and (now or self._fitting.due):
-            with self._fitting.spending():
-                terms, self._unexplained = find_terms([*self._steps, *self._episodes]), False
-            if terms != self._terms:
-                self._terms = terms
-                self.folder.log.update({"reward_terms": terms})
+        self.terms.take_steps(check.rows)
 
     def _score(self, env: Environment, state: Tree, source: str, seeds: Iterable[int], steps: float) -> Score:
         play_one = partial(play_reference, env, function_of(source), between_steps=self._between_steps)

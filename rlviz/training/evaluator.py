@@ -33,7 +33,6 @@ ORDINARY_LENGTH = 2_000
 FINAL_EPISODES, FINAL_STEPS = 100, 20_000
 BEST_SHARE = 0.4
 """Of the final evaluation's steps, for an earlier best checkpoint. On a slow environment they are taken from those."""
-FINAL_ONLY = ("eval_error", "eval_count")
 
 TURNS = "Evaluation takes its turn on the training environment, between episodes, since {}."
 REASONS = {
@@ -209,7 +208,7 @@ class Evaluator:
                 self.baselines.check(env, state, expected, slow=self._slow)
             score = score_of(rollouts(env, state), self.trainer.info_keys)
         self.recorder.add({name: fmean(values) for name, values in signals.items()})
-        self.recorder.add({name: value for name, value in score.signals().items() if name not in FINAL_ONLY})
+        self.recorder.add(score.periodic_signals())
         # The first evaluation pays for random play too, whether or not a resumed run has to play that again.
         spent = score.steps + (self.baselines.random_steps if self._rationed and not self.paid_until else 0)
         self.paid_until = (self.paid_until if self._rationed else self.trainer.step) + int(spent / self._share)

@@ -5,18 +5,25 @@ import math
 import time
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
 
-from rlviz.envs import Environment
+from rlviz.envs import Spaces
 from rlviz.envs.info import MOST_KEYS
 from rlviz.tree import Tree
 
 FRAME_SIDE = 400
 MOST_STEPS, MOST_BYTES = 2_000, 16_000_000
 """Of an episode and of its observations, no more is kept."""
+
+
+class Played(Protocol):
+    spaces: Spaces
+    numbers: dict[str, float]
+
+    def render(self) -> np.ndarray | None: ...
 
 
 class Moment(NamedTuple):
@@ -41,7 +48,7 @@ class Recording:
         self.frames: list[bytes] = []
         self._to_draw, self._drawing_seconds = frames and frames + 1, drawing_seconds
 
-    def add(self, env: Environment, observation: np.ndarray, mask: np.ndarray, action: Any, reasons: Tree) -> None:
+    def add(self, env: Played, observation: np.ndarray, mask: np.ndarray, action: Any, reasons: Tree) -> None:
         if len(self.moments) > steps_kept(observation.nbytes):
             return
         self.moments.append(Moment(observation, mask, action, reasons, env.numbers))
@@ -76,7 +83,7 @@ def jpeg(pixels: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _frame(env: Environment, observation: np.ndarray) -> list[bytes]:
+def _frame(env: Played, observation: np.ndarray) -> list[bytes]:
     """The environment's picture, or else the observation's, as a list of one JPEG or none."""
     pixels = env.render()
     if pixels is None:

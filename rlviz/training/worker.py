@@ -53,7 +53,7 @@ class Worker(AgentView):
                 self._train()
                 arrived = self.step >= self.tracker.target
             self.checkpoint()
-            self.evaluator.baselines.find_terms(now=True)
+            self.evaluator.baselines.terms.find(now=True)
             self.tracker.publish(last=True)
             # Only a signal cannot wait for what follows.
             self.stopper.requested, self.tracker.stop_requested = self.stopper.signal is not None, False
@@ -129,7 +129,7 @@ class Worker(AgentView):
             self.recorder.episode(episode.number, episode.step, episode.total, episode.length)
             self._note_time_limit(episode)
             if episode.reported:
-                self.evaluator.baselines.observe(episode)
+                self.evaluator.baselines.terms.observe(episode.total, episode.reported)
                 if len(self.trainer.info_keys) >= MOST_KEYS and episode.reported.keys() - self.trainer.info_keys:
                     self._note_once(MANY_KEYS)
         self.evaluator.steps_taken()

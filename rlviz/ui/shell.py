@@ -21,7 +21,7 @@ PAGES: dict[str, tuple[str, ...]] = {
     "pages/lab.py": ("Lab", "science"),
     "pages/episode.py": ("Episode", "timeline", "episode"),
     "pages/memory.py": ("Memory", "scatter_plot", "memory"),
-    "pages/replay.py": ("Replay", "replay", "replay"),
+    "pages/replay.py": ("Replay", "replay", "priorities"),
     "pages/policy.py": ("Policy", "alt_route", "policy"),
     "pages/network.py": ("Network", "account_tree", "network"),
     "pages/compare.py": ("Compare", "stacked_line_chart"),

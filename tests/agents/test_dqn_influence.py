@@ -96,7 +96,9 @@ def test_a_live_agent_is_the_same_after_any_question(agent):
     asked.advance(600)
     before, given = asked.state(), {"observation": asked.envs.observations[0], "mask": asked.envs.masks[0]}
     for question in ["decide", "attribute", *["explain"] * (agent != "pg")]:
-        assert answer(asked.agent, question, given | ({"met": asked.envs.observations} if question == "attribute" else {}))
+        assert answer(
+            asked.agent, question, given | ({"met": asked.envs.observations} if question == "attribute" else {})
+        )
     np.testing.assert_equal(asked.state(), before)
 
 

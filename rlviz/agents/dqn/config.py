@@ -191,7 +191,7 @@ SPEC = AgentSpec(
     DQNSettings,
     SIGNALS,
     PRESETS,
-    offers=("replay", "explain"),
+    offers=("priorities", "replay", "explain"),
     short_title="DQN",
     headline=("loss", "q"),
     first_grid={"alpha": "0, 0.6"},

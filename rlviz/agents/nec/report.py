@@ -6,7 +6,7 @@ from rlviz.agents.nec.agent import NEC
 from rlviz.agents.report import Report, sample_rows
 from rlviz.analysis.entries import neighbour_table
 from rlviz.errors import RlvizError
-from rlviz.memory.metadata import WRITES
+from rlviz.memory import overview
 from rlviz.tree import Tree
 
 SAMPLE = 128
@@ -19,17 +19,12 @@ class NECReport(Report[NEC]):
         self._memory, self._metadata = agent.memory, agent.memory.metadata
 
     def gauges(self) -> dict[str, float]:
-        rows = self._metadata.rows()
-        gauges = {"entries": len(rows), "fullest": max(self._metadata.sizes()) / self._metadata.capacity}
-        if not len(rows):
-            return gauges
-        sample = rows[sample_rows(len(rows), 8 * SAMPLE, self.context.step)]
-        gauges["key_norm"] = float(np.linalg.norm(self._memory.dnd.keys_at(sample), axis=1).mean())
-        gauges["never_hit"] = float(np.mean(self._metadata.hits[rows] == 0))
-        return gauges | self._eviction_idle() | self._encoding(self._kept_sample())
+        gauges = overview.gauges(self._memory.dnd) | self._encoding(self._kept_sample())
+        used = overview.next_to_go_used(self._metadata)
+        return gauges if used is None else gauges | {"eviction_idle": float(self.context.step - used)}
 
     def snapshot(self) -> Tree:
-        """Beside the table, "points" are its keys. Its "feature 0" and so on are NaN without an observation."""
+        """The table's "feature 0" and so on are NaN without an observation."""
         rows, spaces = self._metadata.rows(), self.context.spaces
         table, kept = self._table(rows), self._memory.origin["kept"][rows]
         if not spaces.is_image:
@@ -38,14 +33,7 @@ class NECReport(Report[NEC]):
             for batch in self._memory.batches(where):
                 features[:, batch] = self._memory.observations(rows[batch])[:, :MAPPED_FEATURES].T
             table |= {f"feature {index}": column for index, column in enumerate(features)}
-        snapshot = {
-            "table": table,
-            "points": self._memory.dnd.keys_at(rows),
-            "sizes": self._metadata.sizes(),
-            "turnover": {kind: self._metadata.turnover[:, column].tolist() for column, kind in enumerate(WRITES)},
-            "capacity": self._metadata.capacity,
-            "without_observation": int((~kept).sum()),
-        }
+        snapshot = overview.snapshot(self._memory.dnd) | {"table": table, "without_observation": int((~kept).sum())}
         return snapshot | ({"grid": self._grid(spaces.grid)} if spaces.grid and spaces.shape == (2,) else {})
 
     def observations(self) -> np.ndarray:
@@ -60,20 +48,12 @@ class NECReport(Report[NEC]):
 
     def entry(self, id: int) -> Tree:
         """An entry's row of the table, with its key, its observation and its own nearest neighbours."""
-        rows = np.flatnonzero(self._metadata.ids == id)
-        if id < 0 or not len(rows):
-            gone = 0 <= id < self._metadata.next_id
-            raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
-        entry = {name: column.item() for name, column in self._table(rows).items()}
-        key = self._memory.dnd.keys_at(rows)
-        found = self._memory.dnd.nearest(key, self.agent.settings.neighbours + 1, rows // self._metadata.capacity)
-        near, distances = (one.ravel() for one in found)
-        others = np.flatnonzero((near >= 0) & (near != rows))[: self.agent.settings.neighbours]
-        return entry | {
-            "key": key[0],
+        rows, key, near, distances = overview.entry(self._memory.dnd, id, self.agent.settings.neighbours)
+        return {name: column.item() for name, column in self._table(rows).items()} | {
+            "key": key,
             "observation": self._memory.observations(rows)[0] if self._memory.origin["kept"][rows] else None,
             "unwritten": self.context.step - int(self._metadata.written[rows[0]]),
-            "neighbours": self._table(near[others]) | {"distance": distances[others]},
+            "neighbours": self._table(near) | {"distance": distances},
         }
 
     def origins(self, ids: list[int]) -> Tree:
@@ -89,13 +69,9 @@ class NECReport(Report[NEC]):
 
     def _table(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         metadata, now = self._metadata, self.context.step
-        return {
-            "id": metadata.ids[rows],
-            "action": (rows // metadata.capacity).astype(np.int16),
-            "value": self._memory.dnd.values_at(rows),
+        return overview.table(self._memory.dnd, rows) | {
             "age": now - metadata.created[rows],
             "idle": now - metadata.used[rows],
-            "hits": metadata.hits[rows],
             "episode": self._memory.origin["episode"][rows],
             "step": self._memory.origin["step"][rows],
         }
@@ -103,12 +79,6 @@ class NECReport(Report[NEC]):
     def _kept_sample(self) -> np.ndarray:
         rows = self._memory.kept_rows()
         return rows[sample_rows(len(rows), SAMPLE, self.context.step)]
-
-    def _eviction_idle(self) -> dict[str, float]:
-        metadata = self._metadata
-        used = metadata.used.reshape(-1, metadata.capacity)
-        next_to_go = [used[action].min() for action, size in enumerate(metadata.sizes()) if size == metadata.capacity]
-        return {"eviction_idle": float(self.context.step - max(next_to_go))} if next_to_go else {}
 
     def _encoding(self, rows: np.ndarray) -> dict[str, float]:
         """What the encoder makes of these entries' observations today."""

@@ -35,8 +35,10 @@ def actions(run: RunView, viewing: Viewing) -> None:
 
 
 def _action_map(run: RunView, viewing: Viewing) -> None:
-    if len(names := run.spaces.feature_names) < 2:
-        raise NothingToShowError("A map of the greedy action needs an observation with two features or more.")
+    if len(names := run.spaces.feature_names) < 2 or run.spaces.vector_actions:
+        raise NothingToShowError("A map of the greedy action needs discrete actions, and two features or more.")
+    if not run.state.steerable:
+        raise NothingToShowError("A map of the greedy action needs the agent, which can be asked only while it trains.")
     with st.container(horizontal=True):
         axes = [
             st.selectbox(axis, names, first, key=f"{axis}/{run.key}") for first, axis in enumerate(("Across", "Up"))

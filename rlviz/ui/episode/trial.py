@@ -19,7 +19,7 @@ from rlviz.ui.widgets.links import link
 from rlviz.ui.widgets.live import live
 from rlviz.ui.widgets.text import errors_shown
 
-FIRST, ROWS = 30, 30
+FIRST, ROWS = 30, 50
 ABOUT = "A fork forgets them and trains on, beside a control that forgets as many at random. This run stays as it is."
 
 

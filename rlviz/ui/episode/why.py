@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
+from rlviz.analysis.episode import preferences
 from rlviz.figures import decision as figures
-from rlviz.figures.base import Figure, figure, how_many, short
+from rlviz.figures.base import Figure, NothingToShowError, figure, how_many, short
 from rlviz.tree import Tree
 from rlviz.ui.episode.decision import Decision
 from rlviz.ui.episode.editor import edit_observation
@@ -22,19 +23,28 @@ from rlviz.ui.widgets.text import errors_shown
 
 AS_PLAYED = f"{ASKING} Until it answers, this is the step as it was played."
 HEIGHT, MET = 220, 64
-EFFECT = "A bar is how far that lead moves when the {} alone takes other values. To the right, this value is for it."
+FEATURES = (
+    "A bar is how far that lead moves when the feature alone takes other values. To the right, its value is for it."
+)
+REGIONS = "Red regions are for that lead and blue ones against, as found by swapping each for that of other frames."
 
 
 def why(run: RunView, viewing: Viewing) -> None:
     decision = Decision.recorded(viewing.tree, viewing.t)
-    editing = st.toggle("Edit the observation", key="editing", on_change=viewing.drop_edit)
+    chooses = preferences(viewing.tree) is not None
+    editing = (
+        chooses
+        and run.state.steerable
+        and st.toggle("Edit the observation", key="editing", on_change=viewing.drop_edit)
+    )
     with st.container(gap="xsmall"), errors_shown():
         if editing:
             decision = _edited(run, viewing, decision)
         elif viewing.at is None and (forgotten := _forgotten(run, decision)):
             decision = _revised(run, viewing, decision, forgotten)
     with st.container(key="reasons"):
-        _scores(run, viewing, decision)
+        if chooses:
+            _scores(run, viewing, decision)
         with errors_shown():
             _effects(run, viewing, decision)
     with st.container(), errors_shown():
@@ -100,24 +110,34 @@ def _scores(run: RunView, viewing: Viewing, decision: Decision) -> None:
     )
 
 
+def _attributed(run: RunView, viewing: Viewing, decision: Decision) -> Tree | None:
+    """Another program's run keeps the answers for its episodes' first steps, since its agent goes with its process."""
+    tree, t = viewing.tree, viewing.t
+    if not run.state.steerable:
+        if t >= (steps := len((kept := tree.get("attributions", {})).get("effects", ()))):
+            only = f"They were kept for this episode's first {how_many(steps, 'step')}." if steps else "None were kept."
+            raise NothingToShowError(f"The features' effects can be asked for only while the run trains. {only}")
+        return {name: one if name == "step" else one[t] for name, one in kept.items()}
+    pair, met = decision.pair if preferences(tree) else None, tree["observations"]
+    given = {"observation": decision.observation, "pair": pair, "met": met[:: 1 + len(met) // MET]}
+    subject = viewing.token, t, decision.observation.tobytes(), str(pair)
+    return answer(run, "effects", subject, now_and_then(run), partial(run.ask, "attribute", **given, **viewing.context))
+
+
 def _effects(run: RunView, viewing: Viewing, decision: Decision) -> None:
-    spaces, met = run.spaces, viewing.tree["observations"]
-    given = {"observation": decision.observation, "pair": decision.pair, "met": met[:: 1 + len(met) // MET]}
-    ask = partial(run.ask, "attribute", **given, **viewing.context)
-    told = answer(run, "effects", (viewing.token, viewing.t, *decision.subject), now_and_then(run), ask)
+    spaces, told, about = run.spaces, _attributed(run, viewing, decision), ""
     drawn: Figure = figure([], "", "")
-    about = ""
-    if told:
+    if told and "lead" not in told:
+        about = f"At step {told['step']:,}: how far the action moves when one part alone takes other values."
+        drawn = figures.effects_on(spaces, decision.observation, told["effects"], "effect on the action")
+    elif told:
         action, rival = (spaces.action_names[told[name]] for name in ("action", "rival"))
         unit = "Q" if decision.unit == "Q" else "log-odds"
-        about = f"At step {told['step']:,}, “{action}” leads “{rival}” by {short(told['lead'])} in {unit}. "
-        if spaces.is_image:
-            drawn = figures.regions_figure(spaces, decision.observation, told["effects"])
-            about += "Red regions are for that lead and blue ones against, as found by swapping each for other frames'."
-        else:
-            drawn = figures.effects_figure(spaces.feature_names, decision.observation, told["effects"])
-            about += EFFECT.format("feature")
-    chart(drawn, key="effects", title="What gave it the lead", help=about, height=HEIGHT, empty=ASKING)
+        about = f"At step {told['step']:,}, “{action}” leads “{rival}” by {short(float(told['lead']))} in {unit}. "
+        about += REGIONS if spaces.is_image else FEATURES
+        drawn = figures.effects_on(spaces, decision.observation, told["effects"])
+    title = "What the action rests on" if spaces.vector_actions else "What gave it the lead"
+    chart(drawn, key="effects", title=title, help=about, height=HEIGHT + 80 * spaces.is_image, empty=ASKING)
     if told and "earlier" in told:
         about = "How far the lead moves when the agent is shown something else at one earlier step."
         earlier = figures.earlier_figure(told["earlier"], viewing.t)

@@ -55,7 +55,8 @@ def fork_marks(run: RunView, listing: Listing) -> list[Mark]:
 def has_video(run: RunView) -> bool:
     """Whether there is one, or one is on its way."""
     settings = run.state.settings
-    return bool(run.episode() or (run.state.live and settings.get("eval_every") and settings.get("record") == "full"))
+    records = run.state.offers("episode") and settings.get("record") != "episodes"
+    return bool(run.episode() or (run.state.live and records and settings.get("eval_every")))
 
 
 def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:

@@ -101,7 +101,9 @@ def faults(run: RunView) -> None:
             st.code(_output(run), language=None, wrap_lines=True)
     if state.status == "interrupted":
         way_on = " Resuming goes on from the last whole checkpoint." * state.offers("checkpoints")
-        notice(f"The worker died.{way_on}", "warning")
+        notice(
+            f"The process that trained it has gone.{way_on}" if not way_on else f"The worker died.{way_on}", "warning"
+        )
     if silence := run.silence:
         cause = f"It was {state.activity}." if state.activity else "Its environment may be hanging."
         remedy = " Stop ends even one that hangs." * state.offers("checkpoints")

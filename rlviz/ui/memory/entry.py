@@ -53,6 +53,8 @@ def look_up(run: RunView, snapshot: Snapshot, id: int) -> Entry:
         features = np.array([columns[name][row] for name in columns if name.startswith("feature ")])
         if features.shape == run.spaces.shape:
             known["observation"] = features if np.isfinite(features).all() else None
+    if not run.state.steerable:  # Its last snapshot is all that there is.
+        return Entry(id, known, "" if known else f"Entry {id} was not in the memory when the run ended.")
     try:
         told = answer(run, "entry", id, snapshot.token, lambda: run.ask("entry", id=id))
     except RlvizError as error:
@@ -73,7 +75,7 @@ def entry_card(run: RunView, focus: Focus, entry: Entry, *, brief: bool = False)
         if known:
             _observation(run, known)
             _facts(known)
-        if known and not brief:
+        if known and not brief and run.state.steerable:
             _neighbours(focus, entry)
             forget_button(run, np.array([entry.id]), key=f"entry {entry.id}", what="this entry")
 
@@ -101,7 +103,7 @@ def entry_finder(run: RunView, focus: Focus) -> None:
 
 def _facts(known: Tree) -> None:
     ages = {"Created": "age", "Last written": "unwritten", "Last used": "idle"}
-    times = {label: f"{how_many(known[name], 'step')} ago" if name in known else "…" for label, name in ages.items()}
+    times = {label: f"{how_many(known[name], 'step')} ago" for label, name in ages.items() if name in known}
     origin = f"episode {known['episode']:,}, step {known['step']:,}"
     facts({"Value": short(known["value"]), "Hits": f"{known['hits']:,}", **times, "From": origin})
 

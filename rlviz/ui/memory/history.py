@@ -26,7 +26,9 @@ EMPTY = "The memory is empty."
 def history(run: RunView) -> None:
     if not (steps := [file.step for file in run.history()]):
         unkept = 'This run keeps no history, since record is "episodes".'
-        raise NothingToShowError(unkept if run.state.settings["record"] != "full" else "The run has no history yet.")
+        raise NothingToShowError(
+            unkept if run.state.settings.get("record") == "episodes" else "The run has no history yet."
+        )
     latest = latest_snapshot(run)
     key, snapshots = f"past/{run.key}", tuple(run.timeline(latest))
 
@@ -83,7 +85,7 @@ def health(run: RunView) -> None:
         key="health",
         title=f"The memory became full by step {full[0][0]:,}" if full else "The memory has room left",
         help="Dotted lines mark changes to the run. Drag across any strip to zoom them all.",
-        height=60 + figures.STRIP_PIXELS * len(figures.STRIPS),
+        height=60 + figures.STRIP_PIXELS * len(figures.strips_of(run.signals)),
     )
     turnover = figures.turnover_figure(latest_snapshot(run).tree, run.spaces.action_names, run.signals)
     about = "Every write so far. An action that is chosen often fills first, and then evicts."

@@ -24,9 +24,10 @@ def histograms(run: RunView, networks: Timeline) -> None:
     latest = networks[max(networks)]
     watched = {*latest["activations"], *(name.rpartition(".")[0] for name in latest["weights"])}
     modules = {module["name"]: module for module in latest["modules"] if module["name"] in watched}
-    pattern, which, part = st.columns(3)
-    with pattern:
-        live_field(run, "watch_modules")
+    which, part, pattern = st.columns(3)
+    if run.state.offers("checkpoints"):
+        with pattern:
+            live_field(run, "watch_modules")
     first = next((index for index, module in enumerate(modules.values()) if module["shapes"]), 0)
     name = which.selectbox("Module", modules, first, key="module", bind="query-params") if modules else None
     own = list(modules[name]["shapes"]) if name else []

@@ -16,18 +16,20 @@ MOST_ROWS = 80
 
 
 def module_tree(run: RunView, modules: Sequence[Tree]) -> None:
-    frozen = shortest(modules, run.wanted["frozen"])
+    ours = run.state.offers("checkpoints")
+    frozen = shortest(modules, run.wanted["frozen"]) if ours else []
     devices = ", ".join(sorted({module["device"] for module in modules}))
     total = sum(module["parameters"] for module in modules if module["shapes"])
     resting = sum(module["parameters"] for module in modules if module["shapes"] and _within(module["name"], frozen))
     summary = f"{total:,} parameters on {devices}" + f", {resting:,} frozen" * bool(resting)
     with st.container(border=True, gap=None, height="stretch", key="modules"):
         st.html(f'<div class="rl-heading"><h4>Modules</h4>{escape(summary)}</div>')
-        st.html('<div class="rl-module rl-columns"><p>name</p><p>output</p><p>parameters</p><p>frozen</p></div>')
+        headings = "".join(f"<p>{one}</p>" for one in ("name", "output", "parameters", "frozen" * ours))
+        st.html(f'<div class="rl-module rl-columns">{headings}</div>')
         for module in modules[:MOST_ROWS]:
             with st.container(horizontal=True, vertical_alignment="center", gap=None):
                 st.html(_row(module), width="stretch")
-                if module["parameters"] or module["statistics"]:
+                if ours and (module["parameters"] or module["statistics"]):
                     _freeze_switch(run, module["name"], modules, _within(module["name"], frozen))
         st.html(f'<div class="rl-small rl-footer">{escape(_footer(run, len(modules)))}</div>')
 
@@ -79,11 +81,12 @@ def _row(module: Tree) -> str:
 
 
 def _footer(run: RunView, count: int) -> str:
-    if run.wanted["frozen"] != run.state.settings["frozen"]:
+    ours = run.state.offers("checkpoints")
+    if ours and run.wanted["frozen"] != run.state.settings["frozen"]:
         return "The change waits for the worker." if run.state.live else "The change waits for the run to resume."
     if count > MOST_ROWS:
         return f"These are the first {MOST_ROWS} of {count:,} modules."
-    return "A frozen module stops learning. Gradients still pass through it."
+    return "A frozen module stops learning. Gradients still pass through it." * ours
 
 
 def _within(name: str, modules: Sequence[str]) -> bool:

@@ -34,11 +34,7 @@ def priorities(run: RunView) -> None:
 def effect(run: RunView) -> None:
     snapshot = filled_snapshot(run)
     _preview(run, snapshot)
-    size, shares = run.signals["effective_sample_size"], "Uniform replay gives them 1% and 10% of the draws."
-    _side_by_side(
-        partial(_lines, run, [size.name, "transitions"], size.title, size.help),
-        partial(_lines, run, ["top_1_share", "top_10_share"], "The likeliest 1% and 10%", shares),
-    )
+    _concentration_charts(run)
     rewarding = "Those whose own reward is positive or above the median. Uniform replay draws them as it stores them."
     terminal = (
         "Those that reach an episode's end. They anchor every other value, since no estimate closes their return."
@@ -59,6 +55,24 @@ def learning(run: RunView) -> None:
     signal_row(run, "td_error", "importance_weight")
     no_sigma = NOTHING if run.state.settings["noisy"] else "This run has no noisy layers. Start one with noisy on."
     _side_by_side(partial(signal_chart, run, "beta"), partial(signal_chart, run, "sigma", empty=no_sigma))
+
+
+@live
+def summaries(run: RunView) -> None:
+    """All that another program's priorities can show."""
+    snapshots = [one.tree for one in run.timeline(latest_snapshot(run))]
+    with st.container(key="signals"):
+        for key, (title, draw) in figures.SUMMARY_CHARTS.items():
+            chart(draw(snapshots, run.marks), key=key, title=title, help=draw.__doc__ or "", height=HEIGHT)
+    _concentration_charts(run)
+
+
+def _concentration_charts(run: RunView) -> None:
+    size, shares = run.signals["effective_sample_size"], "Uniform replay gives them 1% and 10% of the draws."
+    _side_by_side(
+        partial(_lines, run, [size.name, "transitions"], size.title, size.help),
+        partial(_lines, run, ["top_1_share", "top_10_share"], "The likeliest 1% and 10%", shares),
+    )
 
 
 def filled_snapshot(run: RunView) -> Snapshot:

@@ -73,7 +73,7 @@ class Player {
   async paint(t) {
     const { video, canvas } = this;
     this.t = t;
-    const [action, colour] = video.legend[video.actions[t]] ?? ["end", "transparent"];
+    const [action, colour] = video.actions[t] ?? ["end", "transparent"];
     this.output.textContent = `${t} · ${action}`;
     this.output.style.setProperty("--action", colour);
     if (!video.jpegs.length) return this.paintFeatures(video, t);

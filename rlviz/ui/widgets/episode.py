@@ -11,7 +11,8 @@ from PIL import Image
 from rlviz.analysis.episode import frame
 from rlviz.envs import Spaces
 from rlviz.figures.base import short
-from rlviz.figures.palette import action_colour
+from rlviz.figures.episode import action_label
+from rlviz.figures.palette import GREY, action_colour
 from rlviz.tree import Tree
 from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import STATIC
@@ -86,7 +87,7 @@ def player(run: RunView, *, height: int) -> None:
 
 
 def _video(spaces: Spaces, episode: Snapshot) -> dict[str, Any]:
-    tree, actions = episode.tree, episode.tree["actions"].tolist()
+    tree, actions = episode.tree, episode.tree["actions"]
     score = short(tree["return"])
     drawn = not len(tree["frame_ends"])
     shown = len(actions) if drawn else len(tree["frame_ends"]) - 1
@@ -97,8 +98,9 @@ def _video(spaces: Spaces, episode: Snapshot) -> dict[str, Any]:
         "caption": f"Played at step {episode.step:,}: return {score} in {tree['length']:,} steps.{cut}",
         "frames": base64.b64encode(tree["frames"]).decode(),
         "ends": tree["frame_ends"].tolist(),
-        "actions": actions,
-        "legend": {action: [spaces.action_names[action], action_colour(action)] for action in set(actions)},
+        "actions": [
+            [action_label(spaces, one), GREY if spaces.vector_actions else action_colour(int(one))] for one in actions
+        ],
         "names": spaces.feature_names[:DRAWN_FEATURES] if drawn else [],
         "features": np.round(tree["observations"][:, :DRAWN_FEATURES].astype(float), 4).tolist() if drawn else [],
     }

@@ -29,8 +29,9 @@ def forget_button(
         then()
 
     label, key = f"Forget {what or memories(run, ids)}", f"forget/{run.key}/{key}"
-    disabled = read_only() or not run.state.offers("checkpoints")
-    if st.button(label, key=key, icon=":material/delete_sweep:", disabled=disabled, on_click=forget):
+    if not run.state.offers("checkpoints"):
+        return
+    if st.button(label, key=key, icon=":material/delete_sweep:", disabled=read_only(), on_click=forget):
         st.toast("The run forgets them now." if run.state.live else "The run will forget them when it next trains.")
 
 
@@ -38,7 +39,7 @@ def news(run: RunView) -> None:
     """What is waiting for a worker, or else the way back from the run's last forget."""
     forgets = [index for index, change in enumerate(run.changes) if change.name == "forget"]
     with errors_shown():
-        if not run.state.live and waiting(run):
+        if not run.state.live and run.state.steerable and waiting(run):
             _queued(run)
         elif "forget" in run.waiting:
             notice(f"Taking a checkpoint, then forgetting {memories(run, _doomed(run))}…")
@@ -57,7 +58,7 @@ def _doomed(run: RunView) -> set[int]:
 
 def waiting(run: RunView) -> list[str]:
     """A freeze that has been switched off again changes nothing."""
-    unchanged = run.waiting.get("frozen") == run.state.settings["frozen"]
+    unchanged = run.waiting.get("frozen") == run.state.settings.get("frozen")
     return [name for name in INTERVENTIONS if name in run.waiting and not (name == "frozen" and unchanged)]
 
 

@@ -1,0 +1,54 @@
+"""What there is to see in a dictionary's entries, whoever uses it."""
+
+import numpy as np
+
+from rlviz.errors import RlvizError
+from rlviz.memory.entries import Entries
+from rlviz.memory.metadata import WRITES, EntryMetadata
+from rlviz.tree import Tree
+
+SAMPLE = 1_024
+
+
+def gauges(entries: Entries) -> dict[str, float]:
+    metadata, rows = entries.metadata, entries.metadata.rows()
+    found = {"entries": len(rows), "fullest": max(metadata.sizes()) / metadata.capacity}
+    if len(rows):
+        found["key_norm"] = float(np.linalg.norm(entries.keys_at(rows[:: 1 + len(rows) // SAMPLE]), axis=1).mean())
+        found["never_hit"] = float(np.mean(metadata.hits[rows] == 0))
+    return found
+
+
+def next_to_go_used(metadata: EntryMetadata) -> int | None:
+    """Of the entries that the full actions would evict next, when the freshest was last used."""
+    used, sizes = metadata.used.reshape(-1, metadata.capacity), metadata.sizes()
+    return max(
+        (int(used[action].min()) for action, size in enumerate(sizes) if size == metadata.capacity), default=None
+    )
+
+
+def snapshot(entries: Entries) -> Tree:
+    """All but the table, whose keys are the "points"."""
+    metadata = entries.metadata
+    turnover = {kind: metadata.turnover[:, column].tolist() for column, kind in enumerate(WRITES)}
+    points = entries.keys_at(metadata.rows())
+    return {"points": points, "sizes": metadata.sizes(), "turnover": turnover, "capacity": metadata.capacity}
+
+
+def table(entries: Entries, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns that tell no time."""
+    metadata = entries.metadata
+    actions = (rows // metadata.capacity).astype(np.int16)
+    return {"id": metadata.ids[rows], "action": actions, "value": entries.values_at(rows), "hits": metadata.hits[rows]}
+
+
+def entry(entries: Entries, id: int, neighbours: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Its row as an array of one, its key, and the rows of its nearest neighbours with their distances."""
+    row = np.flatnonzero(entries.metadata.ids == id)
+    if id < 0 or not len(row):
+        gone = 0 <= id < entries.metadata.next_id
+        raise RlvizError(f"Entry {id} has been evicted or forgotten." if gone else f"There has been no entry {id}.")
+    key = entries.keys_at(row)
+    near, distances = (one.ravel() for one in entries.nearest(key, neighbours + 1, row // entries.capacity))
+    others = np.flatnonzero((near >= 0) & (near != row))[:neighbours]
+    return row, key[0], near[others], distances[others]

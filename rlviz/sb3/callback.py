@@ -1,0 +1,185 @@
+"""The callback, and what ties a model to its run from one `learn` to the next."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlviz.config.description import Description
+from rlviz.config.run import RunConfig, whole
+from rlviz.errors import RlvizError
+from rlviz.external.loop import fixed
+from rlviz.external.network import NetworkWatcher
+from rlviz.external.session import Session
+from rlviz.paths import expanded
+from rlviz.run import Run
+from rlviz.sb3 import signals
+from rlviz.sb3.environment import EvalEnv, identify
+from rlviz.sb3.evaluation import Evaluation, evaluation_settings
+from rlviz.sb3.policy import PolicyWatcher
+from rlviz.sb3.settings import Sliders, fixed_settings
+from rlviz.training.references import MOST_REFERENCES
+
+
+@dataclass
+class _Carried:
+    """It must not refer to the model, or that would never be freed."""
+
+    session: Session
+    episodes: signals.Episodes
+    schedules: dict[str, Any]
+
+
+_carried: WeakKeyDictionary[BaseAlgorithm, _Carried] = WeakKeyDictionary()
+
+
+class RlvizCallback(BaseCallback):
+    """Makes `learn` a run that the dashboard can watch and steer. The model's next `learn` continues that run.
+
+    `eval_env` is an id, a Gymnasium environment or a VecEnv, apart from the one that trains. With it, the model is
+    evaluated every `eval_every` steps beside random play and the `references`, and its best version is saved.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        runs: str | Path = "runs",
+        eval_env: Any = None,
+        *,
+        references: Mapping[str, Callable[[Any], Any]] | None = None,
+        eval_every: int | None = None,
+        eval_episodes: int = 3,
+    ) -> None:
+        super().__init__()
+        self._name, self._root = name, expanded(runs).resolve()
+        self._references = _checked(references, eval_env)
+        self._eval_env = None if eval_env is None else EvalEnv(eval_env)
+        self._eval_every = None if eval_every is None else whole("eval_every", eval_every, low=0)
+        self._eval_episodes = whole("eval_episodes", eval_episodes, high=1_000)
+        self._session: Session | None = None
+        self._evaluation: Evaluation | None = None
+        self._undo: Callable[[], None] | None = None
+
+    @property
+    def run(self) -> Run:
+        if not self._session or not self._session.folder:
+            raise RlvizError("There is no run: learn() has not begun, or the run's folder could not be made.")
+        return Run(self._session.folder.path)
+
+    def _on_training_start(self) -> None:
+        self._end(KeyboardInterrupt())  # In case the last `learn` was left in a way that nothing told of.
+        model, steps = self.model, int(self.locals["total_timesteps"]) - self.model.num_timesteps
+        if self._eval_env:
+            self._eval_env.check_against(model)
+        carried = _carried.get(model)
+        if not carried or not self._continues(carried.session):
+            carried = _carried[model] = self._begin(steps)
+        self._session, self._episodes = session, _ = carried.session, carried.episodes
+        with session.guarded():
+            sliders = Sliders(model, carried.schedules)
+            session.apply = sliders.apply
+            session.watch("network", NetworkWatcher(model.policy))
+            session.watch("sliders", sliders)
+            session.watch("policy", policy := PolicyWatcher(model, self._eval_env))
+            session.open(session.step + steps)
+            carried.episodes.begin(model, anew=self.locals.get("reset_num_timesteps", True))
+            if self._eval_env and session.tracker:
+                self._evaluation = Evaluation(session, model, self._eval_env, policy, self._references, steps)
+            self._attach(session)
+
+    def _on_step(self) -> bool:
+        session = self._session
+        assert session
+        session.step += self.model.n_envs
+        if not session.tracker:
+            return True
+        try:
+            self._episodes.step(session, self.locals["rewards"], self.locals["dones"], self.locals["infos"])
+            if self._evaluation:
+                self._evaluation.evaluate_if_due()
+        except Exception:
+            with session.guarded():
+                raise
+        return session.proceed()
+
+    def _on_training_end(self) -> None:
+        if self._session and self._session.tracker and self._evaluation:
+            with self._session.guarded():
+                self._evaluation.finish()
+        self._end(None)
+
+    def _continues(self, session: Session) -> bool:
+        path = session.folder and session.folder.path
+        same = path and path.parent == self._root and self._name in (None, path.name)
+        return session is self._session or bool(same and not session.broken)
+
+    def _begin(self, steps: int) -> _Carried:
+        model, schedules = self.model, dict[str, Any]()
+        sliders, (values, defaults) = Sliders(model, schedules), fixed_settings(model)
+        declared = fixed(values, defaults) | sliders.declarations(defaults)
+        values |= sliders.values()
+        env, arguments, facts = identify(model.env, self._eval_env)
+        algorithm, references = type(model).__name__, {name: name for name in self._references}
+        config = RunConfig(f"sb3-{algorithm.lower()}", env, arguments, model.seed or 0, "", values, references)
+        described: dict[str, Any] = signals.declared(model) | {"settings": declared, "seeded": model.seed is not None}
+        session = Session(config, Description(title=f"{algorithm} (Stable-Baselines3)", **described))
+        session.step = model.num_timesteps
+        if self._eval_env:
+            for one, value in evaluation_settings(steps, self._eval_every, self._eval_episodes):
+                session.declare(one, value)
+        session.create(self._root, self._name, device=model.device.type, **facts)
+        return _Carried(session, signals.Episodes(), schedules)
+
+    def _attach(self, session: Session) -> None:
+        """A callback hears neither of an exception nor of an update. So while it learns, the model is of a subclass.
+
+        That leaves nothing of ours in its `__dict__`, which `save` pickles.
+        """
+        model, own_class, logger = self.model, type(self.model), self.model.logger
+        scalars = signals.Scalars(session, evaluates=self._eval_env is not None)
+
+        def followed(name: str) -> Callable[..., Any]:
+            @wraps(method := getattr(own_class, name))
+            def call(*arguments: Any, **keywords: Any) -> Any:
+                try:
+                    result = method(*arguments, **keywords)
+                except BaseException as error:
+                    self._end(error)
+                    raise
+                if name == "train":
+                    scalars.after_update(logger.name_to_value)
+                return result
+
+            return call
+
+        def undo() -> None:
+            model.__class__ = own_class
+            logger.output_formats = [one for one in logger.output_formats if one is not scalars]
+
+        methods = {name: followed(name) for name in ("collect_rollouts", "train", "dump_logs") if hasattr(model, name)}
+        model.__class__ = type(own_class.__name__, (own_class,), methods | {"__module__": own_class.__module__})
+        logger.output_formats, self._undo = [*logger.output_formats, scalars], undo
+
+    def _end(self, error: BaseException | None) -> None:
+        undo, self._undo, self._evaluation = self._undo, None, None
+        if undo:
+            undo()
+        if session := self._session:
+            session.close(error)
+            session.watchers, session.apply = {}, lambda name, value: None
+
+
+def _checked(references: Any, eval_env: Any) -> dict[str, Callable[[Any], Any]]:
+    references = {} if references is None else references
+    if not isinstance(references, Mapping) or not all(map(callable, references.values())):
+        raise RlvizError('references must be a dict of names and functions, such as {"rule": rule}.')
+    if len(references) > MOST_REFERENCES or not all(isinstance(name, str) and name != "random" for name in references):
+        raise RlvizError(f'A run takes up to {MOST_REFERENCES} references, each with a name other than "random".')
+    if references and eval_env is None:
+        raise RlvizError("references play the evaluation's episodes, so they need an eval_env.")
+    return dict(references)

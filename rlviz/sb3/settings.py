@@ -1,0 +1,123 @@
+"""A model's settings, and moving the live ones. What a slider leaves on the model is Stable-Baselines3's own."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from stable_baselines3.common.utils import FloatSchedule
+
+from rlviz.config.settings import AUTO, Declaration, Param
+from rlviz.external.loop import storable
+from rlviz.external.session import Session, Watcher
+
+LIVE = {
+    "learning_rate": Param("The optimiser's step size.", 0, 10, live=True, slider=(1e-6, 1e-1), log=True),
+    "gamma": Param("How much a reward counts for each step that it lies ahead.", 0, 1, live=True, slider=(0.8, 1)),
+    "batch_size": Param("Transitions in each update.", 2, 10**7, live=True, slider=(8, 1_000), log=True),
+    "ent_coef": Param("The weight of the entropy bonus.", 0, 100, live=True, slider=(1e-4, 1), log=True),
+    "clip_range": Param("How far an update may move an action's probability.", 1e-6, 10, live=True, slider=(0.01, 0.5)),
+    "exploration_rate": Param("The chance of a random action.", 0, 1, live=True, slider=(0, 1)),
+}
+SCHEDULES = {"learning_rate": "lr_schedule", "clip_range": "clip_range", "exploration_rate": "exploration_schedule"}
+"""The model reads these anew at each update or step."""
+RESTORED = {
+    "learning_rate": ("learning_rate", "lr_schedule"),
+    "clip_range": ("clip_range",),
+    "exploration_rate": ("exploration_schedule", "exploration_initial_eps", "exploration_final_eps"),
+    "ent_coef": ("ent_coef", "log_ent_coef", "ent_coef_optimizer"),
+}
+"""The attributes that auto puts back."""
+NOT_SETTINGS = ("policy", "env", "seed", "device", "verbose", "tensorboard_log", "stats_window_size")
+
+
+def fixed_settings(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The constructor's arguments that the model keeps, and their defaults where those are numbers."""
+    parameters = inspect.signature(type(model).__init__).parameters
+    names = [name for name in parameters if name in vars(model) and name not in NOT_SETTINGS]
+    values = {name: _plain(vars(model)[name]) for name in names if name not in LIVE}
+    defaults = {name: one.default for name, one in parameters.items() if type(one.default) in (int, float)}
+    return {"policy": type(model.policy).__name__} | values, defaults
+
+
+class Sliders(Watcher):
+    """`schedules` keeps, for each setting that can be auto, the model's attributes as they first were."""
+
+    def __init__(self, model: Any, schedules: dict[str, Any]) -> None:
+        self._model, self._schedules = model, schedules
+        self._names = [name for name in LIVE if getattr(model, SCHEDULES.get(name, name), None) is not None]
+        self._told: dict[str, Any] = {}
+        for name in self._names:
+            if self._varies(name):
+                schedules[name] = {attribute: getattr(model, attribute) for attribute in RESTORED[name]}
+
+    def declarations(self, defaults: Mapping[str, Any]) -> dict[str, Declaration]:
+        declared = {}
+        for name in self._names:
+            words, param = (AUTO,) * (name in self._schedules), LIVE[name]
+            param = replace(param, help=f"{param.help} auto is the model's own.") if words else param
+            kind = int if name == "batch_size" else float
+            declared[name] = Declaration(name, param, kind, words, defaults.get(name, self._now(name)))
+        return declared
+
+    def values(self) -> dict[str, Any]:
+        return {name: AUTO if self._varies(name) else self._now(name) for name in self._names}
+
+    def between_steps(self, session: Session) -> None:
+        """The user's own code may move a setting too."""
+        if (values := self.values()) != self._told:
+            self._told = values
+            session.values.update(values)
+            session.facts(settings=session.values)
+        if session.tracker:
+            session.tracker.recorder.scheduled = {name: self._now(name) for name in self._schedules}
+
+    def apply(self, name: str, value: Any) -> None:
+        model = self._model
+        if value == AUTO:
+            vars(model).update(self._schedules[name])
+        elif name in self._names:
+            setattr(model, name, value)
+            if name in SCHEDULES:
+                setattr(model, SCHEDULES[name], FloatSchedule(value))
+            if name == "exploration_rate":  # `load` builds the schedule from these.
+                model.exploration_initial_eps = model.exploration_final_eps = value
+            if name == "ent_coef" and hasattr(model, "ent_coef_optimizer"):
+                model.ent_coef_optimizer = model.log_ent_coef = None
+                model.ent_coef_tensor = torch.tensor(value, device=model.device)
+            if name == "gamma":
+                buffers = (getattr(model, one, None) for one in ("rollout_buffer", "replay_buffer"))
+                for holder in (*buffers, model.get_vec_normalize_env()):
+                    if holder is not None and hasattr(holder, "gamma"):
+                        holder.gamma = value
+
+    def _varies(self, name: str) -> bool:
+        """A schedule of the user's is never called from here, since it may count its calls."""
+        held = getattr(self._model, SCHEDULES.get(name, name))
+        inner = getattr(held, "value_schedule", held)
+        return isinstance(held, str) or (callable(held) and type(inner).__name__ != "ConstantSchedule")
+
+    def _now(self, name: str) -> Any:
+        model = self._model
+        if not self._varies(name):
+            held = getattr(model, SCHEDULES.get(name, name))
+            return float(held(1.0)) if callable(held) else int(held) if name == "batch_size" else float(held)
+        if name == "learning_rate":
+            return float(getattr(model.policy, "actor", model.policy).optimizer.param_groups[0]["lr"])
+        if name == "ent_coef":
+            return model.log_ent_coef.exp().item()
+        return float(
+            model.exploration_rate
+            if name == "exploration_rate"
+            else model.logger.name_to_value.get("train/clip_range", 0.2)
+        )
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "frequency") and hasattr(value, "unit"):
+        return f"{value.frequency} {value.unit.value}"
+    if isinstance(value, Mapping):
+        return {str(key): _plain(one) for key, one in value.items()}
+    text = storable(value)
+    return type(value).__name__ if isinstance(text, str) and " at 0x" in text else text

@@ -1,0 +1,111 @@
+"""A model's episodes and its logger's scalars, under our names."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from stable_baselines3.common.logger import KVWriter
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from rlviz.envs.info import Reported, numbers_in, tally
+from rlviz.external.session import Session, common_signals
+from rlviz.importing.record import signal_name
+from rlviz.store.imported import SIGNALS
+
+NAMES = {
+    "train/approx_kl": "kl",
+    "train/value_loss": "value_loss",
+    "train/policy_loss": "policy_loss",
+    "train/policy_gradient_loss": "policy_loss",
+    "train/entropy_loss": "entropy",
+}
+"""Besides those that an import knows. The entropy is its loss's negative."""
+OWN = ("rollout/ep_rew_mean", "rollout/success_rate", "time/", "train/n_updates")
+"""What a run counts for itself."""
+ADDED_TO_INFO = {"TimeLimit.truncated", "terminal_observation", "episode"}
+
+
+def declared(model: Any) -> dict[str, Any]:
+    """The description's signals and its headline."""
+    names, others = [], ["train/critic_loss", "train/actor_loss"]
+    if hasattr(model, "q_net"):
+        names, others = ["loss", "q", "epsilon"], []
+    elif isinstance(model, OnPolicyAlgorithm):
+        names, others = ["value_loss", "explained_variance", "entropy", "kl"], []
+        if isinstance(model.action_space, Box):  # The doctor would take a density's entropy for that of a choice.
+            names, others = names[:2], ["entropy", "kl"]
+    signals = common_signals("return", "eval_return") | {name: SIGNALS[name] for name in names}
+    return {"signals": signals, "headline": ("eval_return", *names, *others)}
+
+
+def own_numbers(info: Mapping[str, Any]) -> dict[str, float]:
+    """Without what Stable-Baselines3's wrappers add."""
+    if info.keys() <= ADDED_TO_INFO:
+        return {}
+    return numbers_in({key: value for key, value in info.items() if key not in ADDED_TO_INFO})
+
+
+class Scalars(KVWriter):
+    """An update's scalars are read after each update, since few are ever dumped. All others come with the dumps."""
+
+    def __init__(self, session: Session, *, evaluates: bool) -> None:
+        self._session, self._evaluates = session, evaluates
+        self._names: dict[str, str | None] = {}
+
+    def after_update(self, values: Mapping[str, Any]) -> None:
+        self._add({tag: value for tag, value in values.items() if tag.startswith("train/") or "exploration" in tag})
+
+    def write(self, key_values: dict[str, Any], key_excluded: Any, step: int = 0) -> None:
+        self._add({tag: value for tag, value in key_values.items() if not str(tag).startswith("train/")})
+
+    def close(self) -> None:
+        pass
+
+    def _add(self, values: Mapping[str, Any]) -> None:
+        for tag, value in values.items():
+            if tag not in self._names:
+                name = NAMES.get(tag) or signal_name(str(tag))
+                self._names[tag] = (
+                    None if str(tag).startswith(OWN) else tag if name == "eval_return" and self._evaluates else name
+                )
+            if (known := self._names[tag]) and isinstance(value, Real):
+                self._session.add(known, -float(value) if tag == "train/entropy_loss" else float(value))
+
+
+class Episodes:
+    """Returns are the environment's own: a Monitor's if there is one, and otherwise from before VecNormalize."""
+
+    def __init__(self) -> None:
+        self._totals = np.zeros(0)
+
+    def begin(self, model: Any, *, anew: bool) -> None:
+        self._normalizer, self._monitored = model.get_vec_normalize_env(), False
+        with suppress(Exception):  # A VecEnv of the user's own need not answer.
+            self._monitored = bool(model.env.env_is_wrapped(Monitor)[0])
+        if anew or len(self._totals) != model.n_envs:
+            self._totals, self._lengths = np.zeros(model.n_envs), np.zeros(model.n_envs, int)
+            self._reported: list[Reported] = [{} for _ in range(model.n_envs)]
+
+    def step(self, session: Session, rewards: np.ndarray, dones: np.ndarray, infos: Sequence[Mapping]) -> None:
+        if not self._monitored:
+            self._totals += self._normalizer.old_reward if self._normalizer else rewards
+            self._lengths += 1
+        for env, info in enumerate(infos):
+            if numbers := own_numbers(info):
+                tally(self._reported[env], numbers)
+            if not dones[env]:
+                continue
+            told = info.get("episode") if self._monitored or not self._normalizer else None
+            if isinstance(told, Mapping) and "r" in told:
+                session.episode(
+                    np.asarray(told["r"], float).item(), int(np.asarray(told["l"]).item()), self._reported[env]
+                )
+            elif self._monitored:
+                continue  # It has lost a life, and the game goes on.
+            else:
+                session.episode(float(self._totals[env]), int(self._lengths[env]), self._reported[env])
+            self._totals[env], self._lengths[env], self._reported[env] = 0, 0, {}

@@ -1,0 +1,256 @@
+import gc
+import shutil
+import weakref
+import zipfile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
+
+import rlviz
+from rlviz import RlvizError
+from rlviz.compare import Reader, compare_records
+from rlviz.sb3 import RlvizCallback
+from rlviz.store.folder import RunFolder
+from rlviz.store.treefile import read_tree
+
+
+class Shop(gym.Env):
+    """It draws from the global generator, and shares its spaces among its copies, as users' environments do."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (2,)), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = 0
+        return np.float32([0, np.random.rand()]), {}
+
+    def step(self, action):
+        self.day += 1
+        info = {"sales": 10.0 + np.random.rand(), "cost": float(action), "is_success": action == 0}
+        return np.float32([self.day / 5, np.random.rand()]), info["sales"] - info["cost"], False, self.day == 10, info
+
+    def action_masks(self):
+        return np.array([True, True, False])
+
+
+class Dial(Shop):
+    action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def step(self, action):
+        return super().step(float(action.sum()))
+
+
+class Screen(Shop):
+    observation_space = gym.spaces.Box(0, 255, (40, 40, 3), np.uint8)
+
+    def reset(self, **given):
+        return np.full((40, 40, 3), 9, np.uint8), super().reset(**given)[1]
+
+    def step(self, action):
+        return np.full((40, 40, 3), 20 * self.day, np.uint8), *super().step(action)[1:]
+
+
+class Parts(Shop):
+    observation_space = gym.spaces.Dict({"day": gym.spaces.Discrete(11), "rest": Shop.observation_space})
+
+    def reset(self, **given):
+        return {"day": 0, "rest": super().reset(**given)[0]}, {}
+
+    def step(self, action):
+        rest, *outcome = super().step(action)
+        return {"day": self.day, "rest": rest}, *outcome
+
+
+ON, OFF = {"n_steps": 32, "batch_size": 16, "n_epochs": 1}, {"learning_starts": 20, "batch_size": 8, "buffer_size": 999}
+MODELS = {
+    "dqn": (DQN, Shop, OFF),
+    "ppo": (PPO, Shop, ON),
+    "a2c": (A2C, Shop, {}),
+    "sac": (SAC, Dial, OFF | {"train_freq": 8}),
+    "td3": (TD3, Dial, OFF | {"train_freq": 8}),
+    "maskable": (MaskablePPO, Shop, ON),
+    "recurrent": (RecurrentPPO, Shop, ON),
+    "sde": (PPO, Dial, ON | {"use_sde": True}),
+    "pictures": (PPO, Screen, ON),
+    "dict": (DQN, Parts, OFF),
+}
+
+
+def make(name, env=None, **more):
+    kind, task, settings = MODELS[name]
+    policy = {"recurrent": "MlpLstmPolicy", "pictures": "CnnPolicy", "dict": "MultiInputPolicy"}.get(name, "MlpPolicy")
+    small = {"net_arch": [8]} | ({"lstm_hidden_size": 8} if name == "recurrent" else {})
+    return kind(policy, env or task(), seed=0, device="cpu", policy_kwargs=small, **settings | more)
+
+
+class Each(BaseCallback):
+    def __init__(self, call):
+        super().__init__()
+        self.call = call
+
+    def _on_step(self):
+        self.call(self.num_timesteps)
+        return True
+
+
+@pytest.fixture(autouse=True)
+def attentive_and_faultless(monkeypatch, recwarn):
+    monkeypatch.setattr("rlviz.tracking.pacing.Throttle.due", True)
+    yield
+    assert not [one.message for one in recwarn if str(one.message).startswith("rlviz:")]
+
+
+def assert_same_weights(one, other):
+    torch.testing.assert_close(one.policy.state_dict(), other.policy.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_weights_are_those_without_it_and_the_model_saves_and_loads(name, tmp_path):
+    plain = make(name).learn(256)
+    drawn = np.random.rand(), torch.rand(1)
+    callback = RlvizCallback(runs=tmp_path, eval_env=MODELS[name][1](), eval_every=100, eval_episodes=2)
+    model = make(name).learn(256, [callback, Each(lambda step: RunFolder(callback.run.path).watch())])
+    assert_same_weights(model, plain)
+    assert (np.random.rand(), torch.rand(1)) == drawn
+    assert type(model) is type(plain)
+    assert vars(model).keys() == vars(plain).keys()
+    run = callback.run
+    assert (run.status, run.step, len(run.episodes())) == ("finished", model.num_timesteps, run.step // 10)
+    assert run.metrics().query("name == 'eval_return'")["step"].tolist() == [100, 200, run.step]
+    assert "random play" in run.diagnose().attrs["verdict"]
+    assert b"rlviz" not in zipfile.ZipFile(run.path / "best_model.zip").read("data")
+    type(model).load(run.path / "best_model.zip", MODELS[name][1]()).learn(40)
+    episode = read_tree(RunFolder(run.path).episode_paths["worst"])
+    assert ("attributions" in episode) == bool(episode["reasons"]) == (name != "recurrent")
+    assert name != "maskable" or episode["actions"].max() < 2
+    if scores := [episode["reasons"][one] for one in ("q", "probabilities") if one in episode["reasons"]]:
+        assert scores[0].argmax(1).tolist() == episode["actions"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        *((name, "learning_rate", 0.02) for name in ("dqn", "ppo", "a2c", "sac", "td3", "maskable", "recurrent")),
+        *((name, "gamma", 0.5) for name in ("dqn", "ppo", "a2c", "sac")),
+        *((name, "batch_size", 4) for name in ("dqn", "ppo")),
+        *((name, "ent_coef", 0.3) for name in ("ppo", "a2c", "sac")),
+        ("ppo", "clip_range", 0.001),
+        ("dqn", "exploration_rate", 0.6),
+    ],
+)
+def test_a_slider_moved_before_the_first_update_gives_the_model_built_with_that_value(name, setting, value, tmp_path):
+    built = dict.fromkeys(
+        ["exploration_initial_eps", "exploration_final_eps"] if "explor" in setting else [setting], value
+    )
+    callback = RlvizCallback(runs=tmp_path)
+    steer = Each(lambda step: step == 1 and callback.run.set(**{setting: value}))
+
+    def small():  # Huber's loss would give large rewards the same gradient whatever γ is.
+        return gym.wrappers.TransformReward(MODELS[name][1](), lambda reward: reward / 20)
+
+    model = make(name, small()).learn(96, [steer, callback])
+    assert_same_weights(model, make(name, small(), **built).learn(96))
+    with pytest.raises(AssertionError):
+        assert_same_weights(model, make(name, small()).learn(96))
+    assert callback.run.changes()[["step", "name", "new"]].to_numpy().tolist() == [[1, setting, value]]
+    model.save(tmp_path / "model")
+    loaded = type(model).load(tmp_path / "model", MODELS[name][1]()).learn(40)
+    assert (now(1) if callable(now := getattr(loaded, setting)) else now) == value
+
+
+def test_auto_gives_a_schedule_back(tmp_path):
+    callback, moves = RlvizCallback(runs=tmp_path), {1: 0.5, 100: "auto"}
+    steer = Each(lambda step: step in moves and callback.run.set(learning_rate=moves[step]))
+    make("dqn", learning_rate=lambda left: left).learn(400, [steer, callback])
+    rates = callback.run.metrics().query("name == 'train/learning_rate'")["value"].tolist()
+    assert (rates[0], rates[-1]) == (0.5, pytest.approx(0.125, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda: DummyVecEnv([Shop] * 2),
+        lambda: VecNormalize(DummyVecEnv([Shop] * 2)),
+        lambda: VecMonitor(VecNormalize(DummyVecEnv([Shop] * 2))),
+        lambda: VecFrameStack(VecNormalize(make_vec_env(Shop, 2)), 2),
+    ],
+)
+def test_returns_and_info_are_the_environment_s_own_from_any_vec_env(wrap, tmp_path):
+    plain = make("ppo", wrap()).learn(640)
+    references = {"idle": lambda observation: 0}
+    callback = RlvizCallback(runs=tmp_path, eval_env=wrap(), eval_every=300, references=references)
+    assert_same_weights(make("ppo", wrap()).learn(640, callback), plain)
+    episodes, means = callback.run.episodes(), callback.run.metrics().groupby("name")["value"].mean()
+    assert episodes["return"].between(80, 110).all()
+    assert set(episodes["length"]) == {10}
+    assert len(episodes) == 64
+    assert means["info/sales"] == pytest.approx(105, abs=1) == means["reference/idle"]
+    assert 80 < means["eval_return"] < 110
+    assert 1 < means["entropy"] <= np.log(3)
+    assert means["kl"] >= 0
+    assert not [name for name in means.index if "TimeLimit" in name or "terminal" in name]
+    assert RunFolder(callback.run.path).state().reward_terms == {"sales": 1, "cost": -1}
+    assert (callback.run.path / "best_vecnormalize.pkl").exists() == (plain.get_vec_normalize_env() is not None)
+
+
+def test_it_stands_beside_our_agents_on_that_environment(tmp_path):
+    envs = [make_vec_env("CartPole-v1", 1, vec_env_cls=SubprocVecEnv), gym.make("CartPole-v1"), Shop()]
+    for env, ours in zip(envs, ["CartPole-v1", "CartPole-v1", f"{__file__}:Shop"], strict=True):
+        make("a2c", env).learn(100, callback := RlvizCallback(runs=tmp_path))
+        env.close()
+        own = rlviz.train("pg", ours, 100, settings={"eval_every": 0}, runs=tmp_path)
+        labels = [one.label for one in compare_records(Reader().read([own.path, callback.run.path])).groups]
+        assert sorted(labels) == ["pg", "sb3-a2c"]
+
+
+def test_learning_again_continues_the_run(tmp_path):
+    model, callback = make("dqn"), RlvizCallback("one", tmp_path, Shop())
+    model.learn(100, callback).learn(104, callback)
+    model.learn(96, RlvizCallback(runs=tmp_path), reset_num_timesteps=False)
+    run = callback.run
+    assert ([path.name for path in tmp_path.iterdir()], run.step, run.status) == (["one"], 300, "finished")
+    assert run.episodes()["step"].tolist() == list(range(10, 301, 10))
+    assert run.metrics().query("name == 'eval_return'")["step"].tolist() == [100, 204]
+    for call in (run.resume, lambda: run.fork("other"), run.policy):
+        with pytest.raises(RlvizError, match=r"\(DQN \(Stable-Baselines3\)\) has no checkpoints"):
+            call()
+
+
+def test_the_model_is_freed_afterwards(tmp_path):
+    gone = weakref.ref(make("dqn").learn(30, RlvizCallback(runs=tmp_path, eval_env=Shop())))
+    gc.collect()
+    assert gone() is None
+
+
+def test_a_stop_ends_learn_and_their_exception_fails_the_run(tmp_path):
+    callback = RlvizCallback(runs=tmp_path)
+    model = make("ppo").learn(10**6, [Each(lambda step: step == 50 and callback.run.stop()), callback])
+    assert (callback.run.status, callback.run.step) == ("stopped", model.num_timesteps)
+    model.policy.optimizer.step = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        model.learn(100, callback)
+    assert (callback.run.status, type(model)) == ("failed", PPO)
+    assert "ZeroDivisionError" in RunFolder(callback.run.path).state().error
+
+
+def test_a_deleted_folder_changes_nothing_in_training(tmp_path):
+    callback = RlvizCallback(runs=tmp_path, eval_env=Shop(), eval_every=60)
+    with pytest.warns(UserWarning, match="training goes on") as caught:
+        model = make("dqn").learn(300, [callback, Each(lambda step: step == 50 and shutil.rmtree(callback.run.path))])
+    assert len(caught) == 1
+    assert_same_weights(model, make("dqn").learn(300))
+
+
+def test_an_eval_env_that_will_not_do_is_refused_before_training(tmp_path):
+    env = Shop()
+    for other, cause in [(env, "the environment that trains"), (gym.make("CartPole-v1"), "Wrap both")]:
+        with pytest.raises(RlvizError, match=cause):
+            make("dqn", env).learn(10, RlvizCallback(runs=tmp_path, eval_env=other))
+    assert not list(tmp_path.iterdir())
