@@ -1,28 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check gpu
+.PHONY: run test dev check gpu
 
-run: .venv/.requirements
-	$(BIN)/python -m rlviz $(ARGS)
+run test:
+	$(PYTHON) make.py $@ $(ARGS)
 
-test: .venv/.requirements-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+dev:
+	$(PYTHON) make.py dev
 
-check: .venv/.requirements-dev
+check: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-gpu: .venv/.requirements-dev
+gpu: dev
 	$(BIN)/pytest -m cuda --numprocesses 4
 	$(BIN)/python -m benchmarks.speed.gpu $(ARGS)
-
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-# A stamp for each requirements file, so that pip runs again only when the file changes.
-.venv/.requirements .venv/.requirements-dev: .venv/.%: %.txt requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install --requirement $<
-	touch $@

@@ -9,8 +9,8 @@ from pathlib import Path
 import typer
 
 import rlviz
-from rlviz.envs.vector.cores import allowed_cores
 from rlviz.sweep import list_sweeps
+from rlviz.system import usable_cores
 
 SWEEP = ["sweep", "dqn", "rlviz/Chain-v0", "--grid", "alpha=0,0.6"]
 
@@ -33,7 +33,7 @@ def main(seeds: int = 10, steps: int | None = None, jobs: int = 2) -> None:
         for name in sweep.runs:
             first, second = (rlviz.open_run(runs / name).episodes().drop(columns="seconds") for runs in (one, many))
             assert first.equals(second), name
-    steps, cores = sweep.plan.trials[0].steps, len(allowed_cores())
+    steps, cores = sweep.plan.trials[0].steps, usable_cores()
     print(f"{len(sweep.runs)} trials of {steps:,} steps on {cores} cores, with equal episodes")
     print(f"1 job: {slow:.1f} s. {jobs} jobs: {fast:.1f} s. {slow / fast:.2f} times sooner.")
 

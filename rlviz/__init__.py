@@ -10,9 +10,9 @@ from rlviz.envs.generators import globals_kept  # Its package registers the buil
 from rlviz.errors import RlvizError
 
 if TYPE_CHECKING:
-    from rlviz.api import Run, check, open_run, track, train
+    from rlviz.api import Run, check, open_run, show, track, train
 
-__all__ = ["RlvizError", "Run", "check", "open_run", "track", "train"]
+__all__ = ["RlvizError", "Run", "check", "open_run", "show", "track", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,14 +10,15 @@ import pandas as pd
 from rlviz.agents.registry import make_config
 from rlviz.envs import notebook_envs
 from rlviz.external.loop import track
+from rlviz.notebook import show
 from rlviz.paths import expanded
 from rlviz.run import Run, findings_table
-from rlviz.training import lifecycle
+from rlviz.training import launch, lifecycle
 from rlviz.training.environments import check_named
 from rlviz.training.progress import notebook_progress
 from rlviz.training.references import sources_of
 
-__all__ = ["Run", "check", "open_run", "track", "train"]
+__all__ = ["Run", "check", "open_run", "show", "track", "train"]
 
 
 def train(
@@ -32,14 +33,19 @@ def train(
     runs: str | Path = "runs",
     name: str | None = None,
     references: Mapping[str, str | Callable[[Any], Any]] | None = None,
+    background: bool = False,
 ) -> Run:
     """Train a new run in this process. The dashboard can watch and steer it meanwhile.
+
+    With `background`, a worker trains it, and this returns as soon as that has started. It outlives this process.
 
     `env` is a name, or an environment's class or factory. Without `steps`, it trains as long as its preset suggests.
     `references` are policies to beat: functions from the environment's observation to its action.
     """
     options: dict[str, Any] = {"seed": seed, "preset": preset, "settings": settings, "env_kwargs": env_kwargs}
     config = make_config(agent, notebook_envs.name_of(env), references=sources_of(references), **options)
+    if background:
+        return Run(launch.start_run(config, expanded(runs).resolve(), name, steps, device).path)
     with ExitStack() as held:
         for source in (config.env, *config.references.values()):
             held.enter_context(notebook_envs.in_use(source))

@@ -14,10 +14,11 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from multiprocessing import Pipe
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import IO, Any, NamedTuple
 
+from rlviz import system
 from rlviz.errors import RlvizError
 
 START_TIMEOUT = 120
@@ -59,17 +60,26 @@ class Channel:
 
 
 class Child(Channel):
-    """Runs `job(parent, *arguments)`, where `parent` is the other end. Its own session keeps Ctrl-C from it."""
+    """Runs `job(parent, *arguments)`, where `parent` is the other end. Ctrl-C does not reach it.
 
-    def __init__(self, job: Callable[..., None], *arguments: Any, variables: Mapping[str, str] = {}) -> None:
+    A job that this process must not import is given as "module:function".
+    """
+
+    def __init__(self, job: Callable[..., None] | str, *arguments: Any, variables: Mapping[str, str] = {}) -> None:
         # -P keeps the current folder from shadowing any module, which matters if that folder is someone else's run.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", f"from {__name__} import main; main()  # {job.__qualname__}"],
+            [
+                sys.executable,
+                "-P",
+                "-u",
+                "-c",
+                f"from {__name__} import main; main()  # {getattr(job, '__qualname__', job)}",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**os.environ, **child_variables(), **variables},
-            start_new_session=True,
+            **system.apart(),
         )
         super().__init__(self.process.stdout, self.process.stdin)  # type: ignore[arg-type]
         self._last_line = ""
@@ -87,20 +97,8 @@ class Child(Channel):
             raise RlvizError(message.message) from ChildProcessError(message.traceback)
         return message
 
-    def signal_on_our_death(self, number: int) -> None:
-        """Has Linux signal the child when this process goes, however it goes, and so closes a pipe.
-
-        No code in the child could do that while it hangs in a compiled loop. Elsewhere it has to notice the hang-up.
-        Only SIGKILL reaches its own children too, since it may need them to end in good order.
-        """
-        if sys.platform == "linux":
-            import fcntl
-
-            self._lifeline = Pipe(duplex=False)
-            for end in self._lifeline:  # Whichever is closed first sets off the other.
-                fcntl.fcntl(end, fcntl.F_SETOWN, -self.process.pid if number == signal.SIGKILL else self.process.pid)
-                fcntl.fcntl(end, fcntl.F_SETSIG, number)
-                fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    def end_with_us(self, *, at_once: bool) -> None:
+        self._lifeline = system.end_with_us(self.process.pid, at_once=at_once)
 
     def close(self, seconds: float = 0) -> None:
         """Gives the child that long to leave, then ends it and any process that it started."""
@@ -109,10 +107,7 @@ class Child(Channel):
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(seconds)
         finally:
-            self.process.kill()
-            if os.name == "posix":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self.process.pid, signal.SIGKILL)
+            system.kill_with_children(self.process)
             self.process.wait()
         self._relay.join(1.0)  # It ends with the child's last words, unless a stray process holds its pipe.
 
@@ -125,17 +120,17 @@ class Child(Channel):
 
     def _relay_output(self, output: IO[bytes]) -> None:
         """What the child prints goes where this process's own output goes by then: a run's log, or a notebook."""
-        with io.TextIOWrapper(output, errors="replace") as lines:
+        with io.TextIOWrapper(output, "utf-8", "replace") as lines:
             for line in lines:
                 self._last_line = line.strip() or self._last_line
                 with suppress(OSError, ValueError):  # The child must not stall because that place is gone.
                     print(line, end="", flush=True)
 
 
-def run_detached(job: Callable[..., None], *arguments: Any) -> Any:
+def run_detached(job: Callable[..., None], *arguments: Any, variables: Mapping[str, str] = {}) -> Any:
     """Start a job that outlives this process, and return what it gives to `detach`."""
-    child = Child(job, *arguments)
-    deadline = threading.Timer(START_TIMEOUT, child.process.kill)
+    child = Child(job, *arguments, variables=variables)
+    deadline = threading.Timer(START_TIMEOUT, system.kill_with_children, [child.process])
     deadline.start()
     try:
         return child.receive()
@@ -163,7 +158,11 @@ def redirect_output(path: Path) -> None:
 def child_variables(import_path: Iterable[str] = ()) -> dict[str, str]:
     """The environment variables with which another process on this machine finds this very rlviz."""
     source = [*map(str, import_path), str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {"OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"), "PYTHONPATH": os.pathsep.join(source)}
+    return {
+        "OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"),
+        "PYTHONPATH": os.pathsep.join(source),
+        "PYTHONIOENCODING": "utf-8",
+    }
 
 
 def main() -> None:
@@ -171,11 +170,10 @@ def main() -> None:
     incoming, outgoing = io.FileIO(os.dup(0)), io.FileIO(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    if os.name == "posix":  # If a fork kept the pipe open, the parent could not see this process die.
-        os.register_at_fork(after_in_child=outgoing.close)
+    system.after_fork(outgoing.close)  # If a fork kept the pipe open, the parent could not see this process die.
     parent = Channel(io.BufferedReader(incoming), io.BufferedWriter(outgoing))
     job, arguments = parent.receive()
     try:
-        job(parent, *arguments)
+        (resolve_name(job) if isinstance(job, str) else job)(parent, *arguments)
     except RlvizError as error:
         parent.send(_Failure(str(error), traceback.format_exc()))

@@ -14,7 +14,8 @@ from rlviz.errors import RlvizError
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Port = Annotated[int | None, typer.Option(min=1, max=65_535, help="By default 8501, or the next free one.")]
-Host = Annotated[str, typer.Option(help="On any address but loopback, the dashboard is read-only.")]
+Host = Annotated[str, typer.Option(help="On any but loopback, only the link that it prints lets anyone in.")]
+Public = Annotated[bool, typer.Option("--public", help="Let anyone who reaches it look, and nobody change anything.")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
 
 
@@ -26,13 +27,14 @@ def ui(
     port: Port = None,
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,
+    public: Public = False,
 ) -> None:
     """A live lab for reinforcement-learning agents that remember. With no command, opens the dashboard."""
     if context.invoked_subcommand is None:
         from rlviz.ui.server import serve
 
-        serve(runs, port, host, open_browser=not no_browser)
-    elif (runs, port, host, no_browser) != (Path("runs"), None, "127.0.0.1", False):
+        serve(runs, port, host, open_browser=not no_browser, public=public)
+    elif (runs, port, host, no_browser, public) != (Path("runs"), None, "127.0.0.1", False, False):
         raise RlvizError(f"Options go after the command: rlviz {context.invoked_subcommand} [OPTIONS].")
 
 

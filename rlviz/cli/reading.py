@@ -69,10 +69,15 @@ def list_them(runs: Runs = Path("runs")) -> None:
         recent = RunFolder(runs / name).log.recent_return()
         shown = "" if recent is None else f"{recent:.4g}"
         rows.append((name, state.config.agent, state.config.env, state.status, f"{state.step:,}", shown))
+    rows += [
+        (name, "", "", f"training on {away.host}", f"{away.step:,}", "") for name, away in listing.elsewhere.items()
+    ]
     if rows:
         print_table(["name", "agent", "environment", "status", "step", "recent return"], rows)
     else:
         console.print(f"No runs in {runs}.")
+    for away in listing.elsewhere.values():
+        typer.echo(away)
     for name, reason in listing.unreadable.items():
         typer.echo(f"Skipped {name!r}. {reason}", err=True)
 

@@ -18,6 +18,7 @@ from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 from rlviz.store.imported import IMPORTED
 from rlviz.store.log import Change
+from rlviz.store.presence import ElsewhereError
 from rlviz.store.runs import current_state
 from rlviz.store.state import RunState
 from rlviz.sweep import Sweep, list_sweeps
@@ -206,7 +207,12 @@ class Reader:
         known = self._records.get(path)
         if sweep and not path.exists():
             return known if known and not known.state else Record(path.name, sweep.plan.config(sweep.trials[path.name]))
-        state = current_state(path)
+        try:
+            state = current_state(path)
+        except ElsewhereError:
+            if not sweep:
+                raise
+            return Record(path.name, sweep.plan.config(sweep.trials[path.name]))
         rewound = known and known.state and (state.epoch != known.state.epoch or state.step < known.state.step)
         record = known if known and not rewound else Record(path.name, state.config)
         record.read(path, state)

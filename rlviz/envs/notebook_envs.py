@@ -6,10 +6,11 @@ its code and of the variables that the code reads. So a run is only ever given t
 
 import dis
 import hashlib
+import pickle
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -18,6 +19,7 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 
@@ -85,6 +87,25 @@ def in_use(name: str) -> Iterator[None]:
 
 def factory_of(name: str) -> Factory:
     return _found(name).factory
+
+
+def packed(names: Iterable[str]) -> bytes:
+    """For a worker's pipe, never for a file: those of these that only this process has, or that it has registered."""
+    names = list(names)
+    try:
+        factories = {name: factory_of(name) for name in names if is_held(name)}
+        return cloudpickle.dumps((factories, {name: gym.registry[name] for name in names if name in gym.registry}))
+    except (TypeError, AttributeError, pickle.PicklingError) as error:
+        raise RlvizError(
+            f"The environment or a reference uses something that cannot go to another process: {error}. "
+            "Make that inside its constructor, or train without background=True."
+        ) from error
+
+
+def unpack(data: bytes) -> None:
+    factories, registered = pickle.loads(data)
+    gym.registry.update(registered)
+    _held.update({name: _Held(factory, {}) for name, factory in factories.items()})
 
 
 def _found(name: str) -> _Held:

@@ -89,8 +89,7 @@ class Session:
             if not self.folder or self.broken:
                 return
             folder = RunFolder(self.folder.path)  # Its connection stays open, and belongs to this thread.
-            self._held.enter_context(folder.claimed())
-            self._held.enter_context(folder.log.kept_open())
+            self._held.enter_context(folder.training())
             for command in folder.log.commands():
                 if command.name in CONTROLS:
                     folder.log.settle(command.id)  # It was meant for an earlier spell of training.

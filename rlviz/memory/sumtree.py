@@ -1,11 +1,12 @@
 """Drawing slots in proportion to their mass, in logarithmic time."""
 
 import numpy as np
-from numba import njit
+
+from rlviz.accel.compiled import cached_kernel
 
 # Neither kernel allocates, so reference counting is off, which makes them quicker to compile.
 # Both take a whole batch through one level at a time, so that its cache misses overlap.
-kernel = njit(cache=True, _nrt=False, no_cfunc_wrapper=True)  # type: ignore[call-overload]
+kernel = cached_kernel(_nrt=False, no_cfunc_wrapper=True)
 
 
 class SumTree:

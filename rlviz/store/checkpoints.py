@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rlviz import system
 from rlviz.store.frames import FrameDir
 from rlviz.store.treefile import SUFFIX, read_tree, write_tree
 from rlviz.tree import Tree
@@ -52,7 +53,7 @@ class CheckpointDir:
     def drop_after(self, step: int, changes: int) -> None:
         for file in self.files():
             if file[:2] > (step, changes):
-                file.path.unlink()
+                system.once_free(file.path.unlink)
         self._frames.keep(self._needed(self.files()))
 
     def thin(
@@ -77,8 +78,9 @@ class CheckpointDir:
             return files[index] == kept, files[index].step in favoured, files[index + 1].step - files[index - 1].step
 
         while len(files) > FEWEST and (len(files) > most or size() > budget):
-            files.pop(min(range(1, len(files) - 2), key=worth)).path.unlink()
-        self._frames.keep(path for file in files for path in needs[file])
+            with suppress(PermissionError):  # On Windows, a reader has it open. It goes the next time.
+                files.pop(min(range(1, len(files) - 2), key=worth)).path.unlink()
+        self._frames.keep(self._needed(self.files()))
 
     def _needed(self, files: list[CheckpointFile]) -> set[Path]:
         return {path for file in files for path in self._frames.needed_by(file.path)}

@@ -6,13 +6,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from rlviz import system
 from rlviz.agents.registry import AGENTS, agent_spec
 from rlviz.config.description import OFFERS, Description, Offer
 from rlviz.config.run import RunConfig
@@ -22,13 +23,14 @@ from rlviz.paths import expanded
 from rlviz.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.store.imported import IMPORTED, describe_imported
 from rlviz.store.log import Log
+from rlviz.store.presence import SCRATCH, announced
 from rlviz.store.score import RANDOM, Reference, Score
 from rlviz.store.state import LIVE, RunState
 from rlviz.store.treefile import SUFFIX, DamagedFileError
 from rlviz.tree import Tree
 
 DATABASE = "run.db"
-WATCHED_FOR = 5.0
+WATCHED_FOR, DISMISSAL_SECONDS = 5.0, 20.0
 REFERENCE = "reference/"
 EPISODES = {"latest": "episode", "best": "episode-best", "worst": "episode-worst"}
 _parsed = lru_cache(maxsize=64)(Description.model_validate_json)
@@ -59,8 +61,9 @@ class RunFolder:
         self.episode_paths = {name: self.path / f"{stem}{SUFFIX}" for name, stem in EPISODES.items()}
         self.probe_path = self.path / f"probe{SUFFIX}"
         self.output_path = self.path / "worker.log"
-        self.scratch = self.path / ".live"
+        self.scratch = self.path / SCRATCH
         """Locks, questions and other things that matter only while a process runs."""
+        self.dismissal_path = self.scratch / "leave"
 
     @property
     def name(self) -> str:
@@ -144,7 +147,7 @@ class RunFolder:
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:
             for path in (self.snapshot_path, *self.episode_paths.values()):
-                path.unlink(missing_ok=True)
+                system.once_free(partial(path.unlink, missing_ok=True))
         self.log.rewind(to.tree["marks"], facts | {"epoch": uuid.uuid4().hex})
 
     def claimed(self) -> AbstractContextManager[None]:
@@ -152,13 +155,31 @@ class RunFolder:
         refusal = f"The run {self.name!r} is already {self.state().status} in another worker. Stop that one first."
         return holding(self.lock("worker"), refusal)
 
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Claim the run, tell other hosts of that, and keep this thread's connection to its log open."""
+        with (
+            self.claimed(),
+            announced(self.path, lambda: Log(self.log.path).facts().get("step", 0)),
+            self.log.kept_open(),
+        ):
+            yield
+
+    def dismiss_helper(self) -> None:
+        """Have the process that answers for a stopped run leave, and with it let go of the folder."""
+        if self.is_locked("helper"):
+            self.dismissal_path.touch()
+            with suppress(Timeout), self.lock("helper").acquire(timeout=DISMISSAL_SECONDS):
+                pass
+            self.dismissal_path.unlink(missing_ok=True)
+
     def lock(self, role: str) -> FileLock:
         self.scratch.mkdir(exist_ok=True)
         return FileLock(self.scratch / f"{role}.lock")
 
     def is_locked(self, role: str) -> bool:
         try:
-            return is_held(self.lock(role))
+            return system.is_held(self.lock(role))
         except OSError:
             return False  # A folder with no place for a lock has no worker.
 
@@ -198,17 +219,6 @@ def _scores(facts: dict[str, Any], config: RunConfig) -> dict[str, Any]:
     finals = {name: score(one) for name, one in facts.get("final_scores", {}).items()}
     own = {name: score(facts.get(name)) for name in ("score", "best_score")}
     return own | {"references": references, "final_scores": finals}
-
-
-def is_held(lock: FileLock) -> bool:
-    """The system frees a file lock when its holder dies, so a held one tells a live process from a dead one."""
-    try:
-        with lock.acquire(timeout=0.01, poll_interval=0.002):
-            return False
-    except Timeout:
-        return True
-    except OSError:
-        return False  # Nothing runs in a folder that cannot be written.
 
 
 @contextmanager

@@ -58,7 +58,8 @@ class FrameDir:
 
     def keep(self, needed: Iterable[Path]) -> None:
         for file in set(self.path.glob(f"*{SUFFIX}")).difference(needed):
-            file.unlink()
+            with suppress(PermissionError):
+                file.unlink()
 
     def _write(self, frames: Frames, earlier: Collection[Path]) -> list[str]:
         missing, names = dict(zip(frames.prints.tolist(), frames.rows.tolist(), strict=True)), []

@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlviz import system
 from rlviz.errors import RlvizError
+from rlviz.store.presence import require_here
 
 FORMAT_VERSION = 2
 SCHEMA = f"""
@@ -129,7 +131,9 @@ class Log:
         """Drop what was logged past a checkpoint. The later changes become commands, due again at their steps."""
         with self._transaction() as db:
             # Commands already due at a step come after every change made, so they go to the back of the queue.
-            waiting = db.execute("DELETE FROM commands WHERE at IS NOT NULL RETURNING id, name, value, at").fetchall()
+            db.execute("BEGIN IMMEDIATE")
+            waiting = db.execute("SELECT id, name, value, at FROM commands WHERE at IS NOT NULL").fetchall()
+            db.execute("DELETE FROM commands WHERE at IS NOT NULL")
             undone = db.execute("SELECT name, new, step FROM changes WHERE id > ? ORDER BY id", (marks["changes"],))
             rows = [*undone, *(row[1:] for row in sorted(waiting))]
             db.executemany("INSERT INTO commands (name, value, at) VALUES (?, ?, ?)", rows)
@@ -164,9 +168,12 @@ class Log:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        # Even reading a WAL database makes files beside it, unless it is declared immutable.
-        mode = "mode=rw" if os.access(self.path.parent, os.W_OK) else "immutable=1"
-        with closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, timeout=10)) as db:
+        require_here(self.path.parent)
+        mode = "mode=rw"
+        if not (os.access(self.path.parent, os.W_OK) and os.access(self.path, os.W_OK)):
+            # Even reading makes files beside the database, unless a writer has, or it is declared immutable.
+            mode = "mode=ro" if all(Path(f"{self.path}-{part}").exists() for part in ("wal", "shm")) else "immutable=1"
+        with closing(sqlite3.connect(f"{system.sqlite_uri(self.path)}?{mode}", uri=True, timeout=10)) as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise RlvizError(

@@ -37,8 +37,9 @@ def ask(folder: RunFolder, question: str, arguments: Tree, keep_served: Callable
                 keep_served()
         reply = read_tree(answered)
     finally:
-        posted.unlink(missing_ok=True)
-        answered.unlink(missing_ok=True)
+        for path in (posted, answered):
+            with suppress(OSError):
+                path.unlink()
     if "error" in reply:
         raise RlvizError(reply["error"])
     return reply["answer"]
@@ -48,12 +49,12 @@ def serve(folder: RunFolder, answer: Callable[[str, Tree], Any], box: str = NOW)
     """Answer the questions that are waiting, and return how many there were."""
     questions = list(folder.scratch.glob(f"*.{box}"))
     for posted in questions:
-        with suppress(FileNotFoundError):  # The asker gave up, or another process was quicker.
+        with suppress(OSError):  # The asker gave up, another process was quicker, or the disk is full.
             try:
                 letter = read_tree(posted)
                 posted.unlink()
                 reply = {"answer": answer(letter["question"], letter["arguments"])}
-            except FileNotFoundError:
+            except OSError:
                 raise
             except RlvizError as error:
                 reply = {"error": str(error)}

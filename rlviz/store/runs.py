@@ -4,14 +4,16 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache, partial
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
+from rlviz import system
 from rlviz.errors import RlvizError, unknown
 from rlviz.store.folder import DATABASE, RunFolder
+from rlviz.store.presence import ElsewhereError, require_here
 from rlviz.store.state import RunState
 
 LONGEST_NAME = 200
@@ -22,6 +24,8 @@ class Listing(NamedTuple):
     """By name, newest first."""
     unreadable: dict[str, str]
     """The other folders, each with the reason."""
+    elsewhere: dict[str, ElsewhereError]
+    """Those that train on another host."""
 
 
 class Held(NamedTuple):
@@ -53,13 +57,15 @@ class RunGoneError(RlvizError):
 
 
 def list_runs(root: Path) -> Listing:
-    runs, unreadable = {}, {}
+    runs, unreadable, elsewhere = {}, {}, {}
     for path in _folders(root):
         try:
             runs[path.name] = current_state(path)
+        except ElsewhereError as away:
+            elsewhere[path.name] = away
         except (RlvizError, OSError, ValueError) as error:
             unreadable[path.name] = str(error)
-    return Listing(dict(sorted(runs.items(), key=lambda item: -item[1].created)), unreadable)
+    return Listing(dict(sorted(runs.items(), key=lambda item: -item[1].created)), unreadable, elsewhere)
 
 
 def find_run(path: Path | str) -> RunFolder:
@@ -80,6 +86,8 @@ def check_name(root: Path, name: str) -> Path:
         raise RlvizError(f"A run's name must be printable text with no space at its ends, not {name!r}.")
     if "/" in name or "\\" in name or name.startswith("."):
         raise RlvizError(f"The run name {name!r} looks like a path. A name has no slash and starts with no dot.")
+    if not system.can_be_a_file(name):
+        raise RlvizError(f'Windows allows no folder called {name!r}. Leave out < > : " | ? *, and a dot at the end.')
     if len(name.encode()) > LONGEST_NAME:
         raise RlvizError(f"A run's name may take at most {LONGEST_NAME} bytes.")
     if (root / name).exists():
@@ -113,22 +121,41 @@ def publish(folder: RunFolder, name: str | None, stem: str = "run") -> RunFolder
     while True:
         target = root / unused_name(root, stem) if name is None else check_name(root, name)
         try:
-            return RunFolder(folder.path.rename(target))
+            return RunFolder(system.once_free(partial(folder.path.rename, target)))
         except OSError:
             if not target.exists():
                 raise
 
 
 def rename_run(folder: RunFolder, name: str) -> RunFolder:
-    with folder.claimed():
+    with _movable(folder):
         return publish(folder, name)
 
 
 def delete_run(folder: RunFolder) -> None:
     folder.state()  # Only ever delete a run.
-    with folder.claimed():
-        hidden = folder.path.rename(folder.path.with_name(f".deleted-{uuid.uuid4().hex}"))
+    with _movable(folder):
+        hidden = system.once_free(partial(folder.path.rename, folder.path.with_name(f".deleted-{uuid.uuid4().hex}")))
     shutil.rmtree(hidden)
+
+
+@contextmanager
+def _movable(folder: RunFolder) -> Iterator[None]:
+    """Windows moves no folder with an open file in it. So there the lock is let go, and a new worker stops the move."""
+    try:
+        with ExitStack() as claim:
+            claim.enter_context(folder.claimed())
+            folder.dismiss_helper()
+            if system.WINDOWS:
+                claim.close()
+            yield
+    except OSError as error:
+        cause = (
+            "Another program has one of its files open, or it is not yours"
+            if isinstance(error, PermissionError)
+            else error.strerror
+        )
+        raise RlvizError(f"Cannot move the run {folder.name!r}. {cause}.") from error
 
 
 def _folders(root: Path) -> list[Path]:
@@ -137,6 +164,7 @@ def _folders(root: Path) -> list[Path]:
 
 def current_state(path: Path) -> RunState:
     database = path / DATABASE
+    require_here(path)
     # SQLite removes the write-ahead file when the last connection closes, so without it the database is at rest.
     if not database.is_file() or database.with_name(f"{DATABASE}-wal").exists():
         return RunFolder(path).state()

@@ -13,11 +13,14 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from rlviz import system
 from rlviz.errors import RlvizError
 from rlviz.tree import Tree
 
 SUFFIX = ".safetensors"
 PARTIAL = ".partial"
+BRIEFLY = 0.3
+"""Seconds to wait for a reader, if another such file will soon be written."""
 _ARRAY = "$array"
 
 
@@ -40,7 +43,7 @@ def write_tree(path: Path, tree: Tree, *, durable: bool = False) -> None:
         partial.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes a file that only its owner can read.
         if durable:
             sync(partial)
-        partial.replace(path)
+        system.once_free(lambda: partial.replace(path), system.BUSY_SECONDS if durable else BRIEFLY)
     except SafetensorError as error:
         raise OSError(str(error)) from error
     finally:

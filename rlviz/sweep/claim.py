@@ -7,11 +7,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
+from rlviz import system
 from rlviz.envs.source import source_digest
 from rlviz.errors import RlvizError
 from rlviz.store.folder import holding
@@ -57,15 +59,19 @@ def claimed(root: Path, plan: Plan, name: str | None, place: Place, *, new: bool
         except RefusedError:
             if before:
                 before.save()
-            else:
-                shutil.rmtree(sweep.path)
+                raise
+            with _choosing(root):
+                stack.close()  # Windows deletes no lock that is held.
+                system.once_free(partial(shutil.rmtree, sweep.path))
             raise
 
 
 def forget_sweep(sweep: Sweep) -> None:
     """Delete the record. The runs stay."""
-    with _choosing(sweep.root), _locked(sweep):
-        shutil.rmtree(sweep.path)
+    with _choosing(sweep.root):
+        with _locked(sweep):
+            (sweep.path / "sweep.json").unlink(missing_ok=True)
+        system.once_free(partial(shutil.rmtree, sweep.path))
 
 
 @contextmanager

@@ -2,11 +2,11 @@
 
 import gc
 import importlib
-import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from rlviz import system
 from rlviz.errors import RlvizError
 from rlviz.processes import Channel, Child, ChildDiedError, redirect_output
 from rlviz.sweep.jobs import ATTEMPTS, Progress, TrialJob, WorkerDiedError, perform
@@ -37,7 +37,7 @@ class LocalPool:
 
     def kill(self) -> None:
         for worker in self._workers.copy():
-            worker.process.kill()
+            system.kill_with_children(worker.process)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -64,7 +64,7 @@ class LocalPool:
 
     def _hire(self) -> Child:
         worker = Child(_work, self._output)
-        worker.signal_on_our_death(signal.SIGTERM)  # On which a trial takes a checkpoint.
+        worker.end_with_us(at_once=False)  # So that a trial takes a checkpoint.
         self._workers.add(worker)
         return worker
 

@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
 
+from rlviz import system
 from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.errors import RlvizError
-from rlviz.store.folder import is_held
+from rlviz.store.presence import ElsewhereError
 from rlviz.store.runs import current_state
 from rlviz.store.state import RunState
 from rlviz.sweep.plan import Plan, Trial
@@ -88,7 +89,7 @@ class Sweep:
 
     @property
     def live(self) -> bool:
-        return is_held(self.lock())
+        return system.is_held(self.lock())
 
     def lock(self) -> FileLock:
         """Held by the process that runs the sweep. The system frees it when that dies."""
@@ -113,6 +114,8 @@ class Sweep:
         if (self.root / name).exists():
             try:
                 state = current_state(self.root / name)
+            except ElsewhereError as away:
+                return TrialStatus("running", away.step)
             except (RlvizError, OSError, ValueError) as error:
                 return TrialStatus("failed", 0, str(error))
             if not is_run_of(self.plan, trial, state):
@@ -195,6 +198,6 @@ def _write(path: Path, content: dict[str, Any]) -> None:
     partial = path.with_suffix(".partial")
     try:
         partial.write_text(json.dumps(content), encoding="utf-8")
-        partial.replace(path)
+        system.once_free(lambda: partial.replace(path))
     except OSError as error:
         raise RlvizError(f"Cannot write to {path.parent}: {error.strerror}.") from error

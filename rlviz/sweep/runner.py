@@ -10,9 +10,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlviz import system
 from rlviz.agents.registry import agent_spec
 from rlviz.envs.source import source_digest
-from rlviz.envs.vector.cores import allowed_cores
 from rlviz.errors import RlvizError
 from rlviz.processes import Channel, detach, run_detached
 from rlviz.sweep.claim import RefusedError, claimed
@@ -68,7 +68,7 @@ def stop_on_signals() -> None:
     def interrupt(number: int, frame: object) -> None:
         raise KeyboardInterrupt(number)
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in system.END_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(number, interrupt)
 
@@ -104,7 +104,7 @@ class _Runner:
         plan, place = self.sweep.plan, self.sweep.place
         if place.ray is None:
             threads = max(plan.settings(self.sweep.trials[name])["threads"] for name in self.missing)
-            slots = min(place.jobs or max(1, len(allowed_cores()) // threads), len(self.missing))
+            slots = min(place.jobs or max(1, system.usable_cores() // threads), len(self.missing))
             return closing(LocalPool(slots, self.sweep.output_path))
         connection.prepare(place.ray)
         from rlviz.sweep.ray.cluster import ray_pool
@@ -176,7 +176,8 @@ class _Runner:
 
     def _publish(self) -> None:
         news = News(self.running.copy(), self.failures.copy())
-        self.sweep.tell(news)
+        with suppress(RlvizError):  # The next news will do.
+            self.sweep.tell(news)
         running = {name: TrialStatus("running", step) for name, step in news.running.items()}
         self.watch(self.sweep, self.statuses | running)
 

@@ -34,13 +34,15 @@ class Snapshots:
         with self._live.spending() if publish else nullcontext(), self._past.spending() if archive else nullcontext():
             snapshot = mapped(self.subject.snapshot(), self._projection)
             self._projection = snapshot.get("projection")
-            if publish:
-                write_tree(self.folder.snapshot_path, snapshot)
-                self._published = now
-            if archive:
-                self.folder.history.put(*now, _sampled(snapshot))
-                self.folder.history.thin(HISTORY_FILES)
-                self._archived = now[0]
+            with suppress(OSError):  # Training matters more, and the next one may be written.
+                if publish:
+                    write_tree(self.folder.snapshot_path, snapshot)
+                    self._published = now
+            with suppress(OSError):
+                if archive:
+                    self.folder.history.put(*now, _sampled(snapshot))
+                    self.folder.history.thin(HISTORY_FILES)
+                    self._archived = now[0]
 
 
 def mapped(snapshot: Tree, projection: Tree | None) -> Tree:

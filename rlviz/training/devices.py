@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -13,20 +14,53 @@ from rlviz.errors import RlvizError
 _POOLS = ThreadpoolController()
 
 
-def choose_device(asked: str, spaces: Spaces) -> str:
-    """`auto` takes a GPU for pictures only, since small networks run faster on the CPU. `any` takes one if it can."""
+def choose_device(asked: str, spaces: Spaces) -> tuple[str, str]:
+    """The device, and a note if a GPU was passed over since it does not work.
+
+    `auto` takes a GPU for pictures only, since small networks run faster on the CPU. `any` takes one if it can.
+    """
     if asked == "cuda":
         require_cuda()
     if asked in ("cpu", "cuda"):
-        return asked
+        return asked, ""
     pictures = spaces.is_image and min(spaces.shape[1:]) >= SMALLEST_PICTURE
-    return "cuda" if (pictures or asked == "any") and torch.cuda.is_available() else "cpu"
+    if not ((pictures or asked == "any") and torch.cuda.is_available()):
+        return "cpu", ""
+    fault = _cuda_fault()
+    return (
+        ("cpu", f"It trains on the CPU, since PyTorch cannot compute on this GPU: {fault}") if fault else ("cuda", "")
+    )
 
 
 def require_cuda() -> None:
     if not torch.cuda.is_available():
         cause = "PyTorch finds no CUDA GPU" if torch.version.cuda else "this build of PyTorch supports no CUDA GPU"
         raise RlvizError(f"The device 'cuda' is not available: {cause}. Use 'cpu' or 'auto'.")
+    if fault := _cuda_fault():
+        raise RlvizError(f"PyTorch cannot compute on this GPU, so use 'cpu' or 'auto': {fault}")
+
+
+def _cuda_fault() -> str:
+    """A build can find a GPU that it has no kernels for, or one whose memory others have taken."""
+    try:
+        torch.ones(2).to("cuda").add(1).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0]
+    return ""
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """cuDNN rounds a convolution's inputs to ten bits by default, which gives keys other neighbours."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv]  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 @contextmanager

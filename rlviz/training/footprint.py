@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 import torch
 
+from rlviz import system
 from rlviz.config.footprint import Part, Sizes
 from rlviz.config.layers import input_shape, walk
 from rlviz.config.settings import Settings
@@ -36,8 +37,8 @@ def check_fits(
     def share(lowered: Values) -> float:
         return max(size / limit for size, limit in zip(needed(lowered), limits, strict=True))
 
-    limits = [psutil.virtual_memory().total, torch.cuda.mem_get_info()[1] if device == "cuda" else inf]
-    for size, limit, where in zip(needed({}), limits, ("this machine", "the GPU"), strict=True):
+    limits = [system.usable_memory(), torch.cuda.mem_get_info()[1] if device == "cuda" else inf]
+    for size, limit, where in zip(needed({}), limits, (_host(limits[0]), "the GPU"), strict=True):
         if size > limit:
             ranges = _counts(settings) | {"steps": range(1, steps)}
             if lowest is not None:
@@ -64,6 +65,10 @@ def estimate(settings: Settings, spaces: Spaces, steps: int) -> list[Part]:
         width=prod(shapes[-1]),
     )
     return settings.footprint(sizes)
+
+
+def _host(limit: float) -> str:
+    return "this machine" if limit >= psutil.virtual_memory().total else "this container or job"
 
 
 def _counts(settings: Settings) -> dict[str, range]:

@@ -3,6 +3,7 @@
 Each public function starts the private one below it in a child, which replies as soon as its work is under way.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -14,9 +15,9 @@ import psutil
 from filelock import Timeout
 
 from rlviz.config.run import RunConfig, whole
-from rlviz.envs import Spaces
+from rlviz.envs import Spaces, notebook_envs
 from rlviz.errors import RlvizError
-from rlviz.processes import Channel, detach, run_detached
+from rlviz.processes import Channel, child_variables, detach, run_detached
 from rlviz.store import mailbox
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import check_name
@@ -30,11 +31,21 @@ from rlviz.tree import Tree
 IDLE_SECONDS = 60
 
 
-def start_run(config: RunConfig, root: Path, name: str | None, steps: int, device: str) -> RunFolder:
-    """Start a new run in a detached worker. Returns in a few seconds, once the run exists and is starting."""
+def start_run(config: RunConfig, root: Path, name: str | None, steps: int | None, device: str) -> RunFolder:
+    """Start a new run in a detached worker. Returns in a few seconds, once the run exists and is starting.
+
+    The worker is handed whatever of the run only this process has, such as a class from a notebook's cell.
+    """
     if name is not None:
         check_name(root, name)
-    return RunFolder(run_detached(_train_new, create, config, root, name, whole("steps", steps), device))
+    held = notebook_envs.packed([config.env, *config.references.values()])
+    arguments = config, root, name, steps if steps is None else whole("steps", steps), device
+    return RunFolder(run_detached(_train_with, held, *arguments, variables=child_variables(filter(None, sys.path))))
+
+
+def _train_with(parent: Channel, held: bytes, *arguments: Any) -> None:
+    notebook_envs.unpack(held)
+    _train_new(parent, create, *arguments)
 
 
 def start_student(teacher: RunFolder, steps: int) -> RunFolder:
@@ -120,7 +131,9 @@ def _help_out(parent: Channel, path: Path) -> None:
     with suppress(Timeout), folder.lock("helper").acquire(timeout=0.2):
         detach(parent, None)
         stored, asked = StoredAgent(folder), time.monotonic()
-        while time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists():
+        while (
+            time.monotonic() - asked < IDLE_SECONDS and folder.log.path.exists() and not folder.dismissal_path.exists()
+        ):
             served = 0 if folder.is_locked("worker") else mailbox.serve(folder, stored.answer)
             if served + mailbox.serve(folder, recall, mailbox.PAST):
                 asked = time.monotonic()

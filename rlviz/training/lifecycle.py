@@ -101,7 +101,7 @@ def work(
     """
     folder = RunFolder(folder.path)  # Its connection stays open, and belongs to this thread.
     before = folder.require("checkpoints")
-    with closing(trainer) if trainer else nullcontext(), folder.claimed(), folder.log.kept_open():
+    with closing(trainer) if trainer else nullcontext(), folder.training():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
         config = before.config if env is None else replace(before.config, env=resolve(env))
@@ -115,9 +115,10 @@ def work(
         with Stopper(folder, may_exit=own_process) as stopper, _ending(folder, before) as end:
             folder.log.update(facts | {"updated": time.time()})
             claimed()
-            from rlviz.training.devices import limited_threads
+            from rlviz.training.devices import limited_threads, without_tf32
 
-            with globals_kept(), limited_threads(config.settings["threads"]):
+            exact_keys = without_tf32() if before.offers("memory") else nullcontext()
+            with globals_kept(), limited_threads(config.settings["threads"]), exact_keys:
                 end["status"] = _train(folder, trainer or _restored(folder, config, device), stopper, progress)
                 while end["status"] == "finished" and (state := folder.state()).target > state.step:
                     # It was given a later target during its final evaluation.
@@ -131,6 +132,8 @@ def _train(folder: RunFolder, trainer: "Trainer", stopper: Stopper, progress: Ca
 
     with closing(trainer):
         folder.log.update({"device": trainer.context.device.type, "activity": ""})
+        if trainer.device_note:
+            folder.note(trainer.device_note)
         try:
             return Worker(folder, trainer, stopper, progress).run()
         except (RlvizError, OSError, MemoryError, RuntimeError) as error:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, Self
 
+from rlviz import system
 from rlviz.errors import RlvizError
 from rlviz.store.folder import RunFolder
 
@@ -61,7 +62,7 @@ class Stopper:
                 continue
             if self._handlers:
                 self._hung = True
-                signal.pthread_kill(self._thread.ident or 0, signal.SIGINT)
+                system.interrupt_main_thread()
             if not self._done.wait(GRACE / 2) and self._may_exit:
                 # It hangs in compiled code, where Python handles no signal.
                 self._folder.note(HUNG)

@@ -34,7 +34,7 @@ class Trainer:
         self.config, self._target = config, steps
         with ExitStack() as on_failure:
             self.envs = on_failure.enter_context(closing(make_batch(config, settings, encoding)))
-            device = choose_device(device, self.envs.spaces)
+            device, self.device_note = choose_device(device, self.envs.spaces)
             check_fits(settings, self.envs.spaces, device, steps, None if steps else {})
             if device == "cuda":
                 gc.collect()  # An earlier run's agent and its graphs refer to each other, and so hold the GPU's memory.

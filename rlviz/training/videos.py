@@ -1,7 +1,7 @@
 """The episodes that a run keeps to be looked at: its latest, and the best and the worst of its last evaluation."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import write_tree
@@ -65,4 +65,5 @@ class Videos:
         return rollout
 
     def _write(self, name: str, rollout: Rollout) -> None:
-        write_tree(self.folder.episode_paths[name], self._completed(rollout.tree(self.recorder.subject.step)))
+        with suppress(OSError):  # Training matters more.
+            write_tree(self.folder.episode_paths[name], self._completed(rollout.tree(self.recorder.subject.step)))

@@ -1,6 +1,7 @@
 """Which account of this machine holds the other end of a TCP connection."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +13,9 @@ import psutil
 
 Address = tuple[Any, ...]
 """As a socket gives it: the host, the port, and for IPv6 two numbers more."""
+JUPYTER = re.compile(
+    r"(notebook|(batchspawner|jupyter[\w-]*?)[-_]?(lab|notebook|server|singleuser|labhub))(-script\.py|\.exe)?"
+)
 End = tuple[IPv4Address | IPv6Address, int]
 
 
@@ -25,6 +29,19 @@ def account_at(client: Address, server: Address) -> str | None:
     ends = _end(client), _end(server)
     # A listing can skip a socket while others open and close.
     return look_up(ends) or look_up(ends)
+
+
+def jupyter_holds(client: Address, server: Address) -> bool:
+    """Whether that socket is one of a Jupyter server's, as those of jupyter-server-proxy are."""
+    ends = _end(client), _end(server)
+    for process in psutil.process_iter(["cmdline"]):
+        if any(JUPYTER.fullmatch(Path(word).name) for word in (process.info["cmdline"] or ())[:3]):
+            with suppress(psutil.Error):
+                if any(
+                    one.raddr and (_end(one.laddr), _end(one.raddr)) == ends for one in process.net_connections("tcp")
+                ):
+                    return True
+    return False
 
 
 def _in_kernel_tables(ends: tuple[End, End]) -> str | None:

@@ -1,4 +1,4 @@
-"""Only the account that started the server gets in.
+"""Only the account that started the server gets in, or whoever holds its key.
 
 The gate stands in front of every request, so pages, sessions that reconnect, uploads and media need no check of their
 own. It believes the operating system, and nothing that a client says about itself.
@@ -9,29 +9,34 @@ import hmac
 import html
 import secrets
 import tempfile
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import IO
+from urllib.parse import urlsplit
 
+from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from rlviz.ui.accounts import account_at, own_account
+from rlviz.ui.accounts import account_at, jupyter_holds, own_account
 
 KEY = secrets.token_urlsafe(24)
-"""The owner's way in through a relay that hides their account."""
+"""The owner's way in from the network, or through a relay that hides their account."""
 
 REFUSAL = """<!doctype html>
 <meta name="color-scheme" content="light dark"><link rel="icon" href="data:,"><title>Not your dashboard · rlviz</title>
 <body style="font: 16px/1.5 system-ui, sans-serif; max-width: 38rem; margin: 15vh auto; padding: 0 1rem">
-<h2>This dashboard opens only for the account that started it</h2>
+<h2>This dashboard opens only for its owner</h2>
 <p>{reason} For a dashboard of your own, run <code>rlviz</code> and open the address that it prints.</p>
 <p>If you did start this one, and reach it through a container or a shared proxy, enter its key.
 It is in <code>{file}</code> on the server, which only your account can read.</p>
 <form><label>Key <input name="key" type="password" required></label> <button>Open</button> {verdict}</form>
 """
 ANOTHER = "Your connection comes from another account."
+NETWORK = "It listens on the network, so it takes the link that it printed when it started."
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 UNKNOWN = "The system does not say which account your connection comes from."
 
 
@@ -41,8 +46,9 @@ class Gate:
     standing = False
     """Whether this process serves through a gate."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
+    def __init__(self, app: ASGIApp, by_key_alone: Callable[[], bool]) -> None:
+        """A server that takes any Host cannot go by accounts: any site could lead its owner's browser there."""
+        self.app, self._by_key_alone = app, by_key_alone
         Gate.standing = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,17 +66,22 @@ class Gate:
             onward = RedirectResponse(f"?{request.url.remove_query_params('key').query}", 303)
             onward.set_cookie(cookie, earned.hexdigest(), httponly=True)
             return onward
-        if account == own_account() or _same(request.cookies.get(cookie, ""), earned.hexdigest()):
+        if account == own_account() and not self._by_key_alone():
+            if request.url.hostname not in LOOPBACK and await asyncio.to_thread(_is_jupyters, transport):
+                _readdress(request)
+            return self.app
+        if _same(request.cookies.get(cookie, ""), earned.hexdigest()):
             return self.app
         return self._refusal(account, tried="key" in request.query_params) if is_page else WebSocketClose(1008)
 
     def _refusal(self, account: str | None, *, tried: bool) -> Response:
         reason, verdict = ANOTHER if account else UNKNOWN, "That is not the key." if tried else ""
+        reason = NETWORK if self._by_key_alone() else reason
         return HTMLResponse(REFUSAL.format(reason=reason, file=html.escape(self._key_file.name), verdict=verdict), 403)
 
     @cached_property
     def _key_file(self) -> IO[str]:
-        """The key is never printed, since other accounts can often read a server's log."""
+        """On loopback the key is never printed, since other accounts can often read a server's log."""
         file = tempfile.NamedTemporaryFile("w", prefix="rlviz-key-")  # noqa: SIM115  # It goes with the process.
         print(KEY, file=file, flush=True)
         return file
@@ -80,6 +91,19 @@ class Gate:
 def _account_of(transport: asyncio.BaseTransport) -> str | None:
     client, server = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
     return account_at(client, server) if client and server else None
+
+
+@lru_cache(maxsize=256)
+def _is_jupyters(transport: asyncio.BaseTransport) -> bool:
+    return jupyter_holds(transport.get_extra_info("peername"), transport.get_extra_info("sockname"))
+
+
+def _readdress(request: HTTPConnection) -> None:
+    """Jupyter's proxy passes on the Host that its own login has vouched for. Another site's Origin stays, and fails."""
+    headers, host = MutableHeaders(scope=request.scope), f"localhost:{request.scope['server'][1]}"
+    if urlsplit(headers.get("origin", "")).netloc == headers["host"]:
+        headers["origin"] = f"http://{host}"
+    headers["host"] = host
 
 
 def _same(given: str, secret: str) -> bool:

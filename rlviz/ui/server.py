@@ -6,8 +6,9 @@ import platform
 import signal
 import socket
 import sys
+import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 import streamlit as st
@@ -17,27 +18,44 @@ from streamlit.web import cli
 
 import rlviz
 from rlviz.errors import RlvizError
+from rlviz.processes import Channel, redirect_output
+from rlviz.store.servers import serving
 from rlviz.ui.gate import KEY, Gate
 
-RUNS_VARIABLE = "RLVIZ_RUNS"
+RUNS_VARIABLE, PUBLIC_VARIABLE = "RLVIZ_RUNS", "RLVIZ_PUBLIC"
 _PACKAGE = Path(rlviz.__file__).parent
 # A wheel carries the scripts inside the package. In a checkout they lie beside it.
 APP = (_PACKAGE / "app" if (_PACKAGE / "app").is_dir() else _PACKAGE.parent) / "app.py"
 
 
-def serve(runs: Path, port: int | None, host: str, *, open_browser: bool) -> None:
+def serve(runs: Path, port: int | None, host: str, *, open_browser: bool, public: bool = False) -> None:
     if runs.exists() and not runs.is_dir():
         raise RlvizError(f"{runs} is a file. --runs takes the folder that holds the runs.")
     _check_address(host, port)
     os.environ[RUNS_VARIABLE] = str(runs.resolve())
+    if public:
+        os.environ[PUBLIC_VARIABLE] = "1"
     for stop in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again once it has shut down.
         signal.signal(stop, lambda *_: sys.exit())
     cli.main(["run", str(APP), *server_options(port, host, open_browser=open_browser)], prog_name="rlviz")
 
 
+def serve_quietly(parent: Channel, runs: Path, port: int) -> None:
+    """For a notebook, until that has gone."""
+
+    def leave_with_parent() -> None:
+        with suppress(EOFError):
+            parent.receive()
+        os._exit(0)
+
+    redirect_output(Path(os.devnull))
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    serve(runs, port, "127.0.0.1", open_browser=False)
+
+
 def server_options(port: int | None, host: str, *, open_browser: bool) -> list[str]:
     name = f"[{host}]" if ":" in host else host
-    # A viewer on the network is reached by names that cannot be known here, and it changes nothing.
+    # On the network it is reached by names that cannot be known here, so there only the key lets anyone in.
     allowed = ["localhost", "127.0.0.1", "::1", host] if is_loopback(host) else ["*"]
     return [
         f"--server.address={host}",
@@ -49,22 +67,28 @@ def server_options(port: int | None, host: str, *, open_browser: bool) -> list[s
 
 
 def middleware() -> list[Middleware]:
-    return [] if read_only() else [Middleware(Gate)]
+    return [] if read_only() else [Middleware(Gate, by_key_alone=on_the_network)]
 
 
 @asynccontextmanager
 async def lifespan(app: st.App) -> AsyncIterator[None]:
     """Open a browser, which Streamlit leaves to an `App`."""
+    needs_key = on_the_network() and not read_only()
+    if needs_key:
+        print(
+            f"\n  Whoever has this link can steer runs and run code here:\n\n  {own_address(keyed=True)}\n", flush=True
+        )
     if not st.get_option("server.headless"):
-        browse(own_address())
-    yield
+        # Under WSL the browser runs in Windows, whose accounts Linux cannot see. Elsewhere `ps` would give the key away.
+        browse(own_address(keyed="microsoft" in platform.release().lower()))
+    with nullcontext() if needs_key or read_only() else serving(runs_root(), st.get_option("server.port")):
+        yield
 
 
-def own_address() -> str:
+def own_address(*, keyed: bool) -> str:
     scheme = "https" if st.get_option("server.sslCertFile") else "http"
     place = f"{st.get_option('browser.serverAddress')}:{st.get_option('server.port')}"
-    # Under WSL the browser runs in Windows, whose accounts Linux cannot see. Elsewhere `ps` would give the key away.
-    query = f"?key={KEY}" if "microsoft" in platform.release().lower() else ""
+    query = f"?key={KEY}" * keyed
     return f"{scheme}://{place}/{st.get_option('server.baseUrlPath').strip('/')}{query}"
 
 
@@ -80,14 +104,18 @@ def runs_root() -> Path:
 
 
 def read_only() -> bool:
-    """Whether other machines can reach the server. Starting a run executes code, so then nobody may change anything."""
+    """Whether its owner has asked for a public viewer. Anyone may look at that, so nobody may change anything."""
+    return os.environ.get(PUBLIC_VARIABLE) == "1"
+
+
+def on_the_network() -> bool:
     return not is_loopback(st.get_option("server.address") or "")
 
 
 def require_control() -> None:
     """Called by all that writes, since a disabled widget binds only an honest browser."""
     if read_only():
-        raise RlvizError("This dashboard is read-only, since it listens on the network. Steer through an SSH tunnel.")
+        raise RlvizError("This dashboard is read-only, since it is a public viewer.")
 
 
 def is_loopback(host: str) -> bool:

@@ -138,10 +138,12 @@ def _open_run(listing: Listing, name: str | None, complaint: str, names: set[str
         run = view_of(runs_root() / name).refresh() if name else None
     with st.sidebar:
         sidebar.follow(run, names)
-        if not listing.runs:
+        if listing.elsewhere:
+            sidebar.runs_elsewhere(list(listing.elsewhere))
+        elif not listing.runs:
             st.caption(f"No runs yet. They will be kept in {code(str(runs_root()))}.")
         if read_only():
-            st.caption(":material/visibility: Read-only, since this server listens on the network.")
+            st.caption(":material/visibility: Read-only, since this is a public viewer.")
         elif run and st.button("New run", icon=":material/add:", width="stretch"):
             start_another(run.state.config.agent)
         if listing.unreadable:

@@ -6,6 +6,7 @@ from html import escape
 import streamlit as st
 
 from rlviz.errors import RlvizError, unknown
+from rlviz.store.presence import BEAT_SECONDS, ElsewhereError, require_here
 from rlviz.store.runs import Held, Listing
 from rlviz.ui.server import runs_root
 from rlviz.ui.view import RunView
@@ -14,6 +15,7 @@ from rlviz.ui.widgets.live import REFRESH_SECONDS, refresh
 from rlviz.ui.widgets.text import errors_shown
 
 RESTING_SECONDS = 1.5
+MOST_ELSEWHERE = 20
 NEW_RUN, LAUNCH, DIALOG = "new run", "launch", "dialog"
 """Keys in the session's state: the agent whose form is open, what it is starting, and the Lab page's open dialog."""
 
@@ -40,7 +42,9 @@ def pick_run(listing: Listing) -> tuple[str | None, str]:
     asked = st.session_state.pop("wanted run", kept)
     complaint = ""
     if asked and asked not in listing.runs:
-        complaint = listing.unreadable.get(asked) or str(unknown("run", asked, listing.runs))
+        complaint = str(
+            listing.elsewhere.get(asked) or listing.unreadable.get(asked) or unknown("run", asked, listing.runs)
+        )
     if not listing.runs:
         return None, complaint
     name = asked if asked in listing.runs else next(iter(listing.runs))
@@ -99,6 +103,21 @@ def follow(run: RunView | None, names: set[str]) -> None:
                     live_slider(run, name)
 
     heartbeat()
+
+
+@st.fragment(run_every=BEAT_SECONDS)
+def runs_elsewhere(names: list[str]) -> None:
+    """Once one has ended, it opens here like any other."""
+    for name in names[:MOST_ELSEWHERE]:
+        try:
+            require_here(runs_root() / name)
+            st.rerun()
+        except ElsewhereError as away:
+            summary = escape(f"{name}: training on {away.host}, at step {away.step:,}")
+            st.html(f'<p class="rl-small" title="{escape(str(away))}">{summary}</p>')
+            advice = str(away)
+    with st.expander("How to watch it"):
+        st.text(advice)
 
 
 def folder_names() -> set[str]:

@@ -1,11 +1,13 @@
 """Who gets into a real server. Another account is a relay that runs under another uid, as its tunnel would."""
 
+import asyncio
 import os
 import re
 import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
@@ -74,12 +76,15 @@ def relay():
 
 
 @contextmanager
-def streamlit_run(script, runs, *options):
-    """The process, and the port that it chose."""
+def streamlit_run(script, runs, *options, said=None):
+    """The process, and the port that it chose. What it printed first goes into `said`."""
     variables = os.environ | {server.RUNS_VARIABLE: str(runs), "TMPDIR": str(runs.parent), "PYTHONUNBUFFERED": "1"}
     arguments = "-c", STREAMLIT, "run", str(script), "--server.port=0", "--server.headless=true", *options
     with running(*arguments, cwd=server.APP.parent, env=variables) as process:
-        yield process, int(next(line for line in process.stdout if "URL:" in line).rpartition(":")[2])
+        said = [] if said is None else said
+        while not any("URL:" in line for line in said) or ("published" in str(script) and "key=" not in "".join(said)):
+            said.append(next(process.stdout))
+        yield process, int(next(line for line in said if "URL:" in line).rpartition(":")[2])
 
 
 @pytest.fixture(scope="module")
@@ -200,16 +205,48 @@ def test_a_server_without_the_gate_draws_nothing(runs, tmp_path):
         assert "does not check who connects" in drawn(line)[1]
 
 
-def test_a_viewer_on_the_network_has_no_gate(monkeypatch):
-    assert server.middleware()
-    monkeypatch.setattr(server, "is_loopback", lambda host: False)
+NETWORK = "from rlviz.ui import server\nserver.is_loopback = lambda host: False\n"
+"""The server takes itself for one on the network, and still listens on loopback alone."""
+
+
+def test_on_the_network_only_the_printed_link_lets_anyone_in(runs, tmp_path, add_run):
+    add_run("nec")
+    (script := tmp_path / "published.py").write_text(NETWORK + server.APP.read_text())
+    said = []
+    with streamlit_run(script, runs, "--server.allowedHosts=*", said=said) as (process, port):
+        link = re.search(r"http://\S+(/\?key=\S+)", "".join(said))[1]
+        for path in "/", "/?key=guess", "/_stcore/health":
+            assert ask(port, path, Host="box.invalid").status == 403
+        assert "the link that it printed" in ask(port).text
+        assert_no_session(port)
+        cookie = ask(port, link, Host="box.invalid").headers["Set-Cookie"].partition(";")[0]
+        assert ask(port, Host="box.invalid", Cookie=cookie).status == 200
+        with stream(port, Cookie=cookie) as line:
+            assert "Train more" in drawn(line)[1]
+
+
+def test_a_public_viewer_lets_anyone_look_and_nobody_steer(runs, add_run, monkeypatch):
+    add_run("nec")
+    monkeypatch.setenv(server.PUBLIC_VARIABLE, "1")
     assert not server.middleware()
+    with streamlit_run(server.APP, runs) as (_, port), stream(port) as line:
+        page = drawn(line)[1]
+    assert ("Greedy return" in page, "Train more" in page) == (True, False)
 
 
 @pytest.mark.parametrize(("release", "keyed"), [("6.6.87.2-microsoft-standard-WSL2", True), ("6.1.0-amd64", False)])
 def test_only_wsl_gives_the_key_to_the_browser_that_it_opens(monkeypatch, release, keyed):
+    async def start():
+        async with server.lifespan(None):
+            pass
+
+    opened, options = [], {"server.headless": False, "server.address": "127.0.0.1", "server.baseUrlPath": ""}
     monkeypatch.setattr("platform.release", lambda: release)
-    assert server.own_address().endswith(f"/?key={server.KEY}") == keyed
+    monkeypatch.setattr(server, "browse", opened.append)
+    monkeypatch.setattr(server.st, "get_option", options.get)
+    with ThreadPoolExecutor(1) as thread:  # Playwright may have an event loop running in this one.
+        thread.submit(asyncio.run, start()).result()
+    assert [one.endswith(f"/?key={server.KEY}") for one in opened] == [keyed]
 
 
 def listen(host):

@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import cache
 
 import pytest
-import streamlit
 
 import rlviz
 from rlviz.agents.pg.config import ONE_STEP
@@ -81,7 +80,7 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
     ((config, root, _, steps, _),), started_as = started, RunFolder(run.path).state().config.settings
     assert (config.settings, config.seed, root, steps) == (started_as | {"memory_capacity": 500}, 0, runs, 2_000)
 
-    monkeypatch.setattr(streamlit.config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit()
     assert "a memory that evicts what it needs" in markup(app)
     assert "Test in a new run" not in [button.label for button in app.button]

@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
-from streamlit import config
 
 import rlviz
 from rlviz.store.folder import RunFolder
@@ -172,7 +171,7 @@ def test_the_routes_of_the_other_pages_lead_here(agent, page, view, add_run, vis
 
 def test_a_read_only_page_runs_none_of_the_environment_s_code(add_run, visit, charts, monkeypatch):
     add_run("dqn")
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "192.0.2.1")
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit("episode", pick="Worst")
     assert rule(charts(app.main.slider[0].set_value(2).run())["timeline"]) == 2
     assert {one.label for one in app.main.button} == {"GIF", "CSV", "Newer episode", "Most surprising"}

@@ -5,7 +5,6 @@ from html import unescape
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from streamlit import config
 
 import rlviz
 from rlviz.agents.registry import make_config
@@ -158,7 +157,7 @@ def test_train_on_resumes_every_run_at_its_pace(race, visit, runs, monkeypatch):
 
 
 def test_a_read_only_dashboard_shows_the_guide_and_starts_nothing(race, visit, monkeypatch):
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit(run=race.steered)
     assert guide_slider(app).disabled
     assert [button.label for button in app.button] == ["Hide"]

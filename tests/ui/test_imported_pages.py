@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 import rlviz
@@ -56,6 +55,6 @@ def test_an_upload_makes_a_run_or_says_why_not(runs, markup):
 
 def test_a_read_only_server_takes_no_upload(runs, markup, monkeypatch):
     app = AppTest.from_function(form).run()
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "0.0.0.0")
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     upload(app, ("monitor.csv", (SB3 / "monitor.csv").read_bytes()))
     assert (app.file_uploader[0].disabled, app.button[0].disabled, runs.exists()) == (True, True, False)

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 
 import pytest
-from streamlit import config
 
 import rlviz
 from rlviz.agents.registry import AGENTS
@@ -378,20 +377,19 @@ def test_the_form_names_a_mistake_and_makes_no_run(visit, markup, runs, label, t
     assert not runs.exists()
 
 
-@pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1", None])
-def test_off_loopback_nothing_can_be_changed(add_run, visit, charts, monkeypatch, address):
+def test_in_a_public_viewer_nothing_can_be_changed(add_run, visit, charts, monkeypatch):
     run = add_run("dqn")
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: address)
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit()
     assert charts(app)["return"]["figure"]["data"]
-    assert not app.button
+    assert [one.label for one in app.button] == ["Report"]
     assert {slider.disabled for slider in app.select_slider} == {True}
     with pytest.raises(rlviz.RlvizError, match="read-only"):
         RunView(run.path).set(alpha=0)
     assert waiting(run) == []
 
 
-def test_only_a_read_only_server_takes_any_host_header():
+def test_only_a_server_on_the_network_takes_any_host_header():
     assert "--server.allowedHosts=*" not in server.server_options(None, "127.0.0.1", open_browser=False)
     assert "--server.allowedHosts=*" in server.server_options(None, "0.0.0.0", open_browser=False)
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from streamlit import config
 
 import rlviz
 from rlviz.analysis.planes import Plane
@@ -195,7 +194,7 @@ def test_a_click_on_forget_does_not_pass_to_another_selection_or_run(add_run, vi
 
 def test_a_read_only_page_looks_but_cannot_intervene(add_run, visit, monkeypatch):
     add_run("nec")
-    monkeypatch.setattr(config.get_config_options()["server.address"], "_get_val_func", lambda: "192.0.2.1")
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit("memory")
     named(app.number_input, FINDER).set_value(0).run()
     assert len(listed(app, "entry-neighbours"))

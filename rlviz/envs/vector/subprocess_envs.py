@@ -48,7 +48,7 @@ class SubprocessEnvs:
             stack.callback(self._dismiss_children)
             for share in self._shares[1:]:
                 child = Child(_step_share, pickled, share, seed, played, variables=child_variables(sys.path) | threads)
-                child.signal_on_our_death(signal.SIGKILL)
+                child.end_with_us(at_once=True)
                 self._children.append(child)
             self._own = stack.enter_context(closing(EnvBatch(make, len(self._shares[0]), seed)))
             # An environment with unseeded chance replays nowhere, and is none the worse for being in a child.
@@ -123,7 +123,7 @@ def spread(
     name: str, make: MakeEnv, count: int, seed: int, processes: int | Literal["auto"]
 ) -> EnvBatch | SubprocessEnvs:
     """`count` copies of the environment of that name. With `auto`, a slow one gets a process for each idle core."""
-    if count == 1 or processes == 1 or os.name != "posix":
+    if count == 1 or processes == 1:
         return EnvBatch(make, count, seed)
     seconds, played = _play_spare(make)
     if processes == "auto":

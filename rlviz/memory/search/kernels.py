@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from rlviz.accel.compiled import cached_kernel
+
 LEAF = 32  # keys in a leaf
 AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
 STREAMS = 4  # stretches of keys that a plain scan reads side by side
@@ -18,7 +20,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 # No kernel allocates, so reference counting (_nrt) is off. Only bounds may be summed in any order.
 compiled = partial(njit, _nrt=False, no_cfunc_wrapper=True, error_model="numpy", fastmath=False)
-kernel = compiled(cache=True)
+kernel = cached_kernel(**compiled.keywords)
 exact = compiled(no_cpython_wrapper=True)
 rough = compiled(no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
 

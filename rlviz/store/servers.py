@@ -1,0 +1,40 @@
+"""Which dashboard of this account serves a folder of runs."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+
+@contextmanager
+def serving(root: Path, port: int) -> Iterator[None]:
+    """It is told in the temporary folder, which belongs to this host, and can be written where `root` cannot."""
+    with suppress(OSError):
+        _record(root).unlink(missing_ok=True)
+        with _record(root).open("x", encoding="utf-8") as file:
+            json.dump({"pid": os.getpid(), "port": port}, file)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            _record(root).unlink()
+
+
+def port_serving(root: Path) -> int | None:
+    """The record is believed only if a process of this account really listens there."""
+    with suppress(OSError, ValueError, KeyError, TypeError, psutil.Error):
+        told = json.loads(_record(root).read_bytes())
+        process = psutil.Process(told["pid"])
+        ports = [one.laddr.port for one in process.net_connections("tcp") if one.status == psutil.CONN_LISTEN]
+        return told["port"] if told["port"] in ports and process.username() == psutil.Process().username() else None
+    return None
+
+
+def _record(root: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(f"{psutil.Process().username()} {root}")).hexdigest()[:16]
+    return Path(tempfile.gettempdir()) / f"rlviz-server-{digest}.json"
