@@ -29,7 +29,7 @@ as_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reaso
 
 @pytest.fixture
 def windows_rule(monkeypatch):
-    """Nothing that this process or its children have open, and no folder around it, can be moved, replaced or deleted."""
+    """Nothing that this process or a child has open, nor its folder, can be moved, replaced or deleted."""
 
     def refusing(real):
         def call(*paths, **options):

@@ -1,4 +1,4 @@
-"""Which host trains a run. SQLite's write-ahead log holds only among the processes of one, so no other opens the log."""
+"""Which host trains a run. SQLite's write-ahead log holds only within one host, so no other opens it."""
 
 import json
 import shlex

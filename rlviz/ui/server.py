@@ -79,7 +79,7 @@ async def lifespan(app: st.App) -> AsyncIterator[None]:
             f"\n  Whoever has this link can steer runs and run code here:\n\n  {own_address(keyed=True)}\n", flush=True
         )
     if not st.get_option("server.headless"):
-        # Under WSL the browser runs in Windows, whose accounts Linux cannot see. Elsewhere `ps` would give the key away.
+        # Under WSL the browser is in Windows, whose accounts Linux cannot see. Elsewhere `ps` would show the key.
         browse(own_address(keyed="microsoft" in platform.release().lower()))
     with nullcontext() if needs_key or read_only() else serving(runs_root(), st.get_option("server.port")):
         yield

@@ -213,7 +213,7 @@ def test_on_the_network_only_the_printed_link_lets_anyone_in(runs, tmp_path, add
     add_run("nec")
     (script := tmp_path / "published.py").write_text(NETWORK + server.APP.read_text())
     said = []
-    with streamlit_run(script, runs, "--server.allowedHosts=*", said=said) as (process, port):
+    with streamlit_run(script, runs, "--server.allowedHosts=*", said=said) as (_, port):
         link = re.search(r"http://\S+(/\?key=\S+)", "".join(said))[1]
         for path in "/", "/?key=guess", "/_stcore/health":
             assert ask(port, path, Host="box.invalid").status == 403
