@@ -18,7 +18,8 @@ LARGEST_FIELD = 32
 RARELY = 0.1
 """A feature that leaves its bounds in fewer episodes, as a tumbling body's angle may, shows only among the ranges."""
 SHORTEST_LIMIT = 5
-COSTS = re.compile(r"cost|penalt|expense|fine$|fees?$", re.IGNORECASE)
+COSTS = re.compile(r"cost|penalt|expense", re.IGNORECASE)
+"""A fee or a fine is as often income."""
 
 
 def constant_feature(walks: Sequence[Walk], spaces: Spaces) -> str:

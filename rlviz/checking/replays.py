@@ -3,8 +3,8 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, combinations, islice, product
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env
@@ -16,6 +16,7 @@ from rlviz.wording import listed
 
 SEEDS = 5
 FEWEST_SWAPS, ENOUGH_SWAPS = 30, 1_000
+MOST_SUSPECTS = 5_000
 VARIED = 5
 """With this many different rewards, an episode's first steps are enough to compare."""
 FROM_GLOBALS = "It draws from the global generators, which rlviz seeds but other tools do not. Use self.np_random."
@@ -65,8 +66,8 @@ def _is_steady(walks: Sequence[Walk], rewards: set[float]) -> bool:
 
 def same_actions(player: Player) -> str:
     """Two actions are the same if episodes go on unchanged, to their end, when one is taken for the other."""
-    pairs = (pair for group in _alike_at_first(player) for pair in combinations(group, 2))
-    suspects = {pair: 0 for pair in pairs if _should_differ(player.env.spaces.choices, *pair)}
+    pairs = (pair for pair in _alike_at_first(player) if _should_differ(player.env.spaces.choices, *pair))
+    suspects = dict.fromkeys(sorted(islice(pairs, MOST_SUSPECTS)), 0)
     for walk in player.walks:
         base = player.replay(walk.seed, _following(walk))
         for one, other in list(suspects):
@@ -95,18 +96,24 @@ def same_actions(player: Player) -> str:
 
 def _should_differ(choices: Choices, one: int, other: int) -> bool:
     """A continuous control may well have a dead zone, so of its bins only the two ends are compared."""
-    places = np.array(np.unravel_index([one, other], choices.sizes))
-    return np.dtype(choices.dtype).kind != "f" or bool((np.ptp(places, axis=1) + 1 == choices.sizes).any())
+    if np.dtype(choices.dtype).kind != "f":
+        return True
+    return bool((np.ptp(np.unravel_index([one, other], choices.sizes), axis=1) + 1 == choices.sizes).any())
 
 
-def _alike_at_first(player: Player) -> list[list[int]]:
-    """Groups of actions that one step from a reset does not tell apart. A barred action may be in any."""
+def _alike_at_first(player: Player) -> Iterator[tuple[int, int]]:
+    """Pairs of actions that one step from a reset does not tell apart. A barred action may be like any."""
     groups: dict[int, list[int]] = defaultdict(list)
     barred: list[int] = []
     for action in range(player.env.spaces.actions):
         walk = player.replay(0, _following(Walk(0, actions=[action])))
         (groups[walk.digests[-1]] if walk.actions else barred).append(action)
-    return [] if player.spent else [sorted(group + barred) for group in groups.values()]
+    allowed = [action for group in groups.values() for action in group]
+    alike = [combinations(group, 2) for group in (*groups.values(), barred)]
+    for pair in chain(*alike, product(allowed, barred)):
+        if player.spent:
+            return
+        yield min(pair), max(pair)
 
 
 def _following(walk: Walk, swapped: Mapping[int, int] = {}) -> Choose:

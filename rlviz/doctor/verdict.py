@@ -17,6 +17,8 @@ LOST_SHARE, RISEN_SHARE = 0.5, 0.05
 """Of what the agent has gained over random play."""
 RECENT_EVALUATIONS = 2
 FEWEST_READINGS = 3
+FEW_EPISODES = 10
+"""Fewer say little of their own spread, so random play's is the least that is assumed."""
 
 Trend = Literal["rising", "level", "fallen"]
 
@@ -99,15 +101,16 @@ def _training_stretches(run: Evidence) -> Readings | None:
 
 
 def _now(run: Evidence, history: Readings | None, random: Score | None) -> Level | None:
+    spread = statistics.pstdev(random.returns) if random else 0.0
     if run.score:
-        return level_of(run.score)
+        level, count = level_of(run.score), len(run.score.returns)
+        return Level(level.mean, max(level.error, spread / math.sqrt(count))) if count < FEW_EPISODES else level
     if not history:
         return None
     recent = history.values[-RECENT_EVALUATIONS:]
     if not len(run.curve("eval_return")):
         return recent_training(run) or Level(float(recent.mean()), history.noise)
     # Every evaluation plays the same few episodes, whose luck does not average out.
-    spread = statistics.pstdev(random.returns) if random else 0.0
     return Level(float(recent[-1]), spread / math.sqrt(run.settings.get("eval_episodes", 1)))
 
 
@@ -138,19 +141,19 @@ def _trend(
     else:
         pairs = (values[1:] + values[:-1]) / 2
         peak = int(pairs.argmax())
-        best, best_step = (
-            Level(float(pairs[peak]), noise / 2),
-            int(history.steps[peak + values[peak : peak + 2].argmax()]),
-        )
-        latest = Level(float(pairs[-1]), noise / 2)
+        best, latest = (Level(float(one), noise / math.sqrt(2)) for one in (pairs[peak], pairs[-1]))
+        best_step = int(history.steps[peak + values[peak : peak + 2].argmax()])
     lost = best.mean - latest.mean > LOST_SHARE * (best.mean - floor.mean)
     if lost and is_above(best, floor, LOSS_ERRORS) and is_above(best, latest, LOSS_ERRORS):
         return "fallen", best, best_step
-    third = max(1, len(values) // 3)
-    before, late = (
-        Level(float(part.mean()), noise / third**0.5 / 2) for part in (values[-2 * third : -third], values[-third:])
+    # A steady climb is no noise. It must have come from below, and the latest score must not have gone back.
+    third, climbs = max(1, len(values) // 3), np.diff(values)
+    error = float(np.abs(climbs - np.median(climbs)).mean()) / math.sqrt(third)
+    first, before, late = (
+        Level(float(part.mean()), error) for part in (values[:third], values[-2 * third : -third], values[-third:])
     )
-    rose = is_above(late, before, 1) and late.mean - before.mean > RISEN_SHARE * abs(late.mean - floor.mean)
+    gained = min(late.mean, now.mean) - before.mean > RISEN_SHARE * abs(late.mean - floor.mean)
+    rose = gained and is_above(late, before, 0.5) and is_above(late, first)
     # What rose to a ceiling and has stayed there is level.
     stays = third > 1 and np.ptp(values[-RECENT_EVALUATIONS - 1 :]) <= RISEN_SHARE / 5 * abs(late.mean - floor.mean)
     return "rising" if rose and not stays else "level", best, best_step

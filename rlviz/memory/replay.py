@@ -147,6 +147,14 @@ class PrioritizedReplay:
         rows["forgotten"][slots] = True
         self._rebuild()
 
+    def unlinked_before(self, ids: np.ndarray, steps: int) -> np.ndarray:
+        """Format 1's sums cannot be cut short. These are the ids of those that may have run through one of `ids`."""
+        own, rows = self.ring.ids, self.rows
+        sums, found = (rows["span"] == 0) & (rows["rewards"] != rows["reward"]), np.zeros(len(self), bool)
+        for slot in np.flatnonzero((rows["span"] == 0) & np.isin(own, ids)):
+            found |= sums & (own < own[slot]) & (rows["step"] >= rows["step"][slot] - steps)
+        return own[found]
+
     def episode_of(self, slot: int, most: int) -> tuple[np.ndarray, int]:
         """The slots of up to `most` steps of a transition's episode, in order, and its own place among them."""
         before = [*islice(self._before(slot), most // 2)][::-1]

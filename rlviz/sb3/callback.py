@@ -72,7 +72,8 @@ class RlvizCallback(BaseCallback):
         return Run(self._session.folder.path)
 
     def _on_training_start(self) -> None:
-        self._end(KeyboardInterrupt())  # In case the last `learn` was left in a way that nothing told of.
+        for end in self._end, getattr(self.model, "_end_recording", self._end):
+            end(KeyboardInterrupt())  # In case the last `learn` was left in a way that nothing told of.
         model, steps = self.model, int(self.locals["total_timesteps"]) - self.model.num_timesteps
         if self._eval_env:
             self._eval_env.check_against(model)
@@ -138,7 +139,7 @@ class RlvizCallback(BaseCallback):
     def _attach(self, session: Session) -> None:
         """A callback hears neither of an exception nor of an update. So while it learns, the model is of a subclass.
 
-        That leaves nothing of ours in its `__dict__`, which `save` pickles.
+        That leaves nothing of ours in its `__dict__`, which `save` pickles. A copy is of the model's own class.
         """
         model, own_class, logger = self.model, type(self.model), self.model.logger
         scalars = signals.Scalars(session, evaluates=self._eval_env is not None)
@@ -162,7 +163,12 @@ class RlvizCallback(BaseCallback):
             logger.output_formats = [one for one in logger.output_formats if one is not scalars]
 
         methods = {name: followed(name) for name in ("collect_rollouts", "train", "dump_logs") if hasattr(model, name)}
-        model.__class__ = type(own_class.__name__, (own_class,), methods | {"__module__": own_class.__module__})
+        members = {
+            "__module__": own_class.__module__,
+            "__reduce_ex__": lambda model, protocol: (object.__new__, (own_class,), vars(model)),
+            "_end_recording": self._end,
+        }
+        model.__class__ = type(own_class.__name__, (own_class,), methods | members)
         logger.output_formats, self._undo = [*logger.output_formats, scalars], undo
 
     def _end(self, error: BaseException | None) -> None:

@@ -4,7 +4,8 @@ import inspect
 import math
 import random
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -109,6 +110,29 @@ class EvalEnv:
             return None
         return training
 
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Its generators are put back, since another callback may evaluate on it too."""
+        env, kept = self._env, []
+        with suppress(Exception):  # A VecEnv of the user's own need not answer.
+            kept = deepcopy(env.get_attr("np_random") if isinstance(env, VecEnv) else [env.np_random])
+        seeds = getattr(env.unwrapped, "_seeds", None)
+        try:
+            yield
+        finally:
+            for index, generator in enumerate(kept):
+                if isinstance(env, VecEnv):
+                    env.set_attr("np_random", generator, index)
+                    env.unwrapped._seeds = seeds
+                else:
+                    env.np_random = generator
+
+    def random_action(self, mask: np.ndarray | None) -> Any:
+        space = self.action_space
+        if mask is not None and isinstance(space, gym.spaces.MultiDiscrete):
+            return space.sample(tuple(np.split(mask.astype(np.int8), space.nvec.cumsum()[:-1])))
+        return int(space.sample(None if mask is None else mask.astype(np.int8))) if self.discrete else space.sample()
+
     def reset(self, seed: int) -> tuple[Any, np.ndarray | None]:
         """The caller keeps the global generators."""
         random.seed(seed + 1)
@@ -122,7 +146,9 @@ class EvalEnv:
     def step(self, action: Any) -> tuple[Any, np.ndarray | None, float, bool, bool]:
         """Observation, mask, reward, terminated, and whether the episode is over."""
         if isinstance(self._env, VecEnv):
-            observations, rewards, dones, (info, *_) = self._env.step(np.stack([action] * self._env.num_envs))
+            masks = self._env.env_method("action_masks")[1:] if self._has_masks else []
+            others = [self.random_action(np.array(mask)) for mask in masks] or [action] * (self._env.num_envs - 1)
+            observations, rewards, dones, (info, *_) = self._env.step(np.stack([action, *others]))
             observation, reward, over = _of_first(observations), rewards[0], bool(dones[0])
             terminated = over and not info.get("TimeLimit.truncated")
         else:

@@ -1,8 +1,9 @@
 """Evaluating a model beside its references, and keeping its best version."""
 
 import math
+import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rlviz.config.settings import Declaration, Settings
+from rlviz.errors import RlvizError
 from rlviz.external.session import Session
 from rlviz.sb3.environment import EvalEnv
 from rlviz.sb3.policy import PolicyWatcher
@@ -54,15 +56,11 @@ class Evaluation:
         steps: int,
     ) -> None:
         assert session.tracker
-        self._session, self._tracker, self._model, self._env, self._policy = (
-            session,
-            session.tracker,
-            model,
-            env,
-            policy,
-        )
+        self._session, self._tracker = session, session.tracker
+        self._model, self._env, self._policy = model, env, policy
         self._folder, self._recorder, self._steps = self._tracker.folder, self._tracker.recorder, steps
-        self._references = {RANDOM: self._at_random} | {name: _ignoring_masks(one) for name, one in references.items()}
+        self._references: dict[str, Choose] = {RANDOM: lambda observation, mask, first: env.random_action(mask)}
+        self._references |= {name: _ignoring_masks(one) for name, one in references.items()}
         self._last, self._began = session.step, self._recorder.seconds
         self._best = max(
             (one for _, one in self._folder.log.signal("eval_return") if one is not None), default=-math.inf
@@ -71,7 +69,7 @@ class Evaluation:
         for declared, value in evaluation_settings(steps, None, 3):
             if declared.name not in session.values:
                 session.declare(declared, value)
-        with policy.looking():
+        with policy.looking(), env.borrowed():
             session.facts(spaces=env.describe().to_json())
 
     def evaluate_if_due(self) -> None:
@@ -103,8 +101,15 @@ class Evaluation:
     @contextmanager
     def _working(self) -> Iterator[None]:
         recorder = self._recorder
-        with recorder.clock.stopped(), recorder.busy("evaluating"), self._policy.looking(), suppress(_StoppedError):
-            yield
+        with recorder.clock.stopped(), recorder.busy("evaluating"), self._policy.looking(), self._env.borrowed():
+            try:
+                yield
+            except _StoppedError:
+                pass
+            except (OSError, sqlite3.Error, RlvizError):
+                raise
+            except Exception as error:  # Most likely the environment's, so all else can still be recorded.
+                self._session.warn("evaluation", f"An evaluation failed, and training goes on without: {error!r}.")
 
     def _own_score(self, seeds: list[int], budget: float, frames: int) -> Score:
         self._play_references()
@@ -116,7 +121,7 @@ class Evaluation:
             score = score_of(within(rollouts, budget), self._session.info_keys)
         if score.mean > self._best:
             self._best = score.mean
-            self._save(score)
+            self._save()
         return score
 
     def _play_references(self) -> None:
@@ -160,13 +165,7 @@ class Evaluation:
         rollout.total, rollout.cut_short, rollout.reported = env.total, env.cut_short, env.reported
         return rollout
 
-    def _at_random(self, observation: Any, mask: np.ndarray | None, first: bool) -> Any:
-        space = self._env.action_space
-        return (
-            int(space.sample(None if mask is None else mask.astype(np.int8))) if self._env.discrete else space.sample()
-        )
-
-    def _save(self, score: Score) -> None:
+    def _save(self) -> None:
         """In Stable-Baselines3's own format, which holds pickles. rlviz never loads them."""
         savers = {BEST_MODEL: self._model, BEST_STATISTICS: self._model.get_vec_normalize_env()}
         for name, owner in savers.items():
@@ -179,7 +178,7 @@ class Evaluation:
         for note in self._folder.state().notes:
             if note.startswith(SAVED):
                 self._folder.drop_note(note)
-        self._folder.note(f"{SAVED}, as {BEST_MODEL}. It returned {score.mean:.4g} at step {self._session.step:,}.")
+        self._folder.note(f"{SAVED}, as {BEST_MODEL}, from step {self._session.step:,}.")
         return None
 
 

@@ -35,7 +35,9 @@ class PolicyWatcher(Watcher):
     def can_score(self) -> bool:
         """A recurrent policy's decisions are only recorded, and so are those on a picture that was averaged down."""
         assert self._env
-        return not hasattr(self._model.policy, "lstm_actor") and all(one.pool == 1 for one in self._env.spaces.fields)
+        policy = self._model.policy
+        scores = hasattr(policy, "q_net") or hasattr(policy, "get_distribution") or not self._env.discrete
+        return scores and not hasattr(policy, "lstm_actor") and all(one.pool == 1 for one in self._env.spaces.fields)
 
     @contextmanager
     def looking(self) -> Iterator[None]:

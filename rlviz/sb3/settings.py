@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from stable_baselines3 import PPO
 from stable_baselines3.common.utils import FloatSchedule
 
 from rlviz.config.settings import AUTO, Declaration, Param
+from rlviz.errors import RlvizError
 from rlviz.external.loop import storable
 from rlviz.external.session import Session, Watcher
 
@@ -42,15 +44,13 @@ def fixed_settings(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 class Sliders(Watcher):
-    """`schedules` keeps, for each setting that can be auto, the model's attributes as they first were."""
+    """`schedules` keeps, for each setting that can be auto, the model's attributes as they were when it last was."""
 
     def __init__(self, model: Any, schedules: dict[str, Any]) -> None:
         self._model, self._schedules = model, schedules
         self._names = [name for name in LIVE if getattr(model, SCHEDULES.get(name, name), None) is not None]
         self._told: dict[str, Any] = {}
-        for name in self._names:
-            if self._varies(name):
-                schedules[name] = {attribute: getattr(model, attribute) for attribute in RESTORED[name]}
+        self._keep_schedules()
 
     def declarations(self, defaults: Mapping[str, Any]) -> dict[str, Declaration]:
         declared = {}
@@ -68,6 +68,10 @@ class Sliders(Watcher):
         """The user's own code may move a setting too."""
         if (values := self.values()) != self._told:
             self._told = values
+            self._keep_schedules()
+            for name in self._schedules:
+                if not (declared := session.description.settings[name]).words:
+                    session.declare(replace(declared, words=(AUTO,)), session.config.settings[name])
             session.values.update(values)
             session.facts(settings=session.values)
         if session.tracker:
@@ -75,6 +79,10 @@ class Sliders(Watcher):
 
     def apply(self, name: str, value: Any) -> None:
         model = self._model
+        # Unlike plain PPO, sb3-contrib's takes the spread of a batch of one, and its weights become NaN.
+        fragile = hasattr(model, "rollout_buffer") and not isinstance(model, PPO)
+        if name == "batch_size" and fragile and (rollout := model.n_steps * model.n_envs) % value == 1:
+            raise RlvizError(f"Batches of {value} would leave one of a rollout's {rollout:,} steps in a batch alone.")
         if value == AUTO:
             vars(model).update(self._schedules[name])
         elif name in self._names:
@@ -91,6 +99,10 @@ class Sliders(Watcher):
                 for holder in (*buffers, model.get_vec_normalize_env()):
                     if holder is not None and hasattr(holder, "gamma"):
                         holder.gamma = value
+
+    def _keep_schedules(self) -> None:
+        for name in filter(self._varies, self._names):
+            self._schedules[name] = {attribute: getattr(self._model, attribute) for attribute in RESTORED[name]}
 
     def _varies(self, name: str) -> bool:
         """A schedule of the user's is never called from here, since it may count its calls."""

@@ -52,15 +52,21 @@ def own_numbers(info: Mapping[str, Any]) -> dict[str, float]:
 class Scalars(KVWriter):
     """An update's scalars are read after each update, since few are ever dumped. All others come with the dumps."""
 
-    def __init__(self, session: Session, *, evaluates: bool) -> None:
+    def __init__(self, session: Session | None = None, *, evaluates: bool = False) -> None:
         self._session, self._evaluates = session, evaluates
         self._names: dict[str, str | None] = {}
+        self._of_updates: set[str] = set()
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A copy of the model records nothing."""
+        return Scalars, ()
 
     def after_update(self, values: Mapping[str, Any]) -> None:
-        self._add({tag: value for tag, value in values.items() if tag.startswith("train/") or "exploration" in tag})
+        self._of_updates.update(tags := [tag for tag in values if tag.startswith("train/") or "exploration" in tag])
+        self._add({tag: values[tag] for tag in tags})
 
     def write(self, key_values: dict[str, Any], key_excluded: Any, step: int = 0) -> None:
-        self._add({tag: value for tag, value in key_values.items() if not str(tag).startswith("train/")})
+        self._add({tag: value for tag, value in key_values.items() if tag not in self._of_updates})
 
     def close(self) -> None:
         pass
@@ -72,7 +78,7 @@ class Scalars(KVWriter):
                 self._names[tag] = (
                     None if str(tag).startswith(OWN) else tag if name == "eval_return" and self._evaluates else name
                 )
-            if (known := self._names[tag]) and isinstance(value, Real):
+            if self._session and (known := self._names[tag]) and isinstance(value, Real):
                 self._session.add(known, -float(value) if tag == "train/entropy_loss" else float(value))
 
 

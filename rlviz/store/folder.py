@@ -101,7 +101,9 @@ class RunFolder:
         """The state, or an error that says what the run lacks."""
         state = self.state()
         if not state.offers(offer):
-            raise RlvizError(f"The run {self.name!r} ({state.description.title}) has no {OFFERS[offer]}.")
+            theirs = offer == "checkpoints" and state.offers("episode")
+            why = " Another program holds its agent, which can be asked only while it trains." * theirs
+            raise RlvizError(f"The run {self.name!r} ({state.description.title}) has no {OFFERS[offer]}.{why}")
         return state
 
     def note(self, text: str) -> list[str]:

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-PAGES = {"nec": ["Lab", "Memory", "Network", "Compare"], "dqn": ["Replay"], "pg": ["Policy"]}
+PAGES = {"nec": ["Lab", "Memory", "Network", "Compare"], "dqn": ["Episode", "Replay"], "pg": ["Episode", "Policy"]}
 LAPTOP = {"width": 1280, "height": 800}
 SETTLED = """() => document.querySelector('[data-test-script-state=notRunning]')
     && !document.querySelector('[data-stale=true], [data-testid=stSkeleton], [data-chart]:not([data-token])')"""

@@ -151,3 +151,17 @@ def test_the_server_checks_the_host_header(server):
     assert greet("localhost") == greet("[::1]") == 101
     with pytest.raises(InvalidStatus, match="403"):
         greet("rebound.invalid")
+
+
+def test_a_figure_s_title_and_legend_are_edited_before_it_is_saved(page, add_run):
+    add_run("dqn")
+    page.goto("/compare")
+    page.get_by_role("button", name="Edit").first.click()
+    editor = page.locator(".rl-editor")
+    editor.get_by_label("Title").fill("Mine & <b>more</b>")
+    editor.get_by_label("Legend 1").fill("ours")
+    with page.expect_download() as download:
+        editor.get_by_role("button", name="SVG").click()
+    saved = download.value.path().read_text("utf-8")
+    assert ">Mine &amp; &lt;b&gt;more&lt;/b&gt;<" in saved
+    assert ">ours<" in saved

@@ -93,3 +93,12 @@ def test_train_doctor_and_diagnose_say_the_same_and_the_fork_that_they_offer_lea
     assert [command[0] for command in commands] == ["reproduce", "fork", "resume", "resume"]
     shell(*commands[1])
     assert "it is better than random play" in shell(*commands[2])[1]
+
+
+def test_noise_is_seldom_taken_for_a_trend_or_a_gain():
+    rng = np.random.default_rng(0)
+    said = [doctor(rng.normal(20, 5, count))[0] for count in (6, 10, 20) for _ in range(100)]
+    assert sum("still rising" in one for one in said) < 0.08 * len(said)
+    assert sum("fallen" in one for one in said) < 0.05 * len(said)
+    said = [doctor([20], score=Score(rng.normal(20, 5, 2).tolist()))[0] for _ in range(200)]
+    assert sum("is better" in one for one in said) < 0.05 * len(said)

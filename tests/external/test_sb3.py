@@ -2,6 +2,7 @@ import gc
 import shutil
 import weakref
 import zipfile
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 import rlviz
@@ -254,3 +256,71 @@ def test_an_eval_env_that_will_not_do_is_refused_before_training(tmp_path):
         with pytest.raises(RlvizError, match=cause):
             make("dqn", env).learn(10, RlvizCallback(runs=tmp_path, eval_env=other))
     assert not list(tmp_path.iterdir())
+
+
+def test_their_own_code_may_copy_the_model_log_under_train_and_set_a_schedule(tmp_path):
+    callback, model, copies = RlvizCallback(runs=tmp_path), make("ppo"), []
+
+    def meddle(step):
+        model.logger.record("train/mine", 7.0)
+        if step == 40:
+            copies.append(deepcopy(model))
+            model.lr_schedule = lambda progress: 1e-4
+
+    model.learn(128, [callback, Each(meddle)])
+    copies[0].logger.dump()
+    assert type(copies[0]) is PPO
+    assert set(callback.run.metrics().query("name == 'train/mine'")["value"]) == {7.0}
+    state = RunFolder(callback.run.path).state()
+    assert (state.settings["learning_rate"], state.config.settings["learning_rate"]) == ("auto", 3e-4)
+    assert state.description.settings["learning_rate"].words == ("auto",)
+
+
+def test_a_batch_size_that_would_leave_a_batch_of_one_is_refused(tmp_path):
+    callback = RlvizCallback(runs=tmp_path)
+    model = make("maskable").learn(96, [callback, Each(lambda step: step == 5 and callback.run.set(batch_size=31))])
+    assert model.batch_size == 16
+    assert any("in a batch alone" in note for note in RunFolder(callback.run.path).state().notes)
+
+
+class Strict(Shop):
+    def reset(self, **given):
+        first = super().reset(**given)
+        self.barred = self.np_random.integers(3)
+        return first
+
+    def action_masks(self):
+        return np.arange(3) != self.barred
+
+    def step(self, action):
+        assert action != self.barred
+        return super().step(action)
+
+
+def test_each_environment_of_a_vectorised_evaluation_gets_an_allowed_action(tmp_path):
+    callback = RlvizCallback(runs=tmp_path, eval_env=make_vec_env(Strict, 3), eval_every=30)
+    make("maskable", Strict()).learn(64, callback)
+    assert "than random play" in callback.run.diagnose().attrs["verdict"]
+
+
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_another_callback_may_share_the_evaluation_s_environment(tmp_path, vectorised):
+    def results(*, ours):
+        env = make_vec_env("CartPole-v1", 2, seed=1) if vectorised else Monitor(gym.make("CartPole-v1"))
+        env.reset(**{} if vectorised else {"seed": 1})
+        theirs = EvalCallback(env, n_eval_episodes=4, eval_freq=40, log_path=str(tmp_path), verbose=0)
+        make("ppo", "CartPole-v1").learn(128, [theirs, *[RlvizCallback(runs=tmp_path, eval_env=env)] * ours])
+        return theirs.evaluations_results
+
+    assert results(ours=True) == results(ours=False)
+
+
+def test_a_start_that_another_callback_broke_can_be_tried_again(tmp_path):
+    model, broken = make("ppo"), Each(None)
+    broken._on_training_start = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        model.learn(32, [RlvizCallback(runs=tmp_path, eval_env=Shop()), broken])
+    model.learn(32, callback := RlvizCallback(runs=tmp_path, eval_env=Shop()))
+    assert (callback.run.status, callback.run.step, type(model)) == ("finished", 32, PPO)
+    with pytest.raises(RlvizError, match="only while it trains"):
+        callback.run.attribute([0, 0])

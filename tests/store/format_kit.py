@@ -9,10 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import rlviz
 from rlviz.figures import catalogue
 from rlviz.importing import import_path
+from rlviz.memory import DND
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.store.log import FORMAT_VERSION
@@ -77,13 +79,26 @@ def make_runs(root):
 
     import_path(TESTS / "sb3" / "ppo", root, "imported")
 
+    memory = DND(actions=2, key_size=2, capacity=3, neighbours=2)
+    with rlviz.track("own", "CartPole-v1", 0, {"gamma": 0.9}, root, "tracked") as tracker:
+        tracker.slider("epsilon", 0.1, low=0.0, high=1.0)
+        tracker.watch(network=torch.nn.Linear(2, 2), priorities=lambda: np.arange(1.0, 5.0), memory=memory)
+        tracker.run.set(epsilon=0.2)
+        for step in tracker.steps(40):
+            memory.write(step % 2, torch.tensor([[step, 1.0]]), torch.tensor([0.5]))
+            tracker.log(loss=1 / (1 + step))
+            if step % 10 == 9:
+                tracker.episode(step, 10, {"cost": 1.0})
+
 
 def contents(run, observations):
     """All that a run holds, as JSON, with its agent's answers to these observations. A picture is given as a tile."""
     folder = RunFolder(run.path)
     found = {"status": run.status, "step": run.step, "settings": run.settings, "notes": folder.state().notes}
     tables = ["episodes", "metrics", "changes"]
-    if run.status != "imported":
+    if run.path.name == "tracked":
+        tables.append("memory")
+    elif run.status != "imported":
         agent, policy = folder.state().config.agent, run.policy()
         tables += {"nec": ["memory"], "dqn": ["replay"], "pg": []}[agent]
         if folder.spaces.is_image:

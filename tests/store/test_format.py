@@ -19,9 +19,10 @@ from rlviz.envs.vector.batch import episode_seed
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import list_runs
 from rlviz.sweep import list_sweeps
+from rlviz.training.stored import StoredAgent
 
 STORED = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("format-*/*.json"))
-TRAINED = [name for name in STORED if not name.endswith("/imported")]
+TRAINED = [name for name in STORED if not name.endswith(("/imported", "/tracked"))]
 
 
 @pytest.fixture
@@ -137,3 +138,12 @@ def test_the_layout_changes_only_with_the_format_version(copies, tmp_path):
 def test_what_a_resume_derives_again_stays_the_same():
     assert [episode_seed(0, 0, 0), episode_seed(7, 2, 31)] == [1435055565, 1342180515]
     assert notebook_envs.name_of(partial(dict, length=3, walls=[(1, "a")])) == "__main__:factory#7d99041c7476"
+
+
+def test_forgetting_in_a_format_1_replay_leaves_the_reward_in_no_sum(copies):
+    run = rlviz.open_run(copies / "format-1/dqn-alpha=0.6-seed0")
+    run.forget(run.replay().query("reward > 0")["id"].tolist())
+    run.resume(run.step + 1)
+    replay = StoredAgent(RunFolder(run.path)).current().replay
+    assert not replay.rows["rewards"][replay.held()].any()
+    assert len(replay.held()) > 0.9 * len(replay)

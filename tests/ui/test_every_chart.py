@@ -5,7 +5,11 @@ import pytest
 from rlviz.figures.palette import action_colour
 from rlviz.ui.view import RunView
 
-PAGES = {"nec": ["lab", "memory", "network", "compare"], "dqn": ["lab", "replay"], "pg": ["lab", "policy"]}
+PAGES = {
+    "nec": ["lab", "episode", "memory", "network", "compare"],
+    "dqn": ["lab", "episode", "replay"],
+    "pg": ["lab", "episode", "policy"],
+}
 BY_ACTION = {
     "nec": {"map", "past-map", "fill", "q"},
     "dqn": set(),

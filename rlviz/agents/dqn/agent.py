@@ -206,7 +206,8 @@ class DQN:
         return np.concatenate([rows["observation"], rows["next_observation"], np.array(waiting, np.int64)])
 
     def forget(self, ids: np.ndarray) -> None:
-        self.replay.forget(ids, self.settings.gamma)
+        earlier = self.replay.unlinked_before(ids, (self.settings.n_step - 1) * self.settings.num_envs)
+        self.replay.forget(np.append(ids, earlier), self.settings.gamma)
 
     def abandon(self, env: int) -> None:
         self._windows[env], self._current[env], self._latest[env] = NStepWindow(), None, None

@@ -137,7 +137,9 @@ def slider_stops(declared: Declaration, value: Any) -> list[Any]:
     else:
         numbers = np.linspace(low, high, 101).round(0 if declared.kind is int else 6).tolist()
     stops = {declared.kind(number) for number in numbers if low <= number <= high}
-    return [*declared.words, *sorted(stops if isinstance(value, str) else stops | {value})]
+    if isinstance(value, str):
+        return [*dict.fromkeys([*declared.words, value]), *sorted(stops)]
+    return [*declared.words, *sorted(stops | {value})]
 
 
 def acknowledgement(run: RunView, name: str) -> str:
