@@ -129,7 +129,7 @@ def test_every_figure_that_a_run_lists_is_documented_and_has_data(tmp_path, agen
         run.figure("retrun")
     names = str(refusal.value).partition("figures are: ")[2].removesuffix(".").split(", ")
     page = {"nec": "memory", "dqn": "replay", "pg": "policy"}[agent]
-    documented = re.findall(rf"`((?:{page}|network)/\w+)`", (ROOT / "docs/notebooks.md").read_text("utf-8"))
+    documented = re.findall(rf"`((?:{page}|network|episode)/\w+)`", (ROOT / "docs/interface.md").read_text("utf-8"))
     assert {name for name in names if "/" in name} == {*documented, "reference/random"}
     assert [name for name in names if not run.figure(name).data] == []
     raw = run.figure("return").data[0]

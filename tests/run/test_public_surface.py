@@ -35,9 +35,10 @@ def test_the_page_lists_each_command_with_just_its_flags():
 
 
 def test_the_packages_offer_only_these_names():
-    assert (rlviz.__all__, rlviz.memory.__all__) == (["RlvizError", "Run", "check", "open_run", "train"], ["DND"])
-    for function in (rlviz.train, rlviz.open_run):
-        assert call_of(function) in " ".join(PAGE.split())
+    functions = ["check", "open_run", "show", "track", "train"]
+    assert (rlviz.__all__, rlviz.memory.__all__) == (["RlvizError", "Run", *functions], ["DND"])
+    for name in functions:
+        assert call_of(getattr(rlviz, name)) in PAGE
 
 
 @pytest.mark.parametrize("kind", [rlviz.Run, Policy, rlviz.memory.DND])
