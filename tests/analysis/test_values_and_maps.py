@@ -10,7 +10,7 @@ from rlviz.training.episodes import Rollout
 def test_overestimation_rests_on_the_rewards_past_a_time_limit_too():
     def signals(q, terminated):
         values = [(np.array([q, q - 3]), np.ones(2, bool), 0)] * 3
-        return Rollout([1.0] * 3, terminated=terminated, values=values).value_signals(0.9)
+        return Rollout(rewards=[1.0] * 3, terminated=terminated, values=values).value_signals(0.9)
 
     # A reward of 1 for ever is worth 10 at γ 0.9.
     assert signals(10.0, False) == pytest.approx({"overestimation": 0, "action_gap": 3})

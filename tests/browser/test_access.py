@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -212,6 +213,7 @@ NETWORK = "from rlviz.ui import server\nserver.is_loopback = lambda host: False\
 def test_on_the_network_only_the_printed_link_lets_anyone_in(runs, tmp_path, add_run):
     add_run("nec")
     (script := tmp_path / "published.py").write_text(NETWORK + server.APP.read_text())
+    shutil.copytree(server.APP.parent / "pages", tmp_path / "pages")
     said = []
     with streamlit_run(script, runs, "--server.allowedHosts=*", said=said) as (_, port):
         link = re.search(r"http://\S+(/\?key=\S+)", "".join(said))[1]

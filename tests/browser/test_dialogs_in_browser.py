@@ -96,7 +96,7 @@ def test_a_checkpoint_under_a_pin_opens_a_dialog_that_keeps_what_is_typed(page, 
     box = chart.locator(".tracecheckpoints .point").nth(2).bounding_box()
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     at = dialog.get_by_role("combobox", name="From the checkpoint")
-    expect(at).to_have_value("at step 500")
+    expect(at).to_have_value("at step 500, the best")
     enter(dialog.get_by_role("textbox", name="alpha"), "0.9")
     enter(dialog.get_by_role("spinbutton", name="Train both to step"), "300")
     at.click()

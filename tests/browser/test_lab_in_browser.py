@@ -7,6 +7,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import rlviz
+from tests.browser.conftest import wait_until
 
 PLOT = "document.querySelector('[data-chart=return] .js-plotly-plot')"
 
@@ -28,7 +29,7 @@ def drag(page, start, end):
 
 
 def place(locator, across=0.5, down=0.5):
-    box = locator.bounding_box()
+    box = wait_until(locator.bounding_box)  # A redraw replaces the element.
     return box["x"] + across * box["width"], box["y"] + down * box["height"]
 
 
@@ -135,7 +136,7 @@ def test_a_page_opens_from_a_cold_deep_link(cold_server, page, add_run, path, ag
     add_run(agent)
     page.goto(f"{cold_server}/{path}?run={agent}")
     expect(page.locator(".rl-status")).to_contain_text("Finished")
-    expect(page.get_by_test_id("stTopNavLink")).to_have_count(4)
+    expect(page.get_by_test_id("stTopNavLink")).to_have_count(5)
     expect(page.locator("[data-chart] .main-svg").first).to_be_visible()
     expect(page.get_by_test_id("stException")).to_have_count(0)
 

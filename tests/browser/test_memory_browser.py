@@ -10,11 +10,12 @@ from playwright.sync_api import expect
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
 from rlviz.ui.view import RunView
+from tests.browser.conftest import wait_until
 
 
 def cell(page, row, column):
     """The pixel of a place on the maze."""
-    box = page.locator("[data-chart=map] .nsewdrag").bounding_box()
+    box = wait_until(page.locator("[data-chart=map] .nsewdrag").bounding_box)  # A redraw replaces it.
     return box["x"] + (column + 0.5) / 9 * box["width"], box["y"] + (row + 0.5) / 9 * box["height"]
 
 

@@ -16,7 +16,7 @@ def test_a_slider_moves_the_optimiser_and_stop_ends_learn(page, runs, until):
             slider = page.locator(".st-key-slider-learning_rate")
             slider.get_by_role("slider").press("Home")
             until(lambda: model.policy.optimizer.param_groups[0]["lr"] == 1e-6)
-            expect(slider).to_contain_text("1e-06 in force since step")
+            expect(slider).to_contain_text("1e-6 in force since step")
             expect(page.locator("[data-chart=return] .annotation", has_text="▼")).to_have_count(1)
             expect(page.get_by_role("button", name="Fork")).to_have_count(0)
             page.get_by_role("button", name="Stop").click()

@@ -277,7 +277,7 @@ def test_one_reward_among_many_episodes_is_not_thinned_away():
 
 
 def test_a_rule_without_its_signals_is_too_early_or_unrecorded_and_never_clear():
-    assert [len(part) for part in diagnose(evidence("nec", {}, step=0))] == [0, 0, 6, 0]
+    assert [len(part) for part in diagnose(evidence("nec", {}, step=0))[1:]] == [0, 0, 6, 0]
     blind = diagnose(evidence("nec", {"return": [1, 2]}, given={"record": "episodes"}))
     assert ([fault.label for fault in blind.clear], len(blind.unrecorded)) == (["No reward"], 5)
 

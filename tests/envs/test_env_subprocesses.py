@@ -159,5 +159,6 @@ def test_auto_spreads_a_slow_environment_over_the_free_cores(monkeypatch, pause,
 )
 def test_free_cores_are_the_idle_ones_that_this_process_may_use(monkeypatch, busy, free):
     monkeypatch.setattr(psutil, "cpu_percent", lambda **_: busy)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    monkeypatch.setattr("rlviz.envs.vector.cores.allowed_cores", lambda: {0, 1, 2})
+    monkeypatch.setattr("rlviz.envs.vector.cores.usable_cores", lambda: 3)
     assert free_cores() == free

@@ -146,4 +146,4 @@ def test_forgetting_in_a_format_1_replay_leaves_the_reward_in_no_sum(copies):
     run.resume(run.step + 1)
     replay = StoredAgent(RunFolder(run.path)).current().replay
     assert not replay.rows["rewards"][replay.held()].any()
-    assert len(replay.held()) > 0.9 * len(replay)
+    assert len(replay) - len(replay.held()) == 2 * run.settings["n_step"]

@@ -56,7 +56,7 @@ def test_a_run_resumes_exactly_and_its_fork_outlives_it(tmp_path, agent):
 
 
 def test_each_frame_is_written_once_and_the_last_checkpoint_s_are_outside_the_budget(tmp_path):
-    run = snow(tmp_path, 600, checkpoint_every=100, checkpoint_budget=2, replay_capacity=1_000)
+    run = snow(tmp_path, 600, checkpoint_every=100, checkpoint_budget=3, replay_capacity=1_000)
     first = {file: file.stat().st_mtime_ns for file in files(run.path)}
     run.resume(900)
     assert first == {file: file.stat().st_mtime_ns for file in first}

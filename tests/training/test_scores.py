@@ -122,7 +122,7 @@ def test_evaluation_takes_under_a_quarter_of_a_slow_environment_s_steps(tmp_path
     trying = 4 * 26 + 40  # The check takes a few steps too.
     assert 0.15 < 1 - 1_200 / (kind.steps - before - trying) < 0.25
     assert list(signal(run, "eval_return")) == [600, 1_200]  # The first pays for random play too.
-    assert signal(run, "eval_count") == {1_200: 4}
+    assert signal(run, "eval_count") == {1_200: 2}  # The best checkpoint, an earlier one, plays the other two.
     assert any("evaluations are fewer" in note for note in run.notes)
 
 
@@ -140,9 +140,9 @@ def test_very_long_episodes_put_the_next_evaluation_off(tmp_path, monkeypatch):
 
 
 def test_a_video_ends_when_drawing_has_taken_its_share(tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluator, "DRAWING_SECONDS", 0)
+    monkeypatch.setattr("rlviz.training.videos.DRAWING_SECONDS", 0)
     video = read_tree(RunFolder(train(tmp_path, "pg", 50).path).episode_paths["latest"])
-    assert (len(video["actions"]), video["length"]) == (1, 25)
+    assert len(video["frame_ends"]) <= 2 < len(video["actions"]) == 25
 
 
 @pytest.mark.parametrize(("agent", "steps", "length"), [("nec", 500, 1), ("dqn", 3_000, 10), ("pg", 3_000, 10)])

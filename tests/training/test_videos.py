@@ -3,18 +3,18 @@ from toy_envs import toy
 
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
-from rlviz.training import evaluator
+from rlviz.training import videos
 
 
 def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_video(tmp_path, monkeypatch):
-    lengths, write = [], evaluator.write_tree
+    lengths, write = [], videos.write_tree
 
     def noting(path, tree):
-        lengths.extend([len(tree["actions"])] if "actions" in tree else [])
+        lengths.extend([len(tree["frame_ends"])] if path.name == "episode.safetensors" else [])
         write(path, tree)
 
-    monkeypatch.setattr(evaluator, "write_tree", noting)
+    monkeypatch.setattr(videos, "write_tree", noting)
     run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
     video = read_tree(RunFolder(run.path).episode_paths["latest"])
-    assert lengths == [evaluator.GLIMPSE_STEPS, 80]
+    assert lengths == [videos.GLIMPSE_STEPS, 80]
     assert (video["length"], len(video["rewards"]), len(video["observations"])) == (80, 80, 80)

@@ -33,7 +33,7 @@ def test_it_opens_with_a_verdict_and_says_what_a_young_run_hides(add_run, visit,
 
 
 def test_with_nothing_found_it_says_what_it_checked(runs, visit, markup):
-    train(runs, "pg", 2_200, **ONE_STEP)
+    train(runs, "pg", 5_000)
     said = "Checked for mistakes in the environment, exploding gradients, a policy that went deterministic too early"
     assert said in markup(visit())
 
@@ -88,11 +88,12 @@ def test_a_fixed_setting_is_tested_in_a_new_run_and_never_from_a_read_only_page(
 
 @pytest.mark.parametrize("agent", ["nec", "dqn", "pg"])
 def test_every_link_leads_to_a_chart_of_its_signal(add_run, visit, anchors, agent):
-    described = RunFolder(add_run(agent).path).state().description
+    state = RunFolder(add_run(agent).path).state()
+    described = state.description
 
     @cache
     def drawn(page, view):
         return anchors(visit(page or "lab", view=view))
 
-    for fault in (rule.fault for rule in RULES if rule.applies_to(described)):
+    for fault in (rule.fault for rule in RULES if rule.applies_to(state)):
         assert fault.signal in drawn(*chart_place(described, fault.signal))

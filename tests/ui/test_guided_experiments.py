@@ -160,7 +160,7 @@ def test_a_read_only_dashboard_shows_the_guide_and_starts_nothing(race, visit, m
     monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     app = visit(run=race.steered)
     assert guide_slider(app).disabled
-    assert [button.label for button in app.button] == ["Hide"]
+    assert [button.label for button in app.button] == ["Hide", "Report"]
 
 
 @pytest.mark.parametrize("key", EXPERIMENTS)
@@ -170,7 +170,9 @@ def test_the_onward_link_opens_a_view_of_the_steered_run(key, unstarted, visit, 
     takes.start(take := Take(key, 7), runs)
     link = urlsplit(unescape(re.findall('href="([^"]+)"', markup(visit("compare", run=take.runs[0])))[-1]))
     app = visit(link.path.removeprefix("./"), **parse_qs(link.query))
-    assert (app.selectbox("run").value, app.session_state["view"]) == (take.steered, take.experiment.onward.view)
+    # A run that has no episode yet has no views of one.
+    view = parse_qs(link.query)["view"][0] if link.path == "./episode" else app.session_state["view"]
+    assert (app.selectbox("run").value, view) == (take.steered, take.experiment.onward.view)
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS.values(), ids=EXPERIMENTS)

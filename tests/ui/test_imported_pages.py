@@ -30,7 +30,8 @@ def test_the_lab_shows_an_imported_run_s_curves_and_nothing_to_steer(runs, visit
     assert [trace["name"] for trace in shown["Return"]] == lines
     assert {"Loss", "train/learning_rate"} <= set(shown)
     assert all(shown.values())
-    assert ({one.label for one in app.button}, len(app.select_slider)) == ({"Rename", "Delete", "New run"}, 0)
+    assert {one.label for one in app.button} == {"Rename", "Delete", "Report", "New run"}
+    assert not app.select_slider
     assert not next(one for one in app.button if one.label == "New run").click().run().exception
 
 

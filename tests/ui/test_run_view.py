@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 
+from rlviz.analysis.episode import frame
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import write_tree
 from rlviz.ui import view
@@ -57,6 +58,7 @@ def test_recent_files_keep_to_their_budget(tmp_path):
 
 
 def test_an_episode_has_a_frame_before_each_step_and_after_the_last(add_run):
-    episode = RunView(add_run("dqn").path).episode()
-    assert all(episode.frame(t).startswith(b"\xff\xd8") for t in range(episode.steps + 1))
-    assert episode.frame(episode.steps + 1) is None
+    episode = RunView(add_run("dqn").path).episode().tree
+    steps = len(episode["actions"])
+    assert all(frame(episode, t).startswith(b"\xff\xd8") for t in range(steps + 1))
+    assert frame(episode, steps + 1) is None

@@ -120,7 +120,7 @@ def test_a_read_only_dashboard_changes_no_sweep(visit, runs, monkeypatch, button
     sweep = stored_sweep(runs, "left")
     app = visit("compare")
     app.button(key=button).click()  # From a tab that was drawn before, or a browser that ignores `disabled`.
-    monkeypatch.setattr("rlviz.ui.server.is_loopback", lambda host: False)
+    monkeypatch.setenv("RLVIZ_PUBLIC", "1")
     assert app.run().button(key=button).disabled
     assert "sweep/start" not in [one.key for one in app.button]
     assert "sweep/launch/left" not in app.session_state

@@ -36,7 +36,7 @@ def timeline(run: RunView, viewing: Viewing) -> None:
             figure,
             key="timeline",
             title="The episode",
-            help=f"Click to go to a step. {_about_beside(viewing, parted)}",
+            help=f"Click to go to a step. {_about_beside(viewing, parted)}".strip(),
             height=80 + STRIP_PIXELS * sum(name.startswith("yaxis") for name in figure["layout"]),
             view=viewing.token,
             on_click=lambda click: viewing.go_to(round(click.x)),

@@ -125,7 +125,7 @@ def _attributed(run: RunView, viewing: Viewing, decision: Decision) -> Tree | No
 
 
 def _effects(run: RunView, viewing: Viewing, decision: Decision) -> None:
-    spaces, told, about = run.spaces, _attributed(run, viewing, decision), ""
+    spaces, told, about = run.spaces, _attributed(run, viewing, decision), "The effect of each part of what it saw."
     drawn: Figure = figure([], "", "")
     if told and "lead" not in told:
         about = f"At step {told['step']:,}: how far the action moves when one part alone takes other values."

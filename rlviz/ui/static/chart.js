@@ -142,7 +142,8 @@ class Chart {
     return Object.fromEntries(["svg", "png", "html"].map((format) => [format.toUpperCase(), () => this.save(format)]));
   }
 
-  edit() {
+  async edit() {
+    await this.drawing;
     const dialog = make("dialog", { className: "rl-editor", onclose: () => dialog.remove() });
     const legend = this.plot._fullData.filter((trace) => trace.showlegend && this.plot.data[trace.index].name);
     const fields = [["Title", escaped(this.data.title)], ...legend.map(({ name }, at) => [`Legend ${at + 1}`, name])];
