@@ -19,11 +19,14 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a CUDA GPU")
+    config.addinivalue_line("markers", "posix: sends signals, or sets limits, that Windows lacks")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA GPU")
+    if item.get_closest_marker("posix") and os.name == "nt":
+        pytest.skip("not on Windows")
 
 
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)

@@ -69,7 +69,7 @@ def test_unseeded_chance_steps_in_children_and_resumes_inexactly():
     ("fault", "message"),
     [
         ("fail", r"^The environment's step\(\) raised ZeroDivisionError: the wheel came off$"),
-        ("crash", "died of signal 9"),
+        pytest.param("crash", "died of signal 9", marks=pytest.mark.posix),
         ("quit", "exited with code 3"),
     ],
 )
@@ -127,6 +127,7 @@ while True:
             time.sleep(0.01)
 
 
+@pytest.mark.posix
 def test_ctrl_c_leaves_a_checkpoint_of_the_childrens_episodes(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, "cut", 2, fault="interrupt", home=os.getpid())

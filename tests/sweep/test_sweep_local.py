@@ -14,10 +14,9 @@ from tests.sweep import stand_ins
 from tests.sweep.sweep_kit import alive, ended
 
 NAMES = {(rate, seed): f"pg-drift-sweep1-learning_rate={rate}-seed{seed}" for seed in (0, 1) for rate in (0.01, 0.1)}
-posix = pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
 
 
-@posix
+@pytest.mark.posix
 def test_a_sweep_survives_a_stop_a_death_and_a_failure(desk):
     (desk.path / "hold").touch()
     with desk.sweep("--seeds=1", "--steps=250", "--jobs=1") as process:
@@ -86,7 +85,7 @@ def test_a_killed_sweep_leaves_its_trial_at_a_checkpoint_and_no_worker(desk):
     assert run.step >= 150
 
 
-@posix
+@pytest.mark.posix
 def test_sigterm_gives_the_exit_status_that_it_gives_a_single_run(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "_work", stand_ins.terminate_the_sweep)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
@@ -112,6 +111,7 @@ def test_no_trial_starts_once_the_source_has_changed(tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.posix
 def test_a_trial_whose_workers_keep_dying_fails_with_their_signal(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "_work", stand_ins.die)
     outcome = run_sweep(tmp_path, make_plan("pg", "rlviz/Chain-v0", {}, 3), place=Place(jobs=2))

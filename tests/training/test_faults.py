@@ -1,6 +1,5 @@
 import errno
 import os
-import resource
 import signal
 import sqlite3
 from contextlib import closing
@@ -40,6 +39,7 @@ def clean(tmp_path, steps, agent="pg"):
     return train(tmp_path / "runs", agent, steps, settings={"eval_every": 0})
 
 
+@pytest.mark.posix
 def test_a_killed_run_is_interrupted_and_resumes_without_a_trace(tmp_path, trigger):
     run = faulty(tmp_path, trigger, int(signal.SIGKILL), at=290)
     assert command("resume", run.path, "--steps", 400).returncode == -signal.SIGKILL
@@ -71,6 +71,7 @@ def test_a_new_value_outranks_the_change_that_broke_the_run(tmp_path):
     assert run.resume(300).changes()[["step", "new"]].to_numpy().tolist() == [[200, 0.1], [230, 0.5]]
 
 
+@pytest.mark.posix
 def test_a_stop_cuts_an_evaluation_short_and_the_resumed_run_plays_it(tmp_path, trigger):
     # The evaluation at step 100 counts on from there, and so comes to this step before training does.
     arguments = {"fault": int(signal.SIGINT), "at": 110, "trigger": str(trigger)}
@@ -111,6 +112,7 @@ def test_a_failed_start_closes_its_environments(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_a_signal_takes_a_checkpoint_and_stops(tmp_path, trigger, number):
     run = faulty(tmp_path, trigger, int(number), at=130)
     result = command("resume", run.path, "--steps", 10**6)
@@ -161,6 +163,7 @@ def test_a_full_disk_fails_the_run_and_keeps_its_checkpoints(tmp_path, monkeypat
 
 
 def test_a_write_that_the_system_refuses_gets_a_message(tmp_path):
+    resource = pytest.importorskip("resource")
     run = clean(tmp_path, 1, "dqn")
     result = command(
         "resume",
@@ -176,6 +179,7 @@ def test_a_write_that_the_system_refuses_gets_a_message(tmp_path):
 
 
 def test_a_full_disk_under_a_new_run_gets_a_message_and_leaves_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20 * 512,) * 2)
 
@@ -267,6 +271,7 @@ def test_stop_works_while_the_environment_hangs(tmp_path, trigger):
     assert_same_run(run.resume(), clean(tmp_path, 300))
 
 
+@pytest.mark.posix
 def test_a_worker_that_hears_nothing_can_be_ended_by_force(tmp_path, trigger):
     folder = RunFolder(faulty(tmp_path, trigger, int(signal.SIGSTOP), at=130).path)
     launch.resume_run(folder, 300)

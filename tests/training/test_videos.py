@@ -1,5 +1,4 @@
 from run_kit import train
-from toy_envs import toy
 
 from rlviz.store.folder import RunFolder
 from rlviz.store.treefile import read_tree
@@ -14,7 +13,7 @@ def test_an_unwatched_run_starts_with_a_glimpse_and_ends_with_a_whole_video(tmp_
         write(path, tree)
 
     monkeypatch.setattr(videos, "write_tree", noting)
-    run = train(tmp_path, "dqn", 100, toy("Treadmill"), {"max_episode_steps": 80})
+    run = train(tmp_path, "dqn", 100, "MountainCar-v0", {"max_episode_steps": 80})
     video = read_tree(RunFolder(run.path).episode_paths["latest"])
-    assert lengths == [videos.GLIMPSE_STEPS, 80]
+    assert lengths == [videos.GLIMPSE_STEPS + 1, 81]  # The last frame shows how it turned out.
     assert (video["length"], len(video["rewards"]), len(video["observations"])) == (80, 80, 80)

@@ -10,16 +10,11 @@ PAGES = {
     "dqn": ["lab", "episode", "replay"],
     "pg": ["lab", "episode", "policy"],
 }
+EPISODE = {"timeline", "shares", "q"}
 BY_ACTION = {
-    "nec": {"map", "past-map", "fill", "q"},
-    "dqn": set(),
-    "pg": {
-        "batch-probabilities",
-        "batch-advantages",
-        "step-probabilities",
-        "episode-probabilities",
-        "episode-advantages",
-    },
+    "nec": EPISODE | {"map", "past-map", "fill"},
+    "dqn": EPISODE,
+    "pg": EPISODE | {"batch-probabilities", "batch-advantages", "episode-advantages"},
 }
 
 
