@@ -9,6 +9,7 @@ import rlviz
 from rlviz.store import forks
 from rlviz.store.folder import RunFolder
 from rlviz.training import launch
+from tests.browser.conftest import wait_until
 
 HANGING = """
 import time
@@ -93,7 +94,7 @@ def test_a_checkpoint_under_a_pin_opens_a_dialog_that_keeps_what_is_typed(page, 
             return Plotly.relayout(plot, {"yaxis.range": [top - 100, top + 2], "xaxis.range": [0, 1000]});
         }"""
     )
-    box = chart.locator(".tracecheckpoints .point").nth(2).bounding_box()
+    box = wait_until(chart.locator(".tracecheckpoints .point").nth(2).bounding_box)
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     at = dialog.get_by_role("combobox", name="From the checkpoint")
     expect(at).to_have_value("at step 500, the best")

@@ -1,5 +1,6 @@
 import re
 import socket
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
@@ -163,6 +164,5 @@ def test_a_figure_s_title_and_legend_are_edited_before_it_is_saved(page, add_run
     editor.get_by_label("Legend 1").fill("ours")
     with page.expect_download() as download:
         editor.get_by_role("button", name="SVG").click()
-    saved = download.value.path().read_text("utf-8")
-    assert ">Mine &amp; &lt;b&gt;more&lt;/b&gt;<" in saved
-    assert ">ours<" in saved
+    texts = {"".join(one.itertext()) for one in ElementTree.parse(download.value.path()).iterfind(".//{*}text")}
+    assert {"Mine & <b>more</b>", "ours"} <= texts

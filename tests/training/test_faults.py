@@ -225,10 +225,11 @@ def test_strange_folders_are_named_and_harm_no_other_run(tmp_path):
 def test_viewing_a_run_needs_none_of_its_code(tmp_path):
     source = tmp_path / "mine.py"
     source.write_text("from toy_envs import Walk\n")
-    run = train(tmp_path, env=f"{source}:Walk", name="it's <b>#1? 100%")
+    name = "it's #1 100%" if os.name == "nt" else "it's <b>#1? 100%"
+    run = train(tmp_path, env=f"{source}:Walk", name=name)
     source.write_text("raise SystemExit('ran')\n")
     result = command("ls", "--runs", tmp_path)
-    assert "it's <b>#1? 100%" in result.stdout
+    assert name in result.stdout
     assert launch.ask(RunFolder(run.path), "memory")["id"].size == len(run.memory())
     with pytest.raises(RlvizError, match="has been evicted"):
         launch.ask(RunFolder(run.path), "entry", id=0)
