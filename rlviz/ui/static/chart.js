@@ -66,7 +66,8 @@ class Chart {
     this.card.innerHTML = '<h4></h4><div class="rl-plot"><div></div><span></span></div><figcaption></figcaption>';
     this.key = key;
     this.names = new Map(); // What the user calls the title and each entry of the legend, by its own text.
-    this.buttons = buttons({ Edit: () => this.edit(), ...this.formats() });
+    this.openEditor = () => this.edit(); // One for good: with a new function in its config, Plotly starts over.
+    this.buttons = buttons({ Edit: this.openEditor, ...this.formats() });
     [this.plot, this.empty] = this.card.children[1].children;
     this.drawing = Promise.resolve();
     this.plot.addEventListener("pointerdown", (event) => this.press(event), true);
@@ -123,7 +124,7 @@ class Chart {
       { dragmode: selects ? "lasso" : "zoom", ...layout, template: template(theme(this.card)), uirevision: view, width: this.width, height },
       {
         displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize",
-        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : [{ name: "Download", icon: Plotly.Icons.camera, click: () => this.edit() }])]],
+        modeBarButtons: [["zoom2d", "pan2d", ...(selects ? ["lasso2d", "select2d"] : []), "autoScale2d", ...(download ? [] : [{ name: "Download", icon: Plotly.Icons.camera, click: this.openEditor }])]],
       },
     );
     this.view = view;
