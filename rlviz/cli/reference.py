@@ -13,7 +13,7 @@ from rlviz.config.signals import COMMON, Signal
 
 def reference() -> str:
     """What several agents declare alike stands once, under all their names."""
-    settings, signals = defaultdict[tuple, dict](dict), defaultdict[Signal, list[str]](list)
+    settings, signals = defaultdict[tuple[str, bool, str, str], dict](dict), defaultdict[Signal, list[str]](list)
     for agent, kind in AGENTS.items():
         for one in kind.settings.declarations().values():
             settings[one.name, one.param.live, _takes(one), one.param.help][agent] = _default(one)

@@ -116,7 +116,7 @@ class EvalEnv:
         env, kept = self._env, []
         with suppress(Exception):  # A VecEnv of the user's own need not answer.
             kept = deepcopy(env.get_attr("np_random") if isinstance(env, VecEnv) else [env.np_random])
-        seeds = getattr(env.unwrapped, "_seeds", None)
+        seeds = getattr(env.unwrapped, "_seeds", [])
         try:
             yield
         finally:

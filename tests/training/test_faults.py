@@ -180,6 +180,7 @@ def test_a_write_that_the_system_refuses_gets_a_message(tmp_path):
 
 def test_a_full_disk_under_a_new_run_gets_a_message_and_leaves_nothing(tmp_path):
     resource = pytest.importorskip("resource")
+
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20 * 512,) * 2)
 
