@@ -14,6 +14,7 @@ def test_a_finding_moves_nothing_and_its_link_opens_its_chart(page, runs):
     place = below.bounding_box()
 
     run.resume(2_000)
+    card.get_by_role("radio", name="Early eviction").click()  # The one being read stays until then.
     expect(card).to_contain_text("consistent with a memory that evicts what it needs")
     expect(page.get_by_role("button", name="Rename")).to_be_visible()
     assert below.bounding_box() == place
