@@ -12,7 +12,7 @@ from rlviz.training import launch
 from tests.browser.conftest import wait_until
 
 HANGING = """
-import time
+import pathlib, time
 from gymnasium.envs.classic_control import CartPoleEnv
 
 class Hanging(CartPoleEnv):
@@ -20,7 +20,7 @@ class Hanging(CartPoleEnv):
 
     def step(self, action):
         self.taken += 1
-        time.sleep(3_600 * (self.taken > 700))
+        time.sleep(3_600 * (self.taken > 700 and pathlib.Path(__file__).with_name("hang").exists()))
         return super().step(action)
 """
 
@@ -142,6 +142,7 @@ def test_the_form_keeps_what_is_typed_and_train_more_keeps_the_target(page, cont
 def test_a_run_whose_environment_hangs_says_so_and_stops(page, runs, tmp_path):
     (tmp_path / "hanging.py").write_text(HANGING)
     run = rlviz.train("pg", f"{tmp_path / 'hanging.py'}:Hanging", 1, settings={"eval_every": 0}, runs=runs)
+    (tmp_path / "hang").touch()  # Not before, since random play takes that many steps too.
     launch.resume_run(RunFolder(run.path), 5_000)
     page.goto("/")
     expect(page.locator(".rl-status")).to_contain_text("Silent")
