@@ -19,6 +19,9 @@ from rlviz.tree import Tree
 if TYPE_CHECKING:
     from rlviz.agents.base import Policy
 
+Outcome = tuple[np.ndarray, np.ndarray, float, bool, bool]
+"""Observation, mask, reward, terminated and truncated."""
+
 
 @dataclass
 class Rollout:
@@ -65,21 +68,34 @@ def play(
     *,
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
-    rollout, over = Rollout(seed, recording), False
-    policy.reset()
-    observation, mask = env.reset(seed)
-    while not over:
+    def step(observation: np.ndarray, mask: np.ndarray) -> Outcome:
         action, reasons = policy.decide(observation, mask)
         if "q" in reasons:
             rollout.values.append((reasons["q"], mask, action))
         if recording:
             recording.add(env, observation, mask, action, reasons)
-        observation, mask, reward, rollout.terminated, truncated = env.step(action)
+        return env.step(action)
+
+    rollout = Rollout(seed, recording)
+    policy.reset()
+    return play_out(env, rollout, step, between_steps)
+
+
+def play_out(
+    env: Environment,
+    rollout: Rollout,
+    step: Callable[[np.ndarray, np.ndarray], Outcome],
+    between_steps: Callable[[], None],
+) -> Rollout:
+    """`step` chooses an action for an observation and its mask, records it, and takes it."""
+    (observation, mask), over = env.reset(rollout.seed), False
+    while not over:
+        observation, mask, reward, rollout.terminated, truncated = step(observation, mask)
         rollout.rewards.append(reward)
         over = rollout.terminated or truncated
         between_steps()
-    if recording:
-        recording.add(env, observation, mask, None, {})
+    if rollout.recording:
+        rollout.recording.add(env, observation, mask, None, {})
     return rollout.ended_in(env)
 
 

@@ -11,7 +11,7 @@ from rlviz.envs.generators import globals_kept
 from rlviz.envs.loading import load_function
 from rlviz.errors import RlvizError
 from rlviz.store.score import RANDOM
-from rlviz.training.episodes import Rollout
+from rlviz.training.episodes import Outcome, Rollout, play_out
 from rlviz.training.recording import Recording
 
 MOST_REFERENCES = 7
@@ -75,9 +75,9 @@ def play_reference(
     between_steps: Callable[[], None] = lambda: None,
 ) -> Rollout:
     """Random play takes any of the agent's allowed actions. A function is not held to the bins of a continuous one."""
-    rollout, rng, over = Rollout(seed, recording), np.random.default_rng([seed, 1]), False
-    observation, mask = env.reset(seed)
-    while not over:
+    rng = np.random.default_rng([seed, 1])
+
+    def step(observation: np.ndarray, mask: np.ndarray) -> Outcome:
         if function is None:
             allowed = mask.nonzero()[0]
             action = env.spaces.decode_action(allowed[int(rng.random() * len(allowed))])
@@ -85,10 +85,6 @@ def play_reference(
             action = action_of(function, env)
         if recording:
             recording.add(env, observation, mask, env.spaces.choices.nearest(action), {})
-        observation, mask, reward, rollout.terminated, truncated = env.take(action)
-        rollout.rewards.append(reward)
-        over = rollout.terminated or truncated
-        between_steps()
-    if recording:
-        recording.add(env, observation, mask, None, {})
-    return rollout.ended_in(env)
+        return env.take(action)
+
+    return play_out(env, Rollout(seed, recording), step, between_steps)

@@ -218,10 +218,9 @@ class Chart {
     this.send("select", { x: [...corners.x], y: [...corners.y], token: this.token });
   }
 
-  // A card is out of the page for a moment whenever Streamlit moves it, and must keep its zoom through that.
-  async dropIfUnused(key, data) {
+  async dropIfUnused(key) {
     await this.drawing;
-    if (this.card.isConnected || this.data !== data || charts.get(key) !== this) return;
+    if (this.card.isConnected || charts.get(key) !== this) return;
     charts.delete(key);
     this.sizes.disconnect();
     window.Plotly?.purge(this.plot);
@@ -234,5 +233,5 @@ export default function (component) {
   if (!charts.has(key)) charts.set(key, new Chart(key));
   const chart = charts.get(key);
   chart.show(component);
-  return () => setTimeout(() => chart.dropIfUnused(key, component.data), 10_000);
+  return () => setTimeout(() => chart.dropIfUnused(key), 2000);
 }
