@@ -20,7 +20,7 @@ MOST_MODULES, MOST_ROWS, MOST_NUMBERS = 200, 256, 2**18
 FEWEST_ROWS = 32
 """With fewer, a unit that only rests could pass for dormant."""
 LISTENED_STEPS = 64
-WATCHED_SECONDS, UNWATCHED_SECONDS = 1.0, 4.0
+WATCHED_SECONDS, UNWATCHED_SECONDS = 2.0, 8.0
 _SIGNALS = common_signals("grad_norm", "dormant_share")
 AS_LEFT = "The norm of the gradients that the last update left, so after any clipping."
 

@@ -48,8 +48,19 @@ def identify(training: Any, evaluation: "EvalEnv | None") -> tuple[str, dict[str
     with suppress(TypeError, OSError):
         if (file := inspect.getfile(kind)).endswith(".py") and not is_installed(file):
             name = f"{file}:{kind.__name__}"
-            return name, {}, {"env_digests": list(filter(None, [source_digest(name)]))}
-    return kind.__name__, {}, {}
+            return name, _arguments(env.unwrapped), {"env_digests": list(filter(None, [source_digest(name)]))}
+    return kind.__name__, _arguments(env.unwrapped), {}
+
+
+def _arguments(env: gym.Env) -> dict[str, Any]:
+    """The constructor's arguments that it keeps under their own names, where those are not the defaults."""
+    found = {}
+    for name, parameter in inspect.signature(type(env)).parameters.items():
+        kept = [vars(env)[one] for one in (name, f"_{name}") if one in vars(env)]
+        if kept and name not in ("render_mode", "seed") and isinstance(kept[0], str | int | float | tuple):
+            with suppress(RlvizError):
+                found |= {name: as_json(kept[0])} if kept[0] != parameter.default else {}
+    return found
 
 
 class EvalEnv:
@@ -58,6 +69,8 @@ class EvalEnv:
     spaces: Spaces
     numbers: dict[str, float]
     reported: Reported
+    _restarted = False
+    """A VecEnv begins the next episode at once, so it cannot draw the end of this one."""
 
     def __init__(self, given: Any) -> None:
         if isinstance(given, str):
@@ -141,6 +154,7 @@ class EvalEnv:
         if not isinstance(self._env, VecEnv):
             return deepcopy(self._env.reset(seed=seed)[0]), self._mask()
         self._env.seed(seed % 2**31)
+        self._restarted = False
         return _of_first(self._env.reset()), self._mask()
 
     def step(self, action: Any) -> tuple[Any, np.ndarray | None, float, bool, bool]:
@@ -150,7 +164,8 @@ class EvalEnv:
             others = [self.random_action(np.array(mask)) for mask in masks] or [action] * (self._env.num_envs - 1)
             observations, rewards, dones, (info, *_) = self._env.step(np.stack([action, *others]))
             observation, reward, over = _of_first(observations), rewards[0], bool(dones[0])
-            terminated = over and not info.get("TimeLimit.truncated")
+            terminated, self._restarted = over and not info.get("TimeLimit.truncated"), over
+            observation = info.get("terminal_observation", observation) if over else observation
         else:
             observation, reward, terminated, truncated, info = self._env.step(action)
             observation, over = deepcopy(observation), bool(terminated or truncated)
@@ -163,7 +178,7 @@ class EvalEnv:
         return observation, None if over else self._mask(), reward, bool(terminated), over or self.cut_short
 
     def render(self) -> np.ndarray | None:
-        if self._env.render_mode == "rgb_array":
+        if self._env.render_mode == "rgb_array" and not self._restarted:
             with suppress(Exception):
                 return as_rgb(self._env.get_images()[0] if isinstance(self._env, VecEnv) else self._env.render())
         return None

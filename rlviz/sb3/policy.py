@@ -60,7 +60,8 @@ class PolicyWatcher(Watcher):
         if not hasattr(model, "q_net") or model.q_net.training:
             return {}
         with torch.no_grad():
-            return {"q": model.q_net(model.policy.obs_to_tensor(model._last_obs)[0]).amax(1).mean().item()}
+            q = model.q_net(model.policy.obs_to_tensor(model._last_obs)[0])
+        return {"q": q.amax(1).mean().item() * self._reward_unit()}
 
     def questions(self) -> Mapping[str, Callable[..., Any]]:
         def looked(method: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -145,25 +146,28 @@ class PolicyWatcher(Watcher):
             logits = np.where(masks, self._scores(observations)[0], -np.inf)
             odds = np.exp(logits - logits.max(1, keepdims=True))
             reasons["probabilities"] = odds / odds.sum(1, keepdims=True)
-        # Under VecNormalize, a value is not in the rewards' units.
-        if not getattr(self._model.get_vec_normalize_env(), "norm_reward", False):
-            tensor = self._tensor(observations)
-            if hasattr(policy, "predict_values"):
-                reasons["value"] = policy.predict_values(tensor).numpy(force=True)[:, 0]
-            elif hasattr(policy, "critic") and hasattr(policy, "actor"):
-                values = policy.critic(tensor, policy._predict(tensor, deterministic=True))
-                if isinstance(values, tuple):
-                    reasons["value"] = torch.cat(values, 1).amin(1).numpy(force=True)
+        tensor, unit = self._tensor(observations), self._reward_unit()
+        if hasattr(policy, "predict_values"):
+            reasons["value"] = unit * policy.predict_values(tensor).numpy(force=True)[:, 0]
+        elif hasattr(policy, "critic") and hasattr(policy, "actor"):
+            values = policy.critic(tensor, policy._predict(tensor, deterministic=True))
+            if isinstance(values, tuple):
+                reasons["value"] = unit * torch.cat(values, 1).amin(1).numpy(force=True)
         return reasons
 
     def _scores(self, observations: np.ndarray, states: Any = None) -> tuple[np.ndarray, np.ndarray]:
         tensor, model = self._tensor(observations), self._model
         scores = (
-            model.q_net(tensor)
+            model.q_net(tensor) * self._reward_unit()
             if hasattr(model, "q_net")
             else model.policy.get_distribution(tensor).distribution.logits
         )
         return scores.numpy(force=True), np.empty((len(observations), 0))
+
+    def _reward_unit(self) -> float:
+        """What VecNormalize divides rewards by. Values are shown beside the environment's own rewards."""
+        normalizer = self._model.get_vec_normalize_env()
+        return float(normalizer.unnormalize_reward(1.0)) if normalizer else 1.0
 
     def _actions(self, observations: np.ndarray) -> np.ndarray:
         actions = self._model.predict(self._decoded(observations), deterministic=True)[0]

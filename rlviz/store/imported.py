@@ -38,7 +38,15 @@ MEAN_RETURN = Signal(
 
 SIGNALS = {signal.name: signal for signal in COMMON}
 SIGNALS |= {signal.name: signal for spec in AGENTS.values() for signal in spec.own_signals}
-SIGNALS["loss"] = replace(SIGNALS["loss"], unit="loss", help="What the optimiser minimises.", log=False)
+SIGNALS |= {
+    name: replace(SIGNALS[name], unit=unit, help=text, log=log)
+    for name, unit, log, text in [  # Our own agents' captions say how those work them out.
+        ("loss", "loss", False, "What the optimiser minimises."),
+        ("policy_loss", "loss", False, "The policy's term. Its gradient matters; its level need not fall."),
+        ("value_loss", "squared error", True, "How far the learned value lies from its target."),
+        ("grad_norm", "norm", True, "The norm of all the network's gradients."),
+    ]
+}
 TAGS = {name: f"rlviz/{name}" for name in SIGNALS} | SB3_TAGS
 """The tag of each of our signals in an event file."""
 

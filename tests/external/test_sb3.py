@@ -1,4 +1,5 @@
 import gc
+import io
 import shutil
 import weakref
 import zipfile
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
@@ -57,6 +59,18 @@ class Screen(Shop):
 
     def step(self, action):
         return np.full((40, 40, 3), 20 * self.day, np.uint8), *super().step(action)[1:]
+
+
+class Drawn(Screen):
+    render_mode = "rgb_array"
+
+    def render(self):
+        return np.full((40, 40, 3), 20 * self.day, np.uint8)
+
+
+class Sized(Shop):
+    def __init__(self, size=5, seed=None):
+        self.size, self.seed = size, seed
 
 
 class Parts(Shop):
@@ -324,3 +338,33 @@ def test_a_start_that_another_callback_broke_can_be_tried_again(tmp_path):
     assert (callback.run.status, callback.run.step, type(model)) == ("finished", 32, PPO)
     with pytest.raises(RlvizError, match="only while it trains"):
         callback.run.attribute([0, 0])
+
+
+@pytest.mark.parametrize(("name", "reason"), [("dqn", "q"), ("ppo", "value")])
+def test_values_are_in_the_rewards_own_unit_under_vec_normalize(name, reason, tmp_path):
+    model = make(name, env := VecNormalize(DummyVecEnv([Shop]), norm_obs=False))
+    model.learn(224, callback := RlvizCallback(runs=tmp_path, eval_env=Shop()))
+    episode, unit = read_tree(RunFolder(callback.run.path).episode_paths["worst"]), np.sqrt(env.ret_rms.var)
+    learned = (model.q_net if name == "dqn" else model.policy.predict_values)(torch.tensor(episode["observations"]))
+    assert unit > 10
+    np.testing.assert_allclose(episode["reasons"][reason], unit * learned.detach().squeeze(), rtol=1e-4)
+
+
+def test_a_vectorised_evaluation_does_not_end_on_the_next_episode_s_first_frame(tmp_path):
+    make("pictures").learn(32, callback := RlvizCallback(runs=tmp_path, eval_env=DummyVecEnv([Drawn])))
+    episodes = [read_tree(path) for path in RunFolder(callback.run.path).episode_paths.values() if path.exists()]
+    drawn = max(episodes, key=lambda one: len(one["frame_ends"]))
+    frames = np.split(drawn["frames"], drawn["frame_ends"][:-1])
+    *rendered, last_observation = [np.mean(Image.open(io.BytesIO(one))) for one in frames]
+    assert (rendered, last_observation) == (pytest.approx(range(0, 181, 20), abs=2), pytest.approx(180, abs=2))
+
+
+def test_an_environment_made_with_other_arguments_is_another_task(tmp_path):
+    for size, arguments in [(5, {}), (8, {"size": 8})]:
+        make("a2c", Sized(size, seed=size)).learn(10, callback := RlvizCallback(runs=tmp_path))
+        assert RunFolder(callback.run.path).state().config.env_kwargs == arguments
+
+
+def test_no_caption_claims_our_own_agents_arithmetic_for_theirs(tmp_path):
+    make("ppo").learn(32, callback := RlvizCallback(runs=tmp_path))
+    assert "variance" not in RunFolder(callback.run.path).state().description.signals["value_loss"].help

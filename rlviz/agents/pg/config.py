@@ -144,7 +144,7 @@ SIGNALS = (
         "explained_variance",
         "Explained variance",
         "share",
-        "The share of the recent returns' variance that the value foresees: 1 is all, 0 is none.",
+        "The share of the returns' variance that the value foresees: 1 is all, 0 is none.",
     ),
     Signal("value", "Value", "return", "The discounted return that the agent expects in the states that it meets."),
     Signal("batch_steps", "Batch size", "steps", "Steps behind each update."),
