@@ -18,6 +18,7 @@ from rlviz.tree import Tree
 
 BATCH_NUMBERS = 2**21
 """The most numbers of input in one pass through the network, when a whole memory goes through."""
+MOST_REMEMBERED = 1_024
 
 
 class Experience(NamedTuple):
@@ -65,14 +66,21 @@ class EpisodicMemory:
         self.origin = np.zeros(len(self.metadata.ids), columns)
         """For each row: where its entry came from, its observation if that was kept, and that state's baseline."""
         self.follows_critic = False
+        self._encoded: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+        """Under a critic the networks stand still between rounds, and a state is met, written and looked ahead to."""
         self._kept, self._budget = 0, settings.observations_for(spaces.nbytes // spaces.frames)
 
     def encode(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Keys and baselines."""
-        keys = self.network.infer(observations)
-        if self.critic and self.follows_critic:
-            return self.critic.infer(observations, keys)
-        return keys, np.zeros(len(keys), np.float32)
+        """Keys and baselines. A batch rounds otherwise than its rows would, so only single states are remembered."""
+        if not self.critic or not self.follows_critic:
+            return self.network.infer(observations), np.zeros(len(observations), np.float32)
+        if len(observations) > 1:
+            return self.critic.infer(observations, self.network.infer(observations))
+        if (state := observations.tobytes()) not in self._encoded:
+            if len(self._encoded) >= MOST_REMEMBERED:
+                self._encoded.clear()
+            self._encoded[state] = self.critic.infer(observations, self.network.infer(observations))
+        return self._encoded[state]
 
     def recall(self, observations: np.ndarray) -> Recall:
         """Q(s, a) = Σ wᵢvᵢ over the k keys nearest to s, for every action. It changes nothing.
@@ -138,6 +146,7 @@ class EpisodicMemory:
 
     def reencode(self) -> None:
         """Give each entry that kept its observation the key that the encoder gives it today."""
+        self._encoded.clear()
         self.dnd.expect_moves()
         for rows in self.batches(self.kept_rows()):
             keys, baselines = self.encode(self.observations(rows))
@@ -180,6 +189,7 @@ class EpisodicMemory:
     def load(self, state: Tree) -> None:
         load_weights(self.dnd, state["dnd"])
         self.follows_critic = "critic" in state
+        self._encoded.clear()
         if self.critic and self.follows_critic:
             load_weights(self.critic, state["critic"])
         self.origin = np.zeros(len(self.origin), self.origin.dtype)
