@@ -231,6 +231,10 @@ class Settings(BaseModel):
         """The value at this step of each setting that can follow a schedule."""
         return {}
 
+    def unused(self) -> tuple[str, ...]:
+        """Settings that the others leave without effect, so that no slider offers them and no advice names them."""
+        return ()
+
     def layers_for(self, shape: Shape) -> list[Layer]:
         """The network's body for an input of this shape."""
         return self.layers or default_layers(shape, self.hidden, self.convolutions, layer_norm=self.layer_norm)

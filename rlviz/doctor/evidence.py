@@ -114,6 +114,8 @@ class Evidence:
     references: Mapping[str, Score] = field(default_factory=dict)
     checked: Mapping[str, str] = field(default_factory=dict)
     """The environment check's findings."""
+    unused: tuple[str, ...] = ()
+    """Settings that have no effect in this run."""
 
     @classmethod
     def of(cls, state: RunState, curve: Callable[[str], Curve], best_step: int | None = None) -> "Evidence":
@@ -123,7 +125,7 @@ class Evidence:
         actions = 0 if state.spaces.get("vector_actions") else len(state.spaces.get("action_names", ()))
         time_limit, best_return = state.spaces.get("time_limit"), state.spaces.get("best_return")
         known: dict[str, Any] = {"score": state.score, "best_step": best_step, "best_score": state.best_score}
-        known |= {"references": state.reference_scores, "checked": state.checked or {}}
+        known |= {"references": state.reference_scores, "checked": state.checked or {}, "unused": state.unused}
         known |= {"live": state.live, "is_mature": not state.live or is_far_along(state.step, state.target)}
         limits = actions, time_limit, best_return
         return cls(state.description, state.step, settings, curve, *limits, state.error, **known)

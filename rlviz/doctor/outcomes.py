@@ -40,7 +40,8 @@ def outcomes(run: Evidence, verdict: Verdict) -> Iterator[Finding]:
         best, now = about(verdict.best.mean), about(verdict.now.mean)
         seen = f"It returned {best} at step {verdict.best_step:,}, and returns {now} now."
         kept = ' The best checkpoint is kept, as "best".' * (run.best_step is not None)
-        trial = slower(run, "Smaller steps should hold on to it.") if run.settings.get("learning_rate") else None
+        has_steps = run.settings.get("learning_rate") and "learning_rate" not in run.unused
+        trial = slower(run, "Smaller steps should hold on to it.") if has_steps else None
         yield Finding(FELL_BACK, Symptom(seen + kept, verdict.best_step + 1, trial))
     if verdict.beats_random and (seen := _without_success(run, verdict.now.mean)):
         yield Finding(NO_SUCCESS, Symptom(seen, 0, None))
@@ -89,7 +90,7 @@ def _unusual_settings(run: Evidence) -> Iterator[Trial]:
     if settings.get("warmup", 0) > max(run.step / 2, 0) and settings["warmup"] > run.default("warmup"):
         yield Trial("warmup", run.default("warmup"), "Updates that start sooner should let it learn.")
     for name, expect in USUAL.items():
-        usual = run.default(name) if name in settings else None
+        usual = run.default(name) if name in settings and name not in run.unused else None
         if isinstance(usual, int | float) and usual and not usual / FAR < settings[name] < usual * FAR:
             yield Trial(name, usual, expect)
     if "gamma" in settings and 1 - settings["gamma"] >= FAR * (1 - run.default("gamma")) > 0:

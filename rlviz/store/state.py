@@ -6,6 +6,7 @@ from typing import Any
 from rlviz.agents.registry import AGENTS
 from rlviz.config.description import Description, Offer
 from rlviz.config.run import RunConfig
+from rlviz.config.settings import Settings
 from rlviz.store.score import Reference, Score
 
 LIVE = ("starting", "running", "paused")
@@ -84,8 +85,15 @@ class RunState:
     @property
     def scheduled(self) -> dict[str, float]:
         """The value now of each setting that can follow a schedule. Only an agent's own code knows those."""
+        return own.scheduled(self.step) if (own := self._own_settings()) else self.in_force
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return own.unused() if (own := self._own_settings()) else ()
+
+    def _own_settings(self) -> Settings | None:
         spec = AGENTS.get(self.config.agent) if self.offers("checkpoints") else None
-        return spec.settings.parse(self.settings).scheduled(self.step) if spec else self.in_force
+        return spec.settings.parse(self.settings) if spec else None
 
     @property
     def reference_scores(self) -> dict[str, Score]:

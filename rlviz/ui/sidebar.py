@@ -99,7 +99,7 @@ def follow(run: RunView | None, names: set[str]) -> None:
             run.folder.watch()
             _status(run)
             for name, declared in run.state.description.settings.items():
-                if declared.param.slider and run.state.steerable:
+                if declared.param.slider and run.state.steerable and name not in run.state.unused:
                     live_slider(run, name)
 
     heartbeat()

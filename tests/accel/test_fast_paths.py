@@ -112,4 +112,4 @@ def test_the_source_makes_no_private_pytorch_call():
     private = re.compile(r"\btorch(\.\w+)*\._[^_]|_execution_engine|_flat_weights")
     sources = list(Path(rlviz.__file__).parent.rglob("*.py"))
     assert sources
-    assert [path.name for path in sources if private.search(path.read_text())] == []
+    assert [path.name for path in sources if private.search(path.read_text("utf-8"))] == []

@@ -57,7 +57,7 @@ def test_a_report_holds_the_run_and_its_text_stays_text(tmp_path):
         assert part in page.text
     assert [attributes for tag, attributes in page.tags if tag == "img"] == [{"alt": "What the agent sees"}]
     assert not [one for one in page.tags if {"src", "href"} & one[1].keys()]
-    assert str(tmp_path) not in out.read_text()
+    assert str(tmp_path) not in out.read_text("utf-8")
 
 
 def test_a_report_stays_under_15_mb_with_frames_that_do_not_compress(tmp_path):

@@ -59,5 +59,5 @@ def test_the_commands_show_them(tmp_path, shell):
     assert "Success in" in printed
     assert "fleet.cost" in printed
     shell("export", run.path, "--format", "csv", "--out", "run.csv")
-    assert "eval/info/sales/last" in (tmp_path / "run.csv").read_text()
+    assert "eval/info/sales/last" in (tmp_path / "run.csv").read_text("utf-8")
     assert shell("compare", run.path, "--signal", "eval_success_rate")[0] == 0

@@ -79,6 +79,14 @@ def test_a_slider_writes_once_and_says_what_it_waits_for(live_run, visit, markup
     assert "0.6 for now: the worker is taking a checkpoint" in markup(app)
 
 
+@pytest.mark.parametrize(("keys", "offered"), [("principal", False), ("learned", True)])
+def test_neither_a_slider_nor_the_doctor_offers_a_setting_without_effect(keys, offered, runs, visit):
+    settings = {"keys": keys, "learning_rate": 1e-9, "eval_every": 0, "final_episodes": 2}
+    run = rlviz.train("nec", "benchmarks/catch.py:Catch", 60, settings=settings, runs=runs)
+    assert ("Learning rate" in [slider.label for slider in visit().select_slider]) == offered
+    assert run.diagnose()["message"].str.contains("set learning_rate").any() == offered
+
+
 def test_a_stale_tab_follows_a_change_and_overwrites_nothing(add_run, visit):
     run = add_run("dqn")
     app = visit()

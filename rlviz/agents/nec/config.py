@@ -134,6 +134,9 @@ class NECSettings(ValueSettings):
         """ε is not known until the observations have settled where it ends."""
         return {} if self.epsilon_final == AUTO else super().scheduled(step)
 
+    def unused(self) -> tuple[str, ...]:
+        return ("learning_rate", "train_every", "clip_value") if self.keys == "principal" else ()
+
     def key_size_for(self, shape: Shape) -> int:
         if self.key_size != "auto":
             return self.key_size

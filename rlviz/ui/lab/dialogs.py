@@ -90,7 +90,8 @@ def _fork(run: RunView, opened: Opened) -> None:
     total = kept("total", ahead, partial(right.number_input, "Train both to step", 1, MOST_STEPS, step=1_000))
     before, shared, later = _parting(run, opened.checkpoints[at])
     declared = run.state.description.settings
-    changeable = [name for name, one in declared.items() if one.param.live]
+    unused = () if trial else run.state.unused
+    changeable = [name for name, one in declared.items() if one.param.live and name not in unused]
     offered = [trial.setting] if trial else [name for name in changeable if declared[name].param.slider]
     chosen = st.multiselect("Settings to change", changeable, offered, key=opened.key("settings"))
     filled = before | ({trial.setting: trial.value} if trial else {})
