@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.case import Case
+from benchmarks.scaled import at_other_scales
 
 CHAIN = Case("dqn", "rlviz/Chain-v0", 12_000, goal=1, checks=120, episodes=1)
 
@@ -17,3 +18,4 @@ CASES = {
     "chain": CHAIN,
     "chain-uniform": replace(CHAIN, settings={"alpha": 0.0}),
 }
+CASES |= at_other_scales("acrobot", CASES["acrobot"])

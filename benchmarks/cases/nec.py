@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.case import Case
+from benchmarks.scaled import at_other_scales
 
 CONTROLS = {
     "unconsolidated": {"consolidate_every": 0},
@@ -13,6 +14,7 @@ CONTROLS = {
 
 CASES = {
     "maze": Case("nec", "rlviz/Maze-v0", 10_000, goal=0.8, checks=10, episodes=1),
+    "maze-plain": Case("nec", "rlviz/Maze-v0", 10_000, goal=0.8, checks=10, episodes=1, preset="default"),
     "cartpole": Case("nec", "CartPole-v1", 10_000, goal=475, checks=2),
     "cartpole-longer": Case("nec", "CartPole-v1", 20_000, goal=475, checks=2),
     "acrobot": Case("nec", "Acrobot-v1", 20_000, goal=-110, checks=2),
@@ -36,3 +38,4 @@ for task, controls in [
     ("lunarlander", ["no-critic"]),
 ]:
     CASES |= {f"{task}-{name}": replace(CASES[task], settings=CONTROLS[name]) for name in controls}
+CASES |= at_other_scales("acrobot", CASES["acrobot"])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.case import Case
+from benchmarks.scaled import at_other_scales
 
 # The cue's episodes are equally long, so four environments make the same batches as one, and sooner.
 CUE = Case("pg", "rlviz/Cue-v0", 15_000, goal=0.9, settings={"num_envs": 4}, episodes=100)
@@ -25,3 +26,4 @@ CASES = {
         episodes=10,
     ),
 }
+CASES |= at_other_scales("cartpole", CASES["cartpole"])

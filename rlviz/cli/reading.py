@@ -147,9 +147,10 @@ def import_logs(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A file, or the folder that holds one run's files.")],
     runs: Runs = Path("runs"),
     name: Name = None,
+    env: Annotated[str, typer.Option("--env", metavar="ENV", help="What it trained on, for Compare.")] = "",
 ) -> None:
     """Make a view-only run from the logs of Stable-Baselines3 or CleanRL, or from any TensorBoard event files."""
-    folder = import_path(path, runs, name)
+    folder = import_path(path, runs, name, env)
     state, episodes = folder.state(), folder.log.marks()["episodes"] + 1
     for note in state.notes:
         console.print(note)

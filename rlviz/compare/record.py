@@ -11,7 +11,7 @@ import numpy as np
 from rlviz.agents.registry import agent_spec
 from rlviz.compare.groups import Setup, distinct, gathered
 from rlviz.compare.series import Series
-from rlviz.compare.setups import Source, bare_setup, env_names, own_setup
+from rlviz.compare.setups import Source, bare_setup, env_names, own_setup, with_digests
 from rlviz.config.run import RunConfig
 from rlviz.config.signals import Signal
 from rlviz.errors import RlvizError
@@ -246,6 +246,6 @@ def _name_environments(records: Sequence[Record]) -> None:
         Source(one.config.env, tuple(one.state.env_digests if one.state else of_sweep.get(one.sweep, ())))
         for one in records
     ]
-    names = env_names(sources)
+    names = env_names(sources := with_digests(sources))
     for record, source in zip(records, sources, strict=True):
         record.source = source._replace(env=names[source])

@@ -27,6 +27,13 @@ class Source(NamedTuple):
         return f"{self.env.rpartition(':')[2]} {' '.join(self.digests)}" if self.digests else self.env
 
 
+def with_digests(sources: Sequence[Source]) -> list[Source]:
+    """An old or imported run has none. It counts as on the same source as the others, if they agree on one."""
+    known = gathered({one for one in sources if one.digests}, lambda one: one.env)
+    sole = {same[0].env: same[0] for same in known if len(same) == 1}
+    return [sole.get(one.env, one) for one in sources]
+
+
 def env_names(sources: Sequence[Source]) -> dict[Source, str]:
     """One name for each environment. It has a digest only where another of them is called the same."""
     names: dict[Source, str] = {}

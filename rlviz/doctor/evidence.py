@@ -116,6 +116,8 @@ class Evidence:
     """The environment check's findings."""
     unused: tuple[str, ...] = ()
     """Settings that have no effect in this run."""
+    automatic: tuple[str, ...] = ()
+    """Those that follow a schedule."""
 
     @classmethod
     def of(cls, state: RunState, curve: Callable[[str], Curve], best_step: int | None = None) -> "Evidence":
@@ -127,6 +129,7 @@ class Evidence:
         known: dict[str, Any] = {"score": state.score, "best_step": best_step, "best_score": state.best_score}
         known |= {"references": state.reference_scores, "checked": state.checked or {}, "unused": state.unused}
         known |= {"live": state.live, "is_mature": not state.live or is_far_along(state.step, state.target)}
+        known["automatic"] = tuple(name for name in state.scheduled if state.settings.get(name) == "auto")
         limits = actions, time_limit, best_return
         return cls(state.description, state.step, settings, curve, *limits, state.error, **known)
 

@@ -50,7 +50,9 @@ def outcomes(run: Evidence, verdict: Verdict) -> Iterator[Finding]:
 def plain_causes(run: Evidence, verdict: Verdict) -> Iterator[Finding]:
     """The last of them always holds, so a run that does not learn is never left without a lead."""
     if trial := next(_unusual_settings(run), None):
-        seen = f"{trial.setting} is {run.settings[trial.setting]}, and its default is {run.default(trial.setting)}."
+        value = run.settings[trial.setting]
+        shown = f"{value:.4g}" if isinstance(value, float) else value
+        seen = f"{trial.setting} is {shown}, and its default is {run.default(trial.setting)}."
         yield Finding(UNUSUAL, Symptom(seen, 0, trial))
     training, random = recent_training(run), level_of(run.references[RANDOM])
     if run.score and training and is_above(training, random):
@@ -95,5 +97,7 @@ def _unusual_settings(run: Evidence) -> Iterator[Trial]:
             yield Trial(name, usual, expect)
     if "gamma" in settings and 1 - settings["gamma"] >= FAR * (1 - run.default("gamma")) > 0:
         yield Trial("gamma", run.default("gamma"), "A longer horizon should let it see rewards that come late.")
-    if settings.get("epsilon") == 0 or (isinstance(settings.get("epsilon"), float) and settings["epsilon"] > 0.5):
+    # A schedule of the usual length starts high, and a run that ends within it is merely short.
+    early = "epsilon" in run.automatic and run.step < settings["epsilon_steps"] <= run.default("epsilon_steps")
+    if isinstance(epsilon := settings.get("epsilon"), int | float) and not 0 < epsilon <= 0.5 and not early:
         yield Trial("epsilon", 0.1, "Some exploration, and not too much, should let it learn.")

@@ -11,6 +11,7 @@ from itertools import repeat
 from pathlib import Path
 
 from rlviz.config.run import RunConfig
+from rlviz.envs import resolve
 from rlviz.errors import RlvizError, needs_extra, require_extra
 from rlviz.importing.joining import joined
 from rlviz.importing.record import File, Record
@@ -35,7 +36,7 @@ _NOT_LOGS = {
 }
 
 
-def import_path(path: Path, root: Path, name: str | None = None) -> RunFolder:
+def import_path(path: Path, root: Path, name: str | None = None, env: str = "") -> RunFolder:
     """A new run from a file, or from the logs that lie in a folder."""
     try:
         paths = _logs_in(path) if path.is_dir() else [path]
@@ -43,18 +44,24 @@ def import_path(path: Path, root: Path, name: str | None = None) -> RunFolder:
             raise RlvizError(f"{path} is neither a file nor a folder.")
         place = path.resolve()
         stem = place.parent.name if place.is_file() and _LOG_FILE.fullmatch(place.name) else place.stem
-        return import_files({one.name: one for one in paths}, root, name, f"{IMPORTED}-{stem}")
+        return import_files({one.name: one for one in paths}, root, name, f"{IMPORTED}-{stem}", env)
     except OSError as error:
         raise RlvizError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def import_files(files: Mapping[str, File], root: Path, name: str | None = None, stem: str = IMPORTED) -> RunFolder:
-    """A new run from the files of one run, by name. Nothing is written unless all of them can be read."""
+def import_files(
+    files: Mapping[str, File], root: Path, name: str | None = None, stem: str = IMPORTED, env: str = ""
+) -> RunFolder:
+    """A new run from the files of one run, by name. Nothing is written unless all of them can be read.
+
+    `env` says what it trained on, so that Compare can place it. It outranks a monitor's header, and is never loaded.
+    """
     if name is not None:
         check_name(root, name)
     record = _read(files)
     if record.empty:
         raise RlvizError(" ".join([f"There is no episode or scalar in {record.source}.", *record.notes]))
+    record.env = resolve(env.strip()) or record.env
     with staged(root) as folder:
         _store(record, folder)
         return publish(folder, name, stem)

@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock
 
 from rlviz import system
+from rlviz.agents.registry import AGENTS
 from rlviz.config.run import RunConfig, check_device, whole
 from rlviz.errors import RlvizError
 from rlviz.store.presence import ElsewhereError
@@ -163,7 +164,11 @@ def open_sweep(root: Path, name: str) -> Sweep:
         if record["version"] > FORMAT_VERSION:
             raise RlvizError(f"The sweep {name!r} was made by a newer rlviz. Upgrade rlviz to open it.")
         stored = record["plan"]
-        plan = Plan(RunConfig(**stored["base"]), list(stored["keys"]), [Trial(*trial) for trial in stored["trials"]])
+        base, keys = RunConfig(**stored["base"]), list(stored["keys"])
+        if base.agent in AGENTS:  # Its missing trials must train as its stored runs do, without what came later.
+            settings = AGENTS[base.agent].description.completed(base.settings)
+            base = replace(base, settings={name: value for name, value in settings.items() if name not in keys})
+        plan = Plan(base, keys, [Trial(*trial) for trial in stored["trials"]])
         return Sweep(root, name, plan, Place(**record["place"]), float(record["started"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path.parent}; its runs stay.") from None

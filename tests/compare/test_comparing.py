@@ -134,6 +134,15 @@ def test_two_sources_are_two_environments_and_a_moved_file_is_one(tmp_path):
     assert "In these runs" not in verdict(compared(tmp_path))
 
 
+def test_a_run_that_knows_no_digest_is_on_the_source_of_the_others(tmp_path):
+    env = f"{tmp_path / 'task.py'}:Task"
+    write_run(tmp_path, "old", [0, 1], env=env)
+    write_run(tmp_path, "new", [0, 1], seed=1, env=env, digests=["a" * 12])
+    import_files({"monitor.csv": b"r,l,t\n0,100,1\n1,100,2\n"}, tmp_path, "ppo", env=f"{tmp_path}/./task.py:Task")
+    assert sorted(labels(compared(tmp_path))) == ["dqn", "ppo (imported)"]
+    assert "not all on one task" not in warned(compared(tmp_path))
+
+
 def test_a_trial_that_has_not_started_is_on_its_sweep_s_environment(tmp_path):
     sweep = Sweep(tmp_path, "grid", make_plan("dqn", "/here/task.py:Task", {}, 2), Place(), 0)
     sweep.path.mkdir(parents=True)

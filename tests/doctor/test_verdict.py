@@ -102,3 +102,11 @@ def test_noise_is_seldom_taken_for_a_trend_or_a_gain():
     assert sum("fallen" in one for one in said) < 0.05 * len(said)
     said = [doctor([20], score=Score(rng.normal(20, 5, 2).tolist()))[0] for _ in range(200)]
     assert sum("is better" in one for one in said) < 0.05 * len(said)
+
+
+@pytest.mark.parametrize(
+    ("settings", "unusual"), [({}, False), ({"epsilon": 0.9}, True), ({"epsilon_steps": 10**6}, True)]
+)
+def test_a_high_epsilon_is_unusual_only_if_the_user_made_it_so(settings, unusual, tmp_path):
+    run = rlviz.train("dqn", "MountainCar-v0", 200, settings=settings | {"final_episodes": 2}, runs=tmp_path)
+    assert ("unusual_setting" in run.diagnose()["code"].tolist()) == unusual

@@ -386,7 +386,7 @@ def test_the_command_writes_one_file_and_never_overwrites(export):
     code, said = export()
     assert (code, "policy.onnx already exists" in said) == (2, True)
     code, said = export("policy.onnx/inside.onnx")
-    assert (code, "Cannot export to policy.onnx/inside.onnx" in said) == (2, True)
+    assert (code, f"Cannot export to {Path('policy.onnx/inside.onnx')}" in said) == (2, True)
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"policy.onnx": "mine"}
 
 

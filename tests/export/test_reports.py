@@ -47,13 +47,20 @@ class Page(HTMLParser):
 
 def test_a_report_holds_the_run_and_its_text_stays_text(tmp_path):
     (tmp_path / "tricky.py").write_text(TRICKY)
-    run = train(tmp_path, "dqn", 100, f"{tmp_path / 'tricky.py'}:Tricky", name="<b>&", env_kwargs={"note": TRICK})
+    run = train(tmp_path, "dqn", 100, f"{tmp_path / 'tricky.py'}:Tricky", name="&lt;b&amp;", env_kwargs={"note": TRICK})
     run.set(alpha=0.9)
     run.resume(200)
     (tmp_path / "tricky.py").unlink()  # Writing one runs none of its code.
     export_shown(RunFolder(run.path), "html", out := tmp_path / "report.html")
     page = Page(out.read_bytes())
-    for part in [run.diagnose().attrs["verdict"], "<b>&", TRICK, "alpha: 0.3 → 0.9", "random", "A greedy episode"]:
+    for part in [
+        run.diagnose().attrs["verdict"],
+        "&lt;b&amp;",
+        TRICK,
+        "alpha: 0.3 → 0.9",
+        "random",
+        "A greedy episode",
+    ]:
         assert part in page.text
     assert [attributes for tag, attributes in page.tags if tag == "img"] == [{"alt": "What the agent sees"}]
     assert not [one for one in page.tags if {"src", "href"} & one[1].keys()]

@@ -80,6 +80,8 @@ def test_a_stored_sweep_knows_its_runs(copies, version):
         "dqn-alpha=0-seed0": "unfinished",
     }
     assert not list_runs(copies / version).unreadable
+    trained, missing = RunFolder(sweep.root / "dqn-alpha=0.6-seed0").state().config, sweep.trials["dqn-alpha=0-seed0"]
+    assert sweep.plan.config(missing).settings == trained.settings | {"alpha": 0}
 
 
 @pytest.mark.parametrize("name", ["nec", "dqn-alpha=0.6-seed0", "student"])

@@ -140,6 +140,7 @@ PLAIN = {
 }
 PAPER = PLAIN | {
     "convolutions": "nature",
+    "standardize": False,
     "standardize_pixels": False,
     "batch_size": 32,
     "learning_rate": 6.25e-5,

@@ -245,6 +245,7 @@ PAPER = {
 PAPER_NOTE = f"The paper's settings take half a day on a CPU, and about 0.7 GB for each action. {NO_STICKY_ACTIONS}"
 
 PRESETS = {
+    # The maze and the chain are there to be watched, so their rounds of consolidation come often enough to see.
     "maze": Preset({"consolidate_every": 250, "eval_every": 500, "eval_episodes": 1}, "rlviz/Maze-v0", 10_000),
     "chain": Preset({"consolidate_every": 100, "eval_every": 100, "eval_episodes": 1}, "rlviz/Chain-v0", 3_000),
     # NEC sees one observation at a time, so here it is the control that stays at chance.

@@ -35,11 +35,14 @@ def upload_form() -> None:
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
             name = st.text_input("The run's name", placeholder="automatic", disabled=locked, key=f"upload/name{suffix}")
+            env = st.text_input(
+                "Its environment", placeholder="as its files say", disabled=locked, key=f"upload/env{suffix}"
+            )
             pressed = st.form_submit_button("Import", icon=":material/upload:", disabled=locked, key="upload/import")
     if pressed:
         with st.spinner("Reading…"):
             try:
-                imports.news, imports.error = _import(uploads, name.strip() or None), ""
+                imports.news, imports.error = _import(uploads, name.strip() or None, env), ""
                 imports.done += 1
             except RlvizError as error:
                 imports.news, imports.error = "", str(error)
@@ -48,12 +51,12 @@ def upload_form() -> None:
         notice(imports.error or imports.news, "error" if imports.error else "info")
 
 
-def _import(uploads: list[UploadedFile], name: str | None) -> str:
+def _import(uploads: list[UploadedFile], name: str | None, env: str) -> str:
     require_control()
     files = {upload.name: upload.getvalue() for upload in uploads}
     if not files:
         raise RlvizError(f"Choose a file first, of up to {LARGEST_MEGABYTES:,} MB.")
     if len(files) < len(uploads):
         raise RlvizError("Two of the files have the same name, so they are of two runs. Import one at a time.")
-    folder = import_files(files, runs_root(), name)
+    folder = import_files(files, runs_root(), name, env=env)
     return "\n".join([f"The new run is {folder.name}.", *folder.state().notes])
