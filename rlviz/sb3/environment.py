@@ -54,7 +54,7 @@ def identify(training: Any, evaluation: "EvalEnv | None") -> tuple[str, dict[str
 
 def _arguments(env: gym.Env) -> dict[str, Any]:
     """The constructor's arguments that it keeps under their own names, where those are not the defaults."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, parameter in inspect.signature(type(env)).parameters.items():
         kept = [vars(env)[one] for one in (name, f"_{name}") if one in vars(env)]
         if kept and name not in ("render_mode", "seed") and isinstance(kept[0], str | int | float | tuple):

@@ -256,6 +256,7 @@ def test_a_stop_ends_learn_and_their_exception_fails_the_run(tmp_path):
     assert "ZeroDivisionError" in RunFolder(callback.run.path).state().error
 
 
+@pytest.mark.posix
 def test_a_deleted_folder_changes_nothing_in_training(tmp_path):
     callback = RlvizCallback(runs=tmp_path, eval_env=Shop(), eval_every=60)
     with pytest.warns(UserWarning, match="training goes on") as caught:

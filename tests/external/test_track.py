@@ -74,7 +74,9 @@ def full_disk(*arguments, **keywords):
     raise OSError(28, "No space left on device")
 
 
-@pytest.mark.parametrize("fault", ["deleted", "full", "unwritable", "priorities"])
+@pytest.mark.parametrize(
+    "fault", [pytest.param("deleted", marks=pytest.mark.posix), "full", "unwritable", "priorities"]
+)
 def test_a_fault_of_ours_warns_once_and_training_goes_on(tmp_path, monkeypatch, fault):
     (tmp_path / "file").touch()
     runs, taken = tmp_path / ("file/runs" if fault == "unwritable" else "runs"), 0

@@ -274,7 +274,7 @@ def test_the_command_says_what_it_read_and_what_it_cannot(shell, tmp_path, monke
     for name in ("eval.monitor.csv", "monitor.csv"):
         shutil.copy(MONITOR, tmp_path / name)
     with (tmp_path / "big.csv").open("wb") as file:
-        file.truncate(2**40)
+        file.truncate(251 * 10**6)
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     for arguments, cause in [
         ([MONITOR, "--name", "theirs"], "is taken"),
