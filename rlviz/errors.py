@@ -1,10 +1,11 @@
 """The error that a user's mistake raises, and help with wording it."""
 
-import shlex
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+
+from rlviz.system import command_line
 
 
 class RlvizError(Exception):
@@ -33,5 +34,5 @@ def require_extra(extra: str, purpose: str, *others: str, module: str = "") -> N
 
 def needs_extra(extra: str) -> str:
     """It names this very Python, since after `make run` a plain `pip` belongs to another."""
-    command = f'{shlex.quote(sys.executable)} -m pip install ".[{extra}]"'
+    command = f'{command_line(sys.executable)} -m pip install ".[{extra}]"'
     return f"needs the {extra} extra. In your clone of rlviz, run: {command}"

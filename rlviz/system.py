@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def kill_with_children(process: subprocess.Popen) -> None:
 def end_with_us(pid: int, *, at_once: bool) -> object:
     """Has Linux signal a child when this process goes, however it goes, for as long as the result is kept.
 
-    No code in the child could do that while it hangs in a compiled loop. Elsewhere it has to notice its pipe closing.
+    No code in the child could do that while it hangs in a compiled loop. Elsewhere it has to look out for itself.
     Only `at_once` reaches its own children too, since it may need them to end in good order.
     """
     if sys.platform != "linux":
@@ -61,6 +62,22 @@ def end_with_us(pid: int, *, at_once: bool) -> object:
         fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL if at_once else signal.SIGTERM)
         fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
     return lifeline
+
+
+def end_with(pid: int) -> None:
+    """Ends this process when that one has gone, even while its main thread sleeps or waits."""
+
+    def follow() -> None:
+        with suppress(psutil.Error):
+            psutil.Process(pid).wait()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def command_line(*words: object) -> str:
+    """As a user can paste it into this system's shell."""
+    return (subprocess.list2cmdline if WINDOWS else shlex.join)([str(word) for word in words])
 
 
 def after_fork(action: Callable[[], None]) -> None:

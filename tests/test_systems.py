@@ -255,3 +255,19 @@ def test_a_background_run_takes_a_class_and_a_reference_that_only_this_process_h
     lock = threading.Lock()
     with pytest.raises(RlvizError, match="cannot go to another process"):
         rlviz.train("pg", lambda: lock and Corridor(), background=True, runs=tmp_path)
+
+
+@pytest.mark.parametrize(("windows", "line"), [(True, r'"C:\my runs\a" C:\b'), (False, r"'C:\my runs\a' 'C:\b'")])
+def test_a_command_to_paste_is_quoted_for_the_system_s_shell(monkeypatch, windows, line):
+    monkeypatch.setattr(system, "WINDOWS", windows)
+    assert system.command_line(r"C:\my runs\a", r"C:\b") == line
+
+
+def test_a_sleeping_process_ends_with_the_one_that_it_follows():
+    followed = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    script = f"import time, rlviz.system as s; s.end_with({followed.pid}); print(flush=True); time.sleep(100)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=ROOT) as follower:
+        follower.stdout.readline()
+        assert follower.poll() is None
+        followed.communicate(b"\n")
+        assert follower.wait(30) == 1

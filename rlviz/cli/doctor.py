@@ -1,7 +1,6 @@
 """The commands that look for mistakes: in an environment, and in a run."""
 
 import json
-import shlex
 
 import typer
 
@@ -12,6 +11,7 @@ from rlviz.doctor import Finding
 from rlviz.doctor.stored import diagnosis_of
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run
+from rlviz.system import command_line
 from rlviz.training.environments import check_named
 
 
@@ -49,7 +49,7 @@ def print_diagnosis(folder: RunFolder) -> None:
     for finding in diagnosis.causes:
         console.print(f"\n{finding.fault.code}: {finding.message}")
         for command in _test_of(finding, folder):
-            console.print(f"  rlviz {shlex.join(map(str, command))}")
+            console.print(f"  rlviz {command_line(*command)}")
 
 
 def _test_of(finding: Finding, folder: RunFolder) -> list[list[object]]:

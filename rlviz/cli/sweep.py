@@ -1,7 +1,6 @@
 """The command that trains a grid of settings times seeds."""
 
 import glob
-import shlex
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from rlviz.errors import RlvizError
 from rlviz.sweep import Place, Sweep, make_plan
 from rlviz.sweep.plan import parse_grid
 from rlviz.sweep.runner import Outcome, Statuses, run_sweep, stop_on_signals
+from rlviz.system import command_line
 from rlviz.training.references import sources_of
 
 Grid = Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="A setting's values. May be repeated.")]
@@ -124,5 +124,5 @@ def _shell_words(runs: Path, sweep: Sweep, names: list[str]) -> str:
     """One pattern if it matches just these runs, and otherwise each by its path."""
     runs = runs.absolute() if str(runs / sweep.name).startswith("-") else runs  # Or they would read as options.
     if {path.name for path in runs.glob(f"{glob.escape(sweep.name)}-*")} == set(names):
-        return f"{shlex.quote(str(runs / sweep.name))}-*"
-    return shlex.join(str(runs / name) for name in names)
+        return f"{command_line(runs / sweep.name)}-*"
+    return command_line(*(runs / name for name in names))

@@ -1,6 +1,5 @@
 """The commands that make a run or train one."""
 
-import shlex
 import signal
 import sys
 from pathlib import Path
@@ -33,6 +32,7 @@ from rlviz.store import forks
 from rlviz.store.best import best_checkpoint
 from rlviz.store.folder import RunFolder
 from rlviz.store.runs import find_run
+from rlviz.system import command_line
 from rlviz.training import lifecycle
 from rlviz.training.imitation import create_student
 from rlviz.training.progress import ProgressBar
@@ -80,7 +80,7 @@ def fork(
     """Make a stopped copy of a run as it was at a checkpoint, with changed settings."""
     child = forks.fork(find_run(run), name, at, parse_pairs(sets or ()))
     console.print(f"Forked at step {child.state().step:,}. Train it with:")
-    console.print(f"  rlviz resume {shlex.quote(str(child.path))} --steps TOTAL")
+    console.print(f"  rlviz resume {command_line(child.path)} --steps TOTAL")
 
 
 def reproduce(run: RunPath, name: Name = None) -> None:

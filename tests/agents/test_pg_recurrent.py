@@ -125,7 +125,7 @@ def test_the_reach_is_measured_on_the_gradients_that_training_uses(kind, mode):
             (pull,) = torch.autograd.grad(measured[step], state, retain_graph=True)
             (passed_on,) = torch.autograd.grad(state, inputs, pull, retain_graph=True)
             torch.testing.assert_close(passed_on[earlier], expected[0][earlier])
-            assert norms[step, earlier] == pytest.approx(pull.norm().item())
+            assert norms[step, earlier].item() == pytest.approx(pull.norm().item())
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 
 import numpy as np
@@ -89,7 +90,9 @@ def test_train_doctor_and_diagnose_say_the_same_and_the_fork_that_they_offer_lea
     assert table["code"].tolist() == ["constant_feature", "no_better_than_random", "unusual_setting", "too_short"]
     assert json.loads(shell("doctor", "runs/stuck", "--json")[1])["findings"] == table.to_dict("records")
 
-    commands = [shlex.split(line)[1:] for line in told.splitlines() if line.startswith("  rlviz")]
+    commands = [
+        shlex.split(line, posix=os.name != "nt")[1:] for line in told.splitlines() if line.startswith("  rlviz")
+    ]
     assert [command[0] for command in commands] == ["reproduce", "fork", "resume", "resume"]
     shell(*commands[1])
     assert "it is better than random play" in shell(*commands[2])[1]

@@ -52,7 +52,7 @@ def test_an_edited_file_is_read_again(folder):
 
 
 def test_resolve_makes_only_files_absolute(folder):
-    assert resolve("a:b/../env.py:Walk") == f"{folder.resolve() / 'env.py'}:Walk"
+    assert resolve("ab:c/../env.py:Walk") == f"{folder.resolve() / 'env.py'}:Walk"
     assert [resolve(name) for name in ("ALE/Pong-v5", "package.envs:Id-v0")] == ["ALE/Pong-v5", "package.envs:Id-v0"]
 
 
@@ -105,7 +105,7 @@ for name in ("ALE/Pong-v5", "LunarLander-v3"):
     try:
         Environment(name, {})
     except Exception as error:
-        print(repr(error))
+        print(type(error).__name__, error)
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert result.stderr == ""

@@ -138,6 +138,7 @@ def test_ctrl_c_leaves_a_checkpoint_of_the_childrens_episodes(tmp_path):
     np.testing.assert_equal(*({part: tree[part] for part in ("agent", "envs")} for tree in trees))
 
 
+@pytest.mark.posix
 def test_a_stop_works_while_a_child_hangs(tmp_path, monkeypatch):
     monkeypatch.setattr(stopping, "GRACE", 1.0)
     monkeypatch.setattr(subprocess_envs, "SECONDS_TO_CLOSE_IF_BUSY", 0.0)

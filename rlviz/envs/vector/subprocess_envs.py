@@ -15,6 +15,7 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
+from rlviz import system
 from rlviz.envs.environment import Environment
 from rlviz.envs.notebook_envs import is_held
 from rlviz.envs.vector.batch import EnvBatch, Step, episodes_in
@@ -44,10 +45,11 @@ class SubprocessEnvs:
         self._busy = True
         pickled = _pickled(name, make)
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"), "OPENBLAS_NUM_THREADS": "1"}
+        variables = child_variables(sys.path) | threads
         with ExitStack() as stack:
             stack.callback(self._dismiss_children)
             for share in self._shares[1:]:
-                child = Child(_step_share, pickled, share, seed, played, variables=child_variables(sys.path) | threads)
+                child = Child(_step_share, os.getpid(), pickled, share, seed, played, variables=variables)
                 child.end_with_us(at_once=True)
                 self._children.append(child)
             self._own = stack.enter_context(closing(EnvBatch(make, len(self._shares[0]), seed)))
@@ -139,8 +141,9 @@ def spread(
     return batch
 
 
-def _step_share(worker: Channel, pickled: bytes, share: range, seed: int, played: Tree) -> None:
+def _step_share(worker: Channel, worker_pid: int, pickled: bytes, share: range, seed: int, played: Tree) -> None:
     """A child's job, until the worker hangs up. Each answer also tells where its environments now stand."""
+    system.end_with(worker_pid)
     # A scheduler signals every process of a job, but the worker needs this one for its last checkpoint.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
