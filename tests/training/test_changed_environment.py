@@ -80,7 +80,7 @@ def test_the_digest_covers_files_that_are_imported_and_not_how_they_were_saved(s
     (shop.parent / "parts" / "prices.py").write_text("from . import taxes\n")
     (taxes := shop.parent / "parts" / "taxes.py").write_text("RATE = 1\n")
     digest = source_digest(f"{shop}:Shop")
-    shop.write_bytes(b"\xef\xbb\xbf" + shop.read_bytes().replace(b"\n", b"\r\n"))
+    shop.write_bytes(b"\xef\xbb\xbf" + shop.read_text().replace("\n", "\r\n").encode())
     monkeypatch.chdir(shop.parent)
     assert source_digest(f"{shop}:Shop") == source_digest("market:Shop") == digest
     taxes.write_text("RATE = 2\n")
