@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a CUDA GPU")
-    config.addinivalue_line("markers", "posix: needs what Windows lacks, such as signals or deleting an open file")
+    config.addinivalue_line("markers", "posix: needs what Windows lacks, such as signals, or < in a name")
 
 
 def pytest_runtest_setup(item):

@@ -2,6 +2,7 @@ import base64
 import json
 
 import numpy as np
+import pytest
 from compare_kit import write_group, write_run
 
 from rlviz.sweep.plan import make_plan
@@ -40,6 +41,7 @@ def test_the_runs_on_the_chosen_run_s_environment_get_bands_and_a_verdict(runs, 
     assert cells(app, "compare-scores")["P(above baseline)"] == ["0%", "baseline"]
 
 
+@pytest.mark.posix
 def test_the_url_restores_the_view_and_text_stays_text(runs, visit, charts, markup):
     for seed, name in enumerate(["<b>one", "two", "three"]):
         write_run(runs, name, [0, 1, 2], seed=seed)

@@ -209,6 +209,7 @@ def test_changes_that_are_due_are_listed_and_retyping_a_value_leaves_them(add_ru
     assert [(one.name, one.at) for part in view.refresh().unmade for one in part] == [("alpha", None), ("gamma", 1_000)]
 
 
+@pytest.mark.posix
 def test_names_errors_and_notes_stay_text(add_run, visit, markup):
     RunFolder(add_run("dqn", MARKUP).path).log.update({"status": "failed", "error": MARKUP, "notes": [MARKUP]})
     html = markup(visit())

@@ -45,18 +45,18 @@ def test_the_form_starts_a_sweep_that_the_page_follows_and_stops(visit, runs, ma
     field(app, "Steps").set_value(100_000)
     app.text_area(key="sweep/arguments").set_value("length = 4")
     field(app, "gamma").set_value("0.5")
-    app.text_input(key="sweep/name").set_value("*mine*").run()
+    app.text_input(key="sweep/name").set_value("_mine_").run()
     app.button(key="sweep/start").click().run()
     (sweep,) = list_sweeps(runs)
     try:
         assert not app.exception
-        assert sweep.runs == ["*mine*-alpha=0-seed0", "*mine*-alpha=0.5-seed0"]
+        assert sweep.runs == ["_mine_-alpha=0-seed0", "_mine_-alpha=0.5-seed0"]
         assert (sweep.plan.base.env_kwargs, sweep.plan.base.settings["gamma"]) == ({"length": 4}, 0.5)
-        assert app.multiselect(key="sweep").value == ["*mine*"]
+        assert app.multiselect(key="sweep").value == ["_mine_"]
         until(lambda: sweep.statuses()[sweep.runs[0]].step)
-        assert "` *mine* ` is running" in [one.value for one in app.run().markdown]
+        assert "` _mine_ ` is running" in [one.value for one in app.run().markdown]
         assert "<dt>Running</dt><dd>1</dd>" in markup(app)
-        app.button(key="sweep/stop/*mine*").click().run()
+        app.button(key="sweep/stop/_mine_").click().run()
         until(lambda: statuses(runs) == (False, ["unfinished", "unfinished"]))
     finally:
         sweep.stop_path.touch()
