@@ -48,3 +48,11 @@ def test_each_view_is_in_order_and_the_last_comes_back_from_its_url(page, add_ru
     expect(page).to_have_title(f"{name} · rlviz")
     expect(page.get_by_role("combobox", name="Run", exact=True)).to_have_value(agent)
     expect(page.locator(".st-key-view [aria-checked=true]")).to_have_text(last)
+
+
+def test_a_chart_that_waited_for_its_answer_still_runs_from_the_top(page, add_run):
+    add_run("dqn")
+    page.goto("/episode")
+    expect(page.locator("[data-chart=effects] .barlayer .point").first).to_be_attached()
+    bottom, top = page.locator("[data-chart=effects] .js-plotly-plot").evaluate("plot => plot._fullLayout.yaxis.range")
+    assert bottom > top

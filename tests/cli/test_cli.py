@@ -1,4 +1,5 @@
 import io
+import os
 import re
 import sys
 
@@ -32,7 +33,7 @@ def test_a_day_s_work(shell):
 
 def test_a_tilde_after_an_equals_sign_means_the_home_folder(shell, tmp_path, monkeypatch):
     (home := tmp_path / "home").mkdir()
-    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(home))
     (home / "c.toml").write_text("eval_every = 0")
     assert shell("train", "pg", "rlviz/Chain-v0", "--steps=5", "--name=a", "--config=~/c.toml", "--runs=~/r")[0] == 0
     assert "rlviz/Chain-v0" in shell("ls", "--runs=~/r")[1]
@@ -40,6 +41,7 @@ def test_a_tilde_after_an_equals_sign_means_the_home_folder(shell, tmp_path, mon
     assert (list(tmp_path.iterdir()), (home / "a.csv").exists()) == ([home], True)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("command", [["eval", "~draft/a"], ["train", "pg", "~draft/a.py:Task"]])
 def test_a_tilde_that_names_no_user_is_part_of_the_name(shell, command):
     code, output = shell(*command)
@@ -49,7 +51,7 @@ def test_a_tilde_that_names_no_user_is_part_of_the_name(shell, command):
 def test_output_survives_an_encoding_that_lacks_a_letter(shell, monkeypatch):
     monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert shell("ls", "--runs", "α")[0] == 0
-    assert output.buffer.getvalue() == b"No runs in \\u03b1.\n"
+    assert output.buffer.getvalue().strip() == b"No runs in \\u03b1."
 
 
 def test_every_option_and_argument_has_help():
@@ -89,7 +91,7 @@ def test_later_wins_and_a_config_from_windows_reads_the_same(shell, tmp_path):
         ("train nec CartPole-v1 --runs c.toml", b"", "Cannot make a run in c.toml"),
         ("train nec CartPole-v1 --steps many", b"", "Invalid value for '--steps'"),
         ("--runs elsewhere ls", b"", "Options go after the command"),
-        ("resume runs/none", b"", "Unknown run 'runs/none'"),
+        ("resume runs/none", b"", "Unknown run 'runs.+none'"),
     ],
     ids=lambda value: str(value)[:40],
 )

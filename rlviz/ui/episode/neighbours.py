@@ -19,7 +19,6 @@ from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import chart
 from rlviz.ui.widgets.live import latest_snapshot
 from rlviz.ui.widgets.table import Column, table
-from rlviz.ui.widgets.text import errors_shown
 
 LISTED = ("id", "distance", "weight", "value", "w × v")
 
@@ -28,11 +27,8 @@ def neighbours(run: RunView, viewing: Viewing, decision: Decision) -> None:
     snapshot, focus, ids = latest_snapshot(run), focus_of(run), decision.reasons["ids"]
     if not snapshot.tree["rows"]:
         raise NothingToShowError("The memory is empty, so every Q is 0 and there are no neighbours to show.")
-    listed = decision.action if viewing.listed is None else viewing.listed
+    listed = _listed(viewing, decision)
     picked = focus.picked if focus.picked is not None and focus.picked in ids else None
-    with st.container(), errors_shown():
-        if run.spaces.is_image:
-            recalled_frames(run, decision.observation, decision.reasons, listed, snapshot.token)
     left, right = st.columns(2)
     with left:
         _neighbour_table(run, focus, decision, listed)
@@ -53,6 +49,15 @@ def neighbours(run: RunView, viewing: Viewing, decision: Decision) -> None:
         trial_controls(
             run, viewing, decision, ids[action, order[(pulls[order] > 0) & (ids[action, order] >= 0)]], picked
         )
+
+
+def recalled(run: RunView, viewing: Viewing, decision: Decision) -> None:
+    if (snapshot := latest_snapshot(run)).tree["rows"]:
+        recalled_frames(run, decision.observation, decision.reasons, _listed(viewing, decision), snapshot.token)
+
+
+def _listed(viewing: Viewing, decision: Decision) -> int:
+    return decision.action if viewing.listed is None else viewing.listed
 
 
 def _neighbour_table(run: RunView, focus: Focus, decision: Decision, first: int) -> None:

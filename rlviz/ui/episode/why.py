@@ -11,7 +11,7 @@ from rlviz.figures.base import Figure, NothingToShowError, figure, how_many, sho
 from rlviz.tree import Tree
 from rlviz.ui.episode.decision import Decision
 from rlviz.ui.episode.editor import edit_observation
-from rlviz.ui.episode.neighbours import neighbours
+from rlviz.ui.episode.neighbours import neighbours, recalled
 from rlviz.ui.episode.transitions import transitions
 from rlviz.ui.episode.trial import trial_result
 from rlviz.ui.episode.viewing import Viewing
@@ -42,6 +42,9 @@ def why(run: RunView, viewing: Viewing) -> None:
             decision = _edited(run, viewing, decision)
         elif viewing.at is None and (forgotten := _forgotten(run, decision)):
             decision = _revised(run, viewing, decision, forgotten)
+    if run.spaces.is_image and run.state.offers("explain") and run.state.offers("memory"):
+        with st.container(), errors_shown():
+            recalled(run, viewing, decision)
     with st.container(key="reasons"):
         if chooses:
             _scores(run, viewing, decision)

@@ -112,11 +112,12 @@ class Chart {
   }
 
   async react({ figure, view, height, token, selects, download }) {
-    const first = !this.plot.on;
     this.width = this.plot.clientWidth;
     const wanted = JSON.stringify([figure, view, height, token, this.width, template(theme(this.card))]);
     if (wanted === this.drawn) return;
     this.drawn = wanted;
+    if (this.plot.data?.length === 0) Plotly.purge(this.plot); // Or the empty chart's axes would never be reversed.
+    const first = !this.plot.on;
     const [{ data, layout }] = JSON.parse(wanted); // A copy, since Plotly writes the user's zoom into what it is given.
     await Plotly.react(
       this.plot,
