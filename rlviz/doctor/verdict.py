@@ -46,16 +46,19 @@ def judge(run: Evidence) -> Verdict:
     trend, best, best_step = _trend(run, history, now, floor)
     if floor and not beats and (not run.is_mature or (run.live and trend == "rising")):
         beats = None
-    parts = [] if random else ["not compared with random play, whose score is not known"]
+    parts = []
     if random:
         standing = "better" if beats else "not yet better" if beats is None else "no better"
         parts.append(f"{standing} than random play ({about(random.mean)})")
     parts += [f"{_beside(run.score, now, score)} {name} ({about(score.mean)})" for name, score in scores.items()]
-    sentence = f"With a return of {about(now.mean)}, it is {listed(parts, 10)}"
+    sentence = (
+        f"With a return of {about(now.mean)}, it is {listed(parts, 10)}" if parts else f"It returns {about(now.mean)}"
+    )
     if trend and best:
         fallen = f"has fallen from its best of {about(best.mean)} at step {best_step:,}"
         sentence += ", and it " + {"rising": "is still rising", "level": "has levelled off", "fallen": fallen}[trend]
-    return Verdict(f"{sentence}.", now, beats, trend, best, best_step)
+    sentence += "." if random else ". Random play's score is not known."
+    return Verdict(sentence, now, beats, trend, best, best_step)
 
 
 def level_of(score: Score) -> Level:

@@ -23,6 +23,8 @@ class Snapshots:
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
         self._projection = last_projection(folder)
+        self._renewable = folder.state().offers("checkpoints")
+        """Otherwise nothing could make a snapshot after a kill, so one is published with each for the history."""
 
     def take_if_due(self, changes: int, *, last: bool = False) -> None:
         """Publish one if someone is watching, and add one to the history if it is time."""
@@ -35,7 +37,7 @@ class Snapshots:
             snapshot = mapped(self.subject.snapshot(), self._projection)
             self._projection = snapshot.get("projection")
             with suppress(OSError):  # Training matters more, and the next one may be written.
-                if publish:
+                if publish or not self._renewable:
                     write_tree(self.folder.snapshot_path, snapshot)
                     self._published = now
             with suppress(OSError):

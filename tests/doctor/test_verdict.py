@@ -48,7 +48,7 @@ def test_the_verdict_says_where_it_stands_and_where_it_is_going(evaluations, sai
 def test_a_young_run_is_told_the_truth_but_has_no_fault():
     assert doctor([21], is_mature=False) == ("With a return of 21, it is not yet better than random play (20).", [])
     assert "too early" in doctor([])[0]
-    assert "whose score is not known" in doctor([21], references={})[0]
+    assert doctor([21], references={})[0] == "It returns 21. Random play's score is not known."
 
 
 def test_a_small_steady_gap_to_a_reference_shows_since_they_play_the_same_episodes():

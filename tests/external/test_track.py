@@ -157,6 +157,7 @@ with rlviz.track("mine", runs={str(tmp_path)!r}, name="killed") as tracker:
         child.wait()
     run = rlviz.open_run(tmp_path / "killed")
     assert (run.status, len(run.episodes())) == ("interrupted", run.step)
+    assert read_tree(RunFolder(run.path).snapshot_path)["step"] > 0, "for its pages, though nobody watched"
 
 
 def test_a_watched_network_is_never_run_and_carries_nothing_of_ours(tmp_path):

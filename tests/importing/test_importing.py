@@ -304,7 +304,7 @@ def test_all_that_needs_an_agent_refuses_an_imported_run(bring, shell):
     for command in ("resume", "fork --name f", "reproduce", "imitate", "eval", "export --format onnx --out p"):
         code, said = shell(*command.split(), run.path)
         assert (code, "(Imported) has no checkpoints" in said) == (2, True), said
-    assert "random play, whose score is not known" in run.diagnose().attrs["verdict"]
+    assert "Random play's score is not known" in run.diagnose().attrs["verdict"]
     assert (run.status, list(run.path.parent.iterdir())) == ("imported", [run.path])
     pd.testing.assert_frame_equal(run.episodes(), before)
 

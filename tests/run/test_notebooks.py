@@ -144,6 +144,7 @@ def test_a_fork_s_figure_comes_from_its_checkpoint(tmp_path):
     assert fork.figure("memory/fill").data[0].y.sum() == len(fork.memory())
 
 
+@pytest.mark.posix
 def test_the_summary_is_small_and_offline_and_keeps_text_as_text(tmp_path):
     run = train(tmp_path, "pg", 1, name="<img src=x onerror=alert(1)>")
     assert "no return to show" in run._repr_html_()

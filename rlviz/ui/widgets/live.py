@@ -57,6 +57,8 @@ def latest_snapshot(run: RunView) -> Snapshot:
     """The run's snapshot, made from its checkpoint if need be. Where there is none, it raises the reason."""
     state, snapshot = run.state, run.snapshot()
     if not snapshot and not state.live:
+        if not state.offers("checkpoints"):
+            raise NothingToShowError("The run ended before its first snapshot.")
         with st.spinner("Opening the last checkpoint…"):
             run.ask("publish")
         snapshot = run.snapshot()
