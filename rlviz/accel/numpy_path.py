@@ -28,7 +28,7 @@ def _mean(x: np.ndarray, dim: int, keepdim: Any) -> np.ndarray:
 
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
-    **{same: same for same in (operator.add, operator.sub, operator.mul, operator.eq)},
+    **{same: same for same in (operator.add, operator.sub, operator.mul, operator.matmul, operator.eq)},
     functional.linear: lambda x, weight, bias: x.dot(weight.T) if bias is None else x.dot(weight.T) + bias,
     functional.relu: lambda x, inplace: np.maximum(x, ZERO),
     functional.layer_norm: _layer_norm,
@@ -40,6 +40,9 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     "float": lambda x: x.astype(np.float32),
     "index_select": lambda x, dim, index: x.take(index, dim),
     "mean": _mean,
+    "mul_": operator.imul,
+    "sub_": operator.isub,
+    "to": lambda x, dtype, copy: x.astype(str(dtype).removeprefix("torch."), copy=copy),
 }
 """By PyTorch's function, or the name of a tensor's method."""
 

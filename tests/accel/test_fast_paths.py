@@ -46,6 +46,15 @@ def test_numpy_follows_the_network_as_its_weights_move(agent, env, settings):
         np.testing.assert_allclose(one, other.detach().numpy(), rtol=1e-4, atol=1e-5, strict=True)
 
 
+def test_numpy_follows_a_pictures_principal_components_as_they_are_fitted():
+    trainer = start("nec", "benchmarks/catch.py:Catch")
+    network = trainer.agent.memory.network
+    in_numpy = translate(network)
+    trainer.advance(140)
+    frames = make_report(trainer.agent).observations()[:2]
+    np.testing.assert_allclose(in_numpy(frames), network(torch.from_numpy(frames)).detach(), atol=1e-4, strict=True)
+
+
 def test_a_translation_leaves_other_threads_alone():
     other, answers = nn.Sequential(nn.Linear(1, 1)), []
 

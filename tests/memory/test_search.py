@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlviz.errors import RlvizError
-from rlviz.memory.search import batched, cpu, make_search
+from rlviz.memory.search import batched, cpu, make_search, tree
 
 ENGINES = ["cpu", "batched", pytest.param("cuda", marks=pytest.mark.cuda)]
 engines = pytest.mark.parametrize("engine", ENGINES)
@@ -135,6 +135,18 @@ def test_equals_a_naive_search_in_a_large_memory(engine, shape, size):
     memory.append(5, action=1)
     memory.remove(500)
     memory.check(k=16, batch=6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("size", [1, 43])
+def test_single_queries_stay_exact_through_the_sketch(shape, size, monkeypatch):
+    monkeypatch.setattr(cpu, "principal_axes", lambda *given: (tree.principal_axes(*given)[0], None))
+    memory = Memory("cpu", shape, actions=3, capacity=701, size=size)
+    memory.append(701, action=1)
+    for change in "append", "move", "overwrite", "remove", "append", "reload":
+        getattr(memory, change)(200)
+        for k in 1, 16:
+            memory.check(k, batch=1)
 
 
 @engines

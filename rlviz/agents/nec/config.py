@@ -152,7 +152,7 @@ class NECSettings(ValueSettings):
             *super().footprint(sizes),
             # A GPU holds the keys of empty rows too, and the search's copy of them.
             Part(entries * SLOT_BYTES, on_gpu=2 * entries * key),
-            table_part(entries, key + ROW_BYTES, sizes),
+            table_part(entries, key + key // FLOAT + ROW_BYTES, sizes),  # The CPU's search keeps a byte a number.
             observations_part(self.replay_capacity + kept, sizes),
             batch_part(encoded, sizes.activations),
             computed(2 * WEIGHT_BYTES * sum(map(prod, pairwise(critic)))),

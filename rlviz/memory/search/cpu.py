@@ -1,4 +1,4 @@
-"""The search on the CPU: a tree where the keys have structure, and a matrix product where they have none."""
+"""The search on the CPU: a tree where the keys have structure, and a scan where they have none."""
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from rlviz.memory.search.tree import leaf_order, plant, principal_axes
 EVERY_ACTION = np.empty(0, np.int64)
 LARGE_BATCH = 8192  # from here on, it pays to answer nearby queries one after another
 QUERY_BLOCK, KEY_BLOCK = 128, 4096  # a block of products stays in the cache
+FEW_QUERIES = 2  # for one action; more are served sooner by a matrix product
 
 
 class CpuSearch:
@@ -71,42 +72,55 @@ class CpuSearch:
 
     def _build(self) -> None:
         rows = np.flatnonzero(self._ids >= 0)
-        if frame := principal_axes(self._keys, rows):
+        centre, axes = principal_axes(self._keys, rows)
+        if axes is not None:
             filled = np.split(rows, rows.searchsorted(self._capacity * np.arange(1, self._actions)))
-            self._tree = plant(self._keys, self._ids, filled, *frame)
+            self._tree = plant(self._keys, self._ids, filled, centre, axes)
         else:
             self._tree, self._norms, self._ends = None, np.zeros(len(self._ids)), np.zeros(self._actions, np.int64)
+            self._sketch = _blank_sketch(centre, len(self._ids))
             self._measure(rows)
         self._changes_left = CHANGES_PER_KEY * (len(rows) + kernels.LEAF)
 
     def _measure(self, rows: np.ndarray) -> None:
-        """What a scan needs: the end of each action's slots, and each row's squared norm."""
+        """What a scan needs: the end of each action's slots, and each row's squared norm and sketch."""
+        kernels.draw(self._sketch, self._keys, rows)
         np.maximum.at(self._ends, rows // self._capacity, rows % self._capacity + 1)
         for start in range(0, len(rows), KEY_BLOCK):
             block = rows[start : start + KEY_BLOCK]
             self._norms[block] = _norms(self._keys[block])
 
     def _scan(self, queries: np.ndarray, actions: np.ndarray | None, rows: np.ndarray, distances: np.ndarray) -> None:
-        for action in range(self._actions):
+        rows[:], distances[:], shrink = -1, np.inf, 1 - product_error(torch.from_numpy(queries))
+        for action, size in enumerate(self._ends.tolist()):
             asking = np.arange(len(queries)) if actions is None else np.flatnonzero(actions == action)
+            span, column = (action * self._capacity, action * self._capacity + size), action if actions is None else 0
+            if len(asking) <= FEW_QUERIES:
+                for one in asking:
+                    found = rows[one, column], distances[one, column]
+                    kernels.search_sketch(self._sketch, shrink, span, self._keys, self._ids, queries[one], *found)
+                continue
             for start in range(0, len(asking), QUERY_BLOCK):
-                block = asking[start : start + QUERY_BLOCK]
-                at = block, action if actions is None else 0
-                rows[at], distances[at] = self._scan_action(queries[block], action, rows.shape[-1])
+                at = asking[start : start + QUERY_BLOCK], column
+                rows[at], distances[at] = self._multiply(queries[at[0]], shrink, *span, rows.shape[-1])
 
-    def _scan_action(self, queries: np.ndarray, action: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _multiply(
+        self, queries: np.ndarray, shrink: float, first: int, end: int, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         rows, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf, np.float32)
-        first, shrink = action * self._capacity, 1 - product_error(torch.from_numpy(queries))
-        end, query_norms = first + self._ends[action], shrink * _norms(queries) - UNDERFLOW
-        if len(queries) == 1:  # One query is bound by memory, so the keys are read in one pass and nothing else is.
-            kernels.search_plainly(shrink, first, end - first, self._keys, self._ids, queries[0], rows[0], distances[0])
-            return rows, distances
+        query_norms = shrink * _norms(queries) - UNDERFLOW
         for start in range(first, end, KEY_BLOCK):
             block = slice(start, min(start + KEY_BLOCK, end))
             dots = products(torch.from_numpy(self._keys[block]), torch.from_numpy(queries)).numpy()
             terms = dots, shrink * self._norms[block], query_norms
             kernels.search_products(*terms, start, self._keys, self._ids, queries, rows, distances)
         return rows, distances
+
+
+def _blank_sketch(centre: np.ndarray, rows: int) -> kernels.Sketch:
+    lanes, width = kernels.LEAF, len(centre) + -len(centre) % kernels.AXES
+    codes = np.zeros((rows // lanes + 1, width * lanes), np.int8)
+    return kernels.Sketch(centre, codes, np.zeros((rows, 3)), np.zeros(width, np.float32), np.zeros(lanes, np.float32))
 
 
 def _norms(vectors: np.ndarray) -> np.ndarray:

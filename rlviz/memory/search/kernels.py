@@ -13,8 +13,6 @@ from rlviz.accel.compiled import cached_kernel
 
 LEAF = 32  # keys in a leaf
 AXES = 8  # principal axes that the boxes span; leaves hold a multiple of it
-STREAMS = 4  # stretches of keys that a plain scan reads side by side
-HEAD = 32  # numbers of a key that a plain scan reads first
 FAR = 1e18  # clamping coordinates here keeps their squares finite, and can only lower a bound
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -45,6 +43,16 @@ class Tree(NamedTuple):
     near: np.ndarray  # [LEAF] rows
     stack: np.ndarray  # [depth] nodes
     gaps: np.ndarray  # [depth]
+
+
+class Sketch(NamedTuple):
+    """Keys less their centre, rounded to a byte a number, since a scan waits on memory. LEAF rows make a block."""
+
+    centre: np.ndarray  # [key_size]
+    codes: np.ndarray  # [blocks, width * LEAF]: one number of each key after another
+    terms: np.ndarray  # [rows, 3]: what a code of 1 stands for, the rounded key's squared norm, and how far it moved
+    point: np.ndarray  # [width]; this and the last are scratch space
+    dots: np.ndarray  # [LEAF]
 
 
 @exact
@@ -221,27 +229,53 @@ def search_products(
 
 
 @kernel
-def search_plainly(
+def draw(sketch: Sketch, keys: np.ndarray, rows: np.ndarray) -> None:
+    """Bring the rows' codes up to date. A key that is not finite gets terms that rule nothing out."""
+    for row in rows:
+        key, codes, unit, norm, moved = keys[row], sketch.codes[row // LEAF], 1e-300, 0.0, 0.0
+        for i in range(len(key)):
+            unit = max(unit, abs(key[i] - sketch.centre[i]) / 127)
+        for i in range(len(key)):
+            code = codes[i * LEAF + row % LEAF] = np.rint((key[i] - sketch.centre[i]) / unit)
+            norm += (unit * code) ** 2
+            moved += (key[i] - sketch.centre[i] - unit * code) ** 2
+        sketch.terms[row, 0], sketch.terms[row, 1], sketch.terms[row, 2] = unit, norm, np.sqrt(moved)
+
+
+@rough
+def _block_dots(codes: np.ndarray, point: np.ndarray, dots: np.ndarray) -> None:
+    for lane in range(LEAF):
+        dots[lane] = 0
+    for group in range(len(point) // AXES):
+        for lane in range(LEAF):
+            total = dots[lane]
+            for axis in range(AXES):
+                total += np.float32(codes[(group * AXES + axis) * LEAF + lane]) * point[group * AXES + axis]
+            dots[lane] = total
+
+
+@kernel
+def search_sketch(
+    sketch: Sketch,
     shrink: float,
-    first_row: int,
-    count: int,
+    span: tuple[int, int],
     keys: np.ndarray,
     ids: np.ndarray,
     query: np.ndarray,
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Offer each key that its rough distance, less its error, does not rule out.
-
-    Of principal components the first few say most, so the rest of such a key is seldom read. Memory delivers several
-    stretches side by side faster than one.
-    """
-    stretch, head = count // STREAMS + 1, min(HEAD, len(query))
-    for start in range(first_row, first_row + stretch):
-        for row in range(start, first_row + count, stretch):
-            key, reach = keys[row], distances[-1] + 1e-36
-            about = _rough_distance(key[:head], query[:head])
-            if shrink * about > reach or ids[row] < 0:
+    """Offer each key in the span that neither its sketch nor its rough distance, less their errors, rules out."""
+    (first, end), point, terms, norm, reach = span, sketch.point, sketch.terms, 0.0, np.inf
+    for i in range(len(query)):
+        point[i] = query[i] - sketch.centre[i]
+        norm += np.float64(point[i]) ** 2
+    for block in range(first // LEAF, (end + LEAF - 1) // LEAF):
+        _block_dots(sketch.codes[block], point, sketch.dots)
+        for row in range(max(first, block * LEAF), min(end, (block + 1) * LEAF)):
+            about = shrink * (terms[row, 1] + norm) - 2 * terms[row, 0] * sketch.dots[row - block * LEAF]
+            if about > (reach + terms[row, 2]) ** 2 or ids[row] < 0:
                 continue
-            if shrink * (np.float64(about) + _rough_distance(key[head:], query[head:])) <= reach:
-                _offer(row, _distance(key, query), ids, rows, distances)
+            if shrink * _rough_distance(keys[row], query) <= distances[-1] + 1e-36:
+                _offer(row, _distance(keys[row], query), ids, rows, distances)
+                reach = np.sqrt(distances[-1] + 1e-36)

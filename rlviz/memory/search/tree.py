@@ -16,8 +16,8 @@ MAX_WIDTH = 32
 SAMPLE = 1024  # keys that the axes are estimated from
 
 
-def principal_axes(keys: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The keys' centre and enough axes to hold their variance, or None where a few axes say too little."""
+def principal_axes(keys: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The keys' centre, and enough axes to hold their variance, or None where a few axes say too little."""
     sample = keys[filled[:: 1 + len(filled) // SAMPLE]].astype(np.float64)
     sample = sample[np.isfinite(sample).all(axis=1)]
     centre = sample.sum(axis=0) / max(len(sample), 1)
@@ -25,7 +25,7 @@ def principal_axes(keys: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np
     variances, vectors = (part.flip(-1).numpy() for part in torch.linalg.eigh(centred.T @ centred))
     key_size, total = len(centre), variances.sum()
     if key_size > MAX_WIDTH and variances[: MAX_WIDTH // 2].sum() < 0.9 * total:
-        return None
+        return centre, None
     width = next((w for w in range(AXES, MAX_WIDTH, AXES) if variances[:w].sum() >= 0.99 * total), MAX_WIDTH)
     axes = np.zeros((width, key_size))
     axes[:key_size] = vectors.T[:width]
