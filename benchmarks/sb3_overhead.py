@@ -5,10 +5,10 @@ import time
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 import typer
 from playwright.sync_api import sync_playwright
@@ -28,8 +28,12 @@ def seconds(model: Any, steps: int, callback: RlvizCallback | None) -> tuple[flo
     return time.process_time() - cpu, time.perf_counter() - clock
 
 
-def main(steps: int = 20_480, rounds: int = 3) -> None:
-    """The arms take turns, and each figure is the median over the rounds. The models have their defaults."""
+def spread(shares: np.ndarray) -> str:
+    return f"{np.median(shares):+.1%} ({shares.min():+.0%} to {shares.max():+.0%})"
+
+
+def main(steps: int = 20_480, rounds: int = 7) -> None:
+    """The models have their defaults. A machine's speed drifts, so each arm is set against its round's plain run."""
     torch.set_num_threads(1)
     with (
         TemporaryDirectory() as scratch,
@@ -49,11 +53,10 @@ def main(steps: int = 20_480, rounds: int = 3) -> None:
                         page.wait_for_selector(".rl-status")
                     times[arm].append(seconds(model, steps, None if arm == "without" else callback))
                     assert arm != "a page" or RunFolder(callback.run.path).is_watched()
-            cpu, clock = map(median, zip(*times["without"], strict=True))
-            print(f"{algorithm.__name__}: {cpu:.1f} s without it")
+            print(f"{algorithm.__name__} without it, in CPU seconds:", *(f"{cpu:.1f}" for cpu, _ in times["without"]))
             for arm in ARMS[1:]:
-                own_cpu, own_clock = map(median, zip(*times[arm], strict=True))
-                print(f"  {arm}: CPU time {own_cpu / cpu - 1:+.1%}, on the clock {own_clock / clock - 1:+.1%}")
+                cpu, clock = map(spread, np.divide(times[arm], times["without"]).T - 1)
+                print(f"  {arm}: CPU time {cpu}, on the clock {clock}")
 
 
 if __name__ == "__main__":

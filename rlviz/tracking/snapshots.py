@@ -16,9 +16,9 @@ HISTORY_ROWS = 4_096
 
 class Snapshots:
     def __init__(self, folder: RunFolder, subject: Subject, share: float = 1.0) -> None:
-        """`share` scales the time that they may take."""
+        """`share` scales the time that they may take, and how often one is published."""
         self.folder, self.subject = folder, subject
-        self._live = Throttle(interval=0.5, share=0.25 * share)
+        self._live = Throttle(interval=0.5 / share, share=0.25 * share)
         self._past = Throttle(interval=0.1, share=0.03 * share)
         self._published: tuple[int, int] | None = None
         self._archived = max((file.step for file in folder.history.files()), default=0)
