@@ -16,7 +16,7 @@ from rlviz.ui.widgets.text import errors_shown
 
 RESTING_SECONDS = 1.5
 MOST_ELSEWHERE = 20
-NEW_RUN, LAUNCH, DIALOG = "new run", "launch", "dialog"
+NEW_RUN, CLICKED, LAUNCH, DIALOG = "new run", "clicked", "launch", "dialog"
 """Keys in the session's state: the agent whose form is open, what it is starting, and the Lab page's open dialog."""
 
 
@@ -32,7 +32,7 @@ def switch_to_run(name: str | None) -> None:
 
 
 def close_forms() -> None:
-    for key in (NEW_RUN, LAUNCH, DIALOG):
+    for key in (NEW_RUN, CLICKED, LAUNCH, DIALOG):
         st.session_state.pop(key, None)
 
 

@@ -40,8 +40,7 @@ class Draft:
 
     def set(self, id: str, name: str, value: Any) -> None:
         """A new type keeps what it shares with the old one, so that a dense layer can turn noisy."""
-        # One rerun can bring both a row's last edit and its removal, and a widget that leaves repeats its value.
-        if self.rows.get(id, {}).get(name, value) == value:
+        if self.rows[id].get(name, value) == value:
             return
         row = self.rows[id] | {name: value}
         fresh = spec.EXAMPLES[row["type"]].model_dump()
@@ -61,6 +60,9 @@ def edit_layers(config: Callable[[], RunConfig], agent: str) -> dict[str, list[R
     if "layers" not in st.session_state:  # The form has just opened, and its other fields start afresh too.
         st.session_state["drafts"] = {}
     draft = st.session_state["drafts"].setdefault(agent, Draft())
+    for id, row in list(draft.rows.items()):  # Read here, since the next gesture can cut a callback short.
+        for name, value in row.items():
+            draft.set(id, name, st.session_state.get(f"layer/{id}/{name}", value))
     panel = st.expander("Layers", key="layers", on_change="rerun")
     if panel.open:
         with panel, errors_shown():
@@ -118,8 +120,7 @@ def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | Non
 
 
 def _option(draft: Draft, id: str, name: str, label: str, **widget: Any) -> None:
-    key, value = f"layer/{id}/{name}", draft.rows[id][name]
-    widget |= {"key": key, "on_change": lambda: draft.set(id, name, st.session_state[key])}
+    widget["key"], value = f"layer/{id}/{name}", draft.rows[id][name]
     if isinstance(value, str):
         words = list(spec.EXAMPLES if name == "type" else spec.ACTIVATIONS)
         st.selectbox(label, words, words.index(value), **widget)

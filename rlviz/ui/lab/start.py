@@ -23,7 +23,7 @@ from rlviz.ui.guided.guide import SHOWN
 from rlviz.ui.lab.check import run_check, show_check
 from rlviz.ui.lab.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
-from rlviz.ui.sidebar import LAUNCH, NEW_RUN, close_forms, switch_to_run
+from rlviz.ui.sidebar import CLICKED, LAUNCH, NEW_RUN, close_forms, switch_to_run
 from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.controls import ENTERED, clear_form, kept, kept_field, typed
 from rlviz.ui.widgets.links import go_to
@@ -56,6 +56,7 @@ def start_screen(*, can_go_back: bool) -> None:
             _launch_button(label, partial(_start_experiment, key), key=f"experiment-{key}", icon=PLAY)
     with own, st.container(border=True, key="new-run", height="stretch"), errors_shown():
         _form()
+    st.session_state.get(CLICKED, set()).clear()
     with news, errors_shown():
         _await_launch()
 
@@ -182,7 +183,9 @@ def setting_fields(kind: AgentSpec, preset: str, key: str, without: Iterable[str
 
 def _launch_button(label: str, start: Callable[[], RunFolder | takes.Take], **style: Any) -> None:
     """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
-    if st.button(label, width="stretch", **style) and LAUNCH not in st.session_state:
+    clicked = st.session_state.setdefault(CLICKED, set())  # A button's own value lasts for one rerun at most.
+    st.button(label, width="stretch", on_click=clicked.add, args=[label], **style)
+    if label in clicked and LAUNCH not in st.session_state:
         require_control()
         st.session_state.setdefault(NEW_RUN, None)  # Or the first run to appear would take this screen's place.
         st.session_state[LAUNCH] = launches.submit(start)

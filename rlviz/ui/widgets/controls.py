@@ -35,7 +35,7 @@ class Binding:
     """The value that the widget was made with."""
     latest: Any
     shown: Any = None
-    """What is in the widget. One that leaves the page reports that again, as if it had changed."""
+    """What is in the widget, once it is drawn. One that leaves the page reports that again, as if it had changed."""
     generation: int = 0
     error: str = ""
 
@@ -43,21 +43,26 @@ class Binding:
 def bound(key: str, truth: Any, write: Callable[[Any], Any], draw: Callable[..., Any]) -> None:
     """Draw `draw(value, key=, on_change=, disabled=)`. `write` takes the widget's value and returns what it stored."""
     binding = st.session_state.setdefault(f"binding/{key}", Binding(truth, truth))
-    if truth != binding.latest or f"{key}/{binding.generation}" not in st.session_state:
-        binding.first, binding.latest, binding.error = truth, truth, ""
-        binding.generation += 1
-    generation, widget = binding.generation, f"{key}/{binding.generation}"
 
-    def changed() -> None:
-        if generation != binding.generation or st.session_state.get(widget, binding.shown) == binding.shown:
-            return
-        binding.shown = st.session_state[widget]
+    def changed(generation: int) -> bool:
+        value = st.session_state.get(f"{key}/{generation}", binding.shown)
+        if generation != binding.generation or value == binding.shown:
+            return False
+        binding.shown = value
         try:
-            binding.latest, binding.error = write(binding.shown), ""
+            binding.latest, binding.error = write(value), ""
         except RlvizError as error:
             binding.error = str(error)
+        return not binding.error
 
-    draw(binding.first, key=widget, on_change=changed, disabled=read_only())
+    # The next gesture can cut a callback short, and Streamlit does not call it again.
+    if binding.shown is not None and changed(binding.generation):
+        truth = binding.latest
+    if truth != binding.latest or f"{key}/{binding.generation}" not in st.session_state:
+        binding.first, binding.latest, binding.shown, binding.error = truth, truth, None, ""
+        binding.generation += 1
+    widget = f"{key}/{binding.generation}"
+    draw(binding.first, key=widget, on_change=partial(changed, binding.generation), disabled=read_only())
     binding.shown = st.session_state[widget]
     if binding.error:
         notice(binding.error, "error")

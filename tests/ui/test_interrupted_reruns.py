@@ -1,0 +1,55 @@
+"""A second gesture can end the rerun of the first at any point, even before or within its callbacks."""
+
+from unittest.mock import Mock, patch
+
+import pytest
+import streamlit as st
+from streamlit.runtime.state.session_state import SessionState
+
+from rlviz.errors import RlvizError
+from rlviz.store.folder import RunFolder
+from rlviz.training import launch
+from rlviz.ui.lab import start
+from tests.ui.page_kit import named
+
+
+def without_callbacks(widget):
+    with patch.object(SessionState, "_call_callbacks"):
+        widget.run()
+
+
+@pytest.fixture
+def start_run(monkeypatch):
+    monkeypatch.setattr(launch, "start_run", started := Mock(side_effect=RlvizError("Not now.")))
+    return started
+
+
+def test_a_slider_still_writes_once(add_run, visit):
+    log = RunFolder(add_run("dqn").path).log
+    app = visit()
+    without_callbacks(named(app.select_slider, "Prioritization α").set_value(0.2))
+    assert named(app.select_slider, "Prioritization α").value == 0.2
+    app.run()
+    assert [(command.name, command.value) for command in log.commands()] == [("alpha", 0.2)]
+
+
+def test_the_form_launches_what_it_shows(visit, start_run):
+    app = visit()
+    named(app.number_input, "Steps").set_value(123)
+    without_callbacks(named(app.text_input, "Environment").set_value("rlviz/Chain-v0"))
+    app.session_state["layers"] = True
+    units = next(one for one in app.run().number_input if one.label.endswith("of layer 1"))
+    app.session_state["layers"] = True
+    without_callbacks(units.set_value(7))
+    named(app.button, "Launch this run").click().run()
+    [config], given = start_run.call_args
+    assert (config.env, given["steps"]) == ("rlviz/Chain-v0", 123)
+    assert 7 in config.settings["layers"][0].values()
+
+
+def test_a_click_on_launch_outlasts_a_rerun_and_counts_once(visit, start_run, monkeypatch):
+    app = visit()
+    interruptions = [st.rerun]
+    monkeypatch.setattr(start, "edit_layers", lambda *_: interruptions.pop()() if interruptions else {})
+    named(app.button, "Launch this run").click().run().run()
+    assert (interruptions, start_run.call_count) == ([], 1)
