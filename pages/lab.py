@@ -13,7 +13,7 @@ from rlviz.ui.lab.doctor import doctor
 from rlviz.ui.lab.standing import standing_cards
 from rlviz.ui.lab.start import start_screen
 from rlviz.ui.shell import visit
-from rlviz.ui.sidebar import NEW_RUN
+from rlviz.ui.sidebar import NEW_RUN, forms
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import preload_plotly
 from rlviz.ui.widgets.download import download_button
@@ -52,7 +52,7 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
 
 
 listing, run = visit()
-if run is None or NEW_RUN in st.session_state:
+if run is None or NEW_RUN in forms():
     preload_plotly()
     start_screen(can_go_back=run is not None)
 else:

@@ -120,7 +120,7 @@ def _offer_another(listing: Listing, run: RunView | None, offer: Offer) -> None:
 
 def start_another(agent: str) -> None:
     """Go to the form for a new run. It opens with that agent, if there is one of that name."""
-    st.session_state[sidebar.NEW_RUN] = agent
+    sidebar.forms()[sidebar.NEW_RUN] = agent
     go_to(LAB, {})
 
 

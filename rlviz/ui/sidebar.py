@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from html import escape
+from typing import Any
 
 import streamlit as st
 
@@ -17,7 +18,7 @@ from rlviz.ui.widgets.text import errors_shown
 RESTING_SECONDS = 1.5
 MOST_ELSEWHERE = 20
 NEW_RUN, CLICKED, LAUNCH, DIALOG = "new run", "clicked", "launch", "dialog"
-"""Keys in the session's state: the agent whose form is open, what it is starting, and the Lab page's open dialog."""
+"""Keys in `forms`: the agent whose form is open, the buttons clicked, what is starting, and the Lab's open dialog."""
 
 
 def show_run(name: str | None) -> None:
@@ -31,9 +32,13 @@ def switch_to_run(name: str | None) -> None:
     st.rerun()
 
 
+def forms() -> dict[str, Any]:
+    """Under one lasting key, since a key that a callback removes can break the rerun that it has just superseded."""
+    return st.session_state.setdefault("forms", {})
+
+
 def close_forms() -> None:
-    for key in (NEW_RUN, CLICKED, LAUNCH, DIALOG):
-        st.session_state.pop(key, None)
+    forms().clear()
 
 
 def pick_run(listing: Listing) -> tuple[str | None, str]:

@@ -53,3 +53,12 @@ def test_a_click_on_launch_outlasts_a_rerun_and_counts_once(visit, start_run, mo
     monkeypatch.setattr(start, "edit_layers", lambda *_: interruptions.pop()() if interruptions else {})
     named(app.button, "Launch this run").click().run().run()
     assert (interruptions, start_run.call_count) == ([], 1)
+
+
+def test_leaving_the_form_removes_no_key_that_the_last_rerun_may_be_listing(add_run, visit):
+    add_run("dqn")
+    app = named(visit().button, "New run").click().run()
+    with patch.object(SessionState, "__delitem__", autospec=True, side_effect=SessionState.__delitem__) as remove:
+        named(app.button, "Back").click().run()
+    assert named(app.button, "Delete")
+    assert [call.args[1] for call in remove.call_args_list] == []

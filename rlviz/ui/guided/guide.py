@@ -27,7 +27,7 @@ SHOWN = "guide"
 def guide(listing: Listing, run: RunView | None) -> None:
     """It draws nothing unless the chosen run belongs to an experiment whose runs are all still there."""
     take = run and take_of(run.name, run.state.config)
-    if not take or sidebar.NEW_RUN in st.session_state or not all(_is_there(take, name, listing) for name in take.runs):
+    if not take or sidebar.NEW_RUN in sidebar.forms() or not all(_is_there(take, name, listing) for name in take.runs):
         return
     if not st.sidebar.toggle("Show the guide", True, key=SHOWN, bind="query-params"):
         return

@@ -20,7 +20,7 @@ from rlviz.store.checkpoints import CheckpointFile
 from rlviz.store.runs import Held, delete_run, rename_run
 from rlviz.training import launch
 from rlviz.ui.server import require_control
-from rlviz.ui.sidebar import DIALOG, close_forms, switch_to_run
+from rlviz.ui.sidebar import DIALOG, close_forms, forms, switch_to_run
 from rlviz.ui.view import RunView, view_of
 from rlviz.ui.widgets.controls import clear_form, kept, kept_field, typed
 from rlviz.ui.widgets.text import code, errors_shown, notice, notice_list
@@ -49,13 +49,13 @@ def open_dialog(name: str, run: RunView, step: int | None = None, trial: Trial |
     # Of several at one step, a fork takes the first.
     checkpoints = {file.step: file for file in reversed(run.folder.checkpoints.files())}
     held, best = Held.of(run.folder.path, run.state), run.best()
-    st.session_state[DIALOG] = Opened(name, held, checkpoints, step, trial, best.step if best else None)
+    forms()[DIALOG] = Opened(name, held, checkpoints, step, trial, best.step if best else None)
     clear_form()
     st.rerun()
 
 
 def show_dialog() -> None:
-    if opened := st.session_state.get(DIALOG):
+    if opened := forms().get(DIALOG):
         title, draw = {
             "fork": ("Rewind and fork", _fork),
             "variant": ("Start over with one change", _variant),

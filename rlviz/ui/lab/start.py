@@ -23,7 +23,7 @@ from rlviz.ui.guided.guide import SHOWN
 from rlviz.ui.lab.check import run_check, show_check
 from rlviz.ui.lab.layer_editor import edit_layers
 from rlviz.ui.server import read_only, require_control, runs_root
-from rlviz.ui.sidebar import CLICKED, LAUNCH, NEW_RUN, close_forms, switch_to_run
+from rlviz.ui.sidebar import CLICKED, LAUNCH, NEW_RUN, close_forms, forms, switch_to_run
 from rlviz.ui.widgets.chart import STATIC
 from rlviz.ui.widgets.controls import ENTERED, clear_form, kept, kept_field, typed
 from rlviz.ui.widgets.links import go_to
@@ -56,7 +56,7 @@ def start_screen(*, can_go_back: bool) -> None:
             _launch_button(label, partial(_start_experiment, key), key=f"experiment-{key}", icon=PLAY)
     with own, st.container(border=True, key="new-run", height="stretch"), errors_shown():
         _form()
-    st.session_state.get(CLICKED, set()).clear()
+    forms().get(CLICKED, set()).clear()
     with news, errors_shown():
         _await_launch()
 
@@ -126,7 +126,7 @@ def _environment(offered: str) -> str:
 
 def _form() -> None:
     st.subheader("Or choose your own")
-    agent, env, preset = choose_task(st.session_state.get(NEW_RUN))
+    agent, env, preset = choose_task(forms().get(NEW_RUN))
     kind = AGENTS[agent]
     left, middle, right = st.columns(3)
     steps = kept("steps", kind.preset(preset).steps, partial(left.number_input, "Steps", 1, MOST_STEPS, step=1_000))
@@ -139,7 +139,7 @@ def _form() -> None:
     with st.expander("Settings"):
         entered = setting_fields(kind, preset, key=f"setting/{agent}")
     if st.session_state[ENTERED] or arguments or name or seed:
-        st.session_state.setdefault(NEW_RUN, agent)  # Or the first run to appear would take this screen's place.
+        forms().setdefault(NEW_RUN, agent)  # Or the first run to appear would take this screen's place.
 
     def config(**more: Any) -> RunConfig:
         declared = kind.settings.declarations()
@@ -183,20 +183,20 @@ def setting_fields(kind: AgentSpec, preset: str, key: str, without: Iterable[str
 
 def _launch_button(label: str, start: Callable[[], RunFolder | takes.Take], **style: Any) -> None:
     """The launch runs beside the script, so that neither a second click nor a rerun repeats it or loses it."""
-    clicked = st.session_state.setdefault(CLICKED, set())  # A button's own value lasts for one rerun at most.
+    clicked = forms().setdefault(CLICKED, set())  # A button's own value lasts for one rerun at most.
     st.button(label, width="stretch", on_click=clicked.add, args=[label], **style)
-    if label in clicked and LAUNCH not in st.session_state:
+    if label in clicked and LAUNCH not in forms():
         require_control()
-        st.session_state.setdefault(NEW_RUN, None)  # Or the first run to appear would take this screen's place.
-        st.session_state[LAUNCH] = launches.submit(start)
+        forms().setdefault(NEW_RUN, None)  # Or the first run to appear would take this screen's place.
+        forms()[LAUNCH] = launches.submit(start)
 
 
 def _await_launch() -> None:
-    if LAUNCH not in st.session_state:
+    if LAUNCH not in forms():
         return
     with st.spinner("Starting: loading PyTorch, then building the environment and the agent…", show_time=True):
-        st.session_state[LAUNCH].exception()
-    started = st.session_state.pop(LAUNCH).result()
+        forms()[LAUNCH].exception()
+    started = forms().pop(LAUNCH).result()
     if isinstance(started, takes.Take):
         go_to("compare", started.comparison | {SHOWN: []})
     switch_to_run(started.name)
