@@ -50,9 +50,10 @@ def sweep_progress() -> None:
 
 
 def _close() -> None:
-    st.session_state.pop(FORM, None)
-    if LAUNCH in st.session_state and st.session_state[LAUNCH].done() and st.session_state[LAUNCH].exception():
-        del st.session_state[LAUNCH]
+    """A callback, so it removes no key: the rerun that it has just superseded may be listing them."""
+    st.session_state[FORM] = False
+    if (launch := st.session_state.get(LAUNCH)) and launch.done() and launch.exception():
+        st.session_state[LAUNCH] = None
 
 
 @st.dialog("A new sweep", width="medium", on_dismiss=_close)
@@ -121,7 +122,7 @@ def _await_launch() -> None:
 def _launch(key: str, start: Callable[[], Sweep]) -> None:
     """Beside the script, so that neither a second click nor a rerun repeats it or loses it."""
     require_control()
-    if key not in st.session_state or st.session_state[key].done():
+    if not (launch := st.session_state.get(key)) or launch.done():
         st.session_state[key] = launches.submit(start)
 
 

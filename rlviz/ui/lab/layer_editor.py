@@ -62,7 +62,7 @@ def edit_layers(config: Callable[[], RunConfig], agent: str) -> dict[str, list[R
     draft = st.session_state["drafts"].setdefault(agent, Draft())
     for id, row in list(draft.rows.items()):  # Read here, since the next gesture can cut a callback short.
         for name, value in row.items():
-            draft.set(id, name, st.session_state.get(f"layer/{id}/{name}", value))
+            draft.set(id, name, st.session_state.get(_key(id, name), value))
     panel = st.expander("Layers", key="layers", on_change="rerun")
     if panel.open:
         with panel, errors_shown():
@@ -119,8 +119,12 @@ def _row(draft: Draft, id: str, index: int, result: tuple[spec.Shape, int] | Non
         st.button(":material/close:", key=f"remove/{id}", on_click=draft.remove, disabled=len(draft.rows) < 2, **button)
 
 
+def _key(id: str, name: str) -> str:
+    return f"layer/{id}/{name}"
+
+
 def _option(draft: Draft, id: str, name: str, label: str, **widget: Any) -> None:
-    widget["key"], value = f"layer/{id}/{name}", draft.rows[id][name]
+    widget["key"], value = _key(id, name), draft.rows[id][name]
     if isinstance(value, str):
         words = list(spec.EXAMPLES if name == "type" else spec.ACTIVATIONS)
         st.selectbox(label, words, words.index(value), **widget)
