@@ -28,19 +28,31 @@ def make_config(
     settings: Mapping[str, Any] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     references: Mapping[str, str] | None = None,
+    test_env: str | None = None,
+    test_env_kwargs: Mapping[str, Any] | None = None,
+    start_from: str | None = None,
 ) -> RunConfig:
-    """Check a user's choices and build a run's config: the defaults, then the preset, then the user's settings."""
+    """Check a user's choices and build a run's config: the defaults, then the preset, then the user's settings.
+
+    `references` and `start_from` are as `references.policies_of` gives them.
+    """
     spec = agent_spec(agent)
-    if not isinstance(env, str) or not env.strip():
-        raise RlvizError(f"The environment must be an id, module:Id or file.py:Name, not {env!r}.")
-    env = env.strip()
+    env = _env_name("environment", env)
+    test_env = None if test_env is None else _env_name("test environment", test_env)
     preset = preset or spec.preset_for(env)
-    for name, given in [("settings", settings), ("env_kwargs", env_kwargs)]:
+    for name, given in [("settings", settings), ("env_kwargs", env_kwargs), ("test_env_kwargs", test_env_kwargs)]:
         if not isinstance(given, Mapping | None):
             raise RlvizError(f"{name} must be a dict, not {given!r}.")
     resolved = spec.settings.parse(
         {**spec.preset(preset).settings, **pinned(spec.settings.declarations(), settings or {})}
     )
-    arguments = as_json(env_kwargs or {})
+    arguments, test_arguments = as_json(env_kwargs or {}), as_json(test_env_kwargs or {})
     seed = whole("seed", seed, 0, 2**63 - 1)
-    return RunConfig(agent, env, arguments, seed, preset, resolved.model_dump(), dict(references or {}))
+    given = dict(references or {}), test_env, test_arguments, start_from
+    return RunConfig(agent, env, arguments, seed, preset, resolved.model_dump(), *given)
+
+
+def _env_name(role: str, name: Any) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise RlvizError(f"The {role} must be an id, module:Id or file.py:Name, not {name!r}.")
+    return name.strip()

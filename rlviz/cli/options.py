@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 
+from rlviz.core.config.text import parse_pairs
 from rlviz.core.paths import expanded
 from rlviz.core.terminal import PlainConsole
+from rlviz.training.evaluation.references import policies_of
 
 console = PlainConsole(soft_wrap=True)
 error_console = PlainConsole(soft_wrap=True, stderr=True)
@@ -36,11 +38,35 @@ References = Annotated[
     list[str] | None,
     typer.Option("--reference", metavar="FILE.py:FUNCTION", help="A policy to compare with. May be repeated."),
 ]
+TestEnv = Annotated[
+    str | None,
+    typer.Option(metavar="ENV", help="An environment to score the agent on, which it never trains on."),
+]
+TestEnvArgs = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE",
+        help="An argument for the test environment. Without --test-env, the test is the training environment with "
+        "these arguments changed. May be repeated.",
+    ),
+]
+StartFrom = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:FUNCTION", help="A rule that the agent first learns from. It becomes a reference."),
+]
 At = Annotated[
     str | None,
     typer.Option(metavar="best|STEP", help="The best checkpoint, or the last at or before STEP. By default, the last."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def task_of(
+    env_arg: EnvArgs, test_env: TestEnv, test_env_arg: TestEnvArgs, references: References, start_from: StartFrom
+) -> dict[str, Any]:
+    """What these options say, as arguments of `make_config`."""
+    arguments = {"env_kwargs": parse_pairs(env_arg or ()), "test_env_kwargs": parse_pairs(test_env_arg or ())}
+    return {"test_env": test_env, **arguments, **policies_of(references, start_from)}
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

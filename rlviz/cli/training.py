@@ -24,8 +24,12 @@ from rlviz.cli.options import (
     RunPath,
     Runs,
     Sets,
+    StartFrom,
     Steps,
+    TestEnv,
+    TestEnvArgs,
     console,
+    task_of,
 )
 from rlviz.core.config.text import parse_pairs, read_config
 from rlviz.core.system import command_line
@@ -34,7 +38,6 @@ from rlviz.runs.store.best import best_checkpoint
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import find_run
 from rlviz.training import lifecycle
-from rlviz.training.evaluation.references import sources_of
 from rlviz.training.imitation import create_student
 from rlviz.training.progress import ProgressBar
 from rlviz.training.user_rules import tried
@@ -50,14 +53,17 @@ def train(
     config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
+    test_env: TestEnv = None,
+    test_env_arg: TestEnvArgs = None,
     references: References = None,
+    start_from: StartFrom = None,
     runs: Runs = Path("runs"),
     name: Name = None,
 ) -> None:
     """Train a new run. For each setting, --set overrides the config file, which overrides the preset."""
     settings = (read_config(config_file) if config_file else {}) | parse_pairs(sets or ())
-    given: dict[str, Any] = {"env_kwargs": parse_pairs(env_arg or ()), "references": sources_of(references)}
-    config = make_config(agent, env, seed=seed, preset=preset, settings=settings, **given)
+    task = task_of(env_arg, test_env, test_env_arg, references, start_from)
+    config = make_config(agent, env, seed=seed, preset=preset, settings=settings, **task)
     folder, trainer = lifecycle.create(config, runs, name, steps, device)
     _work(folder, trainer=trainer)
 

@@ -16,7 +16,7 @@ from rlviz.agents.registry import AGENTS, agent_spec, make_config
 from rlviz.core.config.run_config import RunConfig, whole
 from rlviz.core.config.settings import Settings
 from rlviz.core.errors import RlvizError
-from rlviz.envs import EnvBatch, Environment, Spaces, notebook_envs
+from rlviz.envs import EnvBatch, Environment, Spaces, notebook_envs, resolve
 from rlviz.envs.attributes import differing
 from rlviz.envs.check import MOST_STEPS, Check, check_environment, cut_short_by
 from rlviz.envs.copies import SLOW_SECONDS, sample
@@ -34,6 +34,11 @@ NO_STATISTICS = "The run was stored without the statistics that its environment 
 
 def make_environment(config: RunConfig, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
     return _maker(config, encoding)(render=render)
+
+
+def resolved(config: RunConfig) -> RunConfig:
+    """The config with the paths of its environments made absolute, so that a run can use them from any folder."""
+    return replace(config, env=resolve(config.env), test_env=config.test_env and resolve(config.test_env))
 
 
 def make_batch(config: RunConfig, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SubprocessEnvs:

@@ -45,6 +45,8 @@ def create_student(
         settings=settings,
         env_kwargs=taught.env_kwargs,
         references=taught.references,
+        test_env=taught.test_env,
+        test_env_kwargs=taught.test_env_kwargs,
     )
     if not config.settings["imitate_steps"]:
         raise RlvizError("With imitate_steps=0 there is nothing to imitate. Use `rlviz train pg` instead.")

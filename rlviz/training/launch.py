@@ -42,7 +42,7 @@ def start_run(config: RunConfig, root: Path, name: str | None, steps: int | None
     require_not_loading()
     if name is not None:
         check_name(root, name)
-    held = notebook_envs.packed([config.env, *config.references.values(), *user_functions.held(config.settings)])
+    held = notebook_envs.packed([*config.sources, *user_functions.held(config.settings)])
     arguments = config, root, name, steps if steps is None else whole("steps", steps), device
     return RunFolder(run_detached(_train_with, held, *arguments, variables=child_variables(filter(None, sys.path))))
 

@@ -31,7 +31,7 @@ from rlviz.runs.store.runs import check_name, publish, staged
 from rlviz.runs.store.score import Reference
 from rlviz.runs.store.state import RunState
 from rlviz.runs.store.treefile import PARTIAL
-from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity
+from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity, resolved
 from rlviz.training.evaluation.references import try_reference
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
 from rlviz.training.user_rules import try_values
@@ -53,7 +53,7 @@ def create(
     if name is not None:
         check_name(root, name)
     with ExitStack() as on_failure, globals_kept():
-        trainer = on_failure.enter_context(closing(try_out(replace(config, env=resolve(config.env)), device, steps)))
+        trainer = on_failure.enter_context(closing(try_out(resolved(config), device, steps)))
         folder = queued(trainer, root, name, steps)
         on_failure.pop_all()
     return folder, trainer

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -27,6 +27,32 @@ class RunConfig:
     """The value of every setting at step 0."""
     references: dict[str, str] = field(default_factory=dict, compare=False)
     """Baseline policies to compare with, as a name and where each is defined. They do not affect training."""
+    test_env: str | None = None
+    test_env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """The test environment as the user gave it. See `test`."""
+    start_from: str | None = None
+    """The name of the reference that the agent learns from before it learns from reward."""
+
+    @property
+    def test(self) -> "RunConfig | None":
+        """This config with the test environment in place of the training one, or None if the run has no test.
+
+        Test arguments without a test environment mean the training environment, with those arguments changed.
+        """
+        if self.test_env is None and not self.test_env_kwargs:
+            return None
+        arguments = self.test_env_kwargs if self.test_env else self.env_kwargs | self.test_env_kwargs
+        return replace(self, env=self.test_env or self.env, env_kwargs=arguments, test_env=None, test_env_kwargs={})
+
+    @property
+    def start_source(self) -> str | None:
+        """Where the function that `start_from` names is defined."""
+        return self.references[self.start_from] if self.start_from else None
+
+    @property
+    def sources(self) -> list[str]:
+        """The names of the run's environments and references, which may be the user's own code."""
+        return [self.env, *filter(None, [self.test_env]), *self.references.values()]
 
     @property
     def stem(self) -> str:

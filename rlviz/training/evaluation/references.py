@@ -40,6 +40,26 @@ def sources_of(given: Mapping[str, str | Function] | Iterable[str] | None, taken
     return sources
 
 
+def policies_of(
+    references: Mapping[str, str | Function] | Iterable[str] | None, start_from: str | Function | None
+) -> dict[str, Any]:
+    """A config's `references` and `start_from`, from what a user gave.
+
+    The rule to start from becomes a reference under its function's name, unless it is one already.
+    """
+    sources = sources_of(references)
+    if start_from is None:
+        return {"references": sources, "start_from": None}
+    if not callable(start_from) and not (isinstance(start_from, str) and ":" in start_from and name_of(start_from)):
+        raise RlvizError(f"The rule to start from must be a function, or FILE.py:FUNCTION, not {start_from!r}.")
+    title = getattr(start_from, "__name__", "") if callable(start_from) else name_of(start_from)
+    name = title[:60] if title.isidentifier() and title != RANDOM else "rule"
+    source = sources_of({name: start_from})[name]
+    if same := [known for known, one in sources.items() if one == source]:
+        return {"references": sources, "start_from": same[0]}
+    return {"references": sources | sources_of({name: start_from}, sources), "start_from": name}
+
+
 def player_of(source: str | Function) -> Player:
     """A player for "random", a function, or FILE.py:FUNCTION.
 
