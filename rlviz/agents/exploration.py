@@ -29,20 +29,19 @@ class Explorer:
         longest_hold = longest_hold if len(self._rewards) < 2 else 1
         rng, (chances, mean_hold) = self._rng, _zipf(longest_hold)
         begin = epsilon / (mean_hold - epsilon * (mean_hold - 1))
-        actions = []
-        for row, mask in enumerate(masks):
-            if self._steps_left[row] and mask[self._held[row]] and epsilon:
+        allowed = np.where(masks, q, -np.inf)
+        actions = allowed.argmax(1).tolist()
+        for row, scores in enumerate(allowed.tolist()):
+            if self._steps_left[row] and masks[row, self._held[row]] and epsilon:
                 self._steps_left[row] -= 1
-                actions.append(self._held[row])
+                actions[row] = self._held[row]
             elif rng.random() < begin:
-                self._held[row] = _any_of(mask, rng)
+                actions[row] = self._held[row] = _any_of(masks[row], rng)
                 self._steps_left[row] = int(chances.searchsorted(rng.random())) if longest_hold > 1 else 0
-                actions.append(self._held[row])
             else:
-                allowed, self._steps_left[row] = np.where(mask, q[row], -np.inf), 0
-                best = int(allowed.argmax())
-                tied = allowed == allowed[best]
-                actions.append(_any_of(tied, rng) if np.count_nonzero(tied) > 1 else best)
+                best, self._steps_left[row] = scores[actions[row]], 0
+                if scores.count(best) > 1:
+                    actions[row] = _any_of(allowed[row] == best, rng)
         return np.array(actions)
 
     def observe(self, env: int, reward: float, *, over: bool) -> None:

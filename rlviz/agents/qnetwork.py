@@ -83,7 +83,8 @@ class QNetwork(Network):
         if self.mixing is not None:
             scores = scores @ self.mixing
         if self.value is not None:
-            scores = scores + (self.value(hidden) - scores.mean(-1, keepdim=True))
+            value = self.value(hidden)  # The mixing matrix has centred the scores already.
+            scores = scores + (value - scores.mean(-1, keepdim=True) if self.mixing is None else value)
         return scores * self.unit
 
     def set_unit(self, unit: float) -> None:

@@ -95,13 +95,12 @@ class DQN:
         chosen = self.explorer.choose(
             q.reshape(-1, widest), allowed.reshape(-1, widest), epsilon, settings.explore_hold
         )
-        actions, picks = chosen.reshape(-1, *self.choices.encoded_shape), chosen.reshape(len(q), -1).tolist()
-        best = q.max(-1, where=allowed, initial=-np.inf).tolist()
+        actions, best = chosen.reshape(-1, *self.choices.encoded_shape), q.max(-1, where=allowed, initial=-np.inf).tolist()
         self._acted = []
         for env, (handle, action, mask) in enumerate(zip(self._current, actions.tolist(), masks, strict=True)):
             observation = self.store.add(observations[env]) if handle is None else handle
-            explores = any(q.item(env, head, pick) < best[env][head] for head, pick in enumerate(picks[env]))
-            if settings.cut_on_explore and explores:
+            picks = enumerate(action if self.choices.encoded_shape else [action])
+            if settings.cut_on_explore and any(q.item(env, head, pick) < best[env][head] for head, pick in picks):
                 self._store(env, 1, observation, mask)
             self._acted.append([observation, action, *mask.tolist()])
             context.meter.add("q", sum(best[env]) / len(best[env]))

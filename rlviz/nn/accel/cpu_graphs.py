@@ -23,6 +23,10 @@ WRITE_TO_OUT: dict[Any, Callable[..., Any]] = {
     aten.mul.Scalar: torch.mul,
     aten.div.Scalar: torch.div,
     aten.sum.dim_IntList: torch.sum,
+    aten.mean.dim: torch.mean,
+    aten.amax.default: torch.amax,
+    aten.argmax.default: torch.argmax,
+    aten.where.self: torch.where,
     aten.relu.default: partial(torch.clamp_min, min=0),
     aten.threshold_backward.default: lambda *inputs, out: aten.threshold_backward.grad_input(*inputs, grad_input=out),
 }
@@ -60,11 +64,13 @@ def cpu_replays(work: Callable[[], Any]) -> Iterator[Any]:
 
 
 def _bound(node: fx.Node, values: dict[fx.Node, Any]) -> Callable[[], Any] | None:
-    """Return a function that reruns one traced operator on its buffers, or None for a view, which needs no rerun."""
+    """Return a function that reruns one traced operator on its buffers, or None if it needs no rerun, like a view."""
     target: Any = node.target
     arguments: Any = fx.map_arg((node.args, node.kwargs), values.__getitem__)
     (args, kwargs), result = arguments, values[node]
     if target is operator.getitem or target.is_view or target is aten._unsafe_view.default:
+        return None
+    if target is aten.scalar_tensor.default:  # A constant, such as the number that `torch.where` is given.
         return None
     if target in WRITE_TO_OUT:
         return partial(WRITE_TO_OUT[target], *args, **kwargs, out=result)
