@@ -95,7 +95,10 @@ class DQN:
         chosen = self.explorer.choose(
             q.reshape(-1, widest), allowed.reshape(-1, widest), epsilon, settings.explore_hold
         )
-        actions, best = chosen.reshape(-1, *self.choices.encoded_shape), q.max(-1, where=allowed, initial=-np.inf).tolist()
+        actions, best = (
+            chosen.reshape(-1, *self.choices.encoded_shape),
+            q.max(-1, where=allowed, initial=-np.inf).tolist(),
+        )
         self._acted = []
         for env, (handle, action, mask) in enumerate(zip(self._current, actions.tolist(), masks, strict=True)):
             observation = self.store.add(observations[env]) if handle is None else handle

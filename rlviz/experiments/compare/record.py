@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rlviz.core.config.run_config import RunConfig
 from rlviz.core.config.signals import Signal
 from rlviz.core.errors import RlvizError
 from rlviz.core.privacy import redacted, secrets_in
+from rlviz.experiments.compare.autos import Automatic, spelled_out
 from rlviz.experiments.compare.groups import Setup, distinct
 from rlviz.experiments.compare.series import Series, Span
 from rlviz.experiments.compare.setups import EnvSource, bare_setup, comparable, env_names, own_setup, with_digests
@@ -60,6 +61,7 @@ class Record:
         self.source = EnvSource(config.env)
         """The run's environment, under the name that tells it from those of the other runs."""
         self.state: RunState | None = None
+        self.automatic = Automatic()
         self.log = LogReader(SignalPoints())
         self.changes: list[Change] = []
         """The log's changes, with secrets redacted."""
@@ -76,6 +78,8 @@ class Record:
             return
         if state.config != self.config:
             self._configure(state.config)
+        if not self.state or (state.config, state.spaces) != (self.state.config, self.state.spaces):
+            self.automatic = Automatic.of(state)
         folder = RunFolder(path)
         log, self.history = folder.log, folder.history.files() if state.offers("memory") else []
         with log.kept_open():  # Pending means are left out, so that scores rest only on logged rows.
@@ -98,9 +102,10 @@ class Record:
         """Whether the run was imported, so that its agent, its seed and most of its settings are unknown."""
         return self.state is not None and self.state.status == IMPORTED
 
-    def setups(self) -> tuple[Setup, Setup]:
-        """The run's `Setup` twice: as stored, and with secrets redacted."""
-        return self._setup(self.config, self.log.changes), self._setup(self._shown_config, self.changes)
+    def setups(self, meant: dict[str, Any]) -> tuple[Setup, Setup]:
+        """The run's `Setup` twice: as stored, and with secrets redacted. The settings in `meant` replace its own."""
+        stored, shown = (replace(one, settings={**one.settings, **meant}) for one in (self.config, self._shown_config))
+        return self._setup(stored, self.log.changes), self._setup(shown, self.changes)
 
     def _setup(self, config: RunConfig, changes: Sequence[Change]) -> Setup:
         setup = own_setup(self.name, config, changes, self.sweep, self.source)
@@ -216,7 +221,8 @@ class Reader:
                 record.status, record.error = ("failed", failures[path]) if path in failures else ("queued", "")
         records = list(self._records.values())
         _name_environments(records)
-        for record, setup in zip(records, comparable([one.setups() for one in records]), strict=True):
+        setups = map(Record.setups, records, spelled_out([one.automatic for one in records]))
+        for record, setup in zip(records, comparable(list(setups)), strict=True):
             record.setup = setup
         return records
 
