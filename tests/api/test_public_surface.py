@@ -43,7 +43,8 @@ def test_the_packages_offer_only_these_names():
 
 @pytest.mark.parametrize("kind", [rlviz.Run, Policy, rlviz.memory.DND])
 def test_the_page_lists_each_member_with_its_arguments(kind):
-    members = {name: member for name, member in vars(kind).items() if not name.startswith("_")}
+    own = [one for one in kind.__mro__ if one is kind or one.__module__.startswith("rlviz.api")]
+    members = {name: member for one in own for name, member in vars(one).items() if not name.startswith("_")}
     written = [name if isinstance(member, property) else call_of(member) for name, member in members.items()]
     assert [one for one in written if f"`{one}`" not in PAGE] == []
 

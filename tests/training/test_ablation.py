@@ -45,7 +45,7 @@ def test_the_weights_of_each_step_sum_to_one_for_each_action(tmp_path):
 
 def test_a_sample_of_the_evictions_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(eviction_record, "MOST_ROWS", 40)
-    monkeypatch.setattr("rlviz.api.run.MOST_ROWS", 40)
+    monkeypatch.setattr("rlviz.api.insides.MOST_ROWS", 40)
     run = rlviz.train("nec", "CartPole-v1", 500, 0, SETTINGS, device="cpu", runs=tmp_path)
     with pytest.warns(UserWarning, match=r"holds 40 of \d+ evictions. They are a random sample"):
         assert run.evictions().attrs["sample"]
