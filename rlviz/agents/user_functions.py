@@ -26,6 +26,8 @@ from rlviz.envs.generators import globals_kept
 from rlviz.envs.source import source_digest, source_file
 
 _STORED = re.compile(r"(?P<source>.+\.py|[\w.]+):(?P<function>\w+)(?P<digest>#[0-9a-f]{12})?")
+IDENTITY = re.compile(r"(\w+)#([0-9a-f]{12})\b")
+"""Finds a function's `identity` in a text. Its groups are the function's name and its digest."""
 _notes: dict[Path, str] = {}
 """The notes that this process has made. They hold for it even if they could not be written."""
 
@@ -51,6 +53,12 @@ def _pinned(given: str | Callable[..., Any]) -> str:
     if (found := source_file(name := resolve(given))) and not found[1].is_file():
         raise RlvizError(f"There is no file {found[1]}.")
     return f"{name}#{digest}" if (digest := source_digest(name, alone=True)) else name
+
+
+def stored_function(value: Any) -> "UserFunction | None":
+    """The function that a setting's value names, if that is a stored FILE.py:FUNCTION#DIGEST. It is not loaded."""
+    parts = _STORED.fullmatch(value) if isinstance(value, str) else None
+    return UserFunction(value) if parts and parts["digest"] else None
 
 
 def in_use(settings: Mapping[str, Any]) -> ExitStack:

@@ -2,24 +2,42 @@
 
 import glob
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rlviz.cli.options import Agent, Config, Device, Env, EnvArgs, Preset, References, Runs, Sets, Steps, console
+from rlviz.cli.options import (
+    Agent,
+    Config,
+    Device,
+    Env,
+    EnvArgs,
+    Preset,
+    References,
+    Runs,
+    Sets,
+    StartFrom,
+    Steps,
+    TestEnv,
+    TestEnvArgs,
+    console,
+    task_of,
+)
 from rlviz.core.config.text import parse_pairs, read_config
 from rlviz.core.errors import RlvizError
 from rlviz.core.system import command_line
 from rlviz.experiments.sweep import Place, Sweep, make_plan
-from rlviz.experiments.sweep.plan import parse_grid
+from rlviz.experiments.sweep.plan import parse_grid, split
 from rlviz.experiments.sweep.runner import Outcome, Statuses, run_sweep, stop_on_signals
-from rlviz.training.evaluation.references import sources_of
 
 Grid = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=V1,V2", help="The values to try for a setting. May be repeated.")
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=V1,V2",
+        help="The values to try for a setting, or with env.NAME for an argument of the environment. May be repeated.",
+    ),
 ]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="How many trials run at once. By default, one for each core.")
@@ -43,19 +61,22 @@ def sweep(
     config_file: Config = None,
     sets: Sets = None,
     env_arg: EnvArgs = None,
+    test_env: TestEnv = None,
+    test_env_arg: TestEnvArgs = None,
     references: References = None,
+    start_from: StartFrom = None,
     runs: Runs = Path("runs"),
     name: Annotated[str | None, typer.Option(help="The sweep's name, which starts the names of its runs.")] = None,
 ) -> None:
     """Train a run for every combination of values and every seed. Repeat the command to finish what is missing."""
     swept, fixed = parse_grid(grid or ()), parse_pairs(sets or ())
+    task = task_of(env_arg, test_env, test_env_arg, references, start_from)
     if both := sorted(swept.keys() & fixed.keys()):
         raise RlvizError(f"{both[0]} is in both --grid and --set. Keep one of them.")
-    settings, env_kwargs = (read_config(config_file) if config_file else {}) | fixed, parse_pairs(env_arg or ())
-    plan = make_plan(
-        agent, env, swept, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
-    )
-    plan = replace(plan, base=replace(plan.base, references=sources_of(references)))
+    if both := sorted(split(swept)[1].keys() & task["env_kwargs"].keys()):
+        raise RlvizError(f"{both[0]} is in both --grid and --env-arg. Keep one of them.")
+    settings = (read_config(config_file) if config_file else {}) | fixed
+    plan = make_plan(agent, env, swept, seeds, seed=seed, steps=steps, preset=preset, settings=settings, **task)
     stop_on_signals()
     with _Display() as display:
         outcome = run_sweep(runs, plan, name, Place(device, jobs, ray), display.watch)

@@ -15,6 +15,8 @@ ActionForm = Literal["joint", "heads", "reals"]
 """How an agent gives an action of several dimensions: as one index among all the combinations of their values (joint),
 as a choice in each dimension (heads), or as real numbers where the space has them and otherwise as heads (reals).
 """
+GAMMAS = (0.5, 0.998)
+"""The discounts that a tuning tries. On control tasks this setting matters most, and 0.99 is often far too high."""
 ATARI = "ALE/* *NoFrameskip-v*"
 ATARI_RECORDING = {"eval_every": 10_000, "eval_episodes": 1, "final_episodes": 10, "checkpoint_every": 10_000}
 NO_STICKY_ACTIONS = "The paper had no sticky actions, which ALE/*-v5 has: pass --env-arg repeat_action_probability=0."
@@ -55,6 +57,8 @@ class AgentSpec:
     first_grid: Mapping[str, str] = field(default_factory=lambda: {"learning_rate": "0.001, 0.01"})
     """The grid that the form for a new sweep is first filled with."""
     action_form: ActionForm = "joint"
+    search_space: Mapping[str, tuple[float, float]] = field(default_factory=lambda: {"gamma": GAMMAS})
+    """The settings that a tuning tries unless the user names others, each with its lowest and highest value."""
 
     @cached_property
     def description(self) -> Description:

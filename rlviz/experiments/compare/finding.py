@@ -27,7 +27,7 @@ def _runs_at(path: Path) -> list[Path]:
         return [find_run(path).path]
     for sweep in list_sweeps(path.parent):
         if sweep.name == path.name:
-            return [sweep.root / name for name in sweep.runs]
+            return [sweep.root / name for name in sweep.compared]
     within = path.glob("[!.]*") if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207 (it may be absolute)
     return sorted(one for one in within if (one / DATABASE).exists()) or [find_run(path).path]
 
@@ -40,9 +40,9 @@ def _with_missing_trials(paths: Sequence[Path]) -> list[Path]:
     """
     found, given = list(paths), set(paths)
     for sweep in sweeps_beside(paths):
-        missing = [name for name in sweep.runs if not (sweep.root / name).exists()]
+        missing = [name for name in sweep.compared if not (sweep.root / name).exists()]
         values = [trial.values for name, trial in sweep.trials.items() if sweep.root / name in given]
-        if not values or len(values) + len(missing) < len(sweep.runs):
+        if not values or len(values) + len(missing) < len(sweep.compared):
             failures = sweep.news().failures
             missing = [name for name in missing if name in failures and sweep.trials[name].values in values]
         found += [sweep.root / name for name in missing]

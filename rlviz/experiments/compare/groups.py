@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rlviz.core.errors import unknown
+from rlviz.experiments.sweep.plan import ARGUMENT
 
 AGENT, ENV = "agent", "env"
-ARGUMENT = "env."
-"""What the keys of the environment's arguments start with."""
+TEST, START = "test_env", "start_from"
+"""The keys of the test environment with its arguments, and of the rule that a run started from."""
 MOST_KEYS, LONGEST_VALUE, LONGEST_LABEL = 3, 40, 60
 """The most keys in a group's label, and the most characters in one value and in the whole label."""
 MOST_NAMED = 6

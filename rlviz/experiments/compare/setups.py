@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from rlviz.agents.user_functions import IDENTITY, stored_function
 from rlviz.core.config.run_config import RunConfig
 from rlviz.core.privacy import redacted, redacted_names, told_apart
-from rlviz.experiments.compare.groups import AGENT, ARGUMENT, ENV, LONGEST_VALUE, Setup, gathered, is_of_task
+from rlviz.experiments.compare.groups import AGENT, ENV, LONGEST_VALUE, START, TEST, Setup, gathered, is_of_task
+from rlviz.experiments.sweep.plan import ARGUMENT
 from rlviz.runs.store.log import Change
 
 BOOKKEEPING = ("checkpoint_every", "checkpoint_budget", "watch_modules")
 """Settings that do not affect results. They split runs into groups only if the user groups by them."""
-EVALUATION = ("eval_every", "eval_episodes", "eval_env")
+EVALUATION = ("eval_every", "eval_episodes", "eval_env", TEST)
 """The evaluation settings. A run without them trains like one with them, so their absence is no difference."""
 UNSET = "unset"
-_STORED_FUNCTION = re.compile(r".+:(\w+#[0-9a-f]{12})")
-_FUNCTION = re.compile(r"(\w+)#([0-9a-f]{12})\b")
 
 
 class EnvSource(NamedTuple):
@@ -67,10 +67,17 @@ def own_setup(name: str, config: RunConfig, changes: Sequence[Change], sweep: st
         settings[own[0].name] = _history(settings[own[0].name], own)
     tags = {key: settings.pop(key) for key in BOOKKEEPING if key in settings}
     arguments = {ARGUMENT + key: spelled(value) for key, value in config.env_kwargs.items()}
-    traits = {AGENT: config.agent, ENV: source.env, **arguments, **settings}
+    traits = {AGENT: config.agent, ENV: source.env, **arguments, **_test_traits(config), **settings}
+    traits |= {START: config.start_source} if config.start_source else {}
     traits["interventions"] = _interventions(interventions)
     tags |= {"run": name, "name": stem(name), "seed": str(config.seed), "sweep": sweep}
     return Setup(name, str(config.seed), traits, tags, source.identity if source.digests else "")
+
+
+def _test_traits(config: RunConfig) -> dict[str, str]:
+    """The test environment and its arguments in one value, as the user gave them. Empty if the run has no test."""
+    arguments = [f"{key}={spelled(value)}" for key, value in sorted(config.test_env_kwargs.items())]
+    return {TEST: " ".join(filter(None, [config.test_env, *arguments]))} if config.test else {}
 
 
 def bare_setup(name: str, config: RunConfig, env: str, seed: str) -> Setup:
@@ -111,13 +118,13 @@ def comparable(pairs: Sequence[tuple[Setup, Setup]]) -> list[Setup]:
 
 def _with_short_names(texts: dict[str, str]) -> dict[str, str]:
     """Show each user's function by its name alone, unless that name has several versions among these values."""
-    versions = Counter(name for name, _ in set(_FUNCTION.findall(" ".join(texts.values()))))
+    versions = Counter(name for name, _ in set(IDENTITY.findall(" ".join(texts.values()))))
     versions.update(texts.values())  # A function may share its name with a built-in one.
 
     def short(function: re.Match[str]) -> str:
         return function[1] if versions[function[1]] == 1 else f"{function[1]} #{function[2][:6]}"
 
-    return {value: _FUNCTION.sub(short, text) for value, text in texts.items()}
+    return {value: IDENTITY.sub(short, text) for value, text in texts.items()}
 
 
 def _owner(key: str, traits: dict[str, str]) -> str:
@@ -145,8 +152,7 @@ def spelled(value: Any) -> str:
     A user's function loses its file, since its digest identifies it wherever it lies.
     """
     if isinstance(value, str) and value:
-        function = _STORED_FUNCTION.fullmatch(value)
-        return function[1] if function else value
+        return function.identity if (function := stored_function(value)) else value
     return json.dumps(value, sort_keys=True, ensure_ascii=False).removesuffix(".0")
 
 

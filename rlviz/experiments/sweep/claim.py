@@ -106,7 +106,7 @@ def _named(root: Path, plan: Plan, name: str, *, new: bool) -> Sweep | None:
 
 
 def _unnamed(root: Path, plan: Plan) -> Sweep | None:
-    automatic = re.compile(rf"{re.escape(plan.base.stem)}-sweep\d+")
+    automatic = re.compile(rf"{re.escape(_stem(plan))}\d+")
     alike = [one for one in list_sweeps(root) if automatic.fullmatch(one.name) and not one.plan.difference(plan)]
     found = next((sweep for sweep in alike if not _had_another_source(sweep)), None)
     if alike and not found:
@@ -126,9 +126,13 @@ def _changed(sweep: Sweep) -> str:
     return f"The source of {sweep.plan.base.env} has changed since the sweep {sweep.name!r} trained on it."
 
 
+def _stem(plan: Plan) -> str:
+    return f"{plan.base.stem}-{'tune' if plan.search else 'sweep'}"
+
+
 def _unused_name(root: Path, plan: Plan) -> str:
     taken = [f"{path.name}-" for path in (*root.iterdir(), *(root / HOME).iterdir())]
-    names = (f"{plan.base.stem}-sweep{number}" for number in count(1))
+    names = (f"{_stem(plan)}{number}" for number in count(1))
     return next(name for name in names if not any(one.startswith(f"{name}-") for one in taken))
 
 

@@ -2,21 +2,26 @@
 
 import gc
 import importlib
+import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from rlviz.core import system
 from rlviz.core.errors import RlvizError
-from rlviz.core.processes import Channel, Child, ChildDiedError, redirect_output
+from rlviz.core.processes import Channel, Child, ChildDiedError, child_variables, redirect_output
+from rlviz.envs import notebook_envs
 from rlviz.experiments.sweep.jobs import ATTEMPTS, Progress, TrialJob, WorkerDiedError, perform
 
 
 class LocalPool:
-    """A `Pool` of child processes. What they print outside any trial goes to the file `output`."""
+    """A `Pool` of child processes. What they print outside any trial goes to the file `output`.
 
-    def __init__(self, slots: int, output: Path) -> None:
-        self.slots, self.stopping, self._output = slots, False, output
+    `held` is what `notebook_envs.packed` gives for the code that exists only in this process.
+    """
+
+    def __init__(self, slots: int, output: Path, held: bytes = b"") -> None:
+        self.slots, self.stopping, self._output, self._held = slots, False, output, held
         self._workers: set[Child] = set()
         self._idle = [self._hire() for _ in range(slots)]
 
@@ -70,13 +75,13 @@ class LocalPool:
             raise RlvizError(message)
 
     def _hire(self) -> Child:
-        worker = Child(_work, self._output)
+        worker = Child(_work, self._output, self._held, variables=child_variables(filter(None, sys.path)))
         worker.end_with_us(at_once=False)  # So that a trial takes a checkpoint.
         self._workers.add(worker)
         return worker
 
 
-def _work(sweep: Channel, output: Path) -> None:
+def _work(sweep: Channel, output: Path, held: bytes) -> None:
     def report(step: int) -> bool:
         sweep.send(step)
         with suppress(EOFError):
@@ -84,6 +89,8 @@ def _work(sweep: Channel, output: Path) -> None:
         return True
 
     redirect_output(output)
+    if held:
+        notebook_envs.unpack(held)
     importlib.import_module("rlviz.training.worker")
     gc.freeze()  # The collection after each trial then passes over PyTorch's objects.
     with suppress(EOFError):

@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock
 
 from rlviz.agents.registry import AGENTS
+from rlviz.agents.user_functions import stored_function
 from rlviz.core import system
 from rlviz.core.config.run_config import RunConfig, check_device, whole
 from rlviz.core.errors import RlvizError
-from rlviz.experiments.sweep.plan import Plan, Trial
+from rlviz.experiments.sweep.plan import Plan, Search, Trial
 from rlviz.runs.store.presence import ElsewhereError
 from rlviz.runs.store.runs import current_state
 from rlviz.runs.store.state import RunState
@@ -75,6 +76,18 @@ class Sweep:
         """The names of its trials' runs. A trial that has not started has no folder yet."""
         return list(self.trials)
 
+    @property
+    def compared(self) -> list[str]:
+        """The runs that stand for the sweep in a comparison.
+
+        For a tuning those are the trials of its search, until its runs on fresh seeds have begun.
+        """
+        if not (search := self.plan.search):
+            return self.runs
+        fresh = [name for name, trial in self.trials.items() if trial.seed != search.seed]
+        begun = any((self.root / name).exists() for name in fresh)
+        return fresh if begun else [name for name in self.trials if name not in fresh]
+
     @cached_property
     def trials(self) -> dict[str, Trial]:
         return {self.run_name(trial): trial for trial in self.plan.trials}
@@ -101,6 +114,8 @@ class Sweep:
         return FileLock(self.path / "lock")
 
     def run_name(self, trial: Trial) -> str:
+        if trial.label:
+            return f"{self.name}-{trial.label}-seed{trial.seed}"
         label = "".join(f"-{key}={_spelled(trial.values[key])}" for key in self.plan.keys)
         if len(label) > LONGEST_LABEL:
             label = f"{label[: LONGEST_LABEL - 9]}-{_digest(label)}"
@@ -141,7 +156,7 @@ class Sweep:
 
     def save(self) -> None:
         record = {"plan": asdict(self.plan), "place": asdict(self.place), "started": self.started}
-        _write(self.path / "sweep.json", {"version": FORMAT_VERSION} | record)
+        write_json(self.path / "sweep.json", {"version": FORMAT_VERSION} | record)
 
     def news(self) -> News:
         with suppress(OSError, ValueError, TypeError):
@@ -149,7 +164,7 @@ class Sweep:
         return News()
 
     def tell(self, news: News) -> None:
-        _write(self.path / "news.json", asdict(news))
+        write_json(self.path / "news.json", asdict(news))
 
 
 def list_sweeps(root: Path) -> list[Sweep]:
@@ -172,19 +187,19 @@ def open_sweep(root: Path, name: str) -> Sweep:
         if base.agent in AGENTS:  # Newer settings get the values that the sweep's stored runs have.
             settings = AGENTS[base.agent].description.completed(base.settings)
             base = replace(base, settings={name: value for name, value in settings.items() if name not in keys})
-        plan = Plan(base, keys, [Trial(*trial) for trial in stored["trials"]])
+        trials, search = [Trial(*trial) for trial in stored["trials"]], stored.get("search")
+        plan = Plan(base, keys, trials, stored.get("versions", {}), search and Search(**search))
         return Sweep(root, name, plan, Place(**record["place"]), float(record["started"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RlvizError(f"Cannot read the sweep {name!r}: {error}. Delete {path.parent}; its runs stay.") from None
 
 
 def is_run_of(plan: Plan, trial: Trial, state: RunState) -> bool:
-    """Whether a run started with this trial's agent, environment, seed and settings. Its name alone proves nothing."""
-    config, base = state.config, plan.base
+    """Whether a run started with this trial's agent, task, seed and settings. Its name alone proves nothing."""
+    config, wanted = state.config, plan.task(trial)
     return (
         state.parent is None
-        and (config.agent, config.env, config.env_kwargs) == (base.agent, base.env, base.env_kwargs)
-        and config.seed == trial.seed
+        and replace(config, preset=wanted.preset, settings=wanted.settings) == wanted
         and all(config.settings.get(name, value) == value for name, value in plan.settings(trial).items())
     )
 
@@ -196,16 +211,17 @@ def _spelled(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
     if re.fullmatch(r"[a-z0-9_.+-]{1,30}", text):
         return text.removesuffix(".0") if isinstance(value, float) else text
-    if function := re.fullmatch(r".+:([a-z0-9_]{1,30})#[0-9a-f]{12}", text):
-        return f"{function[1]}_{_digest(text)}"
-    return "_".join([*re.findall(r"[a-z0-9]{1,12}", text.lower())[:3], _digest(text)])
+    if (function := stored_function(text)) and re.fullmatch(r"[a-z0-9_]{1,30}", function.__name__):
+        return f"{function.__name__}_{_digest(text)}"
+    words = re.findall(r"[a-z0-9]{1,12}", re.split(r"[/\\]", text.lower())[-1])  # Of a path, only the file's name.
+    return "_".join([*words[:3], _digest(text)])
 
 
 def _digest(text: str) -> str:
     return f"{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: dict[str, Any]) -> None:
     partial = path.with_suffix(".partial")
     try:
         partial.write_text(json.dumps(content), encoding="utf-8")

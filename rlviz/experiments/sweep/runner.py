@@ -3,22 +3,24 @@
 import json
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlviz.agents import user_functions
 from rlviz.agents.registry import agent_spec
 from rlviz.core import system
 from rlviz.core.errors import RlvizError
 from rlviz.core.processes import Channel, detach, run_detached
+from rlviz.envs import notebook_envs
 from rlviz.envs.source import source_digest
 from rlviz.experiments.sweep.claim import RefusedError, claimed
 from rlviz.experiments.sweep.jobs import TICK, Pool, TrialJob, WorkerDiedError
 from rlviz.experiments.sweep.local import LocalPool
-from rlviz.experiments.sweep.plan import Plan
+from rlviz.experiments.sweep.plan import Plan, versions_of
 from rlviz.experiments.sweep.ray import connection
 from rlviz.experiments.sweep.record import News, Place, Sweep, TrialStatus, open_sweep
 
@@ -52,15 +54,17 @@ def run_sweep(
     the trials have passed their dry run. With `new`, no earlier sweep is continued.
     """
     with claimed(root, plan, name, (place or Place()).checked(), new=new) as sweep:
-        runner = _Runner(sweep, [sweep.run_name(trial) for trial in plan.trials], watch)
-        stopped_by = None
-        try:
-            runner.run()
-        except KeyboardInterrupt as stop:
-            stopped_by = stop.args[0] if stop.args else signal.SIGINT
-        sweep.tell(News(failures=runner.failures))
+        runner = Runner(sweep, watch)
+        asked = [sweep.run_name(trial) for trial in plan.trials]
+        missing = runner.ask_for(asked)
+
+        def train() -> None:
+            with runner.started(missing, len(missing)):
+                runner.run_all(runner.train, missing)
+
+        stopped_by = runner.until_stopped(train) if missing else None
         ended = sweep.statuses()
-        return Outcome(sweep, {name: ended[name] for name in runner.statuses}, len(runner.missing), stopped_by)
+        return Outcome(sweep, {name: ended[name] for name in asked}, len(missing), stopped_by)
 
 
 def stop_on_signals() -> None:
@@ -74,45 +78,72 @@ def stop_on_signals() -> None:
             signal.signal(number, interrupt)
 
 
-class _Runner:
-    """Runs a sweep's missing trials. One thread for each of the pool's slots runs jobs and updates their statuses."""
+class Runner:
+    """Trains a sweep's trials. One thread for each of the pool's slots runs jobs and updates their statuses.
 
-    def __init__(self, sweep: Sweep, asked: list[str], watch: Callable[[Sweep, Statuses], None]) -> None:
+    A tuning replaces `sweep` whenever it adds a trial.
+    """
+
+    def __init__(self, sweep: Sweep, watch: Callable[[Sweep, Statuses], None]) -> None:
         self.sweep, self.watch = sweep, watch
         self.source = source_digest(sweep.plan.base.env)
-        before = sweep.statuses()
-        self.missing = [name for name in asked if before[name].status != "done"]
-        self.statuses = {name: before[name] for name in asked}
-        self.statuses |= {name: TrialStatus("unfinished", before[name].step) for name in self.missing}
-        self.failures = {name: cause for name, cause in sweep.news().failures.items() if name not in self.statuses}
+        self.statuses: Statuses = {}
+        self.failures = sweep.news().failures
         self.running: dict[str, int] = {}
 
-    def run(self) -> None:
-        if not self.missing:
-            return
+    def ask_for(self, names: Iterable[str]) -> list[str]:
+        """Count these trials as part of the request, forget their failures, and return those that are not done."""
+        missing = []
+        for name in names:
+            self.failures.pop(name, None)
+            status = self.sweep.status(name, News())
+            self.statuses[name] = status if status.status == "done" else TrialStatus("unfinished", status.step)
+            missing += [name] * (status.status != "done")
+        return missing
+
+    def until_stopped(self, work: Callable[[], None]) -> int | None:
+        """Do the work, and return the number of the signal that ended it early, if one did."""
+        stopped_by = None
+        try:
+            work()
+        except KeyboardInterrupt as stop:
+            stopped_by = stop.args[0] if stop.args else signal.SIGINT
+        self.sweep.tell(News(failures=self.failures))
+        return stopped_by
+
+    @contextmanager
+    def started(self, checked: list[str], most_at_once: int) -> Iterator[None]:
+        """Start the workers for the block, and dry-run the trials `checked`. Raises RefusedError if that fails."""
         with ExitStack() as stack:
             try:
-                self.pool = stack.enter_context(self._pool())
+                self.pool = stack.enter_context(self._pool(checked, most_at_once))
                 self.threads = stack.enter_context(ThreadPoolExecutor(self.pool.slots))
                 stack.callback(self._stop)
-                self._run_all(self._check, self._builds())
+                self._wait_for(self._check, self._builds(checked), lambda: None)
             except RlvizError as error:
                 raise RefusedError(str(error)) from error
             self._publish()
-            self._run_all(self._train, self.missing, self._publish)
+            yield
 
-    def _pool(self) -> AbstractContextManager[Pool]:
+    def run_all(self, do: Callable[[Any], Any], items: Iterable) -> None:
+        """Call `do` with each item, in as many threads as the pool has slots, and report progress meanwhile."""
+        self._wait_for(do, items, self._publish)
+
+    def _pool(self, names: list[str], most_at_once: int) -> AbstractContextManager[Pool]:
         plan, place = self.sweep.plan, self.sweep.place
+        code = [*plan.base.sources, *user_functions.held(plan.base.settings)]
         if place.ray is None:
-            threads = max(plan.settings(self.sweep.trials[name])["threads"] for name in self.missing)
-            slots = min(place.jobs or max(1, system.usable_cores() // threads), len(self.missing))
-            return closing(LocalPool(slots, self.sweep.output_path))
+            threads = max(plan.settings(self.sweep.trials[name])["threads"] for name in names)
+            slots = min(place.jobs or max(1, system.usable_cores() // threads), most_at_once)
+            return closing(LocalPool(slots, self.sweep.output_path, notebook_envs.packed(code)))
+        if held := next(filter(notebook_envs.is_held, code), None):
+            raise RlvizError(f"{held} exists only in this program, so it cannot go to Ray. Put it in a file.")
         connection.prepare(place.ray)
         from rlviz.experiments.sweep.ray.cluster import ray_pool
 
-        return ray_pool(place.ray, plan.base, place.device)
+        return ray_pool(place.ray, plan, place.device)
 
-    def _run_all(self, do: Callable[[Any], None], items: Iterable, tick: Callable[[], None] = lambda: None) -> None:
+    def _wait_for(self, do: Callable[[Any], Any], items: Iterable, tick: Callable[[], None]) -> None:
         waiting = {self.threads.submit(do, item) for item in items}
         while waiting:
             if self.sweep.stop_path.exists():
@@ -135,12 +166,13 @@ class _Runner:
         finally:
             self.pool.kill()
 
-    def _builds(self) -> list[tuple[str, list[str]]]:
-        """Group the missing trials by the swept values that could make building the agent fail."""
+    def _builds(self, names: list[str]) -> list[tuple[str, list[str]]]:
+        """Group trials by the swept values that could make building the agent or its environment fail."""
         declared = agent_spec(self.sweep.plan.base.agent).settings.declarations()
-        keys = [key for key in self.sweep.plan.keys if key in ("frozen", "batch_size") or not declared[key].param.live]
+        harmless = {key for key, one in declared.items() if one.param.live} - {"frozen", "batch_size"}
+        keys = [key for key in self.sweep.plan.keys if key not in harmless]
         groups: dict[str, list[str]] = {}
-        for name in self.missing:
+        for name in names:
             values = self.sweep.trials[name].values
             groups.setdefault(", ".join(f"{key}={json.dumps(values[key])}" for key in keys), []).append(name)
         return list(groups.items())
@@ -160,15 +192,16 @@ class _Runner:
                 cause = str(error)
         raise RlvizError(f"{cause} (Found in the trials with {values}.)" if values else cause)
 
-    def _train(self, name: str) -> None:
+    def train(self, name: str) -> TrialStatus:
+        """Train a trial up to its steps, or until it fails or the sweep stops."""
+
         def progress(step: int) -> None:
             self.running[name] = max(step, self.statuses[name].step)
 
         job = self._job(name)
         try:
-            # Ray has its own copy of the files, from when the sweep started.
-            if self.sweep.place.ray is None and source_digest(job.config.env) != self.source:
-                raise RlvizError("The environment's source changed while the sweep ran. Put it back to finish.")
+            if self.sweep.place.ray is None:  # Ray has its own copy of the files, from when the sweep started.
+                self._require_same_code()
             self.pool.run(job, progress)
             self.statuses[name] = self.sweep.status(name, News())
         except RlvizError as error:
@@ -176,6 +209,14 @@ class _Runner:
             self.statuses[name] = TrialStatus("failed", 0, self.failures[name])
         finally:
             self.running.pop(name, None)
+        return self.statuses[name]
+
+    def _require_same_code(self) -> None:
+        plan = self.sweep.plan
+        now = {"environment's source": source_digest(plan.base.env)} | versions_of(plan.base)
+        for what, version in ({"environment's source": self.source} | plan.versions).items():
+            if now[what] != version:
+                raise RlvizError(f"The {what} changed while the sweep ran. Put it back to finish.")
 
     def _job(self, name: str, *, dry_run: bool = False) -> TrialJob:
         sweep, trial = self.sweep, self.sweep.trials[name]
@@ -190,21 +231,29 @@ class _Runner:
 
 
 def start_detached(
-    root: Path, plan: Plan, name: str | None = None, place: Place | None = None, *, new: bool = False
+    root: Path,
+    plan: Plan,
+    name: str | None = None,
+    place: Place | None = None,
+    *,
+    new: bool = False,
+    run: Callable[..., Any] = run_sweep,
 ) -> Sweep:
     """Start `run_sweep` in a process that outlives this one, and return once the trials have passed their dry run.
 
     `start_detached(sweep.root, sweep.plan, sweep.name, sweep.place)` finishes an existing sweep. With `new`, no earlier
-    sweep is continued.
+    sweep is continued. `run` takes the place of `run_sweep` for a tuning.
     """
-    return open_sweep(root, run_detached(_sweep, root, plan, name, (place or Place()).checked(), new))
+    return open_sweep(root, run_detached(_sweep, run, root, plan, name, (place or Place()).checked(), new))
 
 
-def _sweep(parent: Channel, root: Path, plan: Plan, name: str | None, place: Place, new: bool) -> None:
+def _sweep(
+    parent: Channel, run: Callable[..., Any], root: Path, plan: Plan, name: str | None, place: Place, new: bool
+) -> None:
     stop_on_signals()
     detach_once = cache(partial(detach, parent))
 
     def started(sweep: Sweep, *_: object) -> None:
         detach_once(sweep.name, sweep.output_path)
 
-    started(run_sweep(root, plan, name, place, started, new=new).sweep)
+    started(run(root, plan, name, place, started, new=new).sweep)

@@ -36,7 +36,7 @@ def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -
     names, complaints = [] if picked_sweeps or picked_runs else usual, []
     for name in picked_sweeps:
         if name in sweeps:
-            names += sweeps[name].runs
+            names += sweeps[name].compared
         else:
             complaints.append(str(unknown("sweep", name, sweeps)))
     for name in picked_runs:
@@ -74,7 +74,7 @@ def _usual(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> t
     """
     for sweep in sweeps.values():
         if current is None or current in sweep.trials:
-            return sweep.runs, {"sweep": sweep.name}
+            return sweep.compared, {"sweep": sweep.name}
     if current is None:
         return [], {}
     sources = {name: EnvSource(state.config.env, tuple(state.env_digests)) for name, state in listing.runs.items()}

@@ -4,17 +4,17 @@ import os
 import signal
 
 
-def do_nothing(sweep, output):
+def do_nothing(sweep, output, held):
     while sweep.receive():
         sweep.send("")
 
 
-def die(sweep, output):
+def die(sweep, output, held):
     sweep.receive()
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def terminate_the_sweep(sweep, output):
+def terminate_the_sweep(sweep, output, held):
     sweep.receive()
     os.kill(os.getppid(), signal.SIGTERM)
     sweep.receive()

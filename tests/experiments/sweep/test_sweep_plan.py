@@ -59,6 +59,25 @@ def test_trials_go_seed_by_seed_and_the_grid_outranks_other_settings():
     assert (config.seed, config.settings["alpha"], config.settings["gamma"]) == (6, 0.6, 0.5)
 
 
+def test_the_grid_varies_arguments_of_the_environment_and_the_test_follows_them():
+    grid = {"env.length": [4, 6], "env.table": ["/home/ada/prices.csv"]}
+    asked = plan(grid, seeds=1, env_kwargs={"length": 9, "noise": 1}, test_env_kwargs={"noise": 2})
+    names = Sweep(Path(), "a", asked, Place(), 0).runs
+    assert [name[:-15] for name in names] == [f"a-env.length={length}-env.table=prices_csv" for length in (4, 6)]
+    config = asked.config(asked.trials[1])
+    assert config.env_kwargs == {"length": 6, "noise": 1, "table": "/home/ada/prices.csv"}
+    assert config.test.env_kwargs == config.env_kwargs | {"noise": 2}
+
+
+def test_a_sweep_is_not_continued_once_its_rule_is_edited(tmp_path):
+    def claimed_with(text):
+        (tmp_path / "rules.py").write_text(text)
+        return claim(tmp_path, plan({}, references={"rule": f"{tmp_path}/rules.py:rule"}, start_from="rule")).name
+
+    texts = ["def rule(x): return 0", "def rule(x): return 0  # Left.", "def rule(x): return 1"]
+    assert [claimed_with(text)[-1] for text in texts] == ["1", "1", "2"]
+
+
 def test_a_value_that_is_spelled_twice_is_trained_once():
     with pytest.warns(UserWarning, match="repeats"):
         asked = plan({"alpha": [0, 0.6, 0.0]}, seeds=1)
@@ -87,6 +106,10 @@ def test_every_trial_gets_a_legal_name_of_its_own(texts, widths):
         ("--grid hidden=[8,8", "is not TOML"),
         ("--grid seed=1,2", "The seed is not a setting"),
         ("--grid alpha=0,1 --set alpha=0.5", "both --grid and --set"),
+        ("--grid env.length=4,5 --env-arg length=6", "both --grid and --env-arg"),
+        ("--grid env.=4,5", "names no argument"),
+        ("--grid env.api_key=abc,def", "looks like a secret"),
+        ("--start-from rule", "must be a function, or FILE.py:FUNCTION"),
         ("--seeds 0", "seeds must be a whole number"),
         ("--jobs 0", "jobs must be a whole number"),
         ("--jobs 2 --ray local", "not both"),
@@ -128,6 +151,8 @@ def test_more_values_seeds_or_steps_extend_a_sweep(tmp_path):
     [
         ({"settings": {"gamma": 0.5}}, "gamma"),
         ({"env_kwargs": {"length": 4}}, "environment arguments"),
+        ({"test_env_kwargs": {"length": 4}}, "test environment"),
+        ({"references": {"rule": "rules.py:rule"}, "start_from": "rule"}, "rule to start from"),
         ({"grid": {"gamma": [0.5]}}, "swept settings"),
         ({"env": "elsewhere.py:Chain"}, "environment"),
     ],

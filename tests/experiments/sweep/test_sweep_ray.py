@@ -9,10 +9,10 @@ import pytest
 from run_kit import assert_same_run, until
 
 import rlviz
-from rlviz.agents.registry import make_config
 from rlviz.experiments.sweep import Place, make_plan
-from rlviz.experiments.sweep.ray.transfer import copy_environment
+from rlviz.experiments.sweep.ray.transfer import copy_code, copy_environment
 from rlviz.experiments.sweep.runner import run_sweep
+from rlviz.training.evaluation.references import policies_of
 from tests.experiments.sweep.sweep_kit import alive, ended
 
 
@@ -84,12 +84,33 @@ def test_an_environment_takes_along_what_it_names_and_nothing_else(tmp_path, mon
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     monkeypatch.chdir(home)
-    config = make_config("pg", env.format(home=home), env_kwargs={"map": "maps/b.txt", "size": 3})
-    assert copy_environment(config, sent) == env.removeprefix("{home}/")
+    given = env.format(home=home), ["maps/b.txt", 3]
+    assert copy_environment(*given, sent) == env.removeprefix("{home}/")
     assert {str(path.relative_to(sent)) for path in sent.rglob("*") if path.is_file()} == needed.keys()
     monkeypatch.setattr("rlviz.experiments.sweep.ray.transfer.LARGEST_ENVIRONMENT", 1000)
     with pytest.raises(rlviz.RlvizError, match=r"rules\.py, the environment's files are over the limit"):
-        copy_environment(config, sent)
+        copy_environment(*given, sent)
+
+
+def test_the_test_environment_the_rules_and_swept_tables_travel_too(tmp_path, monkeypatch):
+    home, sent = tmp_path / "home", tmp_path / "sent"
+    files = ["world.py", "2023.csv", "2024.csv", "2025.csv", "later/world.py", "later/2026.csv", "unused.csv"]
+    for name, text in (dict.fromkeys(files, "'2026.csv'") | {"mine/rules.py": "def act(x): 0\ndef old(x): 1"}).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    monkeypatch.chdir(home)
+    grid = {"env.table": ["2023.csv", "2024.csv"], "eviction": ["lru", "mine/rules.py:old"]}
+    test = {"test_env": "later/world.py:World", "test_env_kwargs": {"table": "2025.csv"}}
+    plan = make_plan("nec", "world.py:World", grid, 1, **test, **policies_of(None, "mine/rules.py:act"))
+    names, functions = copy_code(plan, sent)
+    assert names == {
+        "env": "world.py:World",
+        "test_env": "folder-1/world.py:World",
+        "references": {"act": "folder-2/rules.py:act"},
+    }
+    assert functions == [f"folder-2/rules.py:old#{plan.trials[1].values['eviction'][-12:]}"]
+    copied = {path.relative_to(sent).as_posix() for path in sent.rglob("*") if path.is_file()}
+    assert copied == {*files[:4], "folder-1/world.py", "folder-1/2026.csv", "folder-2/rules.py"}
 
 
 def test_a_missing_extra_and_a_dead_address_are_named(tmp_path, monkeypatch):

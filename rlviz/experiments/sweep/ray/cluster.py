@@ -11,11 +11,13 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 
-from rlviz.core.config.run_config import RunConfig
+from rlviz.agents.user_functions import UserFunction
 from rlviz.core.errors import RlvizError
+from rlviz.envs import resolve
 from rlviz.experiments.sweep.jobs import ATTEMPTS, Progress, TrialJob, WorkerDiedError, perform
+from rlviz.experiments.sweep.plan import Plan
 from rlviz.experiments.sweep.ray.connection import connected
-from rlviz.experiments.sweep.ray.transfer import copy_code, pack, unpack
+from rlviz.experiments.sweep.ray.transfer import Copies, copy_code, pack, unpack
 
 MOST_SLOTS = 1_024
 FILES = "environment"
@@ -26,19 +28,19 @@ Ray puts the job's own folder first on `sys.path`, where a user's `random.py` wo
 
 
 @contextmanager
-def ray_pool(address: str, base: RunConfig, device: str) -> Iterator["RayPool"]:
+def ray_pool(address: str, plan: Plan, device: str) -> Iterator["RayPool"]:
     with tempfile.TemporaryDirectory(prefix="rlviz-ray-") as job:
         files = Path(job) / FILES
         files.mkdir()
         (files / "keep").touch()  # Ray sends no empty folder.
-        names = copy_code(base, files)
+        copies = copy_code(plan, files)
         with connected(address, Path(job)):
-            yield RayPool(names, device)
+            yield RayPool(copies, device)
 
 
 class RayPool:
-    def __init__(self, names: dict[str, Any], device: str) -> None:
-        self._names, self._gpus = names, int(device == "cuda")
+    def __init__(self, copies: Copies, device: str) -> None:
+        self._copies, self._gpus = copies, int(device == "cuda")
         resources = ray.cluster_resources()
         if self._gpus and not resources.get("GPU"):
             raise RlvizError("The device 'cuda' asks Ray for a GPU for each trial, and this cluster has none.")
@@ -66,9 +68,11 @@ class RayPool:
     def _result(self, job: TrialJob, archive: bytes | None, progress: Progress) -> tuple[str, bytes | None]:
         cpus, begun = min(job.config.settings["threads"], self._most_cpus), False
         # With no GPU of its own, a trial must not take one that it happens to find.
-        sent = replace(job, config=replace(job.config, **self._names), device="cuda" if self._gpus else "cpu")
+        names = self._copies.names | ({} if job.config.test_env else {"test_env": None})
+        sent = replace(job, config=replace(job.config, **names), device="cuda" if self._gpus else "cpu")
         try:
-            future = self._task.options(num_cpus=cpus, num_gpus=self._gpus).remote(sent, archive, self._board)
+            task = self._task.options(num_cpus=cpus, num_gpus=self._gpus)
+            future = task.remote(sent, archive, self._copies.functions, self._board)
             while not ray.wait([future], timeout=0.5)[0]:
                 if (step := _ask(self._board.read, job.name, self.stopping)) is not None:
                     begun = True
@@ -111,13 +115,17 @@ def _ask(method: Any, *arguments: Any) -> Any:
     return None
 
 
-def _perform_on_node(job: TrialJob, archive: bytes | None, board: Any) -> tuple[str, bytes | None]:
+def _perform_on_node(
+    job: TrialJob, archive: bytes | None, functions: list[str], board: Any
+) -> tuple[str, bytes | None]:
     """Run a job on a node. Return the error's text or "", and the run's folder as a zip file.
 
     `archive` is the folder so far, if there is one. If Ray retries the task, it starts from that same archive.
     """
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as root, chdir(FILES):
         job = replace(job, root=root)
+        for function in functions:
+            UserFunction(resolve(function)).allow()
         if archive:
             unpack(archive, job.folder, job.config)
         cause = perform(job, partial(_ask, board.post, job.name), own_process=False)

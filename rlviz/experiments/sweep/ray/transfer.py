@@ -6,15 +6,18 @@ import shutil
 import sys
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from rlviz.agents.user_functions import stored_function
 from rlviz.core.config.run_config import RunConfig
 from rlviz.core.errors import RlvizError
 from rlviz.envs import resolve
+from rlviz.experiments.sweep.plan import Plan, split
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import publish, staged
 
@@ -40,7 +43,12 @@ def unpack(archive: bytes, target: RunFolder, config: RunConfig) -> None:
     with staged(root) as folder, zipfile.ZipFile(io.BytesIO(archive)) as zipped:
         zipped.extractall(folder.path)
         here = {name: resolve(source) for name, source in config.references.items()}
-        folder.log.update({"recipe": folder.log.facts()["recipe"] | {"env": resolve(config.env), "references": here}})
+        names = {
+            "env": resolve(config.env),
+            "test_env": config.test_env and resolve(config.test_env),
+            "references": here,
+        }
+        folder.log.update({"recipe": folder.log.facts()["recipe"] | names})
         for name, reference in folder.state().references.items():
             folder.put_reference(name, replace(reference, source=here.get(name, reference.source)))
         with suppress(FileNotFoundError):
@@ -49,43 +57,78 @@ def unpack(archive: bytes, target: RunFolder, config: RunConfig) -> None:
     shutil.rmtree(replaced, ignore_errors=True)
 
 
-def copy_code(config: RunConfig, target: Path) -> dict[str, Any]:
-    """Copy a user's environment and references into a folder, and return their names from inside that folder."""
-    references = {}
-    for number, (name, source) in enumerate(config.references.items()):
-        is_file, own = source.rpartition(":")[0].endswith(".py"), f"reference-{number}"
-        copied = copy_environment(replace(config, env=source, env_kwargs={}), target / own if is_file else target)
-        references[name] = f"{own}/{copied}" if is_file else copied
-    return {"env": copy_environment(config, target), "references": references}
+class Copies(NamedTuple):
+    """What the copies of a user's code are called from inside the folder that holds them."""
+
+    names: dict[str, Any]
+    """The fields of a `RunConfig` that name code."""
+    functions: list[str]
+    """Each function that a setting names. The settings stay as they are, since a function is found by its digest."""
 
 
-def copy_environment(config: RunConfig, target: Path) -> str:
-    """Copy a user's own environment into a folder, and return the name that it has from inside that folder.
+def copy_code(plan: Plan, target: Path) -> Copies:
+    """Copy into a folder all of the user's code that a plan's trials need, and the files that this code names."""
+    base, values = plan.base, [split(trial.values) for trial in plan.trials]
+    arguments = [value for given in (base.env_kwargs, *(own for _, own in values)) for value in given.values()]
+    homes = {_home(base.env): Path()}
+
+    def copied(name: str, arguments: Iterable[Any] = ()) -> str:
+        """Code from another folder than the environment's gets a subfolder, so that no file takes another's place."""
+        if not name.rpartition(":")[0].endswith(".py"):
+            return copy_environment(name, arguments, target)
+        own = homes.setdefault(_home(name), Path(f"folder-{len(homes)}"))
+        for path in {path for value in arguments for path in _named_files(Path.cwd(), value)}:
+            _copy(path, target / path.relative_to(Path.cwd()))
+        return "/".join([*own.parts, copy_environment(name, arguments, target / own)])
+
+    test_arguments = list(base.test_env_kwargs.values())
+    names = {
+        "test_env": base.test_env and copied(base.test_env, test_arguments),
+        "references": {name: copied(source) for name, source in base.references.items()},
+        "env": copied(base.env, arguments if base.test_env else arguments + test_arguments),
+    }
+    choices = [one.get("choices", ()) for one in plan.search.space.values()] if plan.search else []
+    settings = chain(base.settings.values(), *(own.values() for own, _ in values), *choices)
+    stored = {function.stored for value in settings if (function := stored_function(value))}
+    return Copies(names, [f"{copied(name)}#{digest}" for name, _, digest in (one.rpartition("#") for one in stored)])
+
+
+def _home(name: str) -> Path:
+    source = name.rpartition(":")[0]
+    return Path(source).parent if source.endswith(".py") else Path.cwd()
+
+
+def copy_environment(env: str, arguments: Iterable[Any], target: Path) -> str:
+    """Copy a user's own environment or function into a folder, and return the name that it has from inside that folder.
 
     Besides its file, this copies the neighbouring modules that it imports, and the neighbouring files that its source
     or its arguments name.
     """
-    source, _, name = config.env.rpartition(":")
-    is_file = source.endswith(".py")
-    home = Path(source).parent if is_file else Path.cwd()
+    source, _, name = env.rpartition(":")
+    is_file, home = source.endswith(".py"), _home(env)
     if is_file and not Path(source).is_file():
         raise RlvizError(f"There is no file {source}.")
     waiting = [Path(source)] if is_file else list(_module_files(home, source))
-    waiting += [path for value in config.env_kwargs.values() for path in _named_files(home, value)]
+    waiting += [path for value in arguments for path in _named_files(home, value)]
     copied, size = set(), 0
     while waiting:
         if (path := waiting.pop()) in copied:
             continue
-        if (size := size + path.stat().st_size) > LARGEST_ENVIRONMENT:
-            raise RlvizError(
-                f"With {path}, the environment's files are over the limit of {LARGEST_ENVIRONMENT:,} bytes for Ray. "
-                "Put that file on every node, and name it by its absolute path."
-            )
+        _copy(path, target / path.relative_to(home), size)
+        size += path.stat().st_size
         copied.add(path)
-        (target / path.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target / path.relative_to(home))
         waiting += _needs(home, path) if path.suffix == ".py" else []
-    return f"{Path(source).name}:{name}" if is_file else config.env
+    return f"{Path(source).name}:{name}" if is_file else env
+
+
+def _copy(path: Path, target: Path, copied_bytes: int = 0) -> None:
+    if copied_bytes + path.stat().st_size > LARGEST_ENVIRONMENT:
+        raise RlvizError(
+            f"With {path}, the environment's files are over the limit of {LARGEST_ENVIRONMENT:,} bytes for Ray. "
+            "Put that file on every node, and name it by its absolute path."
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(path, target)
 
 
 def _needs(home: Path, script: Path) -> Iterator[Path]:
