@@ -195,7 +195,7 @@ def _check_grid(grid: Mapping[str, Sequence[Any]], seeds: int) -> None:
     for key, values in grid.items():
         if key.startswith(ARGUMENT) and not key.removeprefix(ARGUMENT).isidentifier():
             raise RlvizError(f"{key!r} names no argument of the environment. Write it as in env.length=4,8.")
-        if any(HIDDEN in str(redacted({key.removeprefix(ARGUMENT): value})) for value in values):
+        if any(HIDDEN in str(redacted(split({key: value})[1])) for value in values):
             raise RlvizError(f"{key} looks like a secret, and the names of the runs would show it. Do not sweep it.")
         if not values:
             raise RlvizError(f"The grid has no value for {key}.")
