@@ -43,8 +43,10 @@ class Context:
     previous_step: int = 0
     episode: int = 0
     """How many episodes had finished before the current step."""
-    failures: list[RlvizError] | None = None
-    """While the trainer takes steps, this collects the errors of a user's functions. Otherwise it is None."""
+    stepping: bool = False
+    """Whether the trainer is taking steps."""
+    failure: RlvizError | None = None
+    """The first error of a user's function, if one ended the trainer's latest steps."""
     functions: dict[str, UserFunction] = field(default_factory=dict)
     """The user's functions that the agent's settings have named."""
 
@@ -59,9 +61,9 @@ class Context:
 
     def rule_failed(self, error: RlvizError) -> None:
         """Report that a user's function failed. In a training step this returns, so that the step can be completed."""
-        if self.failures is None:
+        if not self.stepping:
             refuse(error)
-        self.failures.append(error)
+        self.failure = self.failure or error
 
     def due(self, every: int) -> int:
         """How many times a job that runs every `every` steps is due now. An `every` of 0 means never.
@@ -160,8 +162,13 @@ class Agent(Protocol):
     def configure(self, settings: Any) -> None:
         """Apply settings that the user changed while the run is training."""
 
-    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        """Choose an encoded action for each environment, with exploration. The trainer then calls `observe` once."""
+    def act(self, observations: np.ndarray, masks: np.ndarray, advice: np.ndarray | None = None) -> np.ndarray:
+        """Choose an encoded action for each environment, with exploration. The trainer then calls `observe` once.
+
+        A run that starts from a user's rule also passes the rule's encoded actions, as `advice`, until the `observe` in
+        which the step reaches `imitate_steps`. The agent need not play them. It only has to take this argument if its
+        settings declare `from_rule`.
+        """
 
     def observe(self, step: Step) -> None:
         """Learn from the rewards and next observations that the last actions led to."""

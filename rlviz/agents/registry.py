@@ -34,6 +34,8 @@ def make_config(
 ) -> RunConfig:
     """Check a user's choices and build a run's config: the defaults, then the preset, then the user's settings.
 
+    In a run that starts from a rule, the agent's `from_rule` defaults come between the last two.
+
     `references` and `start_from` are as `references.policies_of` gives them.
     """
     spec = agent_spec(agent)
@@ -43,9 +45,8 @@ def make_config(
     for name, given in [("settings", settings), ("env_kwargs", env_kwargs), ("test_env_kwargs", test_env_kwargs)]:
         if not isinstance(given, Mapping | None):
             raise RlvizError(f"{name} must be a dict, not {given!r}.")
-    resolved = spec.settings.parse(
-        {**spec.preset(preset).settings, **pinned(spec.settings.declarations(), settings or {})}
-    )
+    defaults = {**spec.preset(preset).settings, **(spec.settings.from_rule if start_from else {})}
+    resolved = spec.settings.parse(defaults | pinned(spec.settings.declarations(), settings or {}))
     arguments, test_arguments = as_json(env_kwargs or {}), as_json(test_env_kwargs or {})
     seed = whole("seed", seed, 0, 2**63 - 1)
     given = dict(references or {}), test_env, test_arguments, start_from

@@ -18,6 +18,7 @@ from rlviz.envs.info import Reported, signals_of
 from rlviz.training.devices import choose_device
 from rlviz.training.environments import make_batch
 from rlviz.training.footprint import check_fits
+from rlviz.training.teacher import RuleTeacher, TeacherError
 from rlviz.training.user_rules import try_values
 
 
@@ -49,8 +50,7 @@ class Trainer:
         self.context = self.agent.context
         self.info_keys: list[str] = []
         """The keys of `info` that are recorded."""
-        self.failure: RlvizError | None = None
-        """The error of a user's function that ended the last `advance`. The default stood in to complete that step."""
+        self.teacher = RuleTeacher(config, self.envs) if config.start_from else None
         self._load_functions()
 
     @property
@@ -64,35 +64,50 @@ class Trainer:
     def advance(self, steps: int, *, until_reset: bool = False) -> list[Episode]:
         """Take that many steps, rounded up to a multiple of `num_envs`. Returns the episodes that ended.
 
-        With `until_reset`, it stops sooner if the first environment ends an episode. It also stops at a `failure`.
+        With `until_reset`, it stops sooner if the first environment ends an episode. It also stops when a user's
+        function fails, and leaves the error in `context.failure`.
         """
-        agent, envs, context, meter = self.agent, self.envs, self.context, self.context.meter
+        envs, context = self.envs, self.context
         episodes, until = [], context.step + steps
-        failures: list[RlvizError] = []
-        context.failures = failures
-        with meter.timing("acting"):
-            while context.step < until and not failures:
-                actions = agent.act(envs.observations, envs.masks)
-                context.previous_step, context.step = context.step, context.step + len(actions)
-                with meter.timing("environment"):
-                    outcome = envs.step(actions)
-                agent.observe(outcome)
-                for ending in outcome.finished:
-                    episodes.append(Episode(context.episode, context.step, *ending))
-                    context.episode += 1
-                    for name, value in signals_of(ending[-1], self.info_keys).items():
-                        meter.add(name, value)
-                if until_reset and envs.between_episodes:
-                    break
-        context.failures, self.failure = None, next(iter(failures), None)
+        context.stepping, context.failure = True, None
+        try:
+            with context.meter.timing("acting"):
+                while context.step < until and not context.failure:
+                    episodes += self._take_step()
+                    if until_reset and envs.between_episodes:
+                        break
+        except TeacherError as error:
+            context.failure = error
+        finally:
+            context.stepping = False
+        return episodes
+
+    def _take_step(self) -> list[Episode]:
+        agent, envs, context, meter = self.agent, self.envs, self.context, self.context.meter
+        if self.teacher and context.step < self.settings.imitate_steps:
+            actions = agent.act(envs.observations, envs.masks, self.teacher.advise(context.step))
+        else:
+            actions = agent.act(envs.observations, envs.masks)
+        context.previous_step, context.step = context.step, context.step + len(actions)
+        with meter.timing("environment"):
+            outcome = envs.step(actions)
+        agent.observe(outcome)
+        episodes = []
+        for ending in outcome.finished:
+            episodes.append(Episode(context.episode, context.step, *ending))
+            context.episode += 1
+            for name, value in signals_of(ending[-1], self.info_keys).items():
+                meter.add(name, value)
         return episodes
 
     def _load_functions(self) -> None:
-        """Load the user's functions now, since their files may have been edited by the time that they are needed."""
+        """Load the functions that the settings name, since their files may be edited before they are needed."""
         user_functions.allow(self.settings)
-        for function in self.context.functions.values():
-            with suppress(RlvizError):  # If it is ever called, that says what is wrong.
-                function.loaded  # noqa: B018
+        in_force = self.settings.model_dump().values()
+        for setting, function in self.context.functions.items():
+            if setting in in_force:
+                with suppress(RlvizError):  # If it is ever called, that says what is wrong.
+                    function.loaded  # noqa: B018
 
     def aim(self, steps: int) -> None:
         """Set the step to train to. A later one is refused if the run would no longer fit in memory."""
@@ -106,6 +121,14 @@ class Trainer:
             getattr(self.agent, name)(*([] if value is None else [np.asarray(value)]))
         else:
             settings = self.settings.changed({name: value}).resolved(self.envs.spaces)
+            if name == "imitate_steps" and self.teacher:
+                if self.step >= self.settings.imitate_steps:
+                    raise RlvizError(
+                        "The run has left its rule for good. Fork it from an earlier step to go on imitating."
+                    )
+                settings = settings.changed(
+                    {name: max(settings.imitate_steps, self.step + 1)}
+                )  # One step to hand over.
             check_fits(settings, self.envs.spaces, self.context.device.type, self._target, {name: 1})
             try_values(settings, self.envs.spaces, {name: value})
             self.agent.configure(settings)
@@ -118,13 +141,15 @@ class Trainer:
             "agent": self.agent.state(),
             "envs": self.envs.state(),
             "info_keys": list(self.info_keys),
-        }
+        } | ({"rule": self.teacher.digest} if self.teacher else {})
 
     def load(self, state: Tree) -> bool:
         """Restore a checkpoint's state. Returns whether every environment replayed its episode exactly."""
         _restore(self.agent, state)
         self._load_functions()
         self.info_keys = list(state["info_keys"])
+        if self.teacher and self.step < self.settings.imitate_steps:
+            self.teacher.continue_from(state["rule"], self.step)
         restarted = self.envs.load(state["envs"])
         for env in restarted:
             self.agent.abandon(env)

@@ -17,6 +17,7 @@ from rlviz.runs.tracking.pacing import Throttle
 from rlviz.runs.tracking.tracker import Tracker
 from rlviz.training.evaluation.own_agents import AgentEvaluation
 from rlviz.training.stopping import Stopper
+from rlviz.training.teacher import TeacherError
 from rlviz.training.trainer import Episode, Trainer
 from rlviz.training.view import AgentView
 
@@ -27,6 +28,7 @@ CUT_SHORT = (
 )
 MANY_KEYS = f"The environment's info has more than {MOST_KEYS} keys with numbers. The first {MOST_KEYS} are recorded."
 NOTHING_LOST = "The run is saved at this step. To go on, give it a mended function or a built-in one, and resume it."
+MEND_RULE = "The run is saved at this step. To go on, mend the rule and resume it."
 OWN_LIMIT = "The environment cuts episodes itself, sooner than max_episode_steps"
 
 
@@ -73,7 +75,7 @@ class Worker(AgentView):
             self.checkpoint()
             with suppress(UserRuleError):  # A snapshot may need the kernel too.
                 self.tracker.publish(last=True)
-            raise RlvizError(f"{error} {NOTHING_LOST}") from error
+            raise RlvizError(f"{error} {MEND_RULE if isinstance(error, TeacherError) else NOTHING_LOST}") from error
         finally:
             with suppress(RlvizError):  # Do not hide the error that ended the run.
                 self.recorder.flush(activity="")
@@ -145,7 +147,11 @@ class Worker(AgentView):
                 self.evaluation.terms.observe(episode.total, episode.reported)
                 if len(self.trainer.info_keys) >= MOST_KEYS and episode.reported.keys() - self.trainer.info_keys:
                     self._note_once(MANY_KEYS)
-        if failure := self.trainer.failure:
+        for note in self.trainer.teacher.notes if self.trainer.teacher else ():
+            self._note_once(note)
+        if isinstance(failure := self.trainer.context.failure, TeacherError):
+            raise failure
+        if failure:
             self.folder.note(f"In step {self.step:,} the default stood in for a function of yours. {failure}")
             refuse(failure)
         self.evaluation.steps_taken()

@@ -141,7 +141,7 @@ class DQNSettings(ValueSettings):
         return {**super().scheduled(step), "beta": self.beta_at(step)}
 
     def unused(self) -> dict[str, str]:
-        return {"double": "clipped_double takes its place"} if self.clipped_double is True else {}
+        return super().unused() | ({"double": "clipped_double takes its place"} if self.clipped_double is True else {})
 
     def layers_for(self, shape: Shape) -> list[Layer]:
         return self.layers or default_layers(

@@ -64,12 +64,13 @@ class NEC:
         self.memory.configure(settings)
         self.settings = settings
 
-    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    def act(self, observations: np.ndarray, masks: np.ndarray, advice: np.ndarray | None = None) -> np.ndarray:
         context, settings = self.context, self.settings
         recall = self.memory.recall(observations)
         self.memory.touch(recall)
         epsilon = settings.epsilon_at(context.step)
         actions = self.explorer.choose(self._preferences(recall, masks), masks, epsilon, settings.explore_hold)
+        actions = actions if advice is None else advice
         best_q = np.where(masks, recall.q, -np.inf).max(1)
         self._acted = []
         for env, window in enumerate(self._windows):

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from math import prod
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from rlviz.agents.nec.signals import SIGNALS
 from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
@@ -40,6 +40,7 @@ CRITIC_FROM = 10_000
 
 class NECSettings(ValueSettings):
     interventions: ClassVar[tuple[str, ...]] = ("forget", "reencode")
+    from_rule: ClassVar[dict[str, Any]] = {"imitate_steps": 2_000, "epsilon_steps": 0}
 
     learning_rate: float = 3e-4
     hidden: list[int] = [64]
@@ -256,7 +257,7 @@ class NECSettings(ValueSettings):
 
     def unused(self) -> dict[str, str]:
         reason = "its keys are principal components and no encoder is trained (keys=principal)"
-        return dict.fromkeys(OF_UPDATES, reason) if self.keys == "principal" else {}
+        return super().unused() | (dict.fromkeys(OF_UPDATES, reason) if self.keys == "principal" else {})
 
     def key_size_for(self, shape: Shape) -> int:
         if self.key_size != "auto":

@@ -54,10 +54,16 @@ class PolicyGradient:
             self.average.configure(settings)
             self._begin_batch()
 
-    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    def act(self, observations: np.ndarray, masks: np.ndarray, advice: np.ndarray | None = None) -> np.ndarray:
+        if advice is not None and not self.imitation:
+            self.imitate(None)
         logits, _, self.states = self.network.infer(observations, self.states)
         draws = self.distribution.sample(logits, masks, self.context.rng)
-        labels = self.distribution.draws_of(self.imitation.labels(observations, masks)) if self.imitation else draws
+        labels = draws
+        if self.imitation:
+            labels = self.distribution.draws_of(
+                self.imitation.labels(observations, masks) if advice is None else advice
+            )
         for env, trajectory in enumerate(self.playing):
             trajectory.observations.append(observations[env])
             trajectory.masks.append(masks[env])
@@ -165,7 +171,7 @@ class PolicyGradient:
         inputs = batch.inputs(slice(None), recurrent=self.network.recurrent is not None)
         return self.network.read(self.context.tensors(inputs))
 
-    def imitate(self, teacher: Tree) -> None:
+    def imitate(self, teacher: Tree | None) -> None:
         """Imitate a teacher until step `imitate_steps`, and learn from reward after that. Call this before `act`."""
         self.imitation = Imitation(teacher, self.context, len(self.playing))
         for env in range(len(self.playing)):

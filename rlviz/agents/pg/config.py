@@ -1,12 +1,12 @@
 """Policy gradient's settings, signals and presets."""
 
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, AgentSpec, Preset
 from rlviz.core.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
 from rlviz.core.config.layer_types import Observed
-from rlviz.core.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, Param, Settings
+from rlviz.core.config.settings import AUTO, Auto, FloatOrAuto, Param, Settings
 from rlviz.core.config.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
@@ -16,6 +16,8 @@ AGREEING = "Each dimension counts alone, and a real number agrees within 5% of i
 
 
 class PGSettings(Settings):
+    from_rule: ClassVar[dict[str, Any]] = {"imitate_steps": IMITATION_STEPS}
+
     learning_rate: Annotated[
         FloatOrAuto,
         Param(
@@ -166,16 +168,6 @@ class PGSettings(Settings):
             slider=(0, 0.5),
         ),
     ] = 0.002
-    imitate_steps: Annotated[
-        int,
-        Param(
-            "In a run started by `rlviz imitate`, the step at which the agent stops imitating for good and starts to "
-            "learn from reward.",
-            0,
-            MOST_STEPS,
-            live=True,
-        ),
-    ] = 0
 
     def resolved(self, observed: Observed) -> Self:
         if self.gae_lambda == AUTO:
@@ -183,7 +175,7 @@ class PGSettings(Settings):
         return super().resolved(observed)
 
     def unused(self) -> dict[str, str]:
-        unused = {} if self.imitate_steps else {"imitate_steps": "it has no teacher"}
+        unused = super().unused()
         if self.recurrent == "none":
             return unused | dict.fromkeys(("gradients", "window"), "it has no recurrent layer (recurrent=none)")
         return unused | {"minibatch_size": "a recurrent layer takes each batch whole"}

@@ -25,7 +25,7 @@ class Imitation:
     state, so the student can resume and fork exactly even after the teacher's run is deleted.
     """
 
-    def __init__(self, teacher: Tree, context: Context, envs: int) -> None:
+    def __init__(self, teacher: Tree | None, context: Context, envs: int) -> None:
         self.teacher, self.context, self.envs = teacher, context, envs
         self.episodes = 0
         self.lessons: list[Trajectory] = []
@@ -33,6 +33,8 @@ class Imitation:
     @cached_property
     def _policies(self) -> list[Any]:
         """A copy of the teacher's greedy policy for each environment, since a recurrent one keeps a state."""
+        if self.teacher is None:
+            return []
         settings = agent_spec(self.teacher["kind"]).settings.parse(self.teacher["settings"])
         agent = make_agent(self.teacher["kind"], settings, self.context.spaces, seed=0)
         agent.context.load(self.teacher["context"])
@@ -41,7 +43,8 @@ class Imitation:
 
     def begin_episode(self, env: int) -> bool:
         """Reset the teacher for a new episode. Returns whether that episode is held out, to be scored only."""
-        self._policies[env].reset()
+        if self.teacher:
+            self._policies[env].reset()
         self.episodes += 1
         return self.episodes % HOLD_OUT_EVERY == 0
 

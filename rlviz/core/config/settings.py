@@ -142,6 +142,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     interventions: ClassVar[tuple[str, ...]] = ()
     """The agent's methods that a user may call on a live run. Each call is logged as a change."""
+    from_rule: ClassVar[dict[str, Any]] = {}
+    """The defaults that differ in a run that starts from a user's rule, `imitate_steps` among them."""
 
     learning_rate: Annotated[
         float, Param("The optimiser's step size.", 0, 10, live=True, slider=(1e-6, 1e-1), log=True)
@@ -206,6 +208,16 @@ class Settings(BaseModel):
             per_dimension=True,
         ),
     ] = "auto"
+    imitate_steps: Annotated[
+        int,
+        Param(
+            "In a run that starts from a rule or imitates another run, the step at which the agent leaves its teacher "
+            "for good and goes on from reward.",
+            0,
+            MOST_STEPS,
+            live=True,
+        ),
+    ] = 0
     eval_every: Annotated[int, Param("Steps between greedy evaluations; 0 is off.", 0, MOST_STEPS, live=True)] = 2_000
     eval_episodes: Annotated[int, Param("Episodes in each greedy evaluation.", 1, 1_000, live=True)] = 3
     eval_share: Annotated[
@@ -300,7 +312,7 @@ class Settings(BaseModel):
 
         A change to one of them is refused, it gets no slider, and the doctor does not suggest it.
         """
-        return {}
+        return {} if self.imitate_steps else {"imitate_steps": "it has no teacher"}
 
     def layers_for(self, shape: Shape) -> list[Layer]:
         """The layers of the network's body, for an input of this shape."""

@@ -65,6 +65,10 @@ class EnvBatch:
             return self._end_episodes(rewards)
         return Step(rewards, self._nobody, self._nobody, self.observations, self.masks, [])
 
+    def raw_observations(self) -> list[Any]:
+        """The current observations as the environments gave them, which is how a user's function takes them."""
+        return [player.env.raw_observation for player in self._players]
+
     def state(self) -> Tree:
         return {"episodes": [player.state() for player in self._players]}
 

@@ -70,6 +70,9 @@ class SubprocessEnvs:
         *arrays, finished = zip(*self._call("step", self._split(actions)), strict=True)
         return Step._make([*map(np.concatenate, arrays), list(chain(*finished))])
 
+    def raw_observations(self) -> list[Any]:
+        return list(chain(*self._call("raw_observations")))
+
     def state(self) -> Tree:
         return {"episodes": [episode for state in self._call("state") for episode in state["episodes"]]}
 
