@@ -58,9 +58,11 @@ class Attributes:
         self._layers = {title: layer for title, layer in layers.items() if _may_have_state(layer)}
         self._described = {title: layer for title, layer in layers.items() if layer is env.unwrapped} | self._layers
         self._built = _read(self._described)
+        self._as_built = {place: one.checksum for place, one in self._built.items()}
         self._first: dict[str, Reading] = {}
         self._carried: list[str] = []
         self._cursors: list[str] = []
+        self._counts: list[str] = []
         self.constants: dict[str, int] = {}
         """The checksum of each constant, by its place."""
 
@@ -79,10 +81,14 @@ class Attributes:
         now = _read(self._described)
         self.constants = {at: crc for at, crc in self.constants.items() if at in now and now[at].checksum == crc}
 
-    def note_reset_again(self) -> bool:
-        """Call after a step and a second reset with the first seed. Returns whether any state survived that reset."""
+    def note_reset_again(self, stepped: Tree) -> bool:
+        """Call after a step and a second reset with the first seed. Returns whether any state survived that reset.
+
+        `stepped` is the state between that step and the reset.
+        """
         self.note_step()
         self._carried = list(self.state())
+        self._counts = [place for place in self._carried if type(stepped.get(place, {}).get("value")) is int]
         return bool(self._carried)
 
     def note_cursors(self) -> None:
@@ -145,15 +151,38 @@ class Attributes:
             if hasattr(layer, "update_running_mean"):
                 layer.update_running_mean = False
 
+    def statistics_in(self, state: Tree) -> Tree:
+        """The state to evaluate this environment from, given the `state` of another task that the agent trained on.
+
+        It holds the running statistics, since the agent expects observations that are scaled by them, and this
+        environment's own random generators. It must hold none of the other task's data, nor a position in that data.
+        So a value is taken only if both environments were built with it alike, and it is made of real numbers or is
+        the count of steps that goes with them.
+        """
+        own = {place: self._entry(place, one) for place, one in self._first.items()}
+        taken = {place: entry for place, entry in own.items() if isinstance(self._first[place].value, plain.GENERATORS)}
+        for place, entry in state.items():
+            if place in own and entry.get("built", own[place]["built"]) == own[place]["built"]:
+                theirs = plain.real_shape(entry["value"])
+                fits = theirs is not None and plain.real_shape(own[place]["value"]) in (None, (), theirs)
+                if fits or (place in self._counts and self.learns):
+                    taken[place] = entry
+        return taken
+
     def _is_as_first(self, place: str, now: Reading) -> bool:
         return place in self._first and self._first[place].checksum == now.checksum
 
     def _entry(self, place: str, now: Reading) -> Tree:
-        """One value as a state stores it. `in_place` says that the environment mutates the object, not replaces it."""
+        """One value as a state stores it.
+
+        `in_place` says that the environment mutates the object, not replaces it. `built` is the checksum of what the
+        constructor put there.
+        """
         first = self._first.get(place)
         return {
             "value": now.tree,
             "in_place": isinstance(now.tree, dict) and first is not None and first.value is now.value,
+            "built": self._as_built.get(place, 0),
         }
 
     def _holder(self, place: str) -> tuple[Any, Any]:

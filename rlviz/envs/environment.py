@@ -223,7 +223,7 @@ class Environment:
         stepped = self.attributes.state()
         try:
             self._raw_reset(0)
-            if self.attributes.note_reset_again():
+            if self.attributes.note_reset_again(stepped):
                 self.attributes.restore({})
                 self._raw_reset(0)
                 self.attributes.note_cursors()

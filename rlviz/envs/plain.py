@@ -73,6 +73,16 @@ def checksum(tree: Any) -> int:
     return zlib.crc32(json.dumps(tree, default=of_array).encode())
 
 
+def real_shape(tree: Any) -> tuple[int, ...] | None:
+    """The shape of an encoded float, or of an array or tensor of floats. None for any other value."""
+    if not isinstance(tree, dict):
+        return () if type(tree) is float else None
+    form, content = next(iter(tree.items()))
+    if form == "tensor":
+        return real_shape(content)
+    return np.shape(content) if form in ("array", "scalar") and np.asarray(content).dtype.kind == "f" else None
+
+
 def reseed(generator: Any, seed: int) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state

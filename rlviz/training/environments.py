@@ -19,7 +19,7 @@ from rlviz.core.errors import RlvizError
 from rlviz.envs import EnvBatch, Environment, Spaces, notebook_envs, resolve
 from rlviz.envs.attributes import differing
 from rlviz.envs.check import MOST_STEPS, Check, check_environment, cut_short_by
-from rlviz.envs.copies import SLOW_SECONDS, sample
+from rlviz.envs.copies import SLOW_SECONDS, likeness, sample
 from rlviz.envs.generators import globals_kept
 from rlviz.envs.source import source_digest
 from rlviz.envs.spaces import OutsideLevelsError
@@ -30,10 +30,54 @@ from rlviz.training.evaluation.random_figure import random_figure
 SLOW_CHECK_SECONDS = 20
 """On a slow environment, the check's budget is halved until it should take no longer than this."""
 NO_STATISTICS = "The run was stored without the statistics that its environment learned in training."
+SAME_AS_TRAINING = (
+    "The test environment seems to be the same task as the training one: it has the same constants, and its first "
+    "steps are the same. Check that its arguments take effect."
+)
+TEST_LATER = "To test a run after training instead, use rlviz eval with --env-arg or --env."
 
 
 def make_environment(config: RunConfig, encoding: Spaces | None = None, *, render: bool = False) -> Environment:
     return _maker(config, encoding)(render=render)
+
+
+def make_other_task(config: RunConfig, training: Spaces) -> Environment:
+    """Make an environment for an agent that trained on another. It must observe and accept what `training` does."""
+    env = make_environment(config, training)
+    if env.spaces.action_space != training.action_space:
+        env.close()
+        raise RlvizError("Its actions are not those that the agent trains with: their ranges or their names differ.")
+    return env
+
+
+def try_test(config: RunConfig, envs: EnvBatch | SubprocessEnvs) -> list[str]:
+    """Refuse a test environment that cannot be made, or that disturbs training's. Returns notes for the run."""
+    if not config.test:
+        return []
+    if config.settings["eval_env"] == "training":
+        raise RlvizError(f'A test needs a second environment, which eval_env = "training" rules out. {TEST_LATER}')
+    if not (config.settings["eval_every"] or config.settings["final_episodes"] not in (0, "auto")):
+        raise RlvizError("The test is played with each evaluation, and this run has none. Set eval_every above 0.")
+    with envs.lent() as env:
+        alone = sample(env)
+        try:
+            with closing(make_other_task(config.test, envs.spaces)) as test:
+                alike = likeness(env, test, alone)
+        except RlvizError as error:
+            raise RlvizError(f"Cannot use the test environment. {error}") from error
+        if alone.uses_shared_data or (alone.repeats and (alike == "shared" or sample(env).steps != alone.steps)):
+            raise RlvizError(
+                "The test environment disturbs the training one, so the agent could train on the test's data. Keep "
+                f"what each loads or changes in `self`, not in a class or a module. {TEST_LATER}"
+            )
+    return [SAME_AS_TRAINING] * (alike == "faithful")
+
+
+def moved(config: RunConfig, env: str) -> RunConfig:
+    """The config with its environment in a new place. A test environment from the same file moves with it."""
+    env, (file, _, name) = resolve(env), (config.test_env or "").rpartition(":")
+    together = file.endswith(".py") and file == config.env.rpartition(":")[0] and ".py:" in env
+    return replace(config, env=env, test_env=f"{env.rpartition(':')[0]}:{name}" if together else config.test_env)
 
 
 def resolved(config: RunConfig) -> RunConfig:

@@ -10,7 +10,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from rlviz.agents.registry import agent_spec
 from rlviz.agents.user_functions import in_use
 from rlviz.core.config.run_config import RunConfig, check_device, whole
 from rlviz.core.errors import RlvizError, with_users_line
-from rlviz.envs import Spaces, resolve
+from rlviz.envs import Spaces
 from rlviz.envs.fresh_import import require_not_loading
 from rlviz.envs.generators import globals_kept
 from rlviz.envs.vector.batch import stored_state
@@ -31,7 +31,7 @@ from rlviz.runs.store.runs import check_name, publish, staged
 from rlviz.runs.store.score import Reference
 from rlviz.runs.store.state import RunState
 from rlviz.runs.store.treefile import PARTIAL
-from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity, resolved
+from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, identity, moved, resolved, try_test
 from rlviz.training.evaluation.references import try_reference
 from rlviz.training.stopping import HUNG, EnvironmentHung, Stopper
 from rlviz.training.user_rules import try_values
@@ -53,19 +53,23 @@ def create(
     if name is not None:
         check_name(root, name)
     with ExitStack() as on_failure, globals_kept():
-        trainer = on_failure.enter_context(closing(try_out(resolved(config), device, steps)))
-        folder = queued(trainer, root, name, steps)
+        trainer, notes = _tried(resolved(config), device, steps)
+        folder = queued(on_failure.enter_context(closing(trainer)), root, name, steps, notes)
         on_failure.pop_all()
     return folder, trainer
 
 
 def try_out(config: RunConfig, device: str, steps: int) -> "Trainer":
-    """Build a trainer, and check that each reference can give an action, and that each of the user's rules works."""
+    """Build a trainer, and check that its references, its test environment and each of the user's rules work."""
+    return _tried(config, device, steps)[0]
+
+
+def _tried(config: RunConfig, device: str, steps: int) -> tuple["Trainer", list[str]]:
     with built(config, device, steps=steps) as trainer:
         try_values(trainer.settings, trainer.envs.spaces, config.settings)
         for source in config.references.values():
             try_reference(source, trainer.envs.first)
-        return trainer
+        return trainer, try_test(config, trainer.envs)
 
 
 def queued(trainer: "Trainer", root: Path, name: str | None, target: int, notes: Sequence[str] = ()) -> RunFolder:
@@ -118,7 +122,7 @@ def work(
     with closing(trainer) if trainer else nullcontext(), folder.training():
         target = _checked_target(folder, steps)
         device = _checked_device(folder, device)
-        config = before.config if env is None else replace(before.config, env=resolve(env))
+        config = before.config if env is None else moved(before.config, env)
         check_in_place(config.env)
         for command in folder.log.commands():
             if command.name in CONTROLS:

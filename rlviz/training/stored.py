@@ -4,7 +4,7 @@ Questions need none of the environment's code. Playing does. For a user's kernel
 """
 
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlviz.agents import user_functions
-from rlviz.core.config.run_config import whole
+from rlviz.core.config.run_config import RunConfig, whole
 from rlviz.core.errors import RlvizError
 from rlviz.core.tree import Tree
 from rlviz.envs import Environment, notebook_envs, resolve
@@ -26,7 +26,7 @@ from rlviz.runs.store.score import Reference, Score
 from rlviz.runs.store.state import RunState
 from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.training.ablation import Ablated, Ablation
-from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment
+from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment, make_other_task
 from rlviz.training.evaluation.episodes import Player, Stage, evaluation_seeds, greedy, score_of
 from rlviz.training.evaluation.recording import MOST_STEPS, Recording, packed_frames
 from rlviz.training.evaluation.references import Function, action_of, name_of, player_of, sources_of
@@ -76,18 +76,26 @@ class StoredAgent:
             return write_tree(self.folder.snapshot_path, mapped(view.snapshot(), last_projection(self.folder)))
 
     def evaluate(
-        self, episodes: int, seed: int, env_name: str | None = None, policy: str | Function | None = None
+        self,
+        episodes: int,
+        seed: int,
+        env_name: str | None = None,
+        policy: str | Function | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
     ) -> Score:
         """Score the agent, or `policy` in its place, on a new instance of the environment.
 
         `env_name` names the environment if it has moved. It warns if that may not be the task that the run trained on.
+        `env_kwargs` changes some of the environment's arguments, which makes it another task on purpose.
         """
         from rlviz.training.devices import limited_threads
 
+        if not isinstance(env_kwargs, Mapping | None):
+            raise RlvizError(f"env_kwargs must be a dict, not {env_kwargs!r}.")
         episodes, seed = whole("episodes", episodes), whole("seed", seed, low=0, high=2**63 - 1)
         agent = self.current()
-        with self._instance(env_name) as env, closing(env), limited_threads(agent.settings.threads):
-            return score_of(self._stage(env).series(self._player(policy), range(seed, seed + episodes)))
+        with self._staged(env_name, env_kwargs) as stage, limited_threads(agent.settings.threads):
+            return score_of(stage.series(self._player(policy), range(seed, seed + episodes)))
 
     def ablate(
         self, by: str | Sequence[str], keep: float | Sequence[float], episodes: int
@@ -104,14 +112,17 @@ class StoredAgent:
             user_functions.allow(agent.settings)
             yield from study.scores(agent, Stage.restored(env, env_state), greedy(agent.policy()))
 
-    def record(self, seed: int, policy: str | None = None) -> Tree:
-        """Play one episode and return it with its frames. The agent plays it, or `policy` in its place."""
+    def record(self, seed: int, policy: str | None = None, *, test: bool = False) -> Tree:
+        """Play one episode and return it with its frames. The agent plays it, or `policy` in its place.
+
+        With `test` it is an episode of the test environment.
+        """
         from rlviz.training.devices import limited_threads
 
         agent, recording = self.current(), Recording(MOST_STEPS, DRAWING_SECONDS)
-        with self._instance(None) as env, closing(env), limited_threads(agent.settings.threads):
-            rollouts = self._stage(env).series(self._player(policy), [seed], recording=recording)
-            return next(rollouts).tree(agent.context.step)
+        with self._staged(test=test) as stage, limited_threads(agent.settings.threads):
+            rollouts = stage.series(self._player(policy), [seed], recording=recording)
+            return next(rollouts).tree(agent.context.step) | {"test": test}
 
     def draw(self, episode: Tree) -> Tree:
         """Replay a stored episode's actions, and return its frames. It stops where the observations no longer match."""
@@ -142,15 +153,22 @@ class StoredAgent:
             return name
         player, seed = player_of(source), state.config.seed
         self.current()
-        with nullcontext() if state.live else self.folder.claimed(), self._instance(None) as env, closing(env):
-            stage = self._stage(env)
-            early = score_of(
-                stage.series(player, evaluation_seeds(seed, "evaluation", state.settings["eval_episodes"]))
-            )
-            if final := self.folder.state().score:
-                finals = self.folder.state().final_scores
-                finals[name] = score_of(stage.series(player, evaluation_seeds(seed, "final", len(final.returns))))
-                self.folder.log.update({"final_scores": {one: asdict(score) for one, score in finals.items()}})
+
+        def played(stage: Stage, series: str, episodes: int) -> Score:
+            return score_of(stage.series(player, evaluation_seeds(seed, series, episodes)))
+
+        with nullcontext() if state.live else self.folder.claimed():
+            state, facts = self.folder.state(), dict[str, Any]()
+            with self._staged() as stage:
+                early = played(stage, "evaluation", state.settings["eval_episodes"])
+                if state.score:
+                    finals = state.final_scores | {name: played(stage, "final", len(state.score.returns))}
+                    facts["final_scores"] = {one: asdict(score) for one, score in finals.items()}
+            if (test := state.test) and not state.live:  # A live run plays it at its next evaluation.
+                with self._staged(test=True) as stage:
+                    score = played(stage, test.series, len(test.score.returns))
+                facts["test"] = asdict(replace(test, references=test.references | {name: score}))
+            self.folder.log.update(facts)
             self.folder.put_reference(name, Reference(source, early))
         return name
 
@@ -164,8 +182,15 @@ class StoredAgent:
         limit = self.folder.state().config.settings["max_episode_steps"]  # It has lifted the environment's own.
         return env.gym_env if limit == "auto" else gym.wrappers.TimeLimit(env.gym_env, limit)
 
-    def _stage(self, env: Environment) -> Stage:
-        return Stage.restored(env, self._env_state)
+    @contextmanager
+    def _staged(
+        self, env_name: str | None = None, changed: Mapping[str, Any] | None = None, *, test: bool = False
+    ) -> Iterator[Stage]:
+        """A stage on a new instance of the environment, with `changed` arguments, or of the test environment."""
+        config = self.folder.state().config
+        other = config.test if test else replace(config, test_env=None, test_env_kwargs=dict(changed or {})).test
+        with self._instance(env_name, other) as env, closing(env):
+            yield (Stage.on_other_task if other else Stage.restored)(env, self._env_state)
 
     def _player(self, policy: str | Function | None) -> Player:
         if policy is not None:
@@ -185,22 +210,23 @@ class StoredAgent:
             action_of(function, spaces.decode(observation), spaces.action_space.checked)
 
     @contextmanager
-    def _instance(self, env_name: str | None) -> Iterator[Environment]:
+    def _instance(self, env_name: str | None, other_task: RunConfig | None = None) -> Iterator[Environment]:
         state = self.folder.state()
         if _needs_its_environment_alone(state):
             raise RlvizError(
                 f"A second copy of the environment could disturb {self.folder.name!r}. Stop the run first."
             )
-        config = state.config if env_name is None else replace(state.config, env=resolve(env_name))
+        config = other_task or state.config
+        config = config if env_name is None else replace(config, env=resolve(env_name))
         check_in_place(config.env)
         with globals_kept(), notebook_envs.in_use(config.env):
-            env = make_environment(config, self.folder.spaces)
-            doubts = [difference(state, config.env, env)]
+            env = (make_other_task if other_task else make_environment)(config, self.folder.spaces)
+            doubts = [] if other_task else [difference(state, config.env, env)]
             if self._env_state is None and env.attributes.learns:
                 doubts.append(NO_STATISTICS)
             yield env
         for doubt in filter(None, doubts):
-            warnings.warn(f"{doubt} So the returns may not be those of the task that it trained on.", stacklevel=5)
+            warnings.warn(f"{doubt} So the returns may not be those of the task that it trained on.", stacklevel=7)
 
 
 def _needs_its_environment_alone(state: RunState) -> bool:

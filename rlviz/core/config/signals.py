@@ -23,9 +23,12 @@ TIME_PARTS = {
     "recording": "logging, evaluating, taking snapshots and checkpoints",
 }
 
+TEST_RETURN, TEST_REFERENCE = "test_return", "test/reference/"
+
 COMMON = (
     Signal("return", "Return", "return", "The sum of rewards in each training episode, exploration included."),
     Signal("eval_return", "Greedy evaluation", "return", "The mean return of greedy episodes, with no exploration."),
+    Signal(TEST_RETURN, "Test", "return", "The mean return of greedy episodes on the test environment."),
     Signal(
         "success_rate",
         "Success",
@@ -102,4 +105,6 @@ def undeclared(name: str) -> Signal:
         )
     if name.startswith("reference/"):
         return Signal(name, name, "return", "The mean return of a policy to beat, on the evaluation's episodes.")
+    if name.startswith(TEST_REFERENCE):
+        return Signal(name, name, "return", "The mean return of a policy to beat, on the test's episodes.")
     return Signal(name, name, "value", "As it was logged.")

@@ -23,7 +23,7 @@ from rlviz.runs.store.checkpoints import CheckpointDir, CheckpointFile
 from rlviz.runs.store.log import Log
 from rlviz.runs.store.migrations import current_facts, upgrade_checkpoint
 from rlviz.runs.store.presence import SCRATCH, announced
-from rlviz.runs.store.score import RANDOM, Reference, Score
+from rlviz.runs.store.score import RANDOM, HeldOut, Reference, Score
 from rlviz.runs.store.state import LIVE, RunState
 from rlviz.runs.store.treefile import SUFFIX, DamagedFileError
 
@@ -127,8 +127,11 @@ class RunFolder:
         """Take a user's reference off the run, with its scores and its note."""
         if name not in (own := self.state().references.keys() - {RANDOM}):
             raise unknown("reference", name, own)
-        finals = {one: score for one, score in self.log.facts().get("final_scores", {}).items() if one != name}
-        self.log.update({REFERENCE + name: None, "final_scores": finals})
+        facts = self.log.facts()
+        finals, test = facts.get("final_scores", {}), facts.get("test")
+        for scores in (finals, test["references"] if test else {}):
+            scores.pop(name, None)
+        self.log.update({REFERENCE + name: None, "final_scores": finals, "test": test})
         self.note_reference(name, "")
 
     def note_reference(self, name: str, trouble: str) -> None:
@@ -175,7 +178,7 @@ class RunFolder:
         """Discard everything that was recorded after a checkpoint. Later changes are queued again, each at its step."""
         facts = {name: to.tree[name] for name in ("seconds", "evaluation_due", "evaluation_paid")}
         facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}}
-        facts |= {"score": None, "best_score": None, "latest_score": None, "final_scores": {}}
+        facts |= {"score": None, "best_score": None, "latest_score": None, "final_scores": {}, "test": None}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:
@@ -249,7 +252,10 @@ def _scores(facts: dict[str, Any], config: RunConfig) -> dict[str, Any]:
     last, best = own["score"], own["best_score"]
     if last and best and not best.is_ahead_of(last):
         own["best_score"] = last
-    return own | {"references": references, "final_scores": finals}
+    if test := facts.get("test"):
+        others = {name: Score(**one) for name, one in test["references"].items() if name in references}
+        test = HeldOut(**test | {"score": Score(**test["score"]), "references": others})
+    return own | {"references": references, "final_scores": finals, "test": test}
 
 
 @contextmanager

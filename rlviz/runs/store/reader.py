@@ -38,13 +38,19 @@ class SignalPoints(NamedTuple):
 Kept = TypeVar("Kept", Curve, SignalPoints)
 
 
+def final_test(state: RunState) -> dict[str, float]:
+    """The signals of the final evaluation on the test environment, if the run has had one."""
+    return state.test.signals() if state.test and state.test.final else {}
+
+
 def closing_points(state: RunState, newest: Mapping[str, float], final: Mapping[str, float]) -> dict[str, float]:
     """The value that each signal ends on at `state.step`, in place of any row of that signal at that step.
 
     `final` holds the final evaluation's signals. A pending mean counts only if it comes after its signal's newest
     row, whose step is in `newest`.
     """
-    return {name: mean for name, mean in state.pending.items() if newest.get(name, -1) < state.step} | dict(final)
+    pending = {name: mean for name, mean in state.pending.items() if newest.get(name, -1) < state.step}
+    return pending | dict(final) | final_test(state)
 
 
 class LogReader(Generic[Kept]):
@@ -61,7 +67,7 @@ class LogReader(Generic[Kept]):
         self.evaluations: dict[int, float | None] = {}
         """Every periodic `eval_return` by its step, to choose the best checkpoint by. Empty without checkpoints."""
         self.final: dict[str, float] = {}
-        """The final evaluation's mean return and its signals from `info`."""
+        """The final evaluation's mean return and its signals from `info`, and the final test's signals."""
         self._empty: Kept = empty
         self._returns: Kept = empty
         self._all_but_last: dict[str, Kept] = {}
@@ -92,6 +98,7 @@ class LogReader(Generic[Kept]):
                 self.evaluations |= {step: value for _, step, name, value in metrics if name == "eval_return"}
             self._cursors["metrics"] = metrics[-1][0]
         self.final = {"eval_return": state.score.mean, **state.score.info_signals()} if state.score else {}
+        self.final |= final_test(state)
         newest = {name: points.steps[-1] for name, points in self.metrics.items()}
         self._closing = closing_points(state, newest, state.score.signals() if state.score and detailed else self.final)
         self._step, self._epoch = state.step, state.epoch
@@ -104,7 +111,7 @@ class LogReader(Generic[Kept]):
             points[name].append((step, value))
         for name, pairs in points.items():
             known, (steps, values) = self.metrics.get(name, self._empty), np.array(pairs, float).T
-            if name.startswith("eval"):
+            if name.startswith(("eval", "test")):
                 self._all_but_last[name] = known.extended(steps[:-1], values[:-1])
             self.metrics[name] = known.extended(steps, values)
 

@@ -4,9 +4,10 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from rlviz.core.config.signals import evaluated
+from rlviz.core.config.signals import TEST_REFERENCE, TEST_RETURN, evaluated
 
 RANDOM = "random"
+TEST_SERIES = {False: "test", True: "final test"}
 QUOTABLE_EPISODES = 10
 """With fewer episodes than this, the standard error is itself too uncertain to quote."""
 
@@ -21,6 +22,8 @@ class Score:
     """The means of the episodes' signals from `info`, under the names that they have in training."""
     identical: bool = False
     """Whether there were several episodes and all were the same, step for step. They then count as one."""
+    levels: list[str] = field(default_factory=list)
+    """The keys of `info` that are levels, such as a temperature: given at every step, and seldom 0."""
 
     @property
     def mean(self) -> float:
@@ -39,6 +42,10 @@ class Score:
         That takes enough different episodes.
         """
         return self.error if len(self.returns) >= QUOTABLE_EPISODES and not self.identical else math.nan
+
+    def per_step(self, name: str) -> float:
+        """A summed signal of `info`, as its mean over the steps."""
+        return self.info[name] * len(self.returns) / self.steps
 
     def is_ahead_of(self, other: "Score") -> bool:
         """Whether this score has the higher mean on the episodes that both played. This is not a significance test."""
@@ -68,6 +75,26 @@ class Score:
         else:
             text = f"{self.mean:.6g} ± {self.error:.2g} (standard error) over {count:,} episodes"
         return f"{text}, {self.cut:,} of them cut short" if self.cut else text
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """An evaluation on the test environment, which the agent never trains on."""
+
+    step: int
+    final: bool
+    score: Score
+    references: dict[str, Score]
+    """Random play's and each reference's score on the same episodes. Random play may have played only the first."""
+
+    @property
+    def series(self) -> str:
+        """The name that the seeds of its episodes are drawn under."""
+        return TEST_SERIES[self.final]
+
+    def signals(self) -> dict[str, float]:
+        others = {TEST_REFERENCE + name: score.mean for name, score in self.references.items()}
+        return {TEST_RETURN: self.score.mean} | others
 
 
 @dataclass(frozen=True)

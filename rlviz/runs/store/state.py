@@ -8,7 +8,7 @@ from rlviz.core.config.description import Description, Offer
 from rlviz.core.config.run_config import RunConfig
 from rlviz.core.config.settings import Settings
 from rlviz.core.errors import RlvizError
-from rlviz.runs.store.score import RANDOM, Reference, Score
+from rlviz.runs.store.score import RANDOM, HeldOut, Reference, Score
 
 LIVE = ("starting", "running", "paused")
 
@@ -81,6 +81,8 @@ class RunState:
     """
     final_scores: dict[str, Score] = field(default_factory=dict)
     """Each reference policy's score on the final evaluation's episodes."""
+    test: HeldOut | None = None
+    """The latest evaluation on the test environment. It is only ever reported, and chooses nothing."""
     checked: dict[str, str] | None = None
     """The environment check's findings, as messages by code, or None until the check has played."""
     unjudged: dict[str, str] | None = None

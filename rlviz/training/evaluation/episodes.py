@@ -1,7 +1,7 @@
 """Playing episodes: one loop for our agents, other programs' agents, references and random play."""
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -71,6 +71,8 @@ class Rollout:
     terminated: bool = False
     cut_short: bool = False
     reported: Reported = field(default_factory=dict)
+    given: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    """How many steps gave each key of `info`, counted apart by whether its value was other than 0."""
     values: list[tuple[np.ndarray, np.ndarray, Any]] = field(default_factory=list)
     """(Q, mask, action) for every step, if the agent has action values. Q looks no further than the first lost life."""
     checksum: int = 0
@@ -133,6 +135,8 @@ def play(
             recording.add(env, observation, mask, action, reasons)
         observation, mask, reward, rollout.terminated, truncated = env.take(action)
         rollout.rewards.append(reward)
+        if env.numbers:
+            rollout.given.update(zip(env.numbers, map(bool, env.numbers.values()), strict=True))
         over, first_life = rollout.terminated or truncated, first_life and not env.lost_life
         between_steps()
     if recording:
@@ -153,6 +157,11 @@ class Stage(NamedTuple):
         """A stage that first puts the environment in the `state` that it had reached in training, if that is known."""
         return cls(env) if state is None else cls(env, partial(env.attributes.restore_to_evaluate, state))
 
+    @classmethod
+    def on_other_task(cls, env: Environment, state: Tree | None) -> "Stage":
+        """A stage on another task than training's, which takes only the statistics from training's `state`."""
+        return cls.restored(env, env.attributes.statistics_in(state or {}))
+
     def seeded(self, seeds: Iterable[int]) -> Iterator[int]:
         """Gives each seed once the environment is ready to play it."""
         for number, seed in enumerate(seeds):
@@ -169,10 +178,11 @@ def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Scor
 
     Only so many keys of `info` are recorded. `info_keys` are the ones that training already records, and have priority.
     """
-    played = [
-        (one.total, one.cut_short, len(one.rewards), one.reported, (one.checksum, one.total, hash(tuple(one.rewards))))
-        for one in rollouts
-    ]
+    played, given = [], Counter[tuple[str, bool]]()
+    for one in rollouts:
+        course = one.checksum, one.total, hash(tuple(one.rewards))
+        played.append((one.total, one.cut_short, len(one.rewards), one.reported, course))
+        given.update(one.given)
     keys, (returns, cut, lengths, reports, courses) = list(info_keys), zip(*played, strict=True)
     for reported in reports:  # A key that only a later episode gives counts in the earlier ones too.
         signals_of(reported, keys)
@@ -181,11 +191,16 @@ def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Scor
         for name, value in signals_of(reported, keys).items():
             signals[name].append(value)
     means = {name: sum(values) / len(values) for name, values in signals.items()}
-    return Score(list(returns), sum(cut), sum(lengths), means, identical=len(courses) > len(set(courses)) == 1)
+    steps = sum(lengths)
+    levels = [key for key in keys if given[key, False] == steps - given[key, True] < steps / 2]
+    return Score(list(returns), sum(cut), steps, means, len(courses) > len(set(courses)) == 1, levels)
 
 
 def evaluation_seeds(seed: int, name: str, episodes: int) -> list[int]:
-    """The seeds of a run's evaluation episodes. `name` is "evaluation" for the periodic ones, or "final"."""
+    """The seeds of a run's evaluation episodes. `name` is "evaluation" for the periodic ones, or "final".
+
+    On the test environment it is "test" or "final test".
+    """
     return [episode_seed(seed, name, number) for number in range(episodes)]
 
 

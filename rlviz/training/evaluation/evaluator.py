@@ -1,4 +1,4 @@
-"""The evaluator of every run that plays episodes: its periodic scores, its final one, and those of its references.
+"""The evaluator of every run that plays episodes: its periodic and final scores, its references' and its test's.
 
 It does not know what kind of agent plays, or when. `own_agents` decides that for our agents, and
 `sb3.evaluation` for the callback's.
@@ -6,7 +6,7 @@ It does not know what kind of agent plays, or when. `own_agents` decides that fo
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from functools import partial
@@ -16,8 +16,9 @@ from typing import NamedTuple
 from rlviz.core.errors import RlvizError
 from rlviz.envs import random_play
 from rlviz.envs.copies import SLOW_SECONDS
+from rlviz.memory.user_rules import UserRuleError
 from rlviz.runs.store.folder import RunFolder
-from rlviz.runs.store.score import RANDOM, Reference, Score
+from rlviz.runs.store.score import RANDOM, TEST_SERIES, HeldOut, Reference, Score
 from rlviz.runs.tracking.recorder import Recorder
 from rlviz.training.evaluation.episodes import Player, Rollout, Stage, evaluation_seeds, play, score_of, within
 from rlviz.training.evaluation.references import player_of, random_player, random_rollouts
@@ -28,9 +29,12 @@ SLOW_RANDOM_SHARE, SLOW_RANDOM_SECONDS = 0.1, 5.0
 FINAL_EPISODES, PAIRED_RANDOM_STEPS = 100, 10_000
 BEST_SHARE = 0.4
 """An earlier best version of the agent may take this share of the final evaluation's steps."""
+TEST_FAILED = "The test environment could not be played."
 
 Earlier = AbstractContextManager[tuple[Stage, Player]]
 """An earlier version of the agent, and where it plays."""
+Staging = Callable[[], Stage]
+"""Gives the stage of the test environment, which it may first have to make."""
 
 
 class Budget(NamedTuple):
@@ -71,7 +75,9 @@ class Evaluator:
     def slow(self) -> bool:
         return self.step_seconds >= SLOW_SECONDS
 
-    def periodic(self, stage: Stage, agent: Player, episodes: int, gamma: float = 1.0) -> Score:
+    def periodic(
+        self, stage: Stage, agent: Player, episodes: int, gamma: float = 1.0, test: Staging | None = None
+    ) -> Score:
         """Play the same episodes as every periodic evaluation does, and log the result. `gamma` is that of Q."""
         signals: dict[str, list[float]] = defaultdict(list)
 
@@ -84,32 +90,34 @@ class Evaluator:
         with self.videos.evaluation():
             rollouts = self._filmed(stage, agent, seeds, self.videos.frames_wanted())
             score = score_of(map(with_signals, rollouts), self._info_keys)
+        tested = self._test(test, agent, Budget(episodes), final=False) if test else None
         self.recorder.add({name: fmean(values) for name, values in signals.items()} | score.periodic_signals())
-        self.recorder.flush(latest_score=asdict(score))
+        self.recorder.add(tested.signals() if tested else {})
+        self.recorder.flush(latest_score=asdict(score), test=tested and asdict(tested))
         return score
 
-    def final(self, stage: Stage, agent: Player, budget: Budget, best: Earlier | None = None) -> None:
+    def final(
+        self, stage: Stage, agent: Player, budget: Budget, best: Earlier | None = None, test: Staging | None = None
+    ) -> None:
         """Score the agent, its earlier best version and the references on the same fresh episodes, and log that."""
         seeds, own_share = evaluation_seeds(self._seed, "final", budget.episodes), 1 - BEST_SHARE * budget.shared
         with self.videos.evaluation():
             rollouts = self._filmed(stage, agent, seeds, VIDEO_STEPS)
             steps = budget.steps * (own_share if best else 1)
             score = best_score = score_of(within(rollouts, steps, budget.at_most), self._info_keys)
-        seeds, finals = seeds[: len(score.returns)], {}
+        seeds = seeds[: len(score.returns)]
         if best:
             with best as (its_stage, earlier):
                 rollouts = its_stage.series(earlier, seeds, between_steps=self._between_steps)
                 best_score = score_of(within(rollouts, BEST_SHARE * budget.steps, budget.at_most), self._info_keys)
-        for name, reference in self.folder.state().references.items():
-            if name != RANDOM and not reference.error:
-                try:
-                    finals[name] = asdict(self._score(stage, self._load(reference.source), seeds))
-                    self.folder.note_reference(name, "")
-                except RlvizError as error:
-                    self.folder.note_reference(name, f"failed in the final evaluation, so it is not compared. {error}")
+        scored = self._scores(stage, seeds, self.folder.state().references, "in the final evaluation")
+        for name in scored:
+            self.folder.note_reference(name, "")
+        finals = {name: asdict(one) for name, one in scored.items()}
         paired = self._paired_random(stage, seeds)
         scores = {"score": asdict(score), "best_score": asdict(best_score), "final_scores": finals}
-        self.recorder.flush(**scores, paired_random=paired and asdict(paired))
+        tested = self._test(test, agent, budget, final=True) if test else None
+        self.recorder.flush(**scores, paired_random=paired and asdict(paired), test=tested and asdict(tested))
 
     def film(self, stage: Stage, agent: Player) -> None:
         """Draw the first episode of the periodic evaluations. It logs nothing."""
@@ -158,6 +166,45 @@ class Evaluator:
             return score_of(within(rollouts, PAIRED_RANDOM_STEPS))
         except RlvizError:  # The agent's own score must not be lost for this.
             return None
+
+    def _test(self, staged: Staging, agent: Player, budget: Budget, *, final: bool) -> HeldOut | None:
+        """Score the agent, random play and the references on the same episodes of the test environment.
+
+        If that environment fails, the run gets a note and goes on.
+        """
+        state, step = self.folder.state(), self.recorder.subject.step
+        for note in state.notes:
+            if note.startswith(TEST_FAILED):
+                self.folder.drop_note(note)
+        try:
+            stage, seeds = staged(), evaluation_seeds(self._seed, TEST_SERIES[final], budget.episodes)
+            rollouts = stage.series(agent, seeds, between_steps=self._between_steps)
+            score = score_of(within(rollouts, budget.steps, budget.at_most), self._info_keys)
+            earlier, seeds = state.test, seeds[: len(score.returns)]
+            again = earlier and not (final or earlier.final) and len(earlier.score.returns) == len(seeds)
+            others = dict(earlier.references) if earlier and again else {}
+            if RANDOM not in others:
+                rollouts = stage.series(random_player, seeds, between_steps=self._between_steps)
+                allowed = 2 * score.steps + PAIRED_RANDOM_STEPS * (not self.slow)
+                others[RANDOM] = score_of(within(rollouts, allowed), self._info_keys)
+        except UserRuleError:  # The agent's own kernel has failed, not the test.
+            raise
+        except RlvizError as error:
+            self.folder.note(f"{TEST_FAILED} At step {step:,}: {error}")
+            return None
+        others |= self._scores(stage, seeds, state.references.keys() - others.keys(), "on the test environment")
+        return HeldOut(step, final, score, others)
+
+    def _scores(self, stage: Stage, seeds: list[int], names: Collection[str], where: str) -> dict[str, Score]:
+        """The scores of those of the user's references. One that fails is left out, with a note that says `where`."""
+        scores = {}
+        for name, reference in self.folder.state().references.items():
+            if name in names and name != RANDOM and not reference.error:
+                try:
+                    scores[name] = self._score(stage, self._load(reference.source), seeds)
+                except RlvizError as error:
+                    self.folder.note_reference(name, f"failed {where}, so it is not compared there. {error}")
+        return scores
 
     def _score(self, stage: Stage, player: Player, seeds: Iterable[int]) -> Score:
         return score_of(stage.series(player, seeds, between_steps=self._between_steps), self._info_keys)

@@ -14,9 +14,9 @@ from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.score import RANDOM
 from rlviz.runs.tracking.recorder import Recorder
 from rlviz.runs.tracking.terms import TermFinder
-from rlviz.training.environments import make_environment
+from rlviz.training.environments import make_environment, make_other_task
 from rlviz.training.evaluation.episodes import Player, Stage, greedy
-from rlviz.training.evaluation.evaluator import FINAL_EPISODES, Budget, Earlier, Evaluator
+from rlviz.training.evaluation.evaluator import FINAL_EPISODES, Budget, Earlier, Evaluator, Staging
 from rlviz.training.run_check import RunCheck
 from rlviz.training.trainer import Trainer, stored_agent
 
@@ -60,6 +60,7 @@ class AgentEvaluation:
         self._evaluator = Evaluator(folder, recorder, trainer.info_keys, between_steps)
         self._check = RunCheck(folder, self.terms, between_steps)
         self._copy: Environment | None = None
+        self._test_env: Environment | None = None
         self._setup = state.evaluation
         if self._setup:
             self._evaluator.step_seconds = self._setup["seconds"]
@@ -103,7 +104,8 @@ class AgentEvaluation:
             stage = Stage.restored(env, state)
             evaluator.play_references(stage, settings.eval_episodes)
             if wanted:
-                evaluator.final(stage, self._agent(), self._final_budget(wanted), self._earlier_best(env, state))
+                budget = self._final_budget(wanted)
+                evaluator.final(stage, self._agent(), budget, self._earlier_best(env, state), self._test(state))
             self._check.play_if_due(env, state, step, slow=evaluator.slow, last=True)
 
     def record_episode(self, *, unwatched_too: bool = False) -> None:
@@ -115,8 +117,8 @@ class AgentEvaluation:
                 self._evaluator.film(Stage.restored(env, state), self._agent())
 
     def close(self) -> None:
-        if self._copy is not None:
-            self._copy.close()
+        for env in filter(None, [self._copy, self._test_env]):
+            env.close()
 
     @property
     def _on_copy(self) -> bool:
@@ -201,9 +203,21 @@ class AgentEvaluation:
             self._evaluator.play_references(stage, settings.eval_episodes)
             if self._on_copy:  # The training environment is checked only once training is over.
                 self._check.play_if_due(env, state, self.trainer.step, slow=self._slow)
-            score = self._evaluator.periodic(stage, self._agent(), max(1, self._affordable_episodes()), settings.gamma)
+            episodes = max(1, self._affordable_episodes())
+            score = self._evaluator.periodic(stage, self._agent(), episodes, settings.gamma, self._test(state))
         self.paid_until = (self.paid_until if self._rationed else self.trainer.step) + int(score.steps / self._share)
         self.latest = score.mean
+
+    def _test(self, state: Tree) -> Staging | None:
+        """The run's test, if it has one. Its steps are not charged, so the run trains as it would without it."""
+        if not (config := self.trainer.config.test):
+            return None
+
+        def staged() -> Stage:
+            self._test_env = self._test_env or make_other_task(config, self.trainer.envs.spaces)
+            return Stage.on_other_task(self._test_env, state)
+
+        return staged
 
     def _agent(self) -> Player:
         return greedy(self.trainer.agent.policy())
