@@ -35,6 +35,7 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
             doctor(run)
         with st.container(key="stage"):
             learning.return_chart(run, siblings, forked)
+            learning.held_out_chart(run, siblings, forked)
             memory_cards(run, player(run) if has_video(run) else ())
     standing_cards(run, forked)
     with st.container():

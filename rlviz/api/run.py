@@ -178,14 +178,15 @@ class Run(Insides):
         env: str | Callable[..., Any] | None = None,
         at: int | str | None = None,
         policy: str | Callable[[Any], Any] | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
         """Play greedy episodes with the last checkpoint, or the one at `at`, and return their returns.
 
         The environment's wrappers have their state from that checkpoint. With `policy`, "random" or a function plays
         the same episodes instead. This warns if an episode was cut short, or if the environment is not the one that the
-        run trained on.
+        run trained on. `env_kwargs` changes some of the environment's arguments, to try the agent on another task.
         """
-        score = self._stored_at(at).evaluate(episodes, seed, notebook_envs.name_of(env), policy)
+        score = self._stored_at(at).evaluate(episodes, seed, notebook_envs.name_of(env), policy, env_kwargs)
         if score.cut:
             warnings.warn(f"{score.cut:,} of these episodes were cut short. {NO_LIMIT}", stacklevel=2)
         return np.array(score.returns)

@@ -9,6 +9,7 @@ import typer
 
 from rlviz.api.export import export_curves, export_figure, export_onnx, export_shown
 from rlviz.cli.options import AsJson, At, MovedEnv, Name, RunPath, Runs, console, error_console, print_table
+from rlviz.core.config.text import parse_pairs
 from rlviz.core.errors import RlvizError
 from rlviz.core.paths import expanded
 from rlviz.runs.importing import import_path
@@ -54,19 +55,26 @@ def evaluate(
         str | None, typer.Option(metavar="random|FILE.py:FUNCTION", help="A policy to play instead of the agent.")
     ] = None,
     env: MovedEnv = None,
+    env_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Change an argument of the environment. May be repeated."),
+    ] = None,
 ) -> None:
     """Play greedy episodes with one of a run's checkpoints."""
     stored = StoredAgent(find_run(run), at)
-    score = stored.evaluate(episodes, seed, env, policy)
+    score = stored.evaluate(episodes, seed, env, policy, parse_pairs(env_arg or ()))
     if at is not None:
         console.print(f"The checkpoint is that of step {stored.current().context.step:,}.")
     console.print(f"Mean return {score}, from {min(score.returns):.6g} to {max(score.returns):.6g}.")
     if "success_rate" in score.info:
         console.print(f"Success in {score.info['success_rate']:.0%} of them.")
     if keys := [name for name in score.info if name.startswith("info/") and not name.endswith("/last")]:
-        lasts = (score.info.get(f"{name}/last", math.nan) for name in keys)
-        rows = ((name[5:], f"{score.info[name]:.6g}", f"{last:.6g}") for name, last in zip(keys, lasts, strict=True))
-        print_table(["info", "sum over an episode", "last value"], rows)
+        levels, rows = set(score.levels) - stored.folder.state().reward_terms.keys(), []
+        for name in keys:
+            key, last = name.removeprefix("info/"), score.info.get(f"{name}/last", math.nan)
+            value, kind = (score.per_step(name), "mean") if key in levels else (score.info[name], "sum")
+            rows.append((key, f"{value:.6g} ({kind})", f"{last:.6g}"))
+        print_table(["info", "over an episode", "last value"], rows)
 
 
 def list_them(runs: Runs = Path("runs")) -> None:

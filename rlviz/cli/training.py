@@ -128,6 +128,8 @@ def _work(folder: RunFolder, **options: Any) -> None:
                 console.print(
                     f"Greedy return {state.score}{'' if success is None else f', with {success:.0%} success'}."
                 )
+            if state.test and state.test.final:
+                console.print(f"On the test environment it returns {state.test.score}.")
             if state.best_score and (best := best_checkpoint(folder)) and best.step != state.step:
                 console.print(f"The best checkpoint, of step {best.step:,}, returns {state.best_score}.")
             console.print(f"{state.status.capitalize()} at step {state.step:,}: {folder.path}")

@@ -23,6 +23,7 @@ Terms = Mapping[str, float]
 def about_episode(episode: Tree, kind: str = "greedy") -> str:
     kept, length = len(episode["actions"]), episode["length"]
     start = f", of which the first {kept:,} were kept" * (kept < length)
+    kind += " test" * bool((episode.get("origin") or {}).get("test"))
     return (
         f"A {kind} episode from step {episode['step']:,}: return {short(episode['return'])} in {length:,} steps{start}"
     )

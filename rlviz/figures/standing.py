@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rlviz.core.config.signals import evaluated
+from rlviz.core.config.signals import TEST_REFERENCE, TEST_RETURN
 from rlviz.core.downsampling import Curve
 from rlviz.envs.reward_terms import term_label
-from rlviz.figures.base import Figure, Trace, packed, short, short_or_dash, unpacked
+from rlviz.figures.base import Figure, Trace, packed, short, unpacked
 from rlviz.figures.charts import Card, ChartedRun, declared
 from rlviz.figures.curves import Mark, curve_traces, final_mark, learning_figure, line, over_steps, with_best
 from rlviz.figures.palette import BLUE, BROWN, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, VIOLET, series_colour
@@ -18,8 +18,6 @@ from rlviz.runs.store.state import RunState
 REFERENCE_COLOURS = (PINK, VIOLET, BROWN, RED, SKY, GREEN, BLUE)
 FAR_BELOW = 1.0
 """Random play counts as far below a chart's other returns when the gap exceeds this many times their range."""
-BESIDE_TITLE = "Beside the references"
-BESIDE_CAPTION = "Means over the episodes of the latest evaluation. A key of info is summed over each episode."
 
 
 def signal_card(
@@ -43,6 +41,9 @@ def signal_card(
         about += ["A ■ is the final evaluation, on other episodes."] if state.score else []
     if name in ("return", "eval_return") and drawn["data"]:
         add_references(drawn, state)
+    if name == TEST_RETURN and drawn["data"]:
+        _add_test_references(drawn, run)
+        about += ["A ■ is the final evaluation, on other episodes."] if state.score else []
     if name == "return" and (random_play := state.reference_scores.get(RANDOM)):
         about.append(f"Random play returns {random_play}.")
     return Card(name, signal.title, " ".join(about), with_best(drawn, name, state.spaces.get("best_return")))
@@ -62,19 +63,39 @@ def add_references(figure: Figure, state: RunState) -> None:
     """Add random play and the user's reference policies to a figure of returns.
 
     Call it after the agent's returns are in the figure, because they decide whether random play gets a line or a label.
-    A user's reference is a line at its score on the periodic evaluations' episodes, and a square at its final score.
     """
     ends, finals = [float(state.first_step), float(state.step)], state.reference_scores if state.score else {}
     for rank, (name, reference) in enumerate(state.references.items(), -1):
         if name != RANDOM and reference.score:
-            trace = reference_line(name, rank, ends, [reference.score.mean] * 2)
-            trace["legendgroup"] = trace["uid"]
-            figure["data"].append(trace)
-            if name in finals:
-                own = {"uid": trace["uid"], "legendgroup": trace["legendgroup"], "showlegend": False}
-                figure["data"].append(final_mark(name, state.step, finals[name].mean, trace["line"]["color"], **own))
+            final = finals[name].mean if name in finals else None
+            figure["data"] += _reference_traces(name, rank, ends, reference.score.mean, final)
     if random := state.reference_scores.get(RANDOM):
         _add_random_play(figure, ends, random.mean, may_leave=len(state.references) > 1)
+
+
+def _add_test_references(figure: Figure, run: ChartedRun) -> None:
+    """Add what random play and the references return on the test's episodes."""
+    state, random = run.state, run.curve(TEST_REFERENCE + RANDOM)
+    ends = [float(state.first_step), float(state.step)]
+    for rank, name in enumerate(state.references, -1):
+        curve = run.curve(TEST_REFERENCE + name)
+        if name != RANDOM and len(curve):
+            periodic = curve if curve.periodic is None else curve.periodic
+            final = None if curve.periodic is None else curve.last
+            figure["data"] += _reference_traces(name, rank, ends, periodic.last, final)
+    if (value := (random.periodic or random).last) is not None:
+        _add_random_play(figure, ends, value, may_leave=len(state.references) > 1)
+
+
+def _reference_traces(
+    name: str, rank: int, ends: list[float], periodic: float | None, final: float | None
+) -> list[Trace]:
+    """A line at a reference's score on the periodic evaluations' episodes, and a square at its final score."""
+    trace = reference_line(name, rank, ends, [periodic or 0.0] * 2)
+    trace["legendgroup"] = trace["uid"]
+    own = {"uid": trace["uid"], "legendgroup": trace["uid"], "showlegend": periodic is None}
+    mark = [] if final is None else [final_mark(name, ends[-1], final, trace["line"]["color"], **own)]
+    return [trace] * (periodic is not None) + mark
 
 
 def _add_random_play(figure: Figure, ends: list[float], value: float, *, may_leave: bool) -> None:
@@ -138,29 +159,3 @@ def _as_the_return(curve: Callable[[str], Curve], name: str) -> tuple[np.ndarray
     """
     rows, episodes = (curve(one).sums[:, 1].sum() for one in (name, "return"))
     return curve(name).smoothed_over(max(1.0, episodes / max(1.0, rows)))
-
-
-def beside_references(run: ChartedRun) -> dict[str, list[str]]:
-    """The table that compares the agent's latest evaluation with each reference's, as rows of text by their labels.
-
-    The rows are the return, the success rate, each term of the reward, and then every other summed key of `info`.
-    A row has the agent's cell first, and then one for each of `state.reference_scores`.
-    """
-    state = run.state
-    names = ["return", "success_rate", *(one.removeprefix("eval/") for one in run.signals if one.startswith("eval/"))]
-    agent = {name: last for name in names if (last := run.curve(evaluated(name)).last) is not None}
-    columns = [agent, *({"return": score.mean} | score.info for score in state.reference_scores.values())]
-    rows = {"return": ("return", 1.0), "success": ("success_rate", 1.0)}
-    rows |= {term_label(key, factor): (f"info/{key}", factor) for key, factor in state.reward_terms.items()}
-    shown = {name for name, _ in rows.values()} | {"info/is_success"}
-    sums = (name for column in columns for name in column if name.startswith("info/") and not name.endswith("/last"))
-    rows |= {name: (name, 1.0) for name in sums if name not in shown}
-
-    def cell(label: str, number: float | None) -> str:
-        return f"{number:.0%}" if label == "success" and number is not None else short_or_dash(number)
-
-    return {
-        label: [cell(label, factor * column[name] + 0.0 if name in column else None) for column in columns]
-        for label, (name, factor) in rows.items()
-        if any(name in column for column in columns)
-    }

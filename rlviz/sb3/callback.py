@@ -55,6 +55,7 @@ class RlvizCallback(BaseCallback):
 
     `eval_env` is an id, a Gymnasium environment or a VecEnv, and not the one that trains. With it, the model is
     evaluated every `eval_every` steps beside random play and the `references`, and its best version is saved.
+    They all play `test_env` too, if that is given. Its scores are only reported, and never choose the best version.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class RlvizCallback(BaseCallback):
         runs: str | Path = "runs",
         eval_env: Any = None,
         *,
+        test_env: Any = None,
         references: Mapping[str, Callable[[Any], Any]] | None = None,
         eval_every: int | None = None,
         eval_episodes: int = 3,
@@ -71,6 +73,9 @@ class RlvizCallback(BaseCallback):
         self._name, self._root = name, expanded(runs).resolve()
         self._references = _checked(references, eval_env)
         self._eval_env = None if eval_env is None else EvalEnv(eval_env)
+        if test_env is not None and eval_env is None:
+            raise RlvizError("test_env is played with each evaluation, so it needs an eval_env.")
+        self._test_env = None if test_env is None else EvalEnv(test_env, "test_env")
         self._eval_every = None if eval_every is None else whole("eval_every", eval_every, low=0)
         self._eval_episodes = whole("eval_episodes", eval_episodes, high=1_000)
         self._session: Session | None = None
@@ -93,8 +98,8 @@ class RlvizCallback(BaseCallback):
         for end in self._end, getattr(self.model, "_end_recording", self._end):
             end(KeyboardInterrupt())  # Close the last `learn`'s recording, in case it ended without our noticing.
         model, steps = self.model, int(self.locals["total_timesteps"]) - self.model.num_timesteps
-        if self._eval_env:
-            self._eval_env.check_against(model)
+        for env in filter(None, [self._eval_env, self._test_env]):
+            env.check_against(model)
         carried, place = _carried.get(model), present_place()
         if not carried or not self._continues(carried.session):
             carried = _carried[model] = self._begin(steps, place)
@@ -114,7 +119,8 @@ class RlvizCallback(BaseCallback):
             session.open(session.step + steps)
             carried.episodes.begin(model, anew=self.locals.get("reset_num_timesteps", True))
             if self._eval_env and session.tracker:
-                self._evaluation = Evaluation(session, model, self._eval_env, policy, self._references, steps)
+                references, test = self._references, self._test_env
+                self._evaluation = Evaluation(session, model, self._eval_env, policy, references, steps, test)
             self._attach(session)
 
     def _on_rollout_start(self) -> None:

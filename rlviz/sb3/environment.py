@@ -44,13 +44,14 @@ class EvalEnv:
     cut_short: bool
     lost_life: bool
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, title: str = "eval_env") -> None:
+        """`title` is the argument that gave it, which errors name."""
         if isinstance(given, str):
             with globals_kept():
                 given = load(given, {}, render=False)
         if not isinstance(given, gym.Env | VecEnv):
-            raise RlvizError(f"eval_env must be an id, a gymnasium.Env or a VecEnv, not a {type(given).__name__}.")
-        self.given = given
+            raise RlvizError(f"{title} must be an id, a gymnasium.Env or a VecEnv, not a {type(given).__name__}.")
+        self.given, self._title = given, title
         # An outer VecNormalize is removed, so that the raw observations can be scaled with training's statistics.
         self._env: Any = given.venv if isinstance(given, VecNormalize) else given
         self._buried = unwrap_vec_normalize(self._env) if isinstance(self._env, VecEnv) else None
@@ -64,11 +65,11 @@ class EvalEnv:
         training, own = getattr(model.env.unwrapped, "envs", []), self._steps.gym_env
         shared = own is not None and any(one.unwrapped is own.unwrapped for one in training)
         if shared or (isinstance(self._env, VecEnv) and self._env.unwrapped is model.env.unwrapped):
-            raise RlvizError("eval_env is the environment that trains, so evaluating would disturb it. Make another.")
+            raise RlvizError(f"{self._title} is the environment that trains, which it would disturb. Make another.")
         shapes = [sorted(space.shape or ()) for space in (self.given.observation_space, model.observation_space)]
         if self.action_space != model.action_space or shapes[0] != shapes[1]:
             raise RlvizError(
-                f"eval_env has {self.given.observation_space} and {self.action_space}, but the model takes "
+                f"{self._title} has {self.given.observation_space} and {self.action_space}, but the model takes "
                 f"{model.observation_space} and gives {model.action_space}. Wrap both environments alike."
             )
 

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ from rlviz.sb3.best import Version, save_best
 from rlviz.sb3.environment import EvalEnv
 from rlviz.sb3.policy import PolicyWatcher
 from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move, Player, Stage
-from rlviz.training.evaluation.evaluator import Budget, Evaluator
+from rlviz.training.evaluation.evaluator import TEST_FAILED, Budget, Evaluator
 from rlviz.training.evaluation.references import player_of
 from rlviz.training.evaluation.videos import Videos
 
@@ -55,10 +56,12 @@ class Evaluation:
         policy: PolicyWatcher,
         references: Mapping[str, Callable[[Any], Any]],
         steps: int,
+        test_env: EvalEnv | None = None,
     ) -> None:
         assert session.tracker
         self._session, self._tracker, self._steps = session, session.tracker, steps
         self._model, self._env, self._policy, self._references = model, env, policy, references
+        self._test_env, self._test = test_env, test_env and partial(self._test_stage, test_env)
         self._folder, self._recorder = folder, recorder = self._tracker.folder, self._tracker.recorder
         self._last, self._began = session.step, recorder.seconds
         self._best = max((one for _, one in folder.log.signal("eval_return") if one is not None), default=-math.inf)
@@ -75,13 +78,17 @@ class Evaluation:
             session.facts(spaces=env.describe().to_json())
             with suppress(RlvizError):  # The first evaluation will report it.
                 self._evaluator.step_seconds = _step_seconds(env)
+        if test_env:
+            with policy.looking(), test_env.borrowed():
+                test_env.describe()
 
     def evaluate_if_due(self) -> None:
         every, step, last = self._session.values["eval_every"], self._session.step, self._last
         self._last = step
         if every and step // every > last // every:
             with self._working():
-                score = self._evaluator.periodic(self._prepared(), self._agent, self._session.values["eval_episodes"])
+                episodes = self._session.values["eval_episodes"]
+                score = self._evaluator.periodic(self._prepared(), self._agent, episodes, test=self._test)
                 if score.mean > self._best:
                     self._best = score.mean
                     self._keep_as_best()
@@ -94,7 +101,8 @@ class Evaluation:
             with self._working():
                 best = _best_versions.get(self._session)
                 budget = Budget(steps=FINAL_SHARE * self._steps, at_most=self._steps)
-                self._evaluator.final(self._prepared(), self._agent, budget, self._earlier(best) if best else None)
+                earlier = self._earlier(best) if best else None
+                self._evaluator.final(self._prepared(), self._agent, budget, earlier, self._test)
                 if (state := self._folder.state()).best_score is state.score:
                     self._keep_as_best()
         with self._policy.looking():
@@ -110,8 +118,8 @@ class Evaluation:
 
         An exception inside becomes a warning, so that training and its recording go on. An `OSError` is passed on.
         """
-        recorder = self._recorder
-        with recorder.clock.stopped(), recorder.busy("evaluating"), self._policy.looking(), self._env.borrowed():
+        recorder, test = self._recorder, self._test_env.borrowed() if self._test_env else nullcontext()
+        with recorder.clock.stopped(), recorder.busy("evaluating"), self._policy.looking(), self._env.borrowed(), test:
             try:
                 yield
             except _StoppedError:
@@ -123,7 +131,7 @@ class Evaluation:
                 cause = error if isinstance(error, RlvizError) else repr(error)
                 self._session.warn("evaluation", f"An evaluation failed, and training goes on without it. {cause}")
         for note in self._folder.state().notes:
-            if note.startswith("The reference "):
+            if note.startswith(("The reference ", TEST_FAILED)):
                 self._session.warn(note, note)
 
     def _prepared(self) -> Stage:
@@ -132,12 +140,18 @@ class Evaluation:
         self._evaluator.play_references(stage, self._session.values["eval_episodes"])
         return stage
 
+    def _test_stage(self, env: EvalEnv) -> Stage:
+        if env.normalizer(self._model) is not self._env.normalizer(self._model):
+            raise RlvizError("eval_env and test_env have VecNormalize in different places. Wrap both alike.")
+        return Stage(env)
+
     def _agent(self, env: EvaluationEnv, seed: int) -> Choose:
         first = True
 
         def choose(observation: Any, mask: Any) -> Move:
             nonlocal first
-            action = self._policy.act(env.raw_observation, self._env.raw_mask, first=first or env.lost_life)
+            assert isinstance(env, EvalEnv)
+            action = self._policy.act(env.raw_observation, env.raw_mask, first=first or env.lost_life)
             first = False
             return Move(action)
 

@@ -96,14 +96,16 @@ def add_reference(folder: RunFolder, source: str) -> str:
     return run_detached(_stored, folder.path, None, "add_reference", source)
 
 
-def play(folder: RunFolder, seed: int, at: int | None = None, policy: str | None = None) -> Tree:
+def play(
+    folder: RunFolder, seed: int, at: int | None = None, policy: str | None = None, origin: Tree | None = None
+) -> Tree:
     """Play and record one episode, with the agent of a checkpoint or with a reference in its place."""
-    return run_detached(_stored, folder.path, at, "record", seed, policy)
+    return run_detached(_stored, folder.path, at, "record", seed, policy, origin)
 
 
 def draw(folder: RunFolder, episode: Tree) -> Tree:
     """Return a stored episode with frames added, by replaying its actions in the environment."""
-    played = {name: episode[name] for name in ("seed", "actions", "observations")}
+    played = {name: episode.get(name) for name in ("seed", "actions", "observations", "origin")}
     return episode | run_detached(_stored, folder.path, None, "draw", played)
 
 

@@ -27,7 +27,7 @@ from rlviz.runs.store.state import RunState
 from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.training.ablation import Ablated, Ablation
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment, make_other_task
-from rlviz.training.evaluation.episodes import Player, Stage, evaluation_seeds, greedy, score_of
+from rlviz.training.evaluation.episodes import EvaluationEnv, Player, Stage, evaluation_seeds, greedy, play, score_of
 from rlviz.training.evaluation.recording import MOST_STEPS, Recording, packed_frames
 from rlviz.training.evaluation.references import Function, action_of, name_of, player_of, sources_of
 from rlviz.training.evaluation.videos import DRAWING_SECONDS
@@ -112,30 +112,28 @@ class StoredAgent:
             user_functions.allow(agent.settings)
             yield from study.scores(agent, Stage.restored(env, env_state), greedy(agent.policy()))
 
-    def record(self, seed: int, policy: str | None = None, *, test: bool = False) -> Tree:
+    def record(self, seed: int, policy: str | None = None, origin: Tree | None = None) -> Tree:
         """Play one episode and return it with its frames. The agent plays it, or `policy` in its place.
 
-        With `test` it is an episode of the test environment.
+        `origin` places it in an evaluation, as `_before_episode` explains. The episode keeps it.
         """
         from rlviz.training.devices import limited_threads
 
         agent, recording = self.current(), Recording(MOST_STEPS, DRAWING_SECONDS)
-        with self._staged(test=test) as stage, limited_threads(agent.settings.threads):
-            rollouts = stage.series(self._player(policy), [seed], recording=recording)
-            return next(rollouts).tree(agent.context.step) | {"test": test}
+        with self._before_episode(seed, origin) as env, limited_threads(agent.settings.threads):
+            return play(env, self._player(policy), seed, recording).tree(agent.context.step) | {"origin": origin}
 
     def draw(self, episode: Tree) -> Tree:
         """Replay a stored episode's actions, and return its frames. It stops where the observations no longer match."""
         self.current()
         recording, seed = Recording(MOST_STEPS, DRAWING_SECONDS), episode["seed"]
-        with self._instance(None) as env, closing(env):
-            env.attributes.restore_to_evaluate(self._env_state or {}, seed, first=True)
+        with self._before_episode(seed, episode.get("origin")) as env:
             observation, mask = env.reset(seed)
             for seen, action in zip(episode["observations"], episode["actions"].tolist(), strict=True):
                 if not np.array_equal(observation, seen):
                     break
                 recording.add(env, observation, mask, action, {})
-                observation, mask, *_ = env.step(action)
+                observation, mask, *_ = env.take(env.spaces.action_space.decode(action))
             else:
                 recording.add(env, observation, mask, None, {})
         if not recording.moments:
@@ -191,6 +189,20 @@ class StoredAgent:
         other = config.test if test else replace(config, test_env=None, test_env_kwargs=dict(changed or {})).test
         with self._instance(env_name, other) as env, closing(env):
             yield (Stage.on_other_task if other else Stage.restored)(env, self._env_state)
+
+    @contextmanager
+    def _before_episode(self, seed: int, origin: Tree | None) -> Iterator[EvaluationEnv]:
+        """An environment that is ready to be reset with this seed.
+
+        `origin` says whether it is the "test" environment, and gives the "earlier" seeds of the episode's evaluation.
+        Those are started first, since an environment may move on to its next case at each reset.
+        """
+        origin = origin or {"test": False, "earlier": []}
+        with self._staged(test=origin["test"]) as stage:
+            for one in stage.seeded(origin["earlier"]):
+                stage.env.reset(one)
+            stage.prepare(seed, first=not origin["earlier"])
+            yield stage.env
 
     def _player(self, policy: str | Function | None) -> Player:
         if policy is not None:

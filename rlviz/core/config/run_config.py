@@ -45,6 +45,14 @@ class RunConfig:
         return replace(self, env=self.test_env or self.env, env_kwargs=arguments, test_env=None, test_env_kwargs={})
 
     @property
+    def task(self) -> dict[str, Any]:
+        """The environments, their arguments and the rule to start from, under labels for people to read."""
+        named = {"environment": self.env} | {f"environment's {key}": one for key, one in self.env_kwargs.items()}
+        named |= {"test environment": self.test_env} if self.test_env else {}
+        named |= {f"test environment's {key}": one for key, one in self.test_env_kwargs.items()}
+        return named | ({"starts from": self.start_from} if self.start_from else {})
+
+    @property
     def start_source(self) -> str | None:
         """Where the function that `start_from` names is defined."""
         return self.references[self.start_from] if self.start_from else None

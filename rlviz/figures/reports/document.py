@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,13 @@ class Document:
         self._parts.append(f"<table>{row('th', headings)}{''.join(row('td', one) for one in rows[:MOST_ROWS])}</table>")
         if len(rows) > MOST_ROWS or len(headings) > MOST_COLUMNS:
             self.text(f"The table is cut to {MOST_ROWS} rows and {MOST_COLUMNS} columns.", "quiet")
+
+    @contextmanager
+    def folded(self, label: str) -> Iterator[None]:
+        """What is appended in this block is hidden until the reader clicks on the label."""
+        self._parts.append(f"<details><summary>{self._html(label)}</summary>")
+        yield
+        self._parts.append("</details>")
 
     def figure(self, title: str, figure: Figure, about: str = "", *, height: int = 260, wide: bool = False) -> None:
         """Append a chart with the caption `about`.

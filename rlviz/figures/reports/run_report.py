@@ -1,16 +1,21 @@
 """A run as one HTML file: its verdict, curves, references, an episode, its settings and their changes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
+from rlviz.core.config.signals import TEST_RETURN
 from rlviz.core.privacy import redacted, secrets_in
 from rlviz.core.tree import Tree
-from rlviz.figures import standing
+from rlviz.core.wording import counted
+from rlviz.figures import beside, standing
 from rlviz.figures.base import short
 from rlviz.figures.curves import describe
 from rlviz.figures.reports.document import Document
 from rlviz.figures.source import Source
+from rlviz.runs.doctor.leads import Lead, signed
 from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store.folder import RunFolder
+from rlviz.runs.store.score import RANDOM
 from rlviz.runs.store.state import RunState
 from rlviz.runs.store.treefile import read_tree
 
@@ -42,6 +47,7 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
         document.text(f"Its final greedy return is {state.score}.")
     for finding in diagnosis.causes:
         document.text(f"{finding.fault.label}: {finding.message}", "finding")
+    _leads(document, diagnosis.verdict.leads, state)
     _curves(document, run)
     _references(document, run)
     if episode := episode or latest_episode(folder):
@@ -53,35 +59,65 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
     return document.encoded()
 
 
+def _leads(document: Document, leads: Sequence[Lead], state: RunState) -> None:
+    """A column for the lead over each of the user's references, and over random play on the test."""
+    if not (leads := [one for one in leads if one.on_test or one.name != RANDOM]):
+        return
+    parts = [one.by_term(state.reward_terms) for one in leads]
+    rows = {
+        "the agent is": [(one.place or "too early to tell").removesuffix(" of").removesuffix(" with") for one in leads],
+        "lead in an episode": [signed(one.mean) for one in leads],
+        "95% interval": [" to ".join(map(signed, one.interval or ())) or "–" for one in leads],
+        "episodes won": [f"{round(one.won * one.sample.episodes):,} of {one.sample.episodes:,}" for one in leads],
+    }
+    for key in state.reward_terms if any(parts) else ():
+        rows[f"lead from {key}"] = [signed(part[key]) if part else "–" for part in parts]
+    places = {True: ", on the test", False: ", in training" * bool(state.test)}
+    document.heading("The agent's lead")
+    document.table(
+        ["", *(one.whose + places[one.on_test] for one in leads)], ([key, *row] for key, row in rows.items())
+    )
+    document.text("The agent's return less the other's, on episodes that both played. Below 0 it is behind.", "quiet")
+
+
 def _curves(document: Document, run: Source) -> None:
-    state = run.state
+    state, tested = run.state, len(run.curve(TEST_RETURN)) > 0
     document.heading("Curves")
-    document.card(standing.signal_card(run, "return", greedy=True), height=320, wide=True)
+    document.card(standing.signal_card(run, "return", greedy=True), height=320, wide=not tested)
+    if tested:
+        document.card(standing.signal_card(run, TEST_RETURN), height=320)
     document.card(standing.success_card(run, run.marks))
     document.card(standing.terms(run))
-    shown = ("return", "eval_return", "success_rate")
+    shown = ("return", "eval_return", "success_rate", TEST_RETURN)
     names = [name for name in state.description.headline or run.signals if name in run.signals and name not in shown]
     for name in names[:MOST_CHARTS]:
         document.card(standing.signal_card(run, name))
 
 
 def _references(document: Document, run: Source) -> None:
-    if not (references := run.state.reference_scores):
-        return
-    rows = standing.beside_references(run)
-    rows["return"][1:] = map(str, references.values())  # A report has room for each score's count and error.
-    document.heading(standing.BESIDE_TITLE)
-    document.table(["", "agent", *references], ([label, *cells] for label, cells in rows.items()))
-    document.text(standing.BESIDE_CAPTION, "quiet")
+    for title, references, rows in (tables := beside.beside_references(run)):
+        rows["return"][1:] = map(str, references.values())  # A report has room for each score's count and error.
+        document.heading(title)
+        document.table(["", "agent", *references], ([label, *cells] for label, cells in rows.items()))
+    document.text(beside.CAPTION * bool(tables), "quiet")
 
 
 def _settings(document: Document, state: RunState) -> None:
-    config = state.config
-    rows = [[f"environment's {name}", short(value), ""] for name, value in config.env_kwargs.items()]
-    rows += [
-        [name, short(first), short(state.settings[name]) * (state.settings[name] != first)]
-        for name, first in config.settings.items()
-    ]
-    if rows:
+    """The task and the settings that differ from their defaults. The other settings are folded away."""
+    config, declared = state.config, state.description.settings
+    if not (state.offers("checkpoints") or config.agent.startswith("sb3-")):
+        declared = {}  # A user's own loop has no defaults.
+    own, usual = [[name, short(value), "", ""] for name, value in config.task.items() if name != "environment"], []
+    for name, first in config.settings.items():
+        now, default = state.settings[name], declared[name].default if name in declared else None
+        if name in declared and first == now == default:
+            usual.append([name, short(first)])
+        else:
+            own.append([name, short(first), short(now) * (now != first), "" if default is None else short(default)])
+    if own or usual:
         document.heading("Settings")
-        document.table(["setting", "at the start", "now, if it differs"], rows)
+    if own:
+        document.table(["setting", "at the start", "now, if it differs", "default"], own)
+    if usual:
+        with document.folded(f"{counted(len(usual), 'setting')} at the default"):
+            document.table(["setting", "value"], usual)

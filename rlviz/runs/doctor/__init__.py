@@ -6,6 +6,7 @@ from rlviz.envs.check import TITLES
 from rlviz.runs.doctor.evidence import Evidence, TooEarlyError
 from rlviz.runs.doctor.findings import Fault, Finding, Remedy, Symptom
 from rlviz.runs.doctor.outcomes import CRASHED, NOT_LEARNING, crash, outcomes, plain_causes
+from rlviz.runs.doctor.overfitting import overfitting
 from rlviz.runs.doctor.rules import RULES
 from rlviz.runs.doctor.verdict import Verdict, judge
 
@@ -42,6 +43,7 @@ def diagnose(run: Evidence) -> Diagnosis:
         if not (verdict.beats_random and code in DISPROVED_BY_LEARNING)
     ]
     diagnosis = Diagnosis(verdict, [*crash(run), *found, *outcomes(run, verdict)], [], [], [])
+    diagnosis.findings.extend(overfitting(run, verdict))
     for rule in (rule for rule in RULES if rule.applies_to(run)):
         try:
             symptom = rule.symptom(run)

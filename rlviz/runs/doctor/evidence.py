@@ -12,7 +12,7 @@ from rlviz.agents.registry import AGENTS
 from rlviz.core.config.description import Description
 from rlviz.core.downsampling import Curve
 from rlviz.envs.spaces import Spaces
-from rlviz.runs.store.score import RANDOM, Score
+from rlviz.runs.store.score import RANDOM, HeldOut, Score
 from rlviz.runs.store.state import RunState
 
 RECENT_STEPS = 2_000
@@ -171,6 +171,8 @@ class Evidence:
     Random play has episodes of its own. Every other reference played the episodes of `score`, or of `latest_score` if
     there is no final evaluation.
     """
+    test: HeldOut | None = None
+    reward_terms: Mapping[str, float] = field(default_factory=dict)
     checked: Mapping[str, str] = field(default_factory=dict)
     """The environment check's findings, as messages by code."""
     unused: tuple[str, ...] = ()
@@ -210,6 +212,8 @@ class Evidence:
             best_step=best_step,
             best_score=state.best_score,
             references=state.reference_scores,
+            test=state.test,
+            reward_terms=state.reward_terms,
             checked=state.checked or {},
             unused=tuple(state.unused),
             automatic=tuple(name for name in state.scheduled if state.settings.get(name) == "auto"),

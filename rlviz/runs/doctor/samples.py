@@ -70,11 +70,15 @@ class Sample(NamedTuple):
         return (self.mean > reach) - (self.mean < -reach)
 
 
-def differences(ours: Sequence[float], theirs: Sequence[float]) -> Sample:
+def gaps(ours: Sequence[float], theirs: Sequence[float]) -> np.ndarray:
     """Our returns less theirs, on the episodes that both played. A difference that is only rounding counts as 0."""
     count = min(len(ours), len(theirs))
     one, other = np.array(ours[:count], float), np.array(theirs[:count], float)
-    return Sample.of(np.where(np.isclose(one, other, rtol=1e-6, atol=0), 0, one - other))
+    return np.where(np.isclose(one, other, rtol=1e-6, atol=0), 0, one - other)
+
+
+def differences(ours: Sequence[float], theirs: Sequence[float]) -> Sample:
+    return Sample.of(gaps(ours, theirs))
 
 
 def critical_t(error_rate: float, freedom: float) -> float:

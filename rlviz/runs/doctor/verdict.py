@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from rlviz.core.wording import about, counted, listed
 from rlviz.runs.doctor.evidence import Evidence
+from rlviz.runs.doctor.leads import Lead, leads_of
 from rlviz.runs.doctor.returns import Returns, returns_of
-from rlviz.runs.doctor.standing import NO_BETTER_RANGE, Standing, against_random, against_reference
+from rlviz.runs.doctor.standing import NO_BETTER_RANGE, Standing, against_random
 from rlviz.runs.doctor.trend import Heading, Trend, heading_of
 from rlviz.runs.store.score import RANDOM
 
@@ -16,6 +17,7 @@ class Verdict:
     returns: Returns
     standing: Standing
     heading: Heading | None
+    leads: tuple[Lead, ...] = ()
 
     @property
     def beats_random(self) -> bool | None:
@@ -36,11 +38,12 @@ def judge(run: Evidence) -> Verdict:
     returns = returns_of(run)
     standing = against_random(returns)
     heading = heading_of(run, returns)
+    leads = tuple(leads_of(run, returns))
     sentences = [crash_of(run)] if run.error else []
     if run.error and heading and heading.trend != "fallen":
         heading = None
     if returns.now:
-        sentences += _standing(run, returns, standing)
+        sentences += [*_leads(run, leads), *_standing(run, returns, standing, leads)]
         sentences += [_heading(heading)] if heading or not run.error else []
     elif not run.error:
         sentences.append("It is too early to tell whether it is learning: no episode has been scored yet.")
@@ -51,7 +54,7 @@ def judge(run: Evidence) -> Verdict:
         )
     if returns.left_out:
         sentences.append(f"Returns far above the task's maximum of {about(run.best_return or 0)} are left out.")
-    return Verdict(" ".join(sentences), returns, standing, heading)
+    return Verdict(" ".join(sentences), returns, standing, heading, leads)
 
 
 def crash_of(run: Evidence) -> str:
@@ -59,7 +62,23 @@ def crash_of(run: Evidence) -> str:
     return f"It crashed at step {run.step:,}: {cause}{'.' * (cause[-1:] not in '.?!')}"
 
 
-def _standing(run: Evidence, returns: Returns, standing: Standing) -> list[str]:
+def _leads(run: Evidence, leads: tuple[Lead, ...]) -> list[str]:
+    """A passage for each reference, on the test first. Random play has one only on a test without references."""
+    tested, trained = ([one for one in leads if one.on_test == side] for side in (True, False))
+    places = [
+        (f"On the test environment, where it returns {about(one.own.mean)}, ", tested[:-1] or tested)
+        for one in tested[:1]
+    ]
+    places.append(("On the training environment " * bool(tested), [one for one in trained if one.name != RANDOM]))
+    passages = [
+        where * (not number) + one.sentences(run.reward_terms)
+        for where, there in places
+        for number, one in enumerate(there)
+    ]
+    return [passage[0].upper() + passage[1:] for passage in passages]
+
+
+def _standing(run: Evidence, returns: Returns, standing: Standing, leads: tuple[Lead, ...]) -> list[str]:
     shown, unknown = [], []
     if random := returns.random:
         named = f"random play ({about(random.mean)} over {counted(random.episodes, 'episode')})"
@@ -67,17 +86,10 @@ def _standing(run: Evidence, returns: Returns, standing: Standing) -> list[str]:
             unknown.append(named)
         else:
             shown.append(f"{'better' if standing.beats_random else 'no better'} than {named}")
-    for name, other in run.references.items():
-        if name == RANDOM:
-            continue
-        own = returns.score
-        fewer = f" over {len(other.returns):,} of them" if own and len(other.returns) < len(own.returns) else ""
-        named = f"{name} ({about(other.mean)}{fewer})"
-        if own and (place := against_reference(own, other, random)):
-            shown.append(f"{place} {named}")
-        else:
-            unknown.append(named)
+    told = {RANDOM, *(one.name for one in leads if not one.on_test)}
+    unknown += [f"{name} ({about(other.mean)})" for name, other in run.references.items() if name not in told]
     earned = earned_by(returns, with_training=standing.by_training)
+    earned += " on the training environment" * any(one.on_test for one in leads)
     clauses = [f"is {listed(shown, 10)}"] if shown else []
     clauses += [f"is too early to tell how it compares with {listed(unknown, 10)}"] if unknown else []
     sentences = [f"With a return of {earned}, it {clauses[0]}." if clauses else f"It has a return of {earned}."]

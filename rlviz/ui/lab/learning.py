@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from rlviz.core.config.signals import TEST_RETURN
 from rlviz.figures.base import short
 from rlviz.figures.charts import Card
 from rlviz.figures.curves import Mark, describe, describe_unmade, mark_checkpoints
@@ -87,6 +88,15 @@ def return_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mar
     )
 
 
+def held_out_chart(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
+    if has_test(run):
+        show_card(_card(run, siblings, forked, TEST_RETURN), empty="The test is played with each evaluation.")
+
+
+def has_test(run: RunView) -> bool:
+    return bool(run.state.config.test or len(run.curve(TEST_RETURN)))
+
+
 def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
     """Chart the agent's headline signals. If it declares none, chart every signal that the run has recorded."""
     names = [name for name in _headline(run, siblings) if any(len(one.curve(name)) for one in (run, *siblings))]
@@ -97,7 +107,7 @@ def signal_charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Ma
 
 
 def more_signals(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark]) -> None:
-    shown = {"return", "success_rate", *_headline(run, siblings)}
+    shown = {"return", "success_rate", TEST_RETURN, *_headline(run, siblings)}
     if not (names := [name for name in run.signals if name not in shown and len(run.curve(name))]):
         return
     panel = st.expander("More signals", icon=":material/monitoring:", key="more", on_change="rerun")
@@ -112,7 +122,7 @@ def more_signals(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mar
 
 def _headline(run: RunView, siblings: Sequence[RunView]) -> list[str]:
     names = run.state.description.headline or [name for name in run.signals if name not in ("return", "success_rate")]
-    return [name for name in names if name != "eval_return" or siblings]
+    return [name for name in names if name != TEST_RETURN and (name != "eval_return" or siblings)]
 
 
 def _charts(run: RunView, siblings: Sequence[RunView], forked: Sequence[Mark], names: Sequence[str]) -> None:
@@ -153,8 +163,7 @@ def all_settings(run: RunView) -> None:
             facts({name: short(run.state.settings[name]) for name in live})
         st.caption("Fixed when the run started")
         fixed = {name: value for name, value in config.settings.items() if name not in live}
-        arguments = {f"environment's {name}": value for name, value in config.env_kwargs.items()}
-        origin = {"environment": config.env, **arguments, "preset": config.preset or "none"}
+        origin = config.task | {"preset": config.preset or "none"}
         origin["seed"] = str(config.seed) if run.state.description.seeded else "unknown"
         facts({name: short(value) for name, value in (origin | fixed).items()})
 

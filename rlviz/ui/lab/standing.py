@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from rlviz.figures.beside import CAPTION, beside_references
 from rlviz.figures.curves import Mark
-from rlviz.figures.standing import BESIDE_CAPTION, BESIDE_TITLE, beside_references, success_card, terms
+from rlviz.figures.standing import success_card, terms
 from rlviz.runs.store.score import RANDOM
 from rlviz.ui.view import RunView
 from rlviz.ui.widgets.chart import show_card
@@ -25,8 +26,7 @@ def standing_cards(run: RunView, forked: Sequence[Mark]) -> None:
 
 
 def _beside_references(run: RunView) -> None:
-    references, rows = run.state.reference_scores, beside_references(run)
-    if not references or (len(rows) < 2 and [*references] == [RANDOM]):
-        return
-    table = plain_table(["", "agent", *references], ([label, *cells] for label, cells in rows.items()))
-    st.html(f'<figure class="rl-card"><h4>{BESIDE_TITLE}</h4>{table}<figcaption>{BESIDE_CAPTION}</figcaption></figure>')
+    for title, references, rows in beside_references(run):
+        if len(rows) > 1 or [*references] != [RANDOM]:
+            table = plain_table(["", "agent", *references], ([label, *cells] for label, cells in rows.items()))
+            st.html(f'<figure class="rl-card"><h4>{title}</h4>{table}<figcaption>{CAPTION}</figcaption></figure>')

@@ -13,6 +13,7 @@ from rlviz.core.config.settings import MOST_STEPS, Settings
 from rlviz.core.config.text import parse_pairs
 from rlviz.envs import KNOWN
 from rlviz.training import launch
+from rlviz.training.evaluation.references import policies_of
 from rlviz.ui.gestures.buttons import button, control_button, form
 from rlviz.ui.guided import takes
 from rlviz.ui.guided.experiments import EXPERIMENTS
@@ -126,6 +127,7 @@ def _form() -> None:
         arguments = argument_lines("is_slippery = false")
     with right:
         name = kept_name()
+    trial = trial_fields()
     with st.expander("Settings"):
         fields = setting_fields(kind, preset, key=f"setting/{agent}")
     if entered():
@@ -135,7 +137,9 @@ def _form() -> None:
     def config(**more: Any) -> RunConfig:
         declared = kind.settings.declarations()
         settings = {setting: typed(declared[setting], value) for setting, value in fields.items()} | more
-        return make_config(agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(arguments))
+        return make_config(
+            agent, env, seed=seed, preset=preset, settings=settings, env_kwargs=parse_pairs(arguments), **trial()
+        )
 
     def start() -> None:
         show_run(launch.start_run(config(**layers), root=runs_root(), name=name, steps=steps, device=device).name)
@@ -158,9 +162,39 @@ def _form() -> None:
 
 
 def argument_lines(example: str) -> list[str]:
-    about = "One KEY=VALUE on each line."
-    draw = partial(st.text_area, "Environment arguments", placeholder=example, height="content", help=about)
-    return [line for line in kept("arguments", "", draw).splitlines() if line.strip()]
+    return _lines("arguments", "Environment arguments", example, "One KEY=VALUE on each line.")
+
+
+def trial_fields() -> Callable[[], dict[str, Any]]:
+    """Draw the fields for a test environment and for the user's rules.
+
+    Returns a function that gives them as arguments of `make_config`, or raises if they cannot be read.
+    """
+    with st.expander("A test, and your own rule"):
+        left, right = st.columns(2)
+        with left:
+            about = "The agent is scored on it, and never trains on it. If empty, it is the environment above."
+            draw = partial(st.text_input, "Test environment", placeholder="the same", help=about)
+            test_env = kept("test env", "", draw).strip()
+            about = "One KEY=VALUE on each line. Without a test environment, they change the arguments above."
+            arguments = _lines("test arguments", "Test arguments", "split = test", about)
+        with right:
+            about = "A function from an observation to an action. The agent learns from it first, and is to beat it."
+            draw = partial(st.text_input, "Start from", placeholder="rules.py:my_rule", help=about)
+            start_from = kept("start from", "", draw).strip()
+            about = "One FILE.py:FUNCTION on each line. The agent is compared with them on the same episodes."
+            references = _lines("references", "Rules to beat", "rules.py:my_rule", about)
+
+    def given() -> dict[str, Any]:
+        test = {"test_env": test_env or None, "test_env_kwargs": parse_pairs(arguments)}
+        return test | policies_of([line.strip() for line in references], start_from or None)
+
+    return given
+
+
+def _lines(key: str, label: str, example: str, about: str) -> list[str]:
+    draw = partial(st.text_area, label, placeholder=example, height="content", help=about)
+    return [line for line in kept(key, "", draw).splitlines() if line.strip()]
 
 
 def setting_fields(kind: AgentSpec, preset: str, key: str, without: Iterable[str] = ()) -> dict[str, Any]:

@@ -70,6 +70,7 @@ def progress(run: RunView) -> None:
 def _results(run: RunView) -> dict[str, str]:
     """The episode count, returns and success rate, formatted and by label. The recent return matches `rlviz ls`."""
     returns = {"Recent return": run.folder.log.recent_return(), GREEDY: run.curve("eval_return").last}
+    returns |= {"Test return": run.state.test.score.mean} if run.state.test else {}
     shown = {label: short_or_dash(value) for label, value in returns.items()}
     if (score := run.state.score) and not math.isnan(score.quoted_error):
         shown[GREEDY] += f" ± {short(float(f'{score.quoted_error:.2g}'))}"
