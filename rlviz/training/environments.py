@@ -59,18 +59,21 @@ def try_test(config: RunConfig, envs: EnvBatch | SubprocessEnvs) -> list[str]:
     if not (config.settings["eval_every"] or config.settings["final_episodes"] not in (0, "auto")):
         raise RlvizError("The test is played with each evaluation, and this run has none. Set eval_every above 0.")
     with envs.lent() as env:
-        alone = sample(env)
+        state, alone = env.attributes.state(), sample(env)
         try:
             with closing(make_other_task(config.test, envs.spaces)) as test:
+                same = sample(test).steps == alone.steps
+                env.attributes.restore(state)
                 alike = likeness(env, test, alone)
         except RlvizError as error:
             raise RlvizError(f"Cannot use the test environment. {error}") from error
+        env.attributes.restore(state)
         if alone.uses_shared_data or (alone.repeats and (alike == "shared" or sample(env).steps != alone.steps)):
             raise RlvizError(
                 "The test environment disturbs the training one, so the agent could train on the test's data. Keep "
                 f"what each loads or changes in `self`, not in a class or a module. {TEST_LATER}"
             )
-    return [SAME_AS_TRAINING] * (alike == "faithful")
+    return [SAME_AS_TRAINING] * (same and alike == "faithful")
 
 
 def moved(config: RunConfig, env: str) -> RunConfig:

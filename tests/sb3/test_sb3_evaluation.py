@@ -6,6 +6,7 @@ import pytest
 import torch
 from action_envs import Follow
 from game_envs import AGENT_STEPS, SCORE, Dice, Seasons, clean_rl, counted_by_life, monitored, own_wrapper, uncounted
+from market import Market, always
 from stable_baselines3 import A2C, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env
@@ -173,3 +174,13 @@ def test_an_action_of_several_dimensions_is_recorded_and_explained_in_each(tmp_p
     else:
         assert actions.best(episode["reasons"]["probabilities"], episode["masks"]).tolist() == played.tolist()
         assert [one["action"][0] for one in kept] == actions.places(episode["actions"][0]).tolist()
+
+
+def test_the_callback_plays_a_test_environment_and_chooses_nothing_by_it(tmp_path):
+    _, run, state = learn(tmp_path, Market(), Market(), test_env=Market("test"), references={"always": always})
+    assert state.test.final
+    assert max(state.test.references["always"].returns) < -28 < min(state.final_scores["always"].returns)
+    assert (run.metrics()["name"] == "test_return").sum() == 2
+    assert state.best_score == learn(tmp_path, Market(), Market())[2].best_score
+    with pytest.raises(rlviz.RlvizError, match="test_env has"):
+        learn(tmp_path, Market(), Market(), test_env="CartPole-v1")

@@ -141,8 +141,12 @@ def test_for_wins_and_losses_the_bound_is_clopper_and_pearson_s(wins, episodes):
 def test_a_small_steady_gap_to_a_reference_shows_since_they_play_the_same_episodes():
     references = {"random": score(20), "a": score(101), "b": score(99), "c": score(100), "d": Score([150, 40])}
     sentence, _ = doctor([100], score=score(100), references=references)
-    assert "behind a (101), ahead of b (99) and even with c (100)." in sentence
-    assert "too early to tell how it compares with d (95 over 2 of them)." in sentence
+    assert re.findall(r"It is ([a-z ]+ \(\d+\)): its lead is (\S+) \(95%", sentence) == [
+        ("behind a (101)", "-1"),
+        ("ahead of b (99)", "+1"),
+        ("even with c (100)", "0"),
+    ]
+    assert "how it compares with d (95): its lead is +5.29, and it wins 50% of 2 episodes." in sentence
 
 
 @pytest.mark.parametrize(("best", "fallen"), [(100, False), (250, True)])
