@@ -34,7 +34,8 @@ def signal_card(
     """
     state, signal, curves = run.state, run.signals[name], {one.folder.name: one.curve(name) for one in (run, *siblings)}
     smooth = name == "return" and run.episodes > 0
-    drawn = learning_figure(signal, curves, run.marks if marks is None else marks, smooth=smooth)
+    left = [(state.taught_until, "stops imitating the rule")] * (0 < state.taught_until <= state.step)
+    drawn = learning_figure(signal, curves, [*left, *(run.marks if marks is None else marks)], smooth=smooth)
     about = [signal.help]
     if greedy:
         drawn["data"] += greedy_line(run.curve("eval_return"))

@@ -42,7 +42,8 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
     state = run.state
     subtitle = f"{task_of(state)}. {state.status.capitalize()} at step {state.step:,}."
     document = Document(folder.name, subtitle, secrets_in(state))
-    document.text(diagnosis.verdict.sentence, "verdict")
+    for number, passage in enumerate(diagnosis.verdict.passages):
+        document.text(passage, "" if number else "verdict")
     if state.score:
         document.text(f"Its final greedy return is {state.score}.")
     for finding in diagnosis.causes:
@@ -61,7 +62,8 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
 
 def _leads(document: Document, leads: Sequence[Lead], state: RunState) -> None:
     """A column for the lead over each of the user's references, and over random play on the test."""
-    if not (leads := [one for one in leads if one.on_test or one.name != RANDOM]):
+    leads = sorted((one for one in leads if one.on_test or one.name != RANDOM), key=lambda one: one.name == RANDOM)
+    if not leads:
         return
     parts = [one.by_term(state.reward_terms) for one in leads]
     rows = {

@@ -171,6 +171,8 @@ class Evidence:
     Random play has episodes of its own. Every other reference played the episodes of `score`, or of `latest_score` if
     there is no final evaluation.
     """
+    taught_until: int = 0
+    """The step up to which the run imitates the user's rule. Until then its training episodes are not its own."""
     test: HeldOut | None = None
     reward_terms: Mapping[str, float] = field(default_factory=dict)
     checked: Mapping[str, str] = field(default_factory=dict)
@@ -212,6 +214,7 @@ class Evidence:
             best_step=best_step,
             best_score=state.best_score,
             references=state.reference_scores,
+            taught_until=state.taught_until,
             test=state.test,
             reward_terms=state.reward_terms,
             checked=state.checked or {},

@@ -91,8 +91,10 @@ class Lead(NamedTuple):
             ties = f" and ties {_share(self.tied)}" * bool(self.tied)
             text += f", and it wins {_share(self.won)}{ties} of {counted(episodes, 'episode')}."
         parts = sorted(self.by_term(terms).items(), key=lambda part: -abs(part[1]))
+        if len(parts) > MOST_TERMS:
+            parts[MOST_TERMS - 1 :] = [("the other terms", sum(part for _, part in parts[MOST_TERMS - 1 :]))]
         if named_parts := [f"{signed(part)} from {key}" for key, part in parts if part]:
-            text += f" That is {listed(named_parts, MOST_TERMS)}."
+            text += f" That is {listed(named_parts)}."
         return text
 
 

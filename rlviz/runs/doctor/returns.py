@@ -66,7 +66,8 @@ def returns_of(run: Evidence) -> Returns:
     limit, score = _possible(run), run.score or run.latest_score
     curves = [run.curve(name) for name in ("eval_return", "return")]
     since = max(curve.steps[curve.values > limit].max(initial=-math.inf) for curve in curves)
-    evaluations, episodes = (_readings(run, name, since) for name in ("eval_return", "return"))
+    evaluations = _readings(run, "eval_return", since)
+    episodes = _readings(run, "return", max(since, run.taught_until or -math.inf))
     evaluation = Sample.of(score.returns) if score else Sample.of(evaluations.values[-1:]) if evaluations else None
     # The final evaluation plays other episodes than the periodic ones, so it is no point of their curve.
     if evaluations and run.score and evaluations.steps[-1] >= run.step and evaluations.values[-1] == run.score.mean:

@@ -13,11 +13,16 @@ from rlviz.runs.store.score import RANDOM
 
 @dataclass(frozen=True)
 class Verdict:
-    sentence: str
+    passages: tuple[str, ...]
+    """One for each lead over a reference, and a last one for all else. A crash comes first."""
     returns: Returns
     standing: Standing
     heading: Heading | None
     leads: tuple[Lead, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        return " ".join(self.passages)
 
     @property
     def beats_random(self) -> bool | None:
@@ -39,11 +44,12 @@ def judge(run: Evidence) -> Verdict:
     standing = against_random(returns)
     heading = heading_of(run, returns)
     leads = tuple(leads_of(run, returns))
-    sentences = [crash_of(run)] if run.error else []
+    passages, sentences = [crash_of(run)] if run.error else [], []
     if run.error and heading and heading.trend != "fallen":
         heading = None
     if returns.now:
-        sentences += [*_leads(run, leads), *_standing(run, returns, standing, leads)]
+        passages += _leads(run, leads)
+        sentences += _standing(run, returns, standing, leads)
         sentences += [_heading(heading)] if heading or not run.error else []
     elif not run.error:
         sentences.append("It is too early to tell whether it is learning: no episode has been scored yet.")
@@ -54,7 +60,9 @@ def judge(run: Evidence) -> Verdict:
         )
     if returns.left_out:
         sentences.append(f"Returns far above the task's maximum of {about(run.best_return or 0)} are left out.")
-    return Verdict(" ".join(sentences), returns, standing, heading, leads)
+    if run.step < run.taught_until and not run.error:
+        sentences.append(f"It imitates its rule until step {run.taught_until:,}, and only then learns from reward.")
+    return Verdict((*passages, *filter(None, [" ".join(sentences)])), returns, standing, heading, leads)
 
 
 def crash_of(run: Evidence) -> str:
@@ -63,7 +71,10 @@ def crash_of(run: Evidence) -> str:
 
 
 def _leads(run: Evidence, leads: tuple[Lead, ...]) -> list[str]:
-    """A passage for each reference, on the test first. Random play has one only on a test without references."""
+    """A passage for each reference, on the test first. Random play has one only on a test without references.
+
+    Only the leads in the first place are split into the reward's terms.
+    """
     tested, trained = ([one for one in leads if one.on_test == side] for side in (True, False))
     places = [
         (f"On the test environment, where it returns {about(one.own.mean)}, ", tested[:-1] or tested)
@@ -71,7 +82,7 @@ def _leads(run: Evidence, leads: tuple[Lead, ...]) -> list[str]:
     ]
     places.append(("On the training environment " * bool(tested), [one for one in trained if one.name != RANDOM]))
     passages = [
-        where * (not number) + one.sentences(run.reward_terms)
+        where * (not number) + one.sentences(run.reward_terms if one.on_test == bool(tested) else {})
         for where, there in places
         for number, one in enumerate(there)
     ]

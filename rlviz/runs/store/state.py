@@ -104,6 +104,11 @@ class RunState:
         return self.status in LIVE
 
     @property
+    def taught_until(self) -> int:
+        """The step up to which the agent imitates the rule that it starts from, or 0 without such a rule."""
+        return self.settings["imitate_steps"] if self.config.start_from else 0
+
+    @property
     def steerable(self) -> bool:
         """Whether a queued command can ever take effect: the run has a worker now, or it can be resumed."""
         return self.live or self.offers("checkpoints")
