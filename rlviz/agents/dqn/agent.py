@@ -17,6 +17,7 @@ from torch import Tensor
 
 from rlviz.agents.base import Context, GreedyPolicy
 from rlviz.agents.dqn.config import DQNSettings
+from rlviz.agents.dqn.rule import Penalized, RuleCopy
 from rlviz.agents.exploration import Explorer
 from rlviz.agents.losses import action_gap, by_head, greedy, mean_of_heads, select, td_loss
 from rlviz.agents.nstep import NStepWindow
@@ -27,7 +28,7 @@ from rlviz.memory.observations import ObservationStore
 from rlviz.memory.replay import PrioritizedReplay, Transition
 from rlviz.nn.layers import noise_alone, switched
 from rlviz.nn.learner import Learner, replayed
-from rlviz.nn.network import average_into, load_weights, weights_of
+from rlviz.nn.network import Network, average_into, load_weights, weights_of
 
 AVERAGE_EVERY = 10
 """The moving average of the weights, which greedy play uses, is refreshed once in this many updates."""
@@ -67,6 +68,12 @@ class DQN:
             settings.prioritization,
             self.choices.encoded_shape,
         )
+        self.rule = RuleCopy(settings, context, self.store) if settings.imitate_steps else None
+        """The copy of the user's rule, in a run that starts from one."""
+        self._scoring: dict[QNetwork, Network] = {
+            one: Penalized(one, self.rule.penalty).eval() if self.rule else one for one in (self.network, self.average)
+        }
+        """For each Q-network that plays, the network that gives the scores which it acts on."""
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
         self._current: list[int | None] = [None] * settings.num_envs
         """The handle in `store` of each environment's current observation, so that it need not be added again."""
@@ -81,33 +88,38 @@ class DQN:
     def configure(self, settings: DQNSettings) -> None:
         self.learner.configure(settings)
         self.replay.configure(settings.alpha, settings.prioritization)
+        if self.rule:
+            self.rule.configure(settings)
         if not self.settings.average_updates:
             self.average.load_state_dict(self.network.state_dict())
         self.settings = settings
 
-    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        context, settings = self.context, self.settings
+    def act(self, observations: np.ndarray, masks: np.ndarray, advice: np.ndarray | None = None) -> np.ndarray:
+        """ε-greedy play. While a rule gives `advice`, that takes the place of the greedy action."""
+        context, settings, choices = self.context, self.settings, self.choices
         with switched(self.network.noisy_layers, on=True):
-            q = self.network.infer(observations)
-        epsilon = settings.epsilon_at(context.step)
-        q, allowed = self.choices.by_head(q, 0), self.choices.by_head(masks, False)
-        widest = q.shape[-1]
+            q = self._scoring[self.network].infer(observations)
+        q, allowed, epsilon = choices.by_head(q, 0), choices.by_head(masks, False), settings.epsilon_at(context.step)
+        widest, values = q.shape[-1], q.max(-1, where=allowed, initial=-np.inf).tolist()
+        scores, best = q, values
+        if advice is not None:
+            scores, best = advice.reshape(len(q), -1, 1) == np.arange(widest), np.ones(q.shape[:2]).tolist()
         chosen = self.explorer.choose(
-            q.reshape(-1, widest), allowed.reshape(-1, widest), epsilon, settings.explore_hold
+            scores.reshape(-1, widest), allowed.reshape(-1, widest), epsilon, settings.explore_hold
         )
-        actions, best = (
-            chosen.reshape(-1, *self.choices.encoded_shape),
-            q.max(-1, where=allowed, initial=-np.inf).tolist(),
-        )
+        actions = chosen.reshape(-1, *choices.encoded_shape)
         self._acted = []
         for env, (handle, action, mask) in enumerate(zip(self._current, actions.tolist(), masks, strict=True)):
             observation = self.store.add(observations[env]) if handle is None else handle
-            picks = enumerate(action if self.choices.encoded_shape else [action])
-            if settings.cut_on_explore and any(q.item(env, head, pick) < best[env][head] for head, pick in picks):
+            picks = enumerate(action if choices.encoded_shape else [action])
+            if settings.cut_on_explore and any(scores.item(env, head, pick) < best[env][head] for head, pick in picks):
                 self._store(env, 1, observation, mask)
             self._acted.append([observation, action, *mask.tolist()])
-            context.meter.add("q", sum(best[env]) / len(best[env]))
+            context.meter.add("q", sum(values[env]) / len(values[env]))
         context.meter.add("epsilon", epsilon)
+        if self.rule and advice is not None:
+            with context.meter.timing("update"):
+                self.rule.learn([acted[0] for acted in self._acted], masks, advice)
         return actions
 
     def observe(self, step: Step) -> None:
@@ -132,6 +144,8 @@ class DQN:
                 # The target network keeps the statistics that its weights were trained under.
                 self._standardize()
                 self._normalize()
+                if self.rule:
+                    self.rule.measure_noise(self.replay.rows["error"][self.replay.held()])
 
     def learn(self) -> None:
         """Make one update: sample transitions by priority, descend their weighted loss, and update their priorities."""
@@ -162,7 +176,11 @@ class DQN:
         """
         heads, targets = self.choices.heads, batch.rewards + batch.discount * self.next_values(batch)
         if share := self.settings.advantage_learning:
-            gaps = action_gap(by_head(self.target(batch.observation), heads), batch.action, by_head(batch.mask, heads))
+            q, rivals = by_head(self.target(batch.observation), heads), by_head(batch.mask, heads)
+            if self.rule:  # The gap is to the action that the agent would take.
+                taken = greedy(q + by_head(self.rule.penalty(batch.observation), heads), rivals)
+                rivals = taken[..., None] == torch.arange(q.shape[-1], device=q.device)
+            gaps = action_gap(q, batch.action, rivals)
             targets -= share * mean_of_heads(gaps)
         return targets
 
@@ -173,7 +191,10 @@ class DQN:
         """
         settings, heads = self.settings, self.choices.heads
 
+        penalty = self.rule.penalty(batch.next_observation) if self.rule else None
+
         def valued(scores: Tensor, chooser: Tensor) -> Tensor:
+            chooser = chooser if penalty is None else chooser + penalty
             return self.q_of(scores, greedy(by_head(chooser, heads), by_head(batch.next_mask, heads)))
 
         target = self.target(batch.next_observation)
@@ -241,6 +262,7 @@ class DQN:
     def _held_handles(self) -> np.ndarray:
         waiting = [item[0] for window in self._windows for item in window.items]
         waiting += [handle for handle in self._current if handle is not None]
+        waiting += self.rule.lessons.rows["observation"].tolist() if self.rule else []
         rows = self.replay.ring.rows
         return np.concatenate([rows["observation"], rows["next_observation"], np.array(waiting, np.int64)])
 
@@ -254,7 +276,7 @@ class DQN:
         self.explorer.let_go(env)
 
     def policy(self) -> GreedyPolicy:
-        return GreedyPolicy(self.greedy_network, self.choices)
+        return GreedyPolicy(self._scoring[self.greedy_network], self.choices)
 
     @property
     def greedy_network(self) -> QNetwork:
@@ -273,7 +295,7 @@ class DQN:
             "current": list(self._current),
             "latest": list(self._latest),
             "standardized": self._standardized,
-        }
+        } | ({"rule": self.rule.state()} if self.rule else {})
 
     def load(self, state: Tree) -> None:
         self.learner.load(state["learner"])
@@ -287,3 +309,5 @@ class DQN:
         for window, saved in zip(self._windows, state["windows"], strict=True):
             window.load(saved)
         self._current, self._standardized = list(state["current"]), state["standardized"]
+        if self.rule:
+            self.rule.load(state["rule"])

@@ -1,6 +1,6 @@
 """Prioritized DQN's settings, signals and presets."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.core.config.footprint import Part, Sizes, batch_part, observations_part
@@ -12,6 +12,13 @@ from rlviz.core.config.value_settings import ValueSettings, ramp
 
 class DQNSettings(ValueSettings):
     interventions: ClassVar[tuple[str, ...]] = ("forget",)
+    from_rule: ClassVar[dict[str, Any]] = {
+        "imitate_steps": 4_000,
+        "epsilon_steps": 0,
+        "epsilon_final": 0.1,
+        "explore_hold": 1,
+        "advantage_learning": 0.0,
+    }
 
     hidden: list[int] = [128, 128]
     layer_norm: bool = True
@@ -133,6 +140,18 @@ class DQNSettings(ValueSettings):
             before=0,
         ),
     ] = 100
+    rule_margin: Annotated[
+        float,
+        Param(
+            "In a run that starts from a rule, how much better another action's Q must be for the agent to leave the "
+            "rule: this many typical TD errors for each nat by which the rule is less likely to take it. 0 ignores the "
+            "rule.",
+            0,
+            1_000,
+            live=True,
+            log=True,
+        ),
+    ] = 0.1
 
     def beta_at(self, step: int) -> float:
         return ramp(self.beta_start, 1.0, step, self.beta_steps) if self.beta == "auto" else self.beta
@@ -141,7 +160,8 @@ class DQNSettings(ValueSettings):
         return {**super().scheduled(step), "beta": self.beta_at(step)}
 
     def unused(self) -> dict[str, str]:
-        return super().unused() | ({"double": "clipped_double takes its place"} if self.clipped_double is True else {})
+        unused = {"double": "clipped_double takes its place"} if self.clipped_double is True else {}
+        return super().unused() | unused | ({} if self.imitate_steps else {"rule_margin": "it starts from no rule"})
 
     def layers_for(self, shape: Shape) -> list[Layer]:
         return self.layers or default_layers(
@@ -223,6 +243,12 @@ SIGNALS = (
         "Evicted unseen",
         "share",
         "The share of the transitions overwritten so far that were never sampled.",
+    ),
+    Signal(
+        "held_out_accuracy",
+        "Held-out accuracy",
+        "accuracy",
+        "In a run that starts from a rule, the share of the rule's choices that its copy predicts unseen.",
     ),
     Signal(
         "sigma",

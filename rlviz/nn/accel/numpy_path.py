@@ -43,6 +43,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     "mean": _mean,
     "mul_": operator.imul,
     "sub_": operator.isub,
+    "unflatten": lambda x, dim, sizes: x.reshape(*x.shape[:dim], *sizes, *x.shape[dim:][1:]),
     "to": lambda x, dtype, copy: x.astype(str(dtype).removeprefix("torch."), copy=copy),
 }
 """The NumPy equivalent of each supported PyTorch function, and of each supported tensor method by its name."""
