@@ -4,6 +4,7 @@ import streamlit as st
 
 from rlviz.figures.base import NothingToShowError
 from rlviz.ui.episode import actions, choice, timeline
+from rlviz.ui.episode.learned import learned
 from rlviz.ui.episode.viewing import viewing_of
 from rlviz.ui.episode.why import why
 from rlviz.ui.memory.critic import critic_notice
@@ -15,7 +16,7 @@ from rlviz.ui.widgets.dimension import choose_action_view
 from rlviz.ui.widgets.episode import no_episode
 from rlviz.ui.widgets.live import live
 
-VIEWS = {"Why this action?": why, "Actions": actions.actions, "Steps": actions.steps}
+VIEWS = {"Why this action?": why, "Actions": actions.actions, "Steps": actions.steps, "What it learned": learned}
 
 
 @live

@@ -21,6 +21,7 @@ from rlviz.figures.worth import worth_card
 from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store import forks, tables
 from rlviz.runs.store.state import RunState
+from rlviz.runs.store.summary import LEAVES, MOST_LEAVES, NO_TREE, Summary, read_learned, why_none
 from rlviz.training import lifecycle
 from rlviz.training.progress import notebook_progress
 from rlviz.training.user_rules import tried
@@ -196,6 +197,23 @@ class Run(Insides):
         diagnosis = diagnosis_of(self._folder)
         messages = {finding.fault.code: finding.message for finding in diagnosis.findings}
         return findings_table(messages, verdict=diagnosis.verdict.sentence)
+
+    def summarize(self, leaves: int = 8) -> Summary:
+        """The policy as a decision tree of at most that many leaves, with a few sentences on what the agent does.
+
+        Print it, or read its `text`, its `agreement` with the agent, its `returns` when it plays, and whether it is
+        `faithful`. `act(observation)` plays it. A finished run has stored a tree of 8 leaves, and any other is fitted
+        now. A Stable-Baselines3 run gives the largest that it has stored: of 2, 4, 8, 16 or 32.
+        """
+        leaves, state = whole("leaves", leaves, low=2, high=MOST_LEAVES), self._folder.require("episode")
+        if self._folder.spaces.is_image:
+            raise RlvizError(NO_TREE)
+        learned = read_learned(self._folder)
+        if state.offers("checkpoints") and not (learned and leaves == LEAVES and learned.is_ample):
+            learned = self._stored.summarize(leaves)
+        if learned is None:
+            raise RlvizError(why_none(state))
+        return Summary(learned, self._folder.spaces, leaves)
 
     def figure(self, name: str | pd.DataFrame) -> "go.Figure":
         """One of the dashboard's charts, as a Plotly figure.

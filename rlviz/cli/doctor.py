@@ -11,10 +11,12 @@ from rlviz.core.system import command_line
 from rlviz.envs.check import summary
 from rlviz.envs.check.coverage import gaps_in_run
 from rlviz.runs.doctor import Finding
+from rlviz.runs.doctor.behaviour import behaviour_gap
 from rlviz.runs.doctor.outcomes import longer_target
 from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import find_run
+from rlviz.runs.store.summary import read_learned
 from rlviz.training.environments import check_named
 
 CheckSteps = Annotated[
@@ -59,10 +61,14 @@ def print_diagnosis(folder: RunFolder) -> None:
     console.print(diagnosis.verdict.sentence)
     for finding in diagnosis.causes:
         console.print(f"\n{finding.fault.code}: {finding.message}")
+        if finding.has_episode:
+            console.print('  To see it, pick "Finding" on the Episode page, or write the run\'s report.')
         for command in _test_of(finding, folder):
             console.print(f"  rlviz {command_line(*command)}")
     state = folder.state()
-    if gaps := gaps_in_run(state.checked, state.unjudged):
+    if learned := read_learned(folder):
+        console.print(f"\nWhat it does: {' '.join(learned.sentences)}")
+    for gaps in filter(None, [gaps_in_run(state.checked, state.unjudged), behaviour_gap(state)]):
         console.print(f"\n{gaps}")
 
 

@@ -13,7 +13,7 @@ from rlviz.figures.base import SILENT, Figure, axis, figure, short, upright
 from rlviz.figures.charts import VIDEO, ChartedRun, declared
 from rlviz.figures.curves import line
 from rlviz.figures.memory_map import pin
-from rlviz.figures.palette import GREY, INK, RED, faded, series_colour
+from rlviz.figures.palette import GREY, INK, ORANGE, RED, faded, series_colour
 
 STRIP_PIXELS, GAP = 66, 0.18
 LONGEST_LABEL = 14
@@ -41,7 +41,7 @@ def timeline_figure(
     """A stack of small charts along an episode: action, action scores or value, reward, and the given features.
 
     `t` marks the selected step. `beside` is another policy's name and episode, drawn with dotted lines, and `parted`
-    marks the first step at which the two take different actions.
+    marks the first step at which the two take different actions. The steps that show a finding are shaded.
     """
     players = [("agent", episode), *filter(None, [beside])]
     strips = view.strips(players)
@@ -62,6 +62,10 @@ def timeline_figure(
         for at, colour, dash in [(t, GREY, "solid"), (parted, RED, "dash")]
         if at is not None
     ]
+    if finding := episode.get("finding"):
+        first, last = finding["steps"]
+        shade = {"type": "rect", "x1": last + 0.5, "fillcolor": faded(ORANGE, 0.12), "layer": "below"}
+        shapes.append(upright(first - 0.5, ORANGE, width=0) | shade)
     steps = max(len(tree["actions"]) for _, tree in players)
     across = {"range": [-0.5, steps - 0.5], "hoverformat": "d", "anchor": "free", "position": 0} | (
         {"dtick": 1} if steps < 8 else {}

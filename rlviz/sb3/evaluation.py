@@ -16,6 +16,7 @@ from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.sb3.best import Version, save_best
 from rlviz.sb3.environment import EvalEnv
 from rlviz.sb3.policy import PolicyWatcher
+from rlviz.training.behaviour.study import Study
 from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move, Player, Stage
 from rlviz.training.evaluation.evaluator import TEST_FAILED, Budget, Evaluator
 from rlviz.training.evaluation.references import player_of
@@ -105,6 +106,8 @@ class Evaluation:
                 self._evaluator.final(self._prepared(), self._agent, budget, earlier, self._test)
                 if (state := self._folder.state()).best_score is state.score:
                     self._keep_as_best()
+                study = Study(self._folder, self._attend, self._policy.with_reasons)
+                study.finish(Stage(self._env), self._agent, self._session.step, self._steps, slow=self._evaluator.slow)
         with self._policy.looking():
             self._policy.between_steps(self._session)
             seconds = max(EFFECT_SECONDS, EFFECT_SHARE * (self._recorder.seconds - self._began))

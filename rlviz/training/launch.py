@@ -24,6 +24,7 @@ from rlviz.envs.fresh_import import require_not_loading
 from rlviz.runs.store import mailbox
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import check_name
+from rlviz.runs.store.summary import Learned
 from rlviz.training.environments import check_named, make_environment
 from rlviz.training.imitation import create_student
 from rlviz.training.lifecycle import create, work
@@ -101,6 +102,10 @@ def play(
 ) -> Tree:
     """Play and record one episode, with the agent of a checkpoint or with a reference in its place."""
     return run_detached(_stored, folder.path, at, "record", seed, policy, origin)
+
+
+def summarize(folder: RunFolder, leaves: int) -> Learned:
+    return run_detached(_stored, folder.path, None, "summarize", leaves)
 
 
 def draw(folder: RunFolder, episode: Tree) -> Tree:

@@ -24,8 +24,10 @@ from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.forks import checkpoint_at
 from rlviz.runs.store.score import Reference, Score
 from rlviz.runs.store.state import RunState
+from rlviz.runs.store.summary import Learned
 from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.training.ablation import Ablated, Ablation
+from rlviz.training.behaviour.study import arena_for, asked_steps, learned_by
 from rlviz.training.environments import NO_STATISTICS, check_in_place, difference, make_environment, make_other_task
 from rlviz.training.evaluation.episodes import EvaluationEnv, Player, Stage, evaluation_seeds, greedy, play, score_of
 from rlviz.training.evaluation.recording import MOST_STEPS, Recording, packed_frames
@@ -111,6 +113,16 @@ class StoredAgent:
         with private._instance(None) as env, closing(env), limited_threads(agent.settings.threads):
             user_functions.allow(agent.settings)
             yield from study.scores(agent, Stage.restored(env, env_state), greedy(agent.policy()))
+
+    def summarize(self, leaves: int) -> Learned:
+        """Fit a tree of up to that many leaves to the agent, and play both on a new instance of the environment."""
+        from rlviz.training.devices import limited_threads
+
+        agent = self.current()
+        with self._staged() as stage, limited_threads(agent.settings.threads):
+            slow = (self.folder.state().evaluation or {}).get("slow")
+            arena = arena_for(self.folder, stage, self._player(None), asked_steps(slow=bool(slow)))
+            return learned_by(arena, agent.context.step, leaves)
 
     def record(self, seed: int, policy: str | None = None, origin: Tree | None = None) -> Tree:
         """Play one episode and return it with its frames. The agent plays it, or `policy` in its place.

@@ -11,6 +11,7 @@ from rlviz.figures import beside, standing
 from rlviz.figures.base import short
 from rlviz.figures.curves import describe
 from rlviz.figures.reports.document import Document
+from rlviz.figures.reports.learned import add_behaviour
 from rlviz.figures.source import Source
 from rlviz.runs.doctor.leads import Lead, signed
 from rlviz.runs.doctor.stored import diagnosis_of
@@ -49,6 +50,7 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
     for finding in diagnosis.causes:
         document.text(f"{finding.fault.label}: {finding.message}", "finding")
     _leads(document, diagnosis.verdict.leads, state)
+    add_behaviour(document, folder)
     _curves(document, run)
     _references(document, run)
     if episode := episode or latest_episode(folder):

@@ -1,8 +1,10 @@
 """The run doctor. It reads a run's signals and settings, says whether it is learning, and names likely faults."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from rlviz.envs.check import TITLES
+from rlviz.runs.doctor.behaviour import behaviour_findings, caution
 from rlviz.runs.doctor.evidence import Evidence, TooEarlyError
 from rlviz.runs.doctor.findings import Fault, Finding, Remedy, Symptom
 from rlviz.runs.doctor.outcomes import CRASHED, NOT_LEARNING, crash, outcomes, plain_causes
@@ -24,7 +26,7 @@ class Diagnosis(NamedTuple):
 
     verdict: Verdict
     findings: list[Finding]
-    """The faults that were found. A crash comes first, and then the environment's faults."""
+    """The faults that were found. A crash comes first, then what the agent does, and then the check's findings."""
     clear: list[Fault]
     too_early: list[Fault]
     unrecorded: list[Fault]
@@ -37,12 +39,16 @@ class Diagnosis(NamedTuple):
 
 def diagnose(run: Evidence) -> Diagnosis:
     verdict = judge(run)
-    found = [
+    found = list(behaviour_findings(run))
+    dropped = {finding.fault.code for finding in [*crash(run), *found]}
+    dropped |= set(DISPROVED_BY_LEARNING if verdict.beats_random else ())
+    found += [
         Finding(Fault(code, TITLES.get(code, code), "", ""), Symptom(message, 0, None))
         for code, message in run.checked.items()
-        if not (verdict.beats_random and code in DISPROVED_BY_LEARNING)
+        if code not in dropped
     ]
-    diagnosis = Diagnosis(verdict, [*crash(run), *found, *outcomes(run, verdict)], [], [], [])
+    cautious = replace(verdict, sentence=verdict.sentence + caution(run))
+    diagnosis = Diagnosis(cautious, [*crash(run), *found, *outcomes(run, verdict)], [], [], [])
     diagnosis.findings.extend(overfitting(run, verdict))
     for rule in (rule for rule in RULES if rule.applies_to(run)):
         try:

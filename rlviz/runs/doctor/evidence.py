@@ -177,6 +177,8 @@ class Evidence:
     reward_terms: Mapping[str, float] = field(default_factory=dict)
     checked: Mapping[str, str] = field(default_factory=dict)
     """The environment check's findings, as messages by code."""
+    behaviour: Mapping[str, Any] = field(default_factory=dict)
+    """The latest study of the agent's behaviour, as in `RunState`, or empty."""
     unused: tuple[str, ...] = ()
     """Settings that have no effect in this run."""
     has_real_actions: bool = False
@@ -218,6 +220,7 @@ class Evidence:
             test=state.test,
             reward_terms=state.reward_terms,
             checked=state.checked or {},
+            behaviour=state.behaviour or {},
             unused=tuple(state.unused),
             automatic=tuple(name for name in state.scheduled if state.settings.get(name) == "auto"),
             preset=preset.settings if preset else {},

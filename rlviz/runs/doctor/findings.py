@@ -71,6 +71,8 @@ def fault(
 class Finding(NamedTuple):
     fault: Fault
     symptom: Symptom
+    has_episode: bool = False
+    """Whether the run has stored the episode that shows it, as its "finding" episode."""
 
     @property
     def message(self) -> str:

@@ -30,7 +30,7 @@ from rlviz.runs.store.treefile import SUFFIX, DamagedFileError
 DATABASE = "run.db"
 WATCHED_FOR, DISMISSAL_SECONDS = 5.0, 20.0
 REFERENCE = "reference/"
-EPISODES = {"latest": "episode", "best": "episode-best", "worst": "episode-worst"}
+EPISODES = {"latest": "episode", "best": "episode-best", "worst": "episode-worst", "finding": "episode-finding"}
 
 
 class Loaded(NamedTuple):
@@ -60,6 +60,7 @@ class RunFolder:
         self.history = CheckpointDir(self.path / "history")
         self.snapshot_path = self.path / f"snapshot{SUFFIX}"
         self.episode_paths = {name: self.path / f"{stem}{SUFFIX}" for name, stem in EPISODES.items()}
+        self.summary_path = self.path / f"summary{SUFFIX}"
         self.probe_path = self.path / f"probe{SUFFIX}"
         self.output_path = self.path / "worker.log"
         self.scratch = self.path / SCRATCH
@@ -179,11 +180,14 @@ class RunFolder:
         facts = {name: to.tree[name] for name in ("seconds", "evaluation_due", "evaluation_paid")}
         facts |= {"step": to.file.step, "settings": to.tree["trainer"]["settings"], "pending": {}}
         facts |= {"score": None, "best_score": None, "latest_score": None, "final_scores": {}, "test": None}
+        facts |= {"behaviour": None}
         self.checkpoints.drop_after(*to.file[:2])
         self.history.drop_after(*to.file[:2])
         if self.state().step > to.file.step:
             for path in (self.snapshot_path, *self.episode_paths.values()):
                 system.once_free(partial(path.unlink, missing_ok=True))
+        for path in (self.summary_path, self.episode_paths["finding"]):  # Like the final score, these are made anew.
+            system.once_free(partial(path.unlink, missing_ok=True))
         self.log.rewind(to.tree["marks"], facts | {"epoch": uuid.uuid4().hex})
 
     def claimed(self) -> AbstractContextManager[None]:

@@ -89,6 +89,8 @@ class RunState:
     """Why the check could not judge a rule, by code. It is None in a run whose check did not record that."""
     check_steps: int = 0
     """The steps that the latest check was allowed. It plays again when the run can afford more."""
+    behaviour: dict[str, Any] | None = None
+    """The latest study of the agent's play: its `step`, its `findings` by code, and why it is `unjudged`, if so."""
     reward_terms: dict[str, float] = field(default_factory=dict)
     """The keys of `info` that add up to the reward, each with its factor."""
     env_digests: list[str] = field(default_factory=list)

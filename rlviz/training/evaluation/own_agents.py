@@ -14,6 +14,7 @@ from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.score import RANDOM
 from rlviz.runs.tracking.recorder import Recorder
 from rlviz.runs.tracking.terms import TermFinder
+from rlviz.training.behaviour.study import Study
 from rlviz.training.environments import make_environment, make_other_task
 from rlviz.training.evaluation.episodes import Player, Stage, greedy
 from rlviz.training.evaluation.evaluator import FINAL_EPISODES, Budget, Earlier, Evaluator, Staging
@@ -59,6 +60,7 @@ class AgentEvaluation:
         self.terms = TermFinder(folder)
         self._evaluator = Evaluator(folder, recorder, trainer.info_keys, between_steps)
         self._check = RunCheck(folder, self.terms, between_steps)
+        self._study = Study(folder, between_steps)
         self._copy: Environment | None = None
         self._test_env: Environment | None = None
         self._setup = state.evaluation
@@ -106,6 +108,7 @@ class AgentEvaluation:
             if wanted:
                 budget = self._final_budget(wanted)
                 evaluator.final(stage, self._agent(), budget, self._earlier_best(env, state), self._test(state))
+                self._study.finish(stage, self._agent(), step, step, slow=evaluator.slow)
             self._check.play_if_due(env, state, step, slow=evaluator.slow, last=True)
 
     def record_episode(self, *, unwatched_too: bool = False) -> None:
@@ -205,6 +208,8 @@ class AgentEvaluation:
                 self._check.play_if_due(env, state, self.trainer.step, slow=self._slow)
             episodes = max(1, self._affordable_episodes())
             score = self._evaluator.periodic(stage, self._agent(), episodes, settings.gamma, self._test(state))
+            if self._on_copy and not self._rationed:
+                self._study.look_if_due(stage, self._agent(), self.trainer.step)
         self.paid_until = (self.paid_until if self._rationed else self.trainer.step) + int(score.steps / self._share)
         self.latest = score.mean
 

@@ -22,7 +22,7 @@ def actions(run: RunView, viewing: Viewing) -> None:
     shares, plane = st.columns(2)
     with shares:
         show_card(
-            figures.shares(run, viewing.tree, viewing.beside, viewing.actions),
+            figures.shares(run, viewing.tree, viewing.compared, viewing.actions),
             height=380,
             view=str(viewing.actions.dimension),
         )

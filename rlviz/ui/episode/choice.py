@@ -33,9 +33,10 @@ PLAYING = "Loading the agent, and playing the episode…"
 def choose(run: RunView) -> Viewing:
     viewing, can_play = viewing_of(run), run.state.offers("checkpoints") and not read_only()
     bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="episode-bar")
+    found = ["Finding"] * run.folder.episode_paths["finding"].exists()
     pick = bar.segmented_control(
         "Episode",
-        ["Latest", "Best", "Worst", *[PAST] * can_play, *[LOST] * (can_play and len(run.state.references) > 1)],
+        ["Latest", "Best", "Worst", *found, *[PAST] * can_play, *[LOST] * (can_play and len(run.state.references) > 1)],
         default="Latest",
         required=True,
         help=ABOUT,

@@ -18,7 +18,7 @@ from rlviz.ui.view import RunView, Snapshot
 from rlviz.ui.widgets.chart import show_card
 from rlviz.ui.widgets.controls import bound
 from rlviz.ui.widgets.episode import show_frame
-from rlviz.ui.widgets.text import errors_shown, plain_table, small_print
+from rlviz.ui.widgets.text import errors_shown, notice, plain_table, small_print
 
 FIRST_FEATURES, MOST_FEATURES = 3, 12
 SURPRISE = "The step with the largest TD error: where what happened differed most from what the agent expected."
@@ -26,16 +26,25 @@ SURPRISE = "The step with the largest TD error: where what happened differed mos
 
 def timeline(run: RunView, viewing: Viewing) -> None:
     played = viewing.actions.played
-    parted = reading.first_difference(played(viewing.tree), played(viewing.beside[1])) if viewing.beside else None
+    parted = reading.first_difference(played(viewing.tree), played(viewing.compared[1])) if viewing.compared else None
+    if finding := viewing.tree.get("finding"):
+        notice(finding["message"], "warning")
     _transport(run, viewing, parted)
     now, whole = st.columns([1, 2])
     with now, st.container(key="this-step", gap="xsmall"):
         _step(run, viewing)
     with whole:
         card = timeline_chart(
-            run, viewing.tree, _chosen_features(run), viewing.actions, t=viewing.t, beside=viewing.beside, parted=parted
+            run,
+            viewing.tree,
+            _chosen_features(run),
+            viewing.actions,
+            t=viewing.t,
+            beside=viewing.compared,
+            parted=parted,
         )
-        about = f"Click to go to a step. {_about_beside(viewing, parted)}"
+        shaded = "The shaded steps show the finding. " * bool(finding)
+        about = f"Click to go to a step. {shaded}{_about_beside(viewing, parted)}"
         show_card(
             card,
             about,
@@ -66,7 +75,7 @@ def _transport(run: RunView, viewing: Viewing, parted: int | None) -> None:
 
 
 def _step(run: RunView, viewing: Viewing) -> None:
-    players, t = [("agent", viewing.tree), *filter(None, [viewing.beside])], viewing.t
+    players, t = [("agent", viewing.tree), *filter(None, [viewing.compared])], viewing.t
     for column, (name, tree) in zip(st.columns(len(players), gap="xsmall"), players, strict=True):
         with column:
             if show_frame(run.spaces, tree, t, height=190 if len(players) == 1 else 140) and len(players) > 1:
@@ -111,9 +120,9 @@ def _chosen_features(run: RunView) -> list[int]:
 
 
 def _about_beside(viewing: Viewing, parted: int | None) -> str:
-    if not viewing.beside:
+    if not viewing.compared:
         return ""
-    name, other = viewing.beside
+    name, other = viewing.compared
     course = "They take the same actions." if parted is None else f"They first act differently at step {parted:,}."
     if not reading.start_alike(viewing.tree, other):
         course = "The same seed did not give them the same start, so they cannot be compared step by step."

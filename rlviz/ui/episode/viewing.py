@@ -9,6 +9,7 @@ import streamlit as st
 
 from rlviz.core.tree import Tree
 from rlviz.figures.actions import ActionView, action_view
+from rlviz.runs.store.summary import Learned
 from rlviz.ui.view import RunView, Snapshot
 
 
@@ -39,6 +40,13 @@ class Viewing:
     edit: Edit | None = None
     listed: int | None = None
     """The action whose neighbours are listed first, if not the chosen one."""
+    fitted: dict[int, Learned] = field(default_factory=dict)
+    """The summaries that this tab has asked for, by the most leaves."""
+
+    @property
+    def compared(self) -> tuple[str, Tree] | None:
+        """The episode that is drawn beside this one: the user's choice, or else the one that a finding compares."""
+        return self.beside or self.tree.get("finding", {}).get("beside")
 
     @property
     def tree(self) -> Tree:
@@ -65,7 +73,10 @@ class Viewing:
         earlier = self.tree["observations"][: self.t * ("q" not in self.tree["reasons"])]
         return {"at": self.at, "mask": self.tree["masks"][self.t], "earlier": earlier}
 
-    def show(self, episode: Snapshot | None, t: int = 0) -> None:
+    def show(self, episode: Snapshot | None, t: int | None = None) -> None:
+        """Show an episode at step `t`. By default that is where its finding begins, or else the start."""
+        if t is None:
+            t = episode.tree["finding"]["steps"][0] if episode and "finding" in episode.tree else 0
         self.episode, self.t, self.beside, self.came_from, self.edit = episode, t, None, None, None
 
     def show_new(self, tree: Tree, t: int = 0) -> None:

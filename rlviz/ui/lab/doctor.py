@@ -9,6 +9,7 @@ from rlviz.core.config.description import Description
 from rlviz.core.wording import listed
 from rlviz.envs.check.coverage import gaps_in_run
 from rlviz.runs.doctor import Diagnosis, Evidence, Finding, diagnose
+from rlviz.runs.doctor.behaviour import behaviour_gap
 from rlviz.ui.gestures.buttons import control_button
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only
@@ -43,6 +44,8 @@ def doctor(run: RunView) -> None:
                 signal = run.signals[finding.fault.signal]
                 page, view = chart_place(run.state.description, signal.name)
                 st.html(link(f"Chart: {signal.title}", page, {"view": view or []}, signal.name), width="content")
+            if finding.has_episode:
+                st.html(link("Open the episode", "episode", {"pick": "Finding", "view": []}), width="content")
             if run.state.offers("checkpoints") and not read_only():
                 _offer_test(run, finding)
         st.html(f'<p class="rl-finding">{escape(finding.message)}</p>')
@@ -54,6 +57,7 @@ def _checked(run: RunView, diagnosis: Diagnosis) -> str:
     gaps = gaps_in_run(run.state.checked, run.state.unjudged)
     parts = {
         "Checked for {}.": ["mistakes in the environment"] * (run.state.checked is not None and not gaps)
+        + ["an agent that exploits its reward"] * bool(run.state.behaviour and not behaviour_gap(run.state))
         + [one.name for one in diagnosis.clear],
         "Too few readings so far to check for {}.": [one.name for one in diagnosis.too_early],
         'It records episodes alone (record = "episodes"), which leaves out {}.': [
@@ -61,7 +65,7 @@ def _checked(run: RunView, diagnosis: Diagnosis) -> str:
         ],
     }
     sentences = [sentence.format(listed(names, 10)) for sentence, names in parts.items() if names]
-    return " ".join([*sentences, gaps]).strip()
+    return " ".join(filter(None, [*sentences, gaps, behaviour_gap(run.state)])).strip()
 
 
 def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:

@@ -44,7 +44,7 @@ OBSERVATIONS = {
     "rlviz/Cue-v0": [[1, 0, 0], [0, 0.5, 0], [0, -0.5, 0], [0, 0, 1]],
     "ALE/Pong-v5": [[0], [255, 0, 40, 90, 7]],
 }
-UNNAMED = {"sums", "pending", "settings", "signals"}
+UNNAMED = {"root", "findings", "sums", "pending", "settings", "signals"}
 """Their keys name signals and settings, which a release may add to without a new format."""
 
 
