@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rlviz.envs.check import TITLES
-from rlviz.runs.doctor.behaviour import behaviour_findings, caution
+from rlviz.runs.doctor.behaviour import behaviour_findings, cautions
 from rlviz.runs.doctor.evidence import Evidence, TooEarlyError
 from rlviz.runs.doctor.findings import Fault, Finding, Remedy, Symptom
 from rlviz.runs.doctor.outcomes import CRASHED, NOT_LEARNING, crash, outcomes, plain_causes
@@ -47,7 +47,7 @@ def diagnose(run: Evidence) -> Diagnosis:
         for code, message in run.checked.items()
         if code not in dropped
     ]
-    cautious = replace(verdict, sentence=verdict.sentence + caution(run))
+    cautious = replace(verdict, passages=(*verdict.passages, *cautions(run)))
     diagnosis = Diagnosis(cautious, [*crash(run), *found, *outcomes(run, verdict)], [], [], [])
     diagnosis.findings.extend(overfitting(run, verdict))
     for rule in (rule for rule in RULES if rule.applies_to(run)):

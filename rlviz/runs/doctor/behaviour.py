@@ -23,10 +23,10 @@ def behaviour_findings(run: Evidence) -> Iterator[Finding]:
         yield Finding(Fault(code, KINDS[code][0], "", ""), symptom, has_episode=True)
 
 
-def caution(run: Evidence) -> str:
+def cautions(run: Evidence) -> list[str]:
     """A sentence for the verdict, so that it does not simply praise an agent that has found a hole in the reward."""
     when = f"at step {run.behaviour['step']:,}, " if run.behaviour and run.behaviour["step"] != run.step else ""
-    return "".join(f" But its return may mislead: {when}{KINDS[code][1]}." for code in _found(run))
+    return [f"But its return may mislead: {when}{KINDS[code][1]}." for code in _found(run)]
 
 
 def behaviour_gap(state: RunState) -> str:

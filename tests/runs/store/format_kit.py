@@ -45,7 +45,7 @@ OBSERVATIONS = {
     "ALE/Pong-v5": [[0], [255, 0, 40, 90, 7]],
 }
 UNNAMED = {"root", "findings", "sums", "pending", "settings", "signals"}
-"""Their keys name signals and settings, which a release may add to without a new format."""
+"""Their keys name signals, settings or findings, which a release may add to without a new format, or shape a tree."""
 
 
 def make_runs(root):
