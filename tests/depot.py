@@ -5,6 +5,10 @@ import numpy as np
 
 DEPOT = f"{__file__}:Depot"
 DAYS = 12
+MISTAKES = (
+    *("pays_to_quit", "cost_is_rewarded", "no_reward", "reward_ignores_actions", "limit_as_ending"),
+    *("constant_feature", "same_actions", "outside_bounds", "unseeded"),
+)
 
 
 class Depot(gym.Env):

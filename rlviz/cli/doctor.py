@@ -21,7 +21,7 @@ from rlviz.training.environments import check_named
 
 CheckSteps = Annotated[
     int | None,
-    typer.Option(help="The most steps to look for mistakes in. By default 60,000, or fewer on a slow environment."),
+    typer.Option(help="The most steps to look for mistakes in. By default 100,000, or fewer on a slow environment."),
 ]
 
 

@@ -208,8 +208,11 @@ def differing(constants: dict[str, int], others: dict[str, int]) -> str:
     return ", ".join(list(dict.fromkeys(names))[:4])
 
 
-def shared_data(env: gym.Env) -> dict[str, int]:
-    """Checksums of the variables of the user's classes and modules, which all copies in one process share."""
+def shared_data(env: gym.Env, but: tuple[type, ...] = ()) -> dict[str, int]:
+    """Checksums of the variables of the user's classes and modules, which all copies in one process share.
+
+    Values of the types in `but` are left out.
+    """
     kinds = [kind for layer in layers_of(env) for kind in type(layer).__mro__ if _is_the_users(kind)]
     holders: dict[str, Any] = {kind.__qualname__: kind for kind in kinds}
     # A module may be a whole notebook, so include only the globals that the classes' code mentions.
@@ -217,7 +220,7 @@ def shared_data(env: gym.Env) -> dict[str, int]:
         for function in filter(lambda one: hasattr(one, "__globals__"), vars(kind).values()):
             known = function.__globals__
             holders |= {f"global {name}": [known[name]] for name in function.__code__.co_names if name in known}
-    return {place: one.checksum for place, one in _read(holders).items()}
+    return {place: one.checksum for place, one in _read(holders).items() if not isinstance(one.value, but)}
 
 
 def _read(roots: dict[str, Any]) -> dict[str, Reading]:

@@ -83,11 +83,15 @@ class Environment:
             self.attributes.leave_alone()
 
     def reset(self, seed: int, global_seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        observation, info = self._raw_reset(seed, global_seed)
-        self.raw_observation, self.numbers, self.reported = observation, {}, {}
-        self._steps, self._total, self._info, self.cut_short = 0, 0.0, info, False
-        self.lost_life = False
-        return self.spaces.encode(observation), self._mask(info, False)
+        try:
+            observation, info = self._raw_reset(seed, global_seed)
+            self.raw_observation, self.numbers, self.reported = observation, {}, {}
+            self._seed, self._steps, self._total, self._info, self.cut_short = seed, 0, 0.0, info, False
+            self.lost_life = False
+            return self.spaces.encode(observation), self._mask(info, False)
+        except RlvizError as error:
+            _add_place(error, seed, 0)
+            raise
 
     def step(self, action: Any) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
         """Take an encoded action. Returns the observation, mask, reward, terminated and truncated.
@@ -98,16 +102,21 @@ class Environment:
 
     def take(self, action: Any) -> tuple[np.ndarray, np.ndarray, float, bool, bool]:
         """Like `step`, but with an action from the environment's own action space."""
-        observation, reward, terminated, truncated, info = self._raw_step(action)
-        self.raw_observation, self.numbers = observation, numbers_in(info) if info else {}
-        self.lost_life = isinstance(self.games, WholeGames) and self.games.lost_life
-        tally(self.reported, self.numbers)
-        self._steps, self._total, self._info = self._steps + 1, self._total + reward, info
-        if self._steps >= self._cut and not (terminated or truncated):
-            truncated, self.cut_short = True, self.spaces.time_limit is None
-        truncated = truncated and not terminated
-        mask = self._mask(info, terminated or truncated)
-        return self.spaces.encode(observation), mask, reward, terminated, truncated
+        self._steps += 1
+        try:
+            observation, reward, terminated, truncated, info = self._raw_step(action)
+            self.raw_observation, self.numbers = observation, numbers_in(info) if info else {}
+            self.lost_life = isinstance(self.games, WholeGames) and self.games.lost_life
+            tally(self.reported, self.numbers)
+            self._total, self._info = self._total + reward, info
+            if self._steps >= self._cut and not (terminated or truncated):
+                truncated, self.cut_short = True, self.spaces.time_limit is None
+            truncated = truncated and not terminated
+            mask = self._mask(info, terminated or truncated)
+            return self.spaces.encode(observation), mask, reward, terminated, truncated
+        except RlvizError as error:
+            _add_place(error, self._seed, self._steps)
+            raise
 
     def episode_return(self) -> float:
         """The return of the episode that has just ended.
@@ -179,7 +188,7 @@ class Environment:
         That is whether it follows the Gymnasium API, whether it has masks, the scale of its pixels, and its state.
         """
         env = self.gym_env
-        self._steps, self._total, self._isolated, self.reported = 0, 0.0, False, {}
+        self._seed, self._steps, self._total, self._isolated, self.reported = 0, 0, 0.0, False, {}
         method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._mask_method = method if callable(method) else None
         time_limit = time_limit_of(env, max_episode_steps)
@@ -311,6 +320,12 @@ def as_reward(reward: Any) -> float:
     if not math.isfinite(reward):
         raise RlvizError(f"The reward is NaN or infinite: {reward}.")
     return float(reward)
+
+
+def _add_place(error: RlvizError, seed: int, step: int) -> None:
+    """Add to an error's message what is needed to meet it again. Step 0 is the reset."""
+    where = f"step {step:,}" if step else "the reset"
+    error.args = (f"{str(error).removesuffix('.')}. That was at {where} of the episode with the seed {seed}.",)
 
 
 def failure_in(method: str, error: Exception) -> RlvizError:

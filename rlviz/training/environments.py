@@ -125,11 +125,19 @@ def _check_with_random_play(env: Environment, asked_steps: int | None) -> Check:
     # Halving makes the budget the same for step times that differ only a little.
     while slow and not asked_steps and steps * step_seconds > SLOW_CHECK_SECONDS and steps > 1:
         steps //= 2
-    random_play = random_figure(env, steps if slow or asked_steps else math.inf, slow=slow)
+    try:
+        random_play, crash = random_figure(env, steps if slow or asked_steps else math.inf, slow=slow), ""
+    except OutsideLevelsError:
+        raise
+    except RlvizError as error:
+        random_play, crash = None, f"An episode of random play crashed. {error}"
     env.attributes.restore(state)
     check = check_environment(env, steps)
     if "steps" not in check.summary:
         return check
+    if crash and "crashed" not in check.findings:
+        check.unjudged.pop("crashed", None)
+        check = replace(check, findings={"crashed": crash} | check.findings)
     if slow and not asked_steps:
         check.summary["notes"].append(
             f"A step takes {step_seconds * 1e3:,.0f} ms, so the check was limited to {steps:,} steps. "

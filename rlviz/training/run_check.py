@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from rlviz.core.errors import RlvizError
 from rlviz.core.tree import Tree
 from rlviz.envs import Environment
-from rlviz.envs.check import MOST_STEPS, TITLES, check_environment
+from rlviz.envs.check import TITLES, check_environment
+from rlviz.envs.check.coverage import FOR_GOOD
 from rlviz.runs.store.folder import RunFolder
+from rlviz.runs.store.state import RunState
 from rlviz.runs.tracking.terms import TermFinder
 
-USUAL_STEPS, FEWEST_STEPS = 4_000, 20
+USUAL_STEPS, FEWEST_STEPS, MOST_STEPS = 4_000, 20, 60_000
 SLOW_SHARE = 0.02
 """The check's steps for each training step on a slow environment."""
 
@@ -25,8 +26,6 @@ class RunCheck:
 
     def __init__(self, folder: RunFolder, terms: TermFinder, between_steps: Callable[[], None]) -> None:
         self._folder, self._terms, self._between_steps = folder, terms, between_steps
-        self._failed_with = 0
-        """The budget of a check that raised. It is not stored, so a resumed run tries again at once."""
 
     def play_if_due(self, env: Environment, state: Tree, step: int, *, slow: bool, last: bool = False) -> None:
         """Call it at each evaluation, and with `last` at the end of the run. It leaves `env` in another state.
@@ -35,27 +34,35 @@ class RunCheck:
         latest does. At the end of the run, any larger budget is enough.
         """
         run = self._folder.state()
-        if run.settings["record"] != "full":
+        if not (steps := self.steps_due(run, step, slow=slow, last=last)):
             return
-        is_first = run.checked is None or run.unjudged is None
-        open_rules = list(TITLES) if is_first else list(run.unjudged or ())
-        steps = affordable_steps(step, run.target, slow=slow)
-        tried = max(self._failed_with, 0 if is_first else run.check_steps)
-        if not open_rules or steps <= tried or (steps < 2 * tried and not last):
-            return
-        earlier = run.checked or {}
+        open_rules = list(TITLES) if run.checked is None or run.unjudged is None else list(run.unjudged)
         env.attributes.restore(state)
-        try:
-            check = check_environment(env, steps, self._between_steps)
-        except RlvizError as error:
-            self._failed_with = steps
-            unjudged = {code: "the environment failed under random play" for code in open_rules if code not in earlier}
-            self._folder.log.update({"checked": earlier, "unjudged": unjudged, "check_steps": 0})
-            self._folder.note(f"The environment failed under the check's random play. {error}")
-            return
+        check = check_environment(env, steps, self._between_steps)
         # A rule that this play could not judge keeps the answer that an earlier one gave.
-        findings = {code: message for code, message in earlier.items() if code in check.unjudged} | check.findings
-        unjudged = {code: why for code, why in check.unjudged.items() if code in open_rules and code not in findings}
-        findings = {code: findings[code] for code in TITLES if code in findings}
+        findings = {code: told for code, told in (run.checked or {}).items() if code in check.unjudged} | check.findings
+        answered = _answered(run)
+        # Training plays far more episodes than the check, so it is the better test for a rare crash.
+        left_open = {*open_rules} - {*findings, *answered, "crashed"}
+        unjudged = {code: why for code, why in check.unjudged.items() if code in left_open}
+        findings = {code: findings[code] for code in TITLES if code in findings and code not in answered}
         self._folder.log.update({"checked": findings, "unjudged": unjudged, "check_steps": steps})
         self._terms.take_steps(check.rows)
+
+    @staticmethod
+    def steps_due(run: RunState, step: int, *, slow: bool, last: bool) -> int:
+        """The budget of the check that is due now, or 0 if none is."""
+        if run.settings.get("record", "full") != "full":
+            return 0
+        steps = affordable_steps(step - run.first_step, run.target - run.first_step, slow=slow)
+        if run.checked is None or run.unjudged is None:
+            return steps
+        if all(why in FOR_GOOD for why in run.unjudged.values()):
+            return 0
+        return steps if steps >= 2 * run.check_steps or (last and steps > run.check_steps) else 0
+
+
+def _answered(run: RunState) -> set[str]:
+    """The findings whose advice the run already follows."""
+    remembers = run.settings.get("recurrent", "none") != "none" or "Lstm" in str(run.settings.get("policy"))
+    return {code for code, follows in (("hidden_state", remembers), ("one_episode", run.config.test)) if follows}

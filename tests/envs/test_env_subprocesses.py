@@ -70,7 +70,7 @@ def test_unseeded_chance_steps_in_children_and_resumes_inexactly():
     [
         (
             "fail",
-            r"^The environment's step\(\) raised ZeroDivisionError: the wheel came off \(child_envs.py, line \d+\)$",
+            r"^The environment's step\(\) raised ZeroDivisionError: the wheel came off \(child_envs.py, line \d+\)",
         ),
         pytest.param("crash", "died of signal 9", marks=pytest.mark.posix),
         ("quit", "exited with code 3"),

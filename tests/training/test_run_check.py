@@ -1,12 +1,15 @@
 import itertools
+import re
 import time
+from dataclasses import replace
 
 import pytest
 from depot import DEPOT, Depot
+from dryer import DRYER, Dryer
 from run_kit import train
 
-from rlviz.envs.check import TITLES
-from rlviz.envs.check.coverage import NOT_RECORDED, gaps_in_run
+import rlviz
+from rlviz.envs.check.coverage import NOT_FEATURES, NOT_RECORDED, gaps_in_run
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training import run_check
 
@@ -25,7 +28,7 @@ def test_a_short_run_says_what_it_could_not_judge_and_makes_up_for_it_on_resume(
     run = train(tmp_path, "pg", 600, DEPOT, env_kwargs=CONSTANT)
     assert facts(run).checked == {}
     assert facts(run).unjudged["constant_feature"] == "it was limited to 1,800 steps"
-    assert "could not tell whether a feature is constant" in gaps(run)
+    assert "a feature is constant" in gaps(run)
     run.resume(800)
     assert list(facts(run).checked) == ["constant_feature"]
     assert gaps(run) == ""
@@ -43,24 +46,53 @@ def test_a_later_evaluation_makes_up_for_it_and_a_complete_check_is_not_repeated
 class Brittle(Depot):
     """It fails on the seed that the check starts with, from the third day on."""
 
-    fails = True
-
     def reset(self, *, seed=None, options=None):
         self.first_seed = seed == 0
         return super().reset(seed=seed)
 
     def step(self, action):
-        assert not (Brittle.fails and self.first_seed and self.day == 3), "out of vans"
+        if self.first_seed and self.day == 3:
+            raise ValueError("out of vans")
         return super().step(action)
 
 
-def test_a_check_that_raised_has_judged_nothing_and_is_repeated_on_resume(tmp_path, monkeypatch):
+def test_a_crash_that_only_the_check_meets_is_a_finding_beside_the_others(tmp_path):
     run = train(tmp_path, "pg", 700, f"{__name__}:Brittle", env_kwargs=CONSTANT)
-    assert list(facts(run).unjudged) == list(TITLES)
-    assert gaps(run) == "The check could not judge the environment, since the environment failed under random play."
-    assert sum("out of vans" in note for note in run.notes) == 1
-    monkeypatch.setattr(Brittle, "fails", False)
-    assert list(facts(run.resume(710)).checked) == ["constant_feature"]
+    assert list(facts(run).checked) == ["crashed", "constant_feature"]
+    assert "out of vans (test_run_check.py, line" in facts(run).checked["crashed"]
+    assert "step 4 of the episode with the seed 0" in facts(run).checked["crashed"]
+
+
+def test_a_crash_in_training_gives_a_seed_and_a_step_that_repeat_it(tmp_path):
+    with pytest.raises(rlviz.RlvizError, match=r"IndexError.*\(dryer.py, line \d+\)") as raised:
+        train(tmp_path, "pg", 20_000, DRYER, env_kwargs={"mistake": "crashed"}, settings={"eval_every": 0})
+    step, seed = map(int, re.search(r"step (\d+) of the episode with the seed (\d+)", str(raised.value)).groups())
+    env = Dryer("crashed")
+    env.reset(seed=seed)
+    for _ in range(step - 1):
+        env.step([0, 0])
+    with pytest.raises(IndexError):
+        env.step([0, 0])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "remedy"),
+    [
+        ("hidden_state", {"settings": {"recurrent": "gru"}}),
+        ("one_episode", {"test_env_kwargs": {"mistake": None}}),
+    ],
+)
+def test_a_run_that_follows_a_finding_s_advice_is_not_given_it(tmp_path, mistake, remedy):
+    plain = train(tmp_path / "plain", "pg", 1_400, DRYER, {"recurrent": "none"}, env_kwargs={"mistake": mistake})
+    mended = train(tmp_path / "mended", "pg", 1_400, DRYER, env_kwargs={"mistake": mistake}, **remedy)
+    assert (list(facts(plain).checked), facts(mended).checked) == ([mistake], {})
+
+
+def test_more_play_is_not_spent_on_what_it_cannot_settle(tmp_path):
+    state = facts(train(tmp_path, "pg", 100, DEPOT))
+    for reason, steps in (NOT_FEATURES, 0), ("it was limited to 300 steps", 25_000):
+        run = replace(state, target=10**5, unjudged={"hidden_state": reason})
+        assert run_check.RunCheck.steps_due(run, 10**5, slow=False, last=True) == steps
 
 
 def test_a_run_with_no_record_of_what_was_judged_says_so_and_is_checked_again(tmp_path):

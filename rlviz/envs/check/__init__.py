@@ -5,27 +5,37 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlviz.envs import Environment
-from rlviz.envs.check import episodes, replays, summary
-from rlviz.envs.check.coverage import CannotJudgeError
+from rlviz.envs.check import effects, episodes, history, replays, seeds, summary
+from rlviz.envs.check.coverage import LEAD, MISLED, CannotJudgeError
 from rlviz.envs.check.play import Player
 from rlviz.envs.reward_terms import Row, Terms, find_terms
 from rlviz.envs.spaces import OutsideLevelsError
 
-MOST_STEPS = 60_000
+MOST_STEPS = 100_000
 """The check stops sooner once every rule has had enough play."""
 TITLES = {
+    "crashed": "A crash",
     "pays_to_quit": "It pays to quit",
     "cost_is_rewarded": "A cost is rewarded",
+    "cumulative_reward": "A running total as reward",
     "no_reward": "No reward",
     "reward_ignores_actions": "The reward ignores the actions",
+    "stale_observation": "A stale observation",
+    "incomplete_reset": "An incomplete reset",
     "limit_as_ending": "A time limit as an ending",
     "constant_feature": "A constant feature",
+    "duplicate_feature": "A duplicate feature",
+    "hidden_state": "Hidden state",
+    "one_episode": "Always the same episode",
+    "dead_action": "A dead action",
     "same_actions": "Actions that do the same",
     "outside_bounds": "Outside its bounds",
     "unseeded": "Unseeded",
     "gymnasium": "Gymnasium's checker",
 }
 """The title of each finding by its code, starting with the mistakes that most often keep an agent from learning."""
+ALSO_GYMNASIUMS = ("crashed", "incomplete_reset", "one_episode", "unseeded", "outside_bounds")
+"""Gymnasium's checker would only say these again."""
 
 
 @dataclass(frozen=True)
@@ -58,34 +68,54 @@ def check_environment(
     Play is limited by steps and never by time, so the result is reproducible.
     """
     player = Player(env, between_steps)
+    walks, spaces = player.walks, env.spaces
     messages: dict[str, str] = {}
     reasons: dict[str, str] = {}
 
-    def judge(rule: Callable[..., str], *evidence: Any) -> None:
+    def judge(rule: Callable[..., str], *evidence: Any, share: float = 0.8, misled: bool = False) -> None:
+        """Apply a rule, which may play that `share` of the steps that are left, and a quarter of all at most."""
+        player.most_steps = player.steps + min(share * (most_steps - player.steps), most_steps / 4)
         try:
+            if misled:
+                raise CannotJudgeError(MISLED)
             messages[rule.__name__] = rule(*evidence)
         except CannotJudgeError as error:
-            reasons[rule.__name__] = str(error) or f"it was limited to {most_steps:,} steps"
+            broken = 2 * sum(bool(walk.crash) for walk in walks) > len(walks)
+            reasons[rule.__name__] = str(error) or (
+                "it crashed" if broken else f"it was limited to {most_steps:,} steps"
+            )
 
     try:
-        # The shares are cumulative, so the steps that one stage leaves go to the next.
         player.most_steps = 0.55 * most_steps
         player.explore()
-        for share, rule in (0.65, replays.unseeded), (0.8, replays.reward_ignores_actions), (1, replays.same_actions):
-            player.most_steps = share * most_steps
-            judge(rule, player)
+        player.most_steps = 0.58 * most_steps
+        player.begin_more()
+        judge(episodes.constant_feature, walks, spaces, player.ranges)
+        judge(seeds.unseeded, player, share=0.15)
+        judge(seeds.incomplete_reset, player, share=0.2)
+        judge(seeds.one_episode, player, bool(messages.get("constant_feature")))
+        judge(effects.dead_action, player, dead := set[int]())
+        judge(effects.stale_observation, player, share=0.55)
+        judge(replays.reward_ignores_actions, player)
+        judge(replays.same_actions, player, dead, share=1)
     except OutsideLevelsError as error:
         return cut_short_by(error)
-    walks, spaces, rows = player.walks, env.spaces, player.sample_rows()
+    if seeds.ELSEWHERE in messages.get("incomplete_reset", ""):  # That is why its episodes did not repeat.
+        messages.pop("unseeded", None)
+    rows = player.sample_rows()
     terms = find_terms(rows)
-    judge(episodes.pays_to_quit, walks, spaces)
+    judge(episodes.crashed, walks, player.openings)
+    judge(history.cumulative_reward, walks, spaces, player.choices)
+    is_total, stale = bool(messages.get("cumulative_reward")), messages.get("stale_observation", "")
+    judge(history.hidden_state, walks, spaces, player.choices, misled=is_total or bool(stale and LEAD not in stale))
+    judge(episodes.pays_to_quit, walks, spaces, misled=is_total)
     judge(episodes.cost_is_rewarded, walks, rows, terms)
     judge(episodes.no_reward, walks)
     judge(episodes.limit_as_ending, walks, spaces)
-    judge(episodes.constant_feature, walks, spaces, player.ranges)
+    judge(episodes.duplicate_feature, walks, spaces)
     judge(episodes.outside_bounds, walks, player.ranges)
     refusal, remarks = replays.gymnasium_checker(env)
-    if not (messages.get("unseeded") or messages.get("outside_bounds")):  # Or it would say the same again.
+    if not any(map(messages.get, ALSO_GYMNASIUMS)):
         if replays.OUTSIDE_SPACE in refusal and any(walk.overshoot for walk in walks):
             reasons["gymnasium"] = "that checker stops at the first observation outside its space"
         else:

@@ -1,15 +1,23 @@
-"""Which of the check's rules could not be judged, and the sentences that say so."""
+"""Which of the check's rules could not be judged or gave only a lead, and the sentences that say so."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 QUESTIONS = {
+    "crashed": "a rare episode crashes",
     "pays_to_quit": "it pays to quit",
     "cost_is_rewarded": "a cost is rewarded",
+    "cumulative_reward": "the reward is a running total",
     "no_reward": "there is any reward",
     "reward_ignores_actions": "the reward depends on the actions",
+    "stale_observation": "the observation is a step late",
+    "incomplete_reset": "an episode depends on those before it",
     "limit_as_ending": "a time limit is given as an ending",
     "constant_feature": "a feature is constant",
+    "duplicate_feature": "two features are the same",
+    "hidden_state": "the observation hides some of the state",
+    "one_episode": "every seed gives the same episode",
+    "dead_action": "a dimension of the action does nothing",
     "same_actions": "two actions do the same",
     "outside_bounds": "a feature leaves its bounds",
     "unseeded": "a seed repeats its episode",
@@ -21,9 +29,21 @@ NOT_RECORDED = (
     "The check is repeated when the run trains on."
 )
 
+UNREPEATABLE = "the same seed and actions do not give the same episode"
+NOT_FEATURES = "the observation is a picture or has too many features"
+MISLED = "the mistake that it found would mislead those rules"
+FOR_GOOD = (UNREPEATABLE, NOT_FEATURES, MISLED)
+"""The reasons that no amount of play would remove."""
+LEAD = "This is only a lead:"
+
 
 class CannotJudgeError(Exception):
     """Raised by a rule that has neither found its mistake nor ruled it out. No message means too little play."""
+
+
+def lead(unless: str) -> str:
+    """The last sentence of a finding that a sound environment can have too. `unless` says when that is."""
+    return f"{LEAD} {unless}."
 
 
 def not_judged(unjudged: Mapping[str, str]) -> list[str]:

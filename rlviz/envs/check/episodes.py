@@ -6,14 +6,15 @@ CannotJudgeError if the play cannot tell.
 
 import math
 import re
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from rlviz.core.wording import about, listed
+from rlviz.core.wording import about, counted, listed
 from rlviz.envs import Spaces
-from rlviz.envs.check.coverage import CannotJudgeError
+from rlviz.envs.check.coverage import NOT_FEATURES, CannotJudgeError, lead
 from rlviz.envs.check.play import Ranges, Walk
 from rlviz.envs.reward_terms import Row, Terms, term_label
 
@@ -27,8 +28,21 @@ RARELY = 0.1
 SLIGHTLY = 0.02
 """An overshoot of up to this share of a feature's range is a remark and not a finding."""
 SHORTEST_LIMIT = 5
+CRASH_EPISODES = 150
+"""So many whole episodes meet a crash that one in fifty has, 95 times in 100."""
+FEWEST_CHANGES = 30
+"""Two features that have changed together less often may have done so by chance."""
 COSTS = re.compile(r"cost|penalt|expense", re.IGNORECASE)
 """Matches the `info` keys that name a cost. "Fee" and "fine" are left out, since they are as often income."""
+
+
+def crashed(walks: Sequence[Walk], openings: Sequence[Walk]) -> str:
+    played = [*walks, *openings]
+    if crashes := [walk.crash for walk in played if walk.crash]:
+        return f"{len(crashes):,} of {counted(len(played), 'episode')} of random play crashed. {crashes[0]}"
+    if (whole := sum(walk.ended for walk in played)) < CRASH_EPISODES:
+        raise CannotJudgeError(f"it played only {whole:,} of {counted(len(played), 'episode')} to the end")
+    return ""
 
 
 def constant_feature(walks: Sequence[Walk], spaces: Spaces, ranges: Ranges) -> str:
@@ -38,11 +52,9 @@ def constant_feature(walks: Sequence[Walk], spaces: Spaces, ranges: Ranges) -> s
     if not kept:
         raise CannotJudgeError
     features = np.concatenate(kept)
-    still, start = np.ptp(features, axis=0) == 0, 0
-    for field in spaces.fields:
-        cells = still[start : (start := start + math.prod(field.pooled_shape))]
-        if (len(cells) > LARGEST_FIELD or len(field.shape) > 1) and not cells.all():
-            cells[:] = False
+    still = np.ptp(features, axis=0) == 0
+    for cells in _maps(spaces):
+        still[cells] = still[cells].all()
     if not still.any():
         return ""
     if _steps(walks) < FEWEST_STEPS or len(kept) < FEWEST_EPISODES:
@@ -50,8 +62,47 @@ def constant_feature(walks: Sequence[Walk], spaces: Spaces, ranges: Ranges) -> s
     named = [f"{spaces.feature_names[one]} is always {about(features[0, one])}" for one in np.flatnonzero(still)]
     return (
         f"In {len(features):,} observations, {listed(named)}. See that step() updates what it shows, or leave it out. "
-        "If only good play can change it, all is well."
+        + lead("all is well if only good play can change it")
     )
+
+
+def duplicate_feature(walks: Sequence[Walk], spaces: Spaces) -> str:
+    if spaces.is_image:
+        return ""
+    kept = [walk.features for walk in walks if walk.observations]
+    if not kept:
+        raise CannotJudgeError(NOT_FEATURES if _steps(walks) else "")
+    columns, alike = np.ascontiguousarray(np.concatenate(kept).T) + 0.0, defaultdict(list)  # Adding turns −0 into 0.
+    in_map = np.zeros(len(columns), bool)
+    for cells in _maps(spaces):
+        in_map[cells] = True
+    for one in np.flatnonzero(np.ptp(columns, axis=1)).tolist():
+        # Cells of a map often change together, so only those that hold a measurement are compared.
+        if not in_map[one] or len(np.unique(columns[one])) > FEWEST_CHANGES:
+            alike[zlib.crc32(columns[one].data), columns[one].sum()].append(one)
+    groups = [group for group in alike.values() if len(group) > 1]
+    if groups and (_steps(walks) < FEWEST_STEPS or len(kept) < FEWEST_EPISODES):
+        raise CannotJudgeError
+    shown = [group for group in groups if np.count_nonzero(np.diff(columns[group[0]])) >= FEWEST_CHANGES]
+    if not shown:
+        if groups or (_steps(walks) < FEWEST_STEPS and not alike):
+            raise CannotJudgeError
+        return ""
+    named = [" = ".join(spaces.feature_names[one] for one in group[:8]) + " = …" * (len(group) > 8) for group in shown]
+    return (
+        f"In all of {columns.shape[1]:,} observations, {listed(named)}. See whether one of them was meant to show "
+        f"something else. {lead('all is well if only good play can part them')}"
+    )
+
+
+def _maps(spaces: Spaces) -> list[slice]:
+    """The features of each field that is taken for a map or a one-hot code."""
+    ends = np.cumsum([0, *(math.prod(field.pooled_shape) for field in spaces.fields)]).tolist()
+    return [
+        slice(start, end)
+        for field, start, end in zip(spaces.fields, ends, ends[1:], strict=False)
+        if end - start > LARGEST_FIELD or len(field.shape) > 1
+    ]
 
 
 def _constant_picture(walks: Sequence[Walk]) -> str:
@@ -84,7 +135,7 @@ def no_reward(walks: Sequence[Walk]) -> str:
         raise CannotJudgeError
     return (
         f"Every reward in {steps:,} steps of random play was 0, so an agent has nothing to learn from. See that step() "
-        "returns the reward. If the goal is only far off, start nearer to it, or reward progress."
+        f"returns the reward. {lead('the goal may only be far off. Then start nearer to it, or reward progress')}"
     )
 
 
@@ -150,14 +201,16 @@ def pays_to_quit(walks: Sequence[Walk], spaces: Spaces) -> str:
         raise CannotJudgeError(f"only {len(failed)} of {len(ended):,} episodes ended in failure")
     quickest = sorted(failed, key=lambda walk: len(walk.actions))[: max(FEWEST_EPISODES, len(failed) // 10)]
     quitting = float(np.mean([sum(walk.rewards) for walk in quickest]))
-    seen = [sum(walk.rewards) for walk in ended if not any(walk is one for one in failed)]
+    failed_seeds = {walk.seed for walk in failed}
+    seen = [sum(walk.rewards) for walk in ended if walk.seed not in failed_seeds]
     going_on = max([float(np.quantile(ordinary, 0.9)) * horizon, *seen])
     if quitting <= going_on:
         return ""
     return (
         f"Failing within {len(quickest[-1].actions):,} steps returns about {about(quitting)}, and going on for "
         f"{horizon:,} steps about {about(going_on)} at best. An agent will learn to fail quickly. Make failing cost "
-        "more than the rest of an episode would, or add a reward for each step."
+        "more than the rest of an episode would, or add a reward for each step. "
+        + lead("good play may earn more than any that the check saw")
     )
 
 
@@ -181,7 +234,7 @@ def cost_is_rewarded(walks: Sequence[Walk], rows: Sequence[Row], terms: Terms) -
             formula = " ".join(term_label(*term) for term in terms.items()).removeprefix("+ ")
             return (
                 f"The reward is {formula}, so {key} adds {about(float(np.mean(parts)))} to an average step, and an "
-                "agent will run it up. If it is a cost, change its sign."
+                f"agent will run it up. If it is a cost, change its sign. {lead('the check goes by its name')}"
             )
     if not terms and _steps(walks) < FEWEST_STEPS:
         raise CannotJudgeError

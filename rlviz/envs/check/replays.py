@@ -1,12 +1,15 @@
-"""The mistakes that show when an episode is replayed. These rules return and raise as those in `episodes` do."""
+"""The mistakes that show when an episode is replayed with other actions.
 
-import math
+These rules return and raise as those in `episodes` do.
+"""
+
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, combinations, islice, product
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import check_env
 
@@ -14,46 +17,21 @@ from rlviz.core.errors import with_users_line
 from rlviz.core.wording import about, listed
 from rlviz.envs import Environment
 from rlviz.envs.actions import Choices
-from rlviz.envs.check.coverage import CannotJudgeError
+from rlviz.envs.check.coverage import CannotJudgeError, lead
 from rlviz.envs.check.play import HOLD, Action, Choose, Player, Walk
 
 SEEDS = 5
-FEWEST_REPEATED = 50
-"""Steps that must repeat before an environment counts as seeded, unless whole episodes from each seed did."""
 OPENING = 20
 """The first steps of an episode, in which most environments already show that the reward depends on the action."""
 FEWEST_SWAPS, ENOUGH_SWAPS = 30, 1_000
 MOST_SUSPECTS = 5_000
 VARIED = 5
 """With this many different rewards, an episode's first steps are enough to compare."""
+ONLY_GOOD_PLAY = "all is well if the difference shows only where good play leads"
 OUTSIDE_SPACE = "not within the observation space"
-FROM_GLOBALS = "It draws from the global generators, which rlviz seeds but other tools do not. Use self.np_random."
-NOT_FROM_SEED = "Call super().reset(seed=seed), draw from self.np_random alone, and put every variable back in reset()."
+UNEQUAL_INFO = "step info are not equivalent"
 HARMLESS = re.compile("infinity|different from the unwrapped|not having a spec|symmetric and normalized|render")
 """Gymnasium's warnings about what makes no difference here."""
-
-
-def unseeded(player: Player) -> str:
-    """Report an episode that does not repeat, given the same seed and actions.
-
-    The first pass seeds the global generators as training does. The second gives them another seed, to find an
-    environment that draws from them.
-    """
-    walks = player.walks[:SEEDS]
-    if not walks:
-        raise CannotJudgeError
-    length = (player.most_steps - player.steps) // (2 * len(walks)) - 1  # Each replay gets an equal part.
-    for global_seed in None, 10**6:
-        for walk in walks:
-            again = player.play(walk.seed, _following(walk, most_steps=length), like=walk, global_seed=global_seed)
-            if _differs(again, walk):
-                where = f"at step {len(again.actions):,}" if again.actions else "at the reset"
-                cause = FROM_GLOBALS if global_seed else NOT_FROM_SEED
-                return f"Two episodes with the seed {walk.seed} and the same actions parted {where}. {cause}"
-    repeated = sum(min(length, len(walk.actions)) for walk in walks)
-    if repeated < FEWEST_REPEATED and sum(walk.ended and len(walk.actions) <= length for walk in walks) < SEEDS:
-        raise CannotJudgeError
-    return ""
 
 
 def reward_ignores_actions(player: Player) -> str:
@@ -64,6 +42,7 @@ def reward_ignores_actions(player: Player) -> str:
         raise CannotJudgeError
     if rewards == {0} or (len(rewards) == 1 and max(rewards) < 0 and _is_steady(player.walks, rewards)):
         raise CannotJudgeError(f"every reward in its play was {about(max(rewards))}, as it is when a goal is far off")
+    player.require_repeatable()
     opening, *others = (player.replay(0, player.random(hold, OPENING)) for hold in (0, HOLD, HOLD, 1))
     if any(ours != theirs for other in others for ours, theirs in zip(opening.rewards, other.rewards, strict=False)):
         return ""
@@ -84,7 +63,7 @@ def reward_ignores_actions(player: Player) -> str:
         raise CannotJudgeError("the rewards are few, and no way of acting that it tried changed them")
     return (
         f"For each of {compared:,} seeds, four quite different ways of acting got the same rewards, step for step. See "
-        "that the reward is worked out from what the action changed."
+        f"that the reward is worked out from what the action changed. {lead(ONLY_GOOD_PLAY)}"
     )
 
 
@@ -92,19 +71,23 @@ def _is_steady(walks: Sequence[Walk], rewards: set[float]) -> bool:
     return len(rewards) >= VARIED or len({len(walk.actions) for walk in walks if walk.ended}) <= 1
 
 
-def same_actions(player: Player) -> str:
-    """Report pairs of choices that are the same: swapping one for the other changes nothing in whole episodes."""
-    pairs = (pair for pair in _alike_at_first(player) if _should_differ(player.choices, *pair))
+def same_actions(player: Player, dead: Collection[int]) -> str:
+    """Report pairs of choices that are the same: swapping one for the other changes nothing in whole episodes.
+
+    Pairs that differ in a `dead` dimension are left to the finding that names it.
+    """
+    player.require_repeatable()
+    pairs = (pair for pair in _alike_at_first(player) if _should_differ(player.choices, *pair, dead))
     suspects = dict.fromkeys(sorted(islice(pairs, MOST_SUSPECTS)), 0)
     tries = Counter[tuple[int, int]]()  # These include the swaps that a mask refused.
     for walk in player.walks if suspects else ():
-        base = player.replay(walk.seed, _following(walk))
+        base = player.replay(walk.seed, walk.following())
         taken = Counter(chain(*base.actions))
         for one, other in list(suspects):
             swaps = taken[one] + taken[other]
             if swaps and suspects[one, other] < ENOUGH_SWAPS and not player.spent:
-                again = player.replay(walk.seed, _following(base, {one: other, other: one}), like=base)
-                if _differs(again, base):
+                again = player.replay(walk.seed, base.following({one: other, other: one}), like=base)
+                if again.differs_from(base):
                     del suspects[one, other]
                 else:
                     tries[one, other] += sum(one in action or other in action for action in again.actions)
@@ -125,17 +108,19 @@ def same_actions(player: Player) -> str:
     named = [" = ".join(names[one] for one in group[:8]) + " = …" * (len(group) > 8) for group in groups.values()]
     return (
         f"Taking one for the other changed no observation and no reward, in {fewest:,} or more tries: {listed(named)}. "
-        "See that step() handles each, or offer only one."
+        f"See that step() handles each, or offer only one. {lead(ONLY_GOOD_PLAY)}"
     )
 
 
-def _should_differ(choices: Choices, one: int, other: int) -> bool:
+def _should_differ(choices: Choices, one: int, other: int, dead: Collection[int]) -> bool:
     """Whether two actions are worth comparing. Continuous ones may have a dead zone, so only opposite ends are."""
-    if choices.is_whole:
-        return True
-    if not choices.joint:
-        return one in choices.starts and other + 1 in choices.starts + choices.heads
-    return bool((np.ptp(np.unravel_index([one, other], choices.sizes), axis=1) + 1 == choices.sizes).any())
+    if choices.joint:
+        gaps = np.ptp(np.unravel_index([one, other], choices.sizes), axis=1)
+    else:
+        gaps = (other - one) * (np.arange(len(choices.sizes)) == np.searchsorted(choices.starts, one, "right") - 1)
+    if any(gaps[dimension] for dimension in dead):
+        return False
+    return choices.is_whole or bool(((gaps > 0) & (gaps + 1 == choices.sizes)).any())
 
 
 def _alike_at_first(player: Player) -> Iterator[tuple[int, int]]:
@@ -164,31 +149,21 @@ def _once(choices: Choices, head: int, choice: int) -> Choose:
     return choose
 
 
-def _following(walk: Walk, swapped: Mapping[int, int] = {}, most_steps: float = math.inf) -> Choose:
-    def choose(time: int, mask: np.ndarray) -> Action | None:
-        if time >= min(len(walk.actions), most_steps) or not all(mask[one] for one in walk.actions[time]):
-            return None
-        return tuple(swapped[one] if one in swapped and mask[swapped[one]] else one for one in walk.actions[time])
-
-    return choose
-
-
-def _differs(again: Walk, walk: Walk) -> bool:
-    return again.digests != walk.digests[: len(again.digests)]
-
-
 def gymnasium_checker(env: Environment) -> tuple[str, list[str]]:
     """Run Gymnasium's `check_env`, and return its error (or "") and its warnings.
 
-    It ignores action masks, so for an environment with masks its error is returned as a warning.
+    The error is returned as a warning for an environment with action masks, which it ignores. So is one about an `info`
+    that does not repeat, since a timer there does no harm.
     """
     error = ""
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            check_env(env.games, skip_render_check=True, skip_close_check=True)
+            # The wrapper keeps it from refusing a reset() that takes its seed as, say, **options.
+            check_env(gym.Wrapper(env.games), skip_render_check=True, skip_close_check=True)
         except Exception as raised:
             error = f"Gymnasium's own checker refuses it: {str(raised) or type(raised).__name__}"
             error = with_users_line(error, raised)
     texts = dict.fromkeys(re.sub(r"\x1b\[\d+m|WARN: ", "", str(one.message)) for one in caught)
     remarks = [f"Gymnasium warns: {text}" for text in texts if not HARMLESS.search(text)]
-    return ("", [*remarks, *filter(None, [error])]) if env.spaces.masked else (error, remarks)
+    is_remark = env.spaces.masked or UNEQUAL_INFO in error
+    return ("", [*remarks, *filter(None, [error])]) if is_remark else (error, remarks)

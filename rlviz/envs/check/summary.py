@@ -64,7 +64,9 @@ def nothing_found(summary: dict[str, Any]) -> str:
     return f"No mistake showed in {summary['steps']:,} steps{gaps}."
 
 
-def _random_play(play: dict[str, Any]) -> str:
+def _random_play(play: dict[str, Any] | None) -> str:
+    if play is None:
+        return "Random play has no score, since an episode crashed."
     if not (count := play["episodes"]):
         return "Random play has no score, since an episode was too long to play to its end."
     returns, lengths = _texts(play["return"]), _texts(play["length"])

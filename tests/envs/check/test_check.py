@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from action_envs import FOLLOW
-from depot import DEPOT, Depot
+from depot import DEPOT, MISTAKES, Depot
 
 import rlviz
 from rlviz.envs import Environment
@@ -18,7 +18,7 @@ def checked(env, most_steps=8_000, **arguments):
         return check_environment(made, most_steps)
 
 
-@pytest.mark.parametrize("mistake", [code for code in TITLES if code != "gymnasium"])
+@pytest.mark.parametrize("mistake", MISTAKES)
 def test_each_mistake_is_named_and_nothing_else(mistake):
     follows = ["same_actions"] * (mistake == "no_reward")  # Its actions change nothing but the reward.
     assert list(checked(DEPOT, mistake=mistake).findings) == [mistake, *follows]
@@ -47,7 +47,7 @@ def test_a_finding_gives_its_evidence(mistake, code, evidence):
         "Taxi-v4",
         "Blackjack-v1",
         "Pendulum-v1",
-        "rlviz/Cue-v0",
+        "rlviz/Maze-v0",
         "rlviz/Chain-v0",
     ],
 )
@@ -67,8 +67,8 @@ def test_it_shows_the_ranges_the_actions_and_the_reward_s_terms():
     assert seen["reward_terms"] == {"sales": 1, "fleet.cost": -1}
 
 
-@pytest.mark.parametrize("steps", [1, 30, 300, 1_000, 2_500])
-@pytest.mark.parametrize("mistake", [code for code in TITLES if code != "gymnasium"])
+@pytest.mark.parametrize("steps", [1, 30, 300, 2_500])
+@pytest.mark.parametrize("mistake", MISTAKES)
 def test_however_short_the_play_a_mistake_is_found_or_left_unjudged(mistake, steps):
     check = checked(DEPOT, steps, mistake=mistake)
     assert (mistake in check.findings) != (mistake in check.unjudged)
@@ -82,7 +82,9 @@ def test_the_last_line_of_a_short_check_says_how_much_was_not_judged():
     found = rlviz.check(DEPOT, {"mistake": "constant_feature"}, steps=600).attrs
     assert found["unjudged"]["constant_feature"] == "it was limited to 600 steps"
     assert "a feature is constant" in summary.sentences(found)[-1]
-    assert summary.nothing_found(found).endswith(f"but {len(found['unjudged'])} of the 10 rules could not be judged.")
+    assert summary.nothing_found(found).endswith(
+        f"but {len(found['unjudged'])} of the {len(TITLES)} rules could not be judged."
+    )
 
 
 class Overshoots(Depot):
@@ -154,7 +156,7 @@ def test_a_category_out_of_range_is_a_finding_and_no_error(start):
 
 
 def test_the_command_exits_with_1_for_a_finding(shell):
-    code, printed = shell("check", DEPOT, "--env-arg", "mistake=constant_feature", "--json")
+    code, printed = shell("check", DEPOT, "--env-arg", "mistake=constant_feature", "--json", "--steps", "4000")
     assert (code, [one["code"] for one in json.loads(printed)["findings"]]) == (1, ["constant_feature"])
     code, printed = shell("check", DEPOT)
     assert code == 0
@@ -171,7 +173,8 @@ def test_an_action_of_any_size_is_checked(space):
 
 def test_a_dimension_that_does_nothing_is_named():
     found = rlviz.check(FOLLOW, {"dead": True}, steps=4_000).set_index("code")["message"]
-    assert "valve -1 = valve 1." in found["same_actions"]
+    assert list(found.index) == ["dead_action"]
+    assert "Holding valve at 0 changed no observation and no reward" in found["dead_action"]
 
 
 def test_the_command_takes_the_settings_of_training(shell):

@@ -64,5 +64,5 @@ def test_a_slow_environment_gets_less_play_and_the_check_says_so(monkeypatch):
     found = rlviz.check(DEPOT, {"mistake": "constant_feature"})
     assert (found.empty, found.attrs["random_play"]["episodes"]) == (True, 10)
     assert "constant_feature" in found.attrs["unjudged"]
-    assert any(note.startswith("A step takes 30 ms, so the check was limited to 468") for note in found.attrs["notes"])
+    assert any(note.startswith("A step takes 30 ms, so the check was limited to 390") for note in found.attrs["notes"])
     assert rlviz.check(DEPOT, {"mistake": "constant_feature"}, steps=4_000)["code"].tolist() == ["constant_feature"]
