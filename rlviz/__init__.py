@@ -13,8 +13,9 @@ from rlviz.envs.generators import globals_kept  # Its package registers the buil
 if TYPE_CHECKING:
     from rlviz.api.functions import Run, check, open_run, show, track, train
     from rlviz.experiments.compare.result import compare
+    from rlviz.experiments.tune.result import tune
 
-__all__ = ["RlvizError", "Run", "check", "compare", "open_run", "show", "track", "train"]
+__all__ = ["RlvizError", "Run", "check", "compare", "open_run", "show", "track", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:
@@ -22,7 +23,9 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'rlviz' has no attribute {name!r}")
     with globals_kept():  # Importing rich draws from Python's generator, which the user may have seeded.
-        module = import_module("rlviz.experiments.compare.result" if name == "compare" else "rlviz.api.functions")
+        module = import_module(
+            f"rlviz.experiments.{name}.result" if name in ("compare", "tune") else "rlviz.api.functions"
+        )
     return getattr(module, name)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlviz.cli import doctor, reading, sweep, training
+from rlviz.cli import doctor, reading, sweep, training, tune
 from rlviz.cli.options import Runs, error_console
 from rlviz.core.errors import RlvizError
 
@@ -49,6 +49,7 @@ app.command()(training.fork)
 app.command()(training.reproduce)
 app.command()(training.imitate)
 app.command()(sweep.sweep)
+app.command()(tune.tune)
 app.command()(doctor.doctor)
 app.command("eval")(reading.evaluate)
 app.command("ls")(reading.list_them)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
+from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, GAMMAS, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.core.config.footprint import Part, Sizes, batch_part, observations_part
 from rlviz.core.config.layer_types import Layer, Shape, default_layers
 from rlviz.core.config.settings import AUTO, MOST_STEPS, Auto, BoolOrAuto, FloatOrAuto, IntOrAuto, Param
@@ -331,4 +331,5 @@ SPEC = AgentSpec(
     headline=("loss", "q"),
     first_grid={"alpha": "0, 0.6"},
     action_form="heads",
+    search_space={"gamma": GAMMAS, "n_step": (1, 8), "learning_rate": (2e-4, 3e-3)},
 )

@@ -5,7 +5,7 @@ from math import prod
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from rlviz.agents.nec.signals import SIGNALS
-from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, NO_STICKY_ACTIONS, AgentSpec, Preset
+from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, GAMMAS, NO_STICKY_ACTIONS, AgentSpec, Preset
 from rlviz.core.config.footprint import (
     FLOAT,
     ROW_BYTES,
@@ -339,4 +339,5 @@ SPEC = AgentSpec(
     short_title="NEC",
     headline=("loss", "q"),
     first_grid={"neighbours": "5, 50"},
+    search_space={"gamma": GAMMAS, "neighbours": (4, 64), "n_step": (1, 50)},
 )

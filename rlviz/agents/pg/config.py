@@ -3,7 +3,7 @@
 from math import prod
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, AgentSpec, Preset
+from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, GAMMAS, AgentSpec, Preset
 from rlviz.core.config.footprint import WEIGHT_BYTES, Part, Sizes, batch_part, computed
 from rlviz.core.config.layer_types import Observed
 from rlviz.core.config.settings import AUTO, Auto, FloatOrAuto, Param, Settings
@@ -304,4 +304,5 @@ SPEC = AgentSpec(
     offers=("policy",),
     headline=("loss", "entropy"),
     action_form="reals",
+    search_space={"gamma": GAMMAS, "learning_rate": (1e-4, 3e-3), "gae_lambda": (0.3, 0.98)},
 )

@@ -1,9 +1,11 @@
 """Settings as people type them: KEY=VALUE pairs and TOML files."""
 
+import json
 import re
 import tomllib
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,22 @@ def parse_value(text: str) -> Any:
                 f'{text!r} is not TOML. Write a list as [64, 64] or ["head"], a table as {{a = 1}}.'
             ) from None
         return text
+
+
+def as_typed(value: Any) -> str:
+    """Spell a value so that `parse_value` reads it back. TOML has no None, so a table's empty fields are left out."""
+    with suppress(RlvizError):
+        if isinstance(value, str) and value and parse_value(value) == value:
+            return value
+    return _toml(value)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_toml, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(one)}" for key, one in value.items() if one is not None) + "}"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
