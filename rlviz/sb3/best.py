@@ -3,15 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from importlib.util import find_spec
 from pickle import PicklingError
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
+from rlviz.api.export import BEST_POLICY, NOT_WRITTEN
 from rlviz.runs.external.session import Session
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.treefile import PARTIAL
 
+if TYPE_CHECKING:
+    from rlviz.sb3.exporting import OnnxPolicy
+
 BEST_MODEL, BEST_STATISTICS = "best_model.zip", "best_vecnormalize.pkl"
 SAVED = "The best model so far is in the run's folder"
+
+_traced: "WeakKeyDictionary[Session, OnnxPolicy | None]" = WeakKeyDictionary()
+"""Each run's policy as ONNX, or None if it cannot be traced."""
 
 
 class Version:
@@ -41,8 +50,11 @@ class Version:
 def save_best(model: Any, session: Session, folder: RunFolder) -> None:
     """Save the model and any VecNormalize into the run's folder, and note the step in the run.
 
-    The files are in Stable-Baselines3's own format, which contains pickles. rlviz never loads them.
+    Those files are in Stable-Baselines3's own format, which contains pickles, and rlviz never loads them. With the onnx
+    extra, the policy is also saved as ONNX, for `rlviz export`.
     """
+    if find_spec("onnxscript"):
+        _save_onnx(model, session, folder)
     for name, owner in {BEST_MODEL: model, BEST_STATISTICS: model.get_vec_normalize_env()}.items():
         try:
             if owner is not None:
@@ -55,6 +67,20 @@ def save_best(model: Any, session: Session, folder: RunFolder) -> None:
         if note.startswith(SAVED):
             folder.drop_note(note)
     folder.note(f"{SAVED}, as {BEST_MODEL}, from step {session.step:,}.")
+
+
+def _save_onnx(model: Any, session: Session, folder: RunFolder) -> None:
+    if session not in _traced:
+        try:
+            from rlviz.sb3.exporting import OnnxPolicy
+
+            _traced[session] = OnnxPolicy(model, folder.spaces)
+        except Exception as error:  # A user's own network may do anything, and its training must go on.
+            _traced[session], cause = None, str(error.__cause__ or error).strip().partition("\n")[0]
+            folder.note(f"{NOT_WRITTEN}. {cause[:300]}")
+    if policy := _traced[session]:
+        (unfinished := folder.path / f".{BEST_POLICY}{PARTIAL}").write_bytes(policy.content(model, session.step))
+        unfinished.replace(folder.path / BEST_POLICY)
 
 
 def _statistics_of(model: Any) -> Any:

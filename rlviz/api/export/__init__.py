@@ -8,12 +8,19 @@ from pathlib import Path
 from rlviz.core.errors import RlvizError, require_extra
 from rlviz.core.privacy import secrets_in
 from rlviz.envs.generators import episode_seed
+from rlviz.runs.store.best import BEST
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training.stored import StoredAgent
+
+BEST_POLICY = "best_policy.onnx"
+NOT_WRITTEN = "The best policy could not be written as ONNX"
+"""The callback's file in a run's folder, and the start of its note if it could not write that."""
 
 
 def export_onnx(folder: RunFolder, path: Path, at: int | str | None = None) -> int:
     """Write the greedy policy of a checkpoint to a new file. Returns that checkpoint's step."""
+    if (state := folder.state()).config.agent.startswith("sb3-") and not state.offers("checkpoints"):
+        return _copy_best_policy(folder, path, at)
     secrets = secrets_in(folder.require("checkpoints"))
     require_extra("onnx", "Exporting to ONNX", "onnxscript")
     from rlviz.api.export.policy import policy_model
@@ -21,6 +28,29 @@ def export_onnx(folder: RunFolder, path: Path, at: int | str | None = None) -> i
     agent = cache(StoredAgent(folder, at).current)  # Loaded once the path is known to be free, and only once.
     _write_new(path, lambda: policy_model(agent(), secrets).SerializeToString())
     return agent().context.step
+
+
+def _copy_best_policy(folder: RunFolder, path: Path, at: int | str | None) -> int:
+    """Copy the file that the Stable-Baselines3 callback wrote, and return the step that it is from."""
+    if at not in (None, BEST):
+        raise RlvizError("Of a Stable-Baselines3 run, only the best policy is kept. Leave out --at, or give --at best.")
+    if not (stored := folder.path / BEST_POLICY).exists():
+        usual = (
+            "The callback writes one at each best evaluation, if it has an eval_env, and if the onnx extra is "
+            "installed where it trains."
+        )
+        why = next((note for note in folder.state().notes if note.startswith(NOT_WRITTEN)), usual)
+        raise RlvizError(f"The run {folder.name!r} has no ONNX policy. {why}")
+    require_extra("onnx", "Exporting to ONNX")
+    import onnx
+
+    try:
+        content = stored.read_bytes()
+        step = int({one.key: one.value for one in onnx.load_from_string(content).metadata_props}["step"])
+    except Exception as error:  # A protocol buffer has an error of its own.
+        raise RlvizError(f"Cannot read {stored}: {error}.") from error
+    _write_new(path, lambda: content)
+    return step
 
 
 def export_shown(folder: RunFolder, format: str, path: Path, at: int | str | None = None) -> None:

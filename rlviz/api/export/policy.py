@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Collection
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class BestReals(nn.Module):
 
 
 def policy_model(agent: Agent, secrets: Collection[str] = ()) -> onnx.ModelProto:
-    spaces, policy, names = agent.context.spaces, agent.policy(), input_names(agent.context.spaces)
+    spaces, policy = agent.context.spaces, agent.policy()
     inputs = example_inputs(spaces, TRACED_BATCH)
     own = {"mask": torch.ones(TRACED_BATCH, spaces.actions, dtype=torch.bool)} if spaces.masked else {}
     if policy.state_size:
@@ -90,10 +91,16 @@ def policy_model(agent: Agent, secrets: Collection[str] = ()) -> onnx.ModelProto
             "Export a run with a smaller network, memory_capacity or observation_budget."
         )
     kernel = agent.context.rule(getattr(agent.settings, "kernel", ""))
-    model = _traced_with(kernel, actor, inputs, own) if callable(kernel) else _traced(actor, inputs, own)
+    model = _traced_with(kernel, actor, inputs, own) if callable(kernel) else traced(actor, inputs, own)
+    return labelled(model, spaces, agent.context.step, secrets)
+
+
+def labelled(model: onnx_ir.Model, spaces: Spaces, step: int, secrets: Collection[str] = ()) -> onnx.ModelProto:
+    """A traced policy, with the metadata that says what its inputs and its actions are."""
+    names = input_names(spaces)
     model.producer_name, model.producer_version, model.ir_version = "rlviz", None, IR_VERSION
     fields = [{"name": one.label, "shape": one.shape, "path": one.path, "input": names[one]} for one in spaces.fields]
-    about = {"step": agent.context.step, "fields": fields, "actions": spaces.action_names}
+    about = {"step": step, "fields": fields, "actions": spaces.action_names}
     about |= {"dimensions": spaces.action_space.names} if spaces.action_space.has_dimensions else {}
     model.metadata_props.update({name: json.dumps(value) for name, value in redacted(about, secrets).items()})
     return onnx_ir.to_proto(model)
@@ -104,7 +111,7 @@ def _traced_with(kernel: UserFunction, *arguments: Any) -> onnx_ir.Model:
     from onnxruntime import InferenceSession
 
     try:
-        model = _traced(*arguments)
+        model = traced(*arguments)
         InferenceSession(onnx_ir.to_proto(model).SerializeToString())
     except Exception as error:
         raise RlvizError(
@@ -114,12 +121,14 @@ def _traced_with(kernel: UserFunction, *arguments: Any) -> onnx_ir.Model:
     return model
 
 
-def _traced(actor: Actor, inputs: dict[str, Tensor], own: dict[str, Tensor]) -> onnx_ir.Model:
+def traced(actor: nn.Module, inputs: dict[str, Tensor], own: dict[str, Tensor]) -> onnx_ir.Model:
+    """Trace a module that has the `forward` of `Actor`. `own` holds an example of any `mask` and `state`."""
     batch = {0: torch.export.Dim("batch")}
-    # What PyTorch says while it exports is about its own insides.
-    for logger in ("torch.onnx", "torch.export"):
-        logging.getLogger(logger).setLevel(logging.CRITICAL)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as loggers:
+        # What PyTorch says while it exports is about its own insides.
+        for logger in map(logging.getLogger, ("torch.onnx", "torch.export")):
+            loggers.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         program = torch.onnx.export(
             actor,
             kwargs={"inputs": list(inputs.values()), **own},
