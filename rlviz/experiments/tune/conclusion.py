@@ -135,7 +135,10 @@ class Conclusion:
         gain, defaults = self.gain, self._defaults
         values = listed([f"{name}={as_typed(value)}" for name, value in self._changed(self.winner).items()] or [""], 20)
         if self.winner.label == DEFAULTS or not values:
-            return f"Tuning found nothing: {defaults} did at least as well as its {counted(len(self.trials) - 1, 'trial')}."
+            trials = counted(len(self.trials) - 1, "trial")
+            return (
+                f"Tuning found nothing that is better, so keep {defaults}. They did at least as well as its {trials}."
+            )
         if not gain:
             return f"Tuning cannot say whether {values} beat {defaults}, since both finished on no fresh seed."
         measured = f"{gain} over {defaults}, on {counted(gain.seeds, 'fresh seed')}"

@@ -45,7 +45,7 @@ def make_tuning(
     trials, fresh_seeds = whole("trials", trials, high=MOST_TRIALS), whole("seeds", fresh_seeds, high=MOST_FRESH_SEEDS)
     settings = {**(settings or {}), **fixed}
     plain = make_plan(agent, env, {}, 1 + fresh_seeds, seed=seed, steps=steps, settings=settings, **task)
-    usual, (first, *fresh) = plain.base.settings, plain.trials
+    usual, first = plain.base.settings, plain.trials[0]
     if usual["final_episodes"] == 0 or (usual["final_episodes"] == "auto" and not usual["eval_every"]):
         raise RlvizError("A tuning is judged by final evaluations. Leave eval_every and final_episodes above 0.")
     if both := sorted((space or {}).keys() & fixed.keys()):

@@ -82,8 +82,8 @@ def tune(
     """Search for better settings, then train the best trial's beside the defaults on `seeds` fresh seeds.
 
     `space` gives each setting to try a `(low, high)` or a list of choices. By default it is the agent's own, less what
-    `settings` fixes. Trials train in `jobs` worker processes, or on the Ray cluster `ray`. The other arguments are those
-    of `train`. After an interrupt, the same call goes on where it stopped.
+    `settings` fixes. Trials train in `jobs` worker processes, or on the Ray cluster `ray`. The other arguments are
+    those of `train`. After an interrupt, the same call goes on where it stopped.
     """
     require_not_loading()
     task = {"preset": preset, "env_kwargs": env_kwargs, **policies_of(references, start_from)}

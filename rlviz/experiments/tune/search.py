@@ -1,7 +1,7 @@
 """What Optuna decides: which values to try next, and whether to stop a trial early.
 
-Each question gets a new study, filled from the stored trials. So there is no second record to keep in step, and a tuning
-that was stopped goes on as it would have.
+Each question gets a new study, filled from the stored trials. So there is no second record to keep in step, and a
+tuning that was stopped goes on as it would have.
 """
 
 from collections.abc import Iterator, Sequence
