@@ -5,6 +5,7 @@ import streamlit as st
 from rlviz.experiments.sweep import list_sweeps
 from rlviz.ui.compare import choice, results
 from rlviz.ui.compare.sweep import sweep_form, sweep_progress
+from rlviz.ui.compare.tuning import tuning_card
 from rlviz.ui.compare.upload import upload_form
 from rlviz.ui.server import runs_root
 from rlviz.ui.shell import EndOfPage, choose_view, visit
@@ -32,6 +33,11 @@ with which:
 with st.container():
     for complaint in complaints:
         notice(complaint, "warning")
+with st.container():
+    names = {path.name for path in chosen}
+    for sweep in sweeps.values():
+        if sweep.plan.search and (names & set(sweep.runs) or sweep.name in st.session_state["sweep"]):
+            tuning_card(sweep, names)
 if records := results.read(chosen):
     with which:
         by = choice.pick_grouping(records)

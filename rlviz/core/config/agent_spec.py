@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from rlviz.core.config.description import Description, Offer
+from rlviz.core.config.run_config import RunConfig
 from rlviz.core.config.settings import Settings
 from rlviz.core.config.signals import COMMON, Signal
 from rlviz.core.errors import unknown
@@ -59,6 +60,8 @@ class AgentSpec:
     action_form: ActionForm = "joint"
     search_space: Mapping[str, tuple[float, float]] = field(default_factory=lambda: {"gamma": GAMMAS})
     """The settings that a tuning tries unless the user names others, each with its lowest and highest value."""
+    rule_search_space: Mapping[str, tuple[float, float]] | None = None
+    """Those for a run that starts from a rule, if they differ."""
 
     @cached_property
     def description(self) -> Description:
@@ -78,6 +81,9 @@ class AgentSpec:
     @property
     def presets(self) -> dict[str, Preset]:
         return {"default": Preset(), **self.own_presets}
+
+    def space_for(self, config: RunConfig) -> Mapping[str, tuple[float, float]]:
+        return (config.start_from and self.rule_search_space) or self.search_space
 
     def preset_for(self, env: str) -> str:
         """The name of the shipped preset for an environment, or "default"."""

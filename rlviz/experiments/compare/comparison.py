@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.core.config.signals import Signal
+from rlviz.core.config.signals import TEST_RETURN, Signal
 from rlviz.core.errors import RlvizError, unknown
 from rlviz.experiments.compare import statistics
-from rlviz.experiments.compare.entrants import Entrant, Final, counted
-from rlviz.experiments.compare.groups import Grouping, differing, gathered, grouped, is_of_task
+from rlviz.experiments.compare.entrants import EVALUATIONS, Entrant, Final, counted
+from rlviz.experiments.compare.groups import TEST, Grouping, differing, gathered, grouped, is_of_task
 from rlviz.experiments.compare.record import Record, default_signal, signals_of
 from rlviz.experiments.compare.series import Series, Span, aligned, averaged, common_span, first_reaching, head_starts
 from rlviz.experiments.compare.statistics import Bounds, Contrast, Estimate
 
-RETURNS = ("eval_return", "return", "eval_success_rate", "success_rate")
+RETURNS = (*EVALUATIONS, "return", "eval_success_rate", "success_rate")
 """The signals for which a higher value is better."""
 FINAL_SHARE = 0.1
 THRESHOLD_SHARE = 0.9
@@ -156,7 +156,12 @@ def compare_records(
 def more_is_better(signal: Signal, groups: Sequence[Group]) -> bool:
     """Whether a higher value means a better agent: the signal is one of `RETURNS`, and all the runs share one task."""
     runs = [run.setup for group in groups for run in group.counted]
-    return signal.name in RETURNS and not any(map(is_of_task, differing(runs)))
+    return signal.name in RETURNS and not tasks_differ(signal.name, differing(runs))
+
+
+def tasks_differ(signal: str, keys: Sequence[str]) -> bool:
+    """Whether runs that differ in these keys have measured the signal on different tasks."""
+    return any(map(is_of_task, keys)) or (signal == TEST_RETURN and TEST in keys)
 
 
 def starts_late(span: Span) -> bool:

@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlviz.core.config.signals import TEST_RETURN
 from rlviz.experiments.compare.record import BROKEN, Record
 from rlviz.experiments.compare.series import NEARLY, Span, is_finite
+
+EVALUATIONS = ("eval_return", TEST_RETURN)
+"""The signals that periodic evaluations give, and that end on a final evaluation."""
 
 
 class Final(NamedTuple):
@@ -22,7 +26,7 @@ class Entrant:
 
     def __init__(self, record: Record, signal: str, axis: str) -> None:
         state, evaluated = record.state, signal == "eval_return"
-        score = state.score if state and evaluated else None
+        score = record.final_score(signal)
         self.record, self.name, self.setup = record, record.name, record.setup
         self.status, self.ended = record.status, record.ended
         plot, training = record.plots([signal, "return"], axis)
@@ -61,7 +65,7 @@ class Entrant:
         return self.span.stop if self.ends_at(place) else float(self.series.x[self.series.latest(place)])
 
     def measured(self) -> np.ndarray:
-        """The signal's finite values, which bound a group's interval. For `eval_return`, each final episode's return
+        """The signal's finite values, which bound a group's interval. For an evaluation, each final episode's return
         counts too.
         """
         values = np.r_[self.series.y, self.y[-1:], self._episodes]

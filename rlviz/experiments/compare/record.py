@@ -10,7 +10,7 @@ import numpy as np
 
 from rlviz.agents.registry import agent_spec
 from rlviz.core.config.run_config import RunConfig
-from rlviz.core.config.signals import Signal
+from rlviz.core.config.signals import TEST_RETURN, Signal
 from rlviz.core.errors import RlvizError
 from rlviz.core.privacy import redacted, secrets_in
 from rlviz.experiments.compare.autos import Automatic, spelled_out
@@ -25,6 +25,7 @@ from rlviz.runs.store.log import Change
 from rlviz.runs.store.presence import ElsewhereError
 from rlviz.runs.store.reader import LogReader, SignalPoints
 from rlviz.runs.store.runs import current_state
+from rlviz.runs.store.score import Score
 from rlviz.runs.store.state import RunState
 
 AXES = ("steps", "episodes", "seconds")
@@ -127,6 +128,13 @@ class Record:
             return agent_spec(self.config.agent).signals
         signals = self.state.description.signals_with(self.log.names())
         return {name: signal for name, signal in signals.items() if self.state.steerable or self.count(name)}
+
+    def final_score(self, signal: str) -> Score | None:
+        """The final evaluation that the signal ends on, if it is the mean return of one."""
+        state = self.state
+        if state and signal == TEST_RETURN:
+            return state.test.score if state.test and state.test.final else None
+        return state.score if state and signal == "eval_return" else None
 
     def count(self, signal: str) -> int:
         return len(self.log.points(signal).steps)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rlviz.core.config.signals import TEST_REFERENCE, TEST_RETURN
+from rlviz.experiments.compare.groups import TEST
 from rlviz.experiments.compare.record import Record
 from rlviz.runs.store.score import RANDOM, Score
 
@@ -14,6 +16,8 @@ def reference_levels(records: Sequence[Record], signal: str) -> dict[str, float]
     tasks = [(one.source.env, one.config.env_kwargs, one.config.settings.get("max_episode_steps")) for one in records]
     if any(task != tasks[0] for task in tasks):
         return {}
+    if signal == TEST_RETURN:
+        return _test_levels(records)
     found = defaultdict(list)
     for state in (one.state for one in records if one.state):
         for name, last in state.reference_scores.items():
@@ -21,6 +25,18 @@ def reference_levels(records: Sequence[Record], signal: str) -> dict[str, float]
             if signal in _signals(score):
                 found[name].append(score)
     return {name: _level(name, scores, signal) for name, scores in found.items()}
+
+
+def _test_levels(records: Sequence[Record]) -> dict[str, float]:
+    """The references' means on the episodes of the periodic tests, or of the final one in a run that had no others."""
+    if len({one.setup.value(TEST) for one in records} - {""}) != 1:
+        return {}
+    found = defaultdict(list)
+    for record in records:
+        for name, last in record.state.test.references.items() if record.state and record.state.test else ():
+            periodic = record.log.logged(TEST_REFERENCE + name).values
+            found[name].append(periodic[-1] if len(periodic) else last.mean)
+    return {name: float(np.mean(found[name])) for name in sorted(found, key=RANDOM.__ne__)}
 
 
 def _level(name: str, scores: list[Score], signal: str) -> float:

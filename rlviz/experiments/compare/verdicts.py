@@ -3,9 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from rlviz.core.privacy import redacted
-from rlviz.experiments.compare.comparison import RETURNS, Comparison, Group, more_is_better, paces, starts_late
-from rlviz.experiments.compare.entrants import Entrant
-from rlviz.experiments.compare.groups import differing, gathered, is_of_task, listed
+from rlviz.experiments.compare.comparison import (
+    RETURNS,
+    Comparison,
+    Group,
+    more_is_better,
+    paces,
+    starts_late,
+    tasks_differ,
+)
+from rlviz.experiments.compare.entrants import EVALUATIONS, Entrant
+from rlviz.experiments.compare.groups import differing, gathered, listed
 from rlviz.experiments.compare.record import BROKEN
 from rlviz.experiments.compare.series import NEARLY, is_finite
 from rlviz.experiments.compare.statistics import FALSE_VERDICTS, interquartile_mean, seeds_needed
@@ -157,7 +165,7 @@ def _about_groups(comparison: Comparison) -> Iterator[str]:
         yield f"The runs pooled in {labels} differ in more than the seed: in {keys}."
     if grouping.confounded:
         yield f"The groups also differ in {listed(grouping.confounded)}."
-    if any(map(is_of_task, grouping.differing)) and comparison.signal.name in RETURNS:
+    if tasks_differ(comparison.signal.name, grouping.differing) and comparison.signal.name in RETURNS:
         yield "The runs are not all on one task, so their returns may be on different scales."
     if any(run.record.bare for run in comparison.runs):
         yield "Imported runs carry no seeds and few settings. Names like ppo-1 and ppo-2 count as seeds of one agent."
@@ -188,14 +196,14 @@ def _about_span(comparison: Comparison) -> Iterator[str]:
             f"The runs differ in length, so they are compared over their common span, up to "
             f"{amount(comparison.span.stop)} {comparison.axis}. The shortest is {shortest.name}."
         )
-    if comparison.signal.name == "eval_return" and (span := comparison.span):
+    if comparison.signal.name in EVALUATIONS and (span := comparison.span):
         last = {run.name: run.last_measured(span.stop) for run in counted}
         if early := [f"{name} (at {amount(x)})" for name, x in last.items() if x * NEARLY < span.stop]:
             yield (
                 f"Some runs have no evaluation at {amount(span.stop)} {comparison.axis}, and are scored by their last "
                 f"one before it: {listed(early)}."
             )
-    if comparison.signal.name == "eval_return" and comparison.span and starts_late(comparison.span):
+    if comparison.signal.name in EVALUATIONS and comparison.span and starts_late(comparison.span):
         late = _names([run for run in counted if run.span.start > comparison.span.stop / 2])
         told = any(group.scores and group.scores.progress is not None for group in comparison.groups)
         sooner = "is judged by the training episodes" if told else "cannot be told"

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from rlviz.agents.registry import make_config
 from rlviz.core.config.text import as_typed
 from rlviz.core.errors import RlvizError
-from rlviz.core.wording import about, counted, listed
+from rlviz.core.wording import counted, listed
 from rlviz.experiments.sweep.record import News, Sweep
 from rlviz.experiments.tune.effects import settings_that_mattered
 from rlviz.experiments.tune.plan import DEFAULTS, fresh_trials, search_of
 from rlviz.experiments.tune.space import dimensions_of
 from rlviz.experiments.tune.trials import SearchTrial, best_of, read_trials
-from rlviz.runs.doctor.samples import critical_t, differences
+from rlviz.runs.doctor.leads import signed
+from rlviz.runs.doctor.samples import Sample, critical_t, differences
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.score import RANDOM, Score
 from rlviz.runs.store.state import RunState
@@ -26,7 +27,7 @@ FEWEST_SEEDS = 5
 """With fewer seeds, one side is too often ahead on all of them by luck."""
 
 
-class Lead(NamedTuple):
+class SeedLead(NamedTuple):
     """How much more one policy returns than another, as the mean over seeds with a 95% interval."""
 
     mean: float
@@ -34,10 +35,10 @@ class Lead(NamedTuple):
     seeds: int
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[Score, Score]]) -> "Lead":
+    def of(cls, pairs: Sequence[tuple[Score, Score]]) -> "SeedLead":
         """There is a pair of scores for each seed, on the same episodes. This is a paired t-test over the seeds."""
         gaps = [differences(own.returns, other.returns).mean for own, other in pairs]
-        sample, seeds = differences(gaps, [0] * len(gaps)), len(gaps)
+        sample, seeds = Sample.of(gaps), len(gaps)
         if seeds < FEWEST_SEEDS:
             return cls(sample.mean, math.inf, seeds)
         return cls(sample.mean, critical_t(FALSE_GAINS, seeds - 1) * sample.deviation / math.sqrt(seeds), seeds)
@@ -48,8 +49,8 @@ class Lead(NamedTuple):
         return (self.mean > self.margin) - (self.mean < -self.margin)
 
     def __str__(self) -> str:
-        interval = f" (95% interval {about(self.mean - self.margin)} to {about(self.mean + self.margin)})"
-        return f"{'+' * (self.mean > 0)}{about(self.mean)}{interval * math.isfinite(self.margin)}"
+        interval = f" (95% interval {signed(self.mean - self.margin)} to {signed(self.mean + self.margin)})"
+        return signed(self.mean) + interval * math.isfinite(self.margin)
 
 
 Runs = Mapping[int, RunState]
@@ -68,7 +69,7 @@ class Conclusion:
     """Why each of the other runs on fresh seeds failed, by its name."""
 
     @cached_property
-    def gain(self) -> Lead | None:
+    def gain(self) -> SeedLead | None:
         """The winner's lead over the defaults on the training environment. This alone decides between them."""
         return self._lead_over_defaults(test=False)
 
@@ -95,14 +96,14 @@ class Conclusion:
     def mattered(self) -> list[str] | None:
         return settings_that_mattered(dimensions_of(search_of(self.sweep.plan).space), self.trials[1:])
 
-    def leads(self, label: str, *, test: bool) -> dict[str, Lead]:
+    def leads(self, label: str, *, test: bool) -> dict[str, SeedLead]:
         """The lead of the defaults or the winner over each of the user's references."""
         pairs: dict[str, list[tuple[Score, Score]]] = {}
         for state in self.fresh[label].values():
             own, others = _scores(state, test=test)
             for name in others:
                 pairs.setdefault(name, []).extend([(own, others[name])] if own else [])
-        return {name: Lead.of(found) for name, found in pairs.items() if name != RANDOM and found}
+        return {name: SeedLead.of(found) for name, found in pairs.items() if name != RANDOM and found}
 
     @property
     def verdict(self) -> str:
@@ -115,13 +116,13 @@ class Conclusion:
         defaults = search_of(self.sweep.plan).defaults
         return {name: value for name, value in trial.values.items() if value != defaults[name]}
 
-    def _lead_over_defaults(self, *, test: bool) -> Lead | None:
+    def _lead_over_defaults(self, *, test: bool) -> SeedLead | None:
         own, usual = self.fresh[self.winner.label], self.fresh[DEFAULTS]
         scores = [
             (_scores(own[seed], test=test)[0], _scores(usual[seed], test=test)[0]) for seed in own if seed in usual
         ]
         pairs = [(one, other) for one, other in scores if one and other]
-        return Lead.of(pairs) if pairs and self.winner.label != DEFAULTS else None
+        return SeedLead.of(pairs) if pairs and self.winner.label != DEFAULTS else None
 
     @property
     def _defaults(self) -> str:

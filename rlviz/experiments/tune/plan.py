@@ -50,7 +50,7 @@ def make_tuning(
         raise RlvizError("A tuning is judged by final evaluations. Leave eval_every and final_episodes above 0.")
     if both := sorted((space or {}).keys() & fixed.keys()):
         raise RlvizError(f"{both[0]} is both fixed and in the search space. Keep one of them.")
-    if not (space := space or {name: ends for name, ends in spec.search_space.items() if name not in fixed}):
+    if not (space := space or {name: ends for name, ends in spec.space_for(plain.base).items() if name not in fixed}):
         raise RlvizError("Every setting that this agent tunes by default is fixed. Name others in the search space.")
     stored = {name: checked_dimension(spec.settings.declarations(), name, given) for name, given in space.items()}
     for name, dimension in stored.items():

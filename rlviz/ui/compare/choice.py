@@ -24,6 +24,12 @@ def show_sweep(name: str) -> None:
     st.session_state.update(sweep=[name], runs=[], by=[], signal=None, axis=AXES[0], baseline=None, threshold=None)
 
 
+def show_runs(names: list[str]) -> None:
+    """Select only these runs, as `show_sweep` does a sweep."""
+    show_sweep("")
+    st.session_state.update(sweep=[], runs=names)
+
+
 def pick_runs(listing: Listing, sweeps: dict[str, Sweep], current: str | None) -> tuple[list[Path], list[str]]:
     """Draw the sweep and run pickers. Return the folders to compare, and a message for each choice that is unusable.
 

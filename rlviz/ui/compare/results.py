@@ -111,9 +111,7 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
     legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
     if any(1 < len(group.seeds) < verdicts.ENOUGH_SEEDS for group in comparison.groups):
         legend += f" With under {verdicts.ENOUGH_SEEDS} seeds, a band is only their range."
-    finals = signal.name == "eval_return" and any(
-        run.record.state and run.record.state.score for run in comparison.runs
-    )
+    finals = any(run.record.final_score(signal.name) for run in comparison.runs)
     final = " A ◆ is the final evaluation, which plays other episodes." * finals
     chart(
         comparison_figure(comparison, marks),

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -12,19 +12,24 @@ from rlviz.agents.registry import AGENTS
 from rlviz.core.config.run_config import DEVICES
 from rlviz.core.config.settings import MOST_STEPS, Declaration
 from rlviz.core.config.text import parse_pairs
-from rlviz.experiments.sweep import Place, Sweep, TrialStatus, forget_sweep, list_sweeps, make_plan, start_detached
-from rlviz.experiments.sweep.plan import MOST_TRIALS, parse_values
+from rlviz.core.errors import RlvizError
+from rlviz.experiments.compare.groups import gathered
+from rlviz.experiments.sweep import Place, Sweep, forget_sweep, list_sweeps, make_plan, start_detached
+from rlviz.experiments.sweep.plan import ARGUMENT, MOST_TRIALS, parse_values
 from rlviz.experiments.sweep.record import MOST_JOBS
+from rlviz.experiments.sweep.runner import run_sweep
+from rlviz.experiments.tune.runner import run_tuning
 from rlviz.figures.base import how_many
 from rlviz.ui.compare.choice import show_sweep
+from rlviz.ui.compare.tuning import tuning_progress
 from rlviz.ui.gestures.buttons import control_button
-from rlviz.ui.lab.start import MOST_SEED, argument_lines, choose_task, setting_fields
+from rlviz.ui.lab.start import MOST_SEED, argument_lines, choose_task, setting_fields, trial_fields
 from rlviz.ui.public import for_viewer
 from rlviz.ui.server import read_only, runs_root
 from rlviz.ui.sidebar import RESTING_SECONDS
 from rlviz.ui.widgets.controls import typed
 from rlviz.ui.widgets.dialog import dialog
-from rlviz.ui.widgets.forms import SWEEP, close_forms, forms, kept, kept_choice, kept_name, open_form
+from rlviz.ui.widgets.forms import SWEEP, close_forms, entered, forms, kept, kept_choice, kept_name, open_form
 from rlviz.ui.widgets.text import code, errors_shown, notice, stats
 
 MOST_SHOWN = 5
@@ -51,9 +56,9 @@ def _form() -> None:
     agent, env, preset = choose_task("dqn", "rlviz/Chain-v0")
     kind = AGENTS[agent]
     declared, values = kind.settings.declarations(), kind.settings.parse(kind.preset(preset).settings).model_dump()
-    keys = kept(f"keys/{agent}", list(kind.first_grid), partial(st.multiselect, "Settings to sweep", sorted(declared)))
+    keys = kept(f"keys/{agent}", list(kind.first_grid), partial(_keys_field, declared))
     with st.container(key="grid-sweep"):
-        texts = {key: _values_field(agent, declared[key], values[key]) for key in keys}
+        texts = {key: _values_field(agent, key, declared.get(key), values.get(key, "")) for key in keys}
     left, middle, right = st.columns(3)
     about = "How many seeds to run for each combination of values."
     seeds = kept("seeds", 10, partial(left.number_input, "Seeds", 1, MOST_TRIALS, help=about))
@@ -62,13 +67,24 @@ def _form() -> None:
         name = kept_name()
     with st.expander("Where and how it runs"):
         seed, place, arguments = _further_fields()
+    task = trial_fields()
     with st.expander("Other settings"):
-        entered = setting_fields(kind, preset, key=f"sweep/setting/{agent}", without=keys)
+        fields = setting_fields(kind, preset, key=f"sweep/setting/{agent}", without=keys)
     grid = {key: parse_values(key, text) for key, text in texts.items()}
-    settings = {setting: typed(declared[setting], value) for setting, value in entered.items()}
+    changed = [setting for setting in fields if f"sweep/setting/{agent}/{setting}" in entered()]
+    settings = {setting: typed(declared[setting], fields[setting]) for setting in changed}
     env_kwargs = parse_pairs(arguments)
     plan = make_plan(
-        agent, env, grid, seeds, seed=seed, steps=steps, preset=preset, settings=settings, env_kwargs=env_kwargs
+        agent,
+        env,
+        grid,
+        seeds,
+        seed=seed,
+        steps=steps,
+        preset=preset,
+        settings=settings,
+        env_kwargs=env_kwargs,
+        **task(),
     )
 
     def start() -> None:
@@ -87,11 +103,20 @@ def _form() -> None:
     )
 
 
-def _values_field(agent: str, declared: Declaration, usual: Any) -> str:
-    first = AGENTS[agent].first_grid.get(declared.name) or (usual if isinstance(usual, str) else json.dumps(usual))
-    about = f"{declared.param.help} Values with commas between, each {declared.accepts}."
-    draw = partial(st.text_input, f"Values of {declared.name}", help=about)
-    return kept(f"sweep/values/{agent}/{declared.name}", first, draw)
+def _keys_field(declared: Iterable[str], value: list[str], **widget: Any) -> None:
+    about = f"To sweep an argument of the environment, type {ARGUMENT}NAME."
+    options = sorted({*declared, *value})
+    st.multiselect("Settings to sweep", options, value, help=about, accept_new_options=True, **widget)
+
+
+def _values_field(agent: str, key: str, declared: Declaration | None, usual: Any) -> str:
+    """Draw the field for the values of a setting, or without `declared` of an argument of the environment."""
+    if not declared and not (key.startswith(ARGUMENT) and key.removeprefix(ARGUMENT).isidentifier()):
+        raise RlvizError(f"{key!r} is not a setting. Write an argument of the environment as {ARGUMENT}NAME.")
+    first = AGENTS[agent].first_grid.get(key) or (usual if isinstance(usual, str) else json.dumps(usual))
+    about = f"{declared.param.help} Values with commas between, each {declared.accepts}." if declared else None
+    draw = partial(st.text_input, f"Values of {key if declared else code(key)}", help=about)
+    return kept(f"sweep/values/{agent}/{key}", first, draw)
 
 
 def _further_fields() -> tuple[int, Place, list[str]]:
@@ -115,32 +140,42 @@ def _further_fields() -> tuple[int, Place, list[str]]:
 def _progress() -> None:
     shown = 0
     for sweep in list_sweeps(runs_root()):
-        trials = sweep.statuses()
-        if any(one.status != "done" for one in trials.values()):
-            with st.container(border=True, key=f"sweep-{sweep.name}"), errors_shown():
-                _card(sweep, trials)
-            if (shown := shown + 1) == MOST_SHOWN:
-                return
+        with errors_shown():
+            if progress := tuning_progress(sweep) if sweep.plan.search else _sweep_progress(sweep):
+                with st.container(border=True, key=f"sweep-{sweep.name}"):
+                    _card(sweep, *progress)
+                if (shown := shown + 1) == MOST_SHOWN:
+                    return
 
 
-def _card(sweep: Sweep, trials: dict[str, TrialStatus]) -> None:
-    live = sweep.live
+def _sweep_progress(sweep: Sweep) -> tuple[dict[str, str], float] | None:
+    """The figures for a sweep's card, and the share of its steps that is done. None once every trial is done."""
+    trials = sweep.statuses()
     counts = Counter(one.status for one in trials.values())
+    if counts["done"] == len(trials):
+        return None
     steps = {name: trial.steps for name, trial in sweep.trials.items()}
-    share = sum(min(one.step, steps[name]) for name, one in trials.items()) / sum(steps.values())
+    figures = {"Done": f"{counts['done']:,} of {len(trials):,}", "Running": f"{counts['running']:,}"}
+    figures |= {
+        "Waiting" if sweep.live else "Unfinished": f"{counts['unfinished']:,}",
+        "Failed": f"{counts['failed']:,}",
+    }
+    return figures, sum(min(one.step, steps[name]) for name, one in trials.items()) / sum(steps.values())
+
+
+def _card(sweep: Sweep, figures: dict[str, str], share: float) -> None:
+    live = sweep.live
     phase = "has trials missing" if not live else "is stopping" if sweep.stop_path.exists() else "is running"
     title, middle, buttons = st.columns([3, 4, 3], vertical_alignment="center")
     title.markdown(f"{code(sweep.name)} {phase}")
     with middle:
-        figures = {"Done": f"{counts['done']:,} of {len(trials):,}", "Running": f"{counts['running']:,}"}
-        figures |= {"Waiting" if live else "Unfinished": f"{counts['unfinished']:,}", "Failed": f"{counts['failed']:,}"}
         stats(figures, share)
     with buttons, st.container(horizontal=True, horizontal_alignment="right"):
         _buttons(sweep, live)
-    if counts["failed"]:
-        with st.container(height=200 if counts["failed"] > 6 else "content", border=False):
+    if figures["Failed"] != "0" and (failed := _failures(sweep)):
+        with st.container(height=200 if len(failed) > 6 else "content", border=False):
             # The plan is passed too, so that `for_viewer` learns which secrets an error message may quote.
-            notice(for_viewer((_failures(trials), sweep.plan.base))[0], "error")
+            notice(for_viewer((_by_cause(failed), sweep.plan.base))[0], "error")
 
 
 def _buttons(sweep: Sweep, live: bool) -> None:
@@ -151,15 +186,18 @@ def _buttons(sweep: Sweep, live: bool) -> None:
         offer("Stop", "stop", sweep.stop, help="Each running trial takes a checkpoint first.")
         return
     where = f"on Ray at {code(sweep.place.ray)}" if sweep.place.ray else "on this machine"
-    finish = partial(start_detached, sweep.root, sweep.plan, sweep.name, sweep.place)
+    run = run_tuning if sweep.plan.search else run_sweep
+    finish = partial(start_detached, sweep.root, sweep.plan, sweep.name, sweep.place, run=run)
     offer("Finish", "play_arrow", finish, doing=STARTING, type="primary", help=f"Train what is missing, {where}.")
     offer("Forget", "close", partial(forget_sweep, sweep), help="Delete the record of this sweep. Its runs stay.")
 
 
-def _failures(trials: dict[str, TrialStatus]) -> str:
+def _failures(sweep: Sweep) -> dict[str, str]:
+    failed = {name: one.cause for name, one in sweep.statuses().items() if one.status == "failed"}
+    return (sweep.news().failures if sweep.plan.search else {}) | failed  # A search also fails a run with no score.
+
+
+def _by_cause(failures: dict[str, str]) -> str:
     """Describe the failed trials with one line for each cause, since one mistake often fails many trials."""
-    by_cause: dict[str, list[str]] = {}
-    for name, one in trials.items():
-        if one.status == "failed":
-            by_cause.setdefault(one.cause, []).append(name)
-    return "\n".join(f"{', '.join(names)}: {cause}" for cause, names in by_cause.items())
+    alike = gathered(failures, failures.__getitem__)
+    return "\n".join(f"{', '.join(names)}: {failures[names[0]]}" for names in alike)

@@ -1,20 +1,28 @@
 """The run doctor's card on the Lab page."""
 
 from collections.abc import Sequence
+from functools import partial
 from html import escape
+from typing import Any
 
 import streamlit as st
 
 from rlviz.core.config.description import Description
 from rlviz.core.wording import listed
 from rlviz.envs.check.coverage import gaps_in_run
+from rlviz.experiments.sweep import Place, start_detached
+from rlviz.experiments.tune.next_steps import NextSteps, next_steps
+from rlviz.experiments.tune.runner import run_tuning
 from rlviz.runs.doctor import Diagnosis, Evidence, Finding, diagnose
 from rlviz.runs.doctor.behaviour import behaviour_gap
+from rlviz.training import launch
 from rlviz.ui.gestures.buttons import control_button
 from rlviz.ui.lab.dialogs import open_dialog
 from rlviz.ui.server import read_only
+from rlviz.ui.sidebar import show_run
 from rlviz.ui.view import RunView
-from rlviz.ui.widgets.links import LAB, link
+from rlviz.ui.widgets.links import LAB, go_to, link
+from rlviz.ui.widgets.text import code
 
 HEALTH = ("memory", "Health")
 CHARTS = {
@@ -34,6 +42,9 @@ def doctor(run: RunView) -> None:
     diagnosis = diagnose(Evidence.of(run.state, run.curve, best.step if best else None))
     with st.container(key="doctor", border=True, gap="xxsmall"):
         st.html(f'<p class="rl-verdict" role="status">{escape(diagnosis.verdict.sentence)}</p>')
+        if not read_only() and (steps := next_steps(run.state, diagnosis.verdict)):
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="next-steps"):
+                _offer_next_steps(run, steps)
         if not diagnosis.causes:
             st.html(f'<p class="rl-checked">{escape(_checked(run, diagnosis))}</p>')
             return
@@ -86,6 +97,31 @@ def _choose(run: RunView, findings: Sequence[Finding]) -> Finding:
 def chart_place(run: Description, signal: str) -> tuple[str, str]:
     page, view = CHARTS.get(signal, (LAB, ""))
     return (page, view) if page in run.offers else (LAB, "")
+
+
+def _offer_next_steps(run: RunView, steps: NextSteps) -> None:
+    root, device = run.folder.path.parent, "cpu" if run.state.device == "cpu" else "auto"
+
+    def start_from_rule() -> None:
+        show_run(launch.start_run(steps.from_rule(), root, None, steps.steps, device).name)
+
+    def tune() -> None:
+        tuning = start_detached(root, steps.tuning(), None, Place(device), run=run_tuning)
+        go_to("compare", {"sweep": tuning.name})
+
+    style: dict[str, Any] = {"icon": ":material/school:", "key": "next/rule"}
+    if steps.rule:
+        about = "Start a new run like this one, whose agent first learns from that reference and then improves on it."
+        label, doing = f"Start from {code(steps.rule)}", "Starting a worker…"
+        control_button(label, start_from_rule, run, version=steps.rule, doing=doing, help=about, **style)
+    elif not steps.config.start_from:
+        about = "Add a rule of your own as a reference. This button then starts a new run that first learns from it."
+        control_button("Start from a rule", partial(open_dialog, "reference", run), run, help=about, **style)
+    about = (
+        f"Search for better values of {listed(steps.space)} on all of this machine's cores, and check the gain on "
+        "fresh seeds. That takes about 20 times this run's steps. You can follow it and stop it on Compare."
+    )
+    control_button("Tune", tune, run, key="next/tune", doing="Starting workers…", help=about, icon=":material/tune:")
 
 
 def _offer_test(run: RunView, finding: Finding) -> None:
