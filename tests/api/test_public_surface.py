@@ -27,6 +27,7 @@ def test_the_page_lists_each_command_with_just_its_flags():
     usage = PAGE.split("```")[1].replace("[ui]", "ui").split("\nrlviz ")[1:]
     listed = {line.split()[0]: set(re.findall(r"--[\w-]+", line)) for line in usage}
     listed["sweep"] |= listed["train"]
+    listed["tune"] |= listed["train"]
     flags = {
         name: {flag for one in command.params for flag in (*one.opts, *one.secondary_opts) if flag.startswith("-")}
         for name, command in COMMANDS.items()
@@ -35,7 +36,7 @@ def test_the_page_lists_each_command_with_just_its_flags():
 
 
 def test_the_packages_offer_only_these_names():
-    functions = ["check", "compare", "open_run", "show", "track", "train"]
+    functions = ["check", "compare", "open_run", "show", "track", "train", "tune"]
     assert (rlviz.__all__, rlviz.memory.__all__) == (["RlvizError", "Run", *functions], ["DND"])
     for name in functions:
         assert call_of(getattr(rlviz, name)) in PAGE

@@ -12,7 +12,7 @@ from rlviz.api.export import export_onnx
 from rlviz.runs.store.folder import RunFolder
 from rlviz.sb3 import RlvizCallback
 from rlviz.sb3.environment import EvalEnv
-from tests.sb3.test_sb3 import MODELS, Dial, Parts, Shop, make
+from tests.sb3.test_sb3 import MODELS, Dial, Each, Parts, Shop, make
 
 runtime = pytest.importorskip("onnxruntime")
 
@@ -73,10 +73,14 @@ def test_the_file_acts_as_predict_does_with_weights_that_came_after_the_trace(na
 
 def test_export_gives_the_best_model_with_the_statistics_that_it_had(tmp_path):
     callback = RlvizCallback(runs=tmp_path, eval_env=Valves(), eval_every=20, eval_episodes=2)
-    make("a2c", normalized(Valves), learning_rate=0.003).learn(400, callback)
+    model = make("a2c", normalized(Valves))
+    biases = {50: -2.0, 70: 0.5}  # It gets better, and then worse.
+    model.learn(
+        120, [callback, Each(lambda step: step in biases and model.policy.action_net.bias.data.fill_(biases[step]))]
+    )
     folder, out = RunFolder(callback.run.path), tmp_path / "policy.onnx"
     step = export_onnx(folder, out, "best")
-    assert step > 20, "a later best has taken the place of the one that was traced"
+    assert step == 60
     assert any(note.endswith(f"from step {step}.") for note in folder.state().notes)
     seen = np.random.default_rng(0).uniform(0, 2, (20, 2)).astype(np.float32)
     scaled = VecNormalize.load(folder.path / "best_vecnormalize.pkl", DummyVecEnv([Valves])).normalize_obs(seen)

@@ -126,3 +126,17 @@ def test_a_read_only_dashboard_changes_no_sweep(visit, runs, markup, monkeypatch
     assert not [one for one in app.button if one.key.startswith("sweep/start")]
     assert "read-only" in markup(app)
     assert list_sweeps(runs) == [sweep]
+
+
+def test_the_form_sweeps_an_argument_with_a_test_and_a_rule(visit, runs, monkeypatch):
+    monkeypatch.setattr("rlviz.ui.compare.sweep.start_detached", claim_only)
+    app = keyed(visit("compare"), "sweep/new").click().run()
+    app.session_state["forms"]["entered"] = {"keys/dqn": ["env.length"]}
+    field(app.run(), "Values of ` env.length `").set_value("4, 6")
+    field(app, "Test environment").set_value("rlviz/Maze-v0")
+    field(app, "Start from").set_value("numpy:count_nonzero").run()
+    keyed(app, "sweep/start").click().run()
+    (sweep,) = list_sweeps(runs)
+    config = sweep.plan.config(sweep.plan.trials[1])
+    assert (config.env_kwargs, config.test_env, config.start_from) == ({"length": 6}, "rlviz/Maze-v0", "count_nonzero")
+    assert config.settings["imitate_steps"] > 0

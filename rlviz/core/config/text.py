@@ -46,7 +46,7 @@ def _toml(value: Any) -> str:
         return f"[{','.join(map(_toml, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(one)}" for key, one in value.items() if one is not None) + "}"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
