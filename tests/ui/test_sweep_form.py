@@ -96,7 +96,7 @@ def test_the_form_keeps_what_was_typed_when_the_task_changes(visit):
 
 
 def test_a_failure_shows_with_its_cause_and_finishing_asks_for_the_same_sweep(visit, runs, markup, monkeypatch):
-    def refuse(*request):
+    def refuse(*request, run):
         asked.append(request)
         raise RlvizError("There is no file gone.py.")
 

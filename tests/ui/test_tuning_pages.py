@@ -67,13 +67,13 @@ def test_compare_follows_a_tuning_from_its_trials_to_its_verdict(task, runs, vis
     plan = make_tuning("nec", f"{task}Savings", {"gamma": (0.5, 0.9)}, 2, steps=90, fixed=QUICK, settings={"gamma": 0})
     InProcess.before_job = lambda job: "trial2" in job.name and list_sweeps(runs)[0].stop()
     run_tuning(runs, plan)
+    monkeypatch.setattr("rlviz.ui.compare.sweep.start_detached", lambda *given, run: run(*given))
     app = visit("compare", sweep="nec-savings-tune1")
     assert "<dt>Trials</dt><dd>2 of 3</dd>" in markup(app)
     assert "The verdict comes once" in markup(app)
     assert "<td>trial1</td>" in markup(app)
 
     InProcess.before_job = lambda job: None
-    monkeypatch.setattr("rlviz.ui.compare.sweep.start_detached", lambda *given, run: run(*given))
     named(app.button, "Finish").click().run()
     assert "Tuning found a real gain." in markup(app.run())
     assert "<dt>Trials</dt>" not in markup(app)

@@ -332,4 +332,5 @@ SPEC = AgentSpec(
     first_grid={"alpha": "0, 0.6"},
     action_form="heads",
     search_space={"gamma": GAMMAS, "n_step": (1, 8), "learning_rate": (2e-4, 3e-3)},
+    rule_search_space={"gamma": GAMMAS, "rule_margin": (0.02, 0.3), "n_step": (1, 8)},
 )
