@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator_singletons import context_dg_stack, get_default_dg_stack_value
 
 from rlviz.agents.registry import AGENTS
 from rlviz.core.config.description import OFFERS, Offer
@@ -46,6 +47,9 @@ _visit: ContextVar[tuple[Listing, RunView | None]] = ContextVar("visit")
 
 def main(*, cold: bool = False) -> None:
     """Draw the navigation, the sidebar and the current page. `cold` means that a page ran before app.py had."""
+    # A rerun that follows a fragment's at once shares its thread, in which Streamlit leaves that fragment's container
+    # open. The whole page would be drawn in there, which may be the sidebar.
+    context_dg_stack.set(get_default_dg_stack_value())
     require_gate()
     st.set_page_config(page_icon=str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
     # Until `st.navigation` is called, Streamlit ties widgets to the linked page, but all pages share the run picker.

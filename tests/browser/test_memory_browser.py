@@ -113,12 +113,7 @@ def test_click_lasso_forget_and_scrub_while_training(training, page, until):
 
 
 def lasso_and_wait(page, count):
-    """On a busy machine this test's lasso is sometimes lost, and the cause is not known."""
     lasso(page)
-    try:
-        expect(count).to_contain_text("selected")
-    except AssertionError:
-        pytest.xfail("A known fault: a lasso on a live map was lost.")
     expect(count).to_contain_text("8 selected")
 
 

@@ -9,6 +9,7 @@ from streamlit.runtime.state.session_state import SessionState
 from rlviz.core.errors import RlvizError
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training import launch
+from rlviz.ui import shell
 from rlviz.ui.lab import start
 from tests.ui.page_kit import named
 
@@ -62,3 +63,15 @@ def test_leaving_the_form_removes_no_key_that_the_last_rerun_may_be_listing(add_
         named(app.button, "Back").click().run()
     assert named(app.button, "Delete")
     assert [call.args[1] for call in remove.call_args_list] == []
+
+
+def test_a_rerun_straight_after_a_refresh_of_the_sidebar_does_not_draw_the_page_there(add_run, visit, monkeypatch):
+    def after_a_fragment(main=shell.main):
+        st.sidebar.__enter__()
+        main()
+
+    add_run("dqn")
+    monkeypatch.setattr(shell, "main", after_a_fragment)
+    app = visit()
+    assert named(app.main.button, "Delete")
+    assert "Delete" not in [button.label for button in app.sidebar.button]
