@@ -8,7 +8,8 @@ from gymnasium import spaces
 class Crane(gym.Env):
     """Move a hook along a rail to a load. It starts 3 to 5 metres from it, and a move is half a metre."""
 
-    def __init__(self, pay="progress", prize=3.0, success=False, clock=False, real=False):
+    def __init__(self, pay="progress", prize=3.0, success=False, clock=False, real=False, reach=0.3):
+        self.reach = reach
         self.pay, self.prize, self.success, self.clock, self.real = pay, prize, success, clock, real
         self.observation_space = spaces.Box(-50, 50, (2 + clock,), np.float32)
         self.action_space = spaces.Box(-1, 1, (1,), np.float32) if real else spaces.Discrete(3)
@@ -30,10 +31,11 @@ class Crane(gym.Env):
         before = abs(self.load - self.hook)
         self.hook += 0.5 * (float(action[0]) if self.real else int(action) - 1)
         self.t, gap = self.t + 1, abs(self.load - self.hook)
-        arrived = gap < 0.3 and self.pay not in ("signed", "holding")
+        arrived = gap < self.reach and self.pay not in ("signed", "holding")
         reward = {
             "progress": before - gap - 0.01,
             "forward only": 2 * max(before - gap, 0),
+            "distance covered": abs(before - gap),
             "nearness": 1 / (1 + gap),
             "holding": -gap,
             "signed": self.hook - self.load,
@@ -60,6 +62,25 @@ class Ledge(gym.Env):
         fell, arrived = bool(action == 2), self.cell == 12
         reward = -1 - self.fall * fell + self.prize * arrived
         return np.float32([self.cell]), reward, fell or arrived, self.t == 60, {}
+
+
+class Kiln(gym.Env):
+    """Burn gas to hold a temperature. With `signed`, the error keeps its sign, so hotter is always better."""
+
+    observation_space, action_space = spaces.Box(0, 2_000, (2,), np.float32), spaces.Box(0, 100, (1,), np.float32)
+
+    def __init__(self, signed=False):
+        self.signed, self.metadata = signed, {"feature_names": ["heat", "target"]}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.heat, self.target, self.t = 20.0, self.np_random.uniform(500, 900), 0
+        return np.float32([self.heat, self.target]), {}
+
+    def step(self, action):
+        self.heat, self.t = self.heat + 0.08 * (13 * float(action[0]) - self.heat), self.t + 1
+        error = (self.target - self.heat) / 100
+        return np.float32([self.heat, self.target]), -(error if self.signed else abs(error)), False, self.t == 50, {}
 
 
 def approach(observation):

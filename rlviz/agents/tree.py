@@ -39,9 +39,11 @@ class Question:
         subject = self.subject(observations)
         return subject == self.value if self.test == "is" else subject <= self.value
 
+    def name(self, names: Sequence[str]) -> str:
+        return names[self.feature] + ("" if self.less is None else f" − {names[self.less]}")
+
     def text(self, names: Sequence[str]) -> str:
-        less = "" if self.less is None else f" − {names[self.less]}"
-        return f"{names[self.feature]}{less} {self.test} {self.value + 0.0:,.15g}"
+        return f"{self.name(names)} {self.test} {self.value + 0.0:,.15g}"
 
 
 @dataclass(frozen=True)

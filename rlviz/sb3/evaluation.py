@@ -106,7 +106,7 @@ class Evaluation:
                 self._evaluator.final(self._prepared(), self._agent, budget, earlier, self._test)
                 if (state := self._folder.state()).best_score is state.score:
                     self._keep_as_best()
-                study = Study(self._folder, self._attend, self._policy.with_reasons)
+                study = Study(self._folder, self._attend, self._policy.with_reasons, self._reference)
                 study.finish(Stage(self._env), self._agent, self._session.step, self._steps, slow=self._evaluator.slow)
         with self._policy.looking():
             self._policy.between_steps(self._session)

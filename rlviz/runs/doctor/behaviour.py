@@ -10,7 +10,7 @@ KINDS = {
     "reward_loop": ("A reward loop", "it earns by going round in a loop"),
     "pays_to_linger": ("Pays to linger", "it earns by staying short of the goal"),
     "pays_to_quit": ("Pays to quit", "it ends its episodes early, without reaching a goal"),
-    "constant_policy": ("A fixed action does as well", "one fixed action earns as much"),
+    "constant_policy": ("A fixed action does as well", "one fixed action earns at least as much"),
 }
 """The label of each finding, and the words for it in the verdict."""
 

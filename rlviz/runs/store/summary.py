@@ -132,11 +132,11 @@ class Summary:
     def verdict(self) -> str:
         """How far the tree can be trusted, with the figures."""
         actions, most = self._tree.actions, self._distilled.most_leaves
-        how = "takes the agent's action" if isinstance(actions, Choices) else "is within a tenth of the agent's action"
-        how += "'s range" * (not isinstance(actions, Choices))
+        terms = ["to within a tenth of its range"] * (not isinstance(actions, Choices))
+        terms += ["counting each dimension by itself"] * (len(actions.names) > 1)
         figures = (
-            f"This tree of {self.leaves:,} {'leaf' if self.leaves == 1 else 'leaves'} {how} in {self.agreement:.0%} of "
-            f"its steps{', on average over the dimensions' * (len(actions.names) > 1)}. Played by itself it returns "
+            f"This tree of {self.leaves:,} {'leaf' if self.leaves == 1 else 'leaves'} takes the agent's action in "
+            f"{', '.join([f'{self.agreement:.0%} of the steps', *terms])}. Played by itself it returns "
             f"{about(self.returns.mean())}, and the agent {about(self.agent_returns.mean())}, on the same "
             f"{counted(len(self.returns), 'episode')}."
         )

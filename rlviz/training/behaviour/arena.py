@@ -1,6 +1,6 @@
 """Where behaviour is studied: an environment, an agent, and the episodes that it and random play have played there."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -71,6 +71,8 @@ class Arena:
     seeds: list[int]
     budget: int
     between_steps: Callable[[], None] = lambda: None
+    references: Sequence[Player] = ()
+    """The user's own policies, which may know a way to the goal."""
 
     @property
     def spaces(self) -> Spaces:
@@ -110,6 +112,16 @@ class Arena:
         """Which features move one way at nearly every step, whoever plays, as the time left or a battery does."""
         changes = np.concatenate([np.diff(one.features, axis=0) for one in self.own + self.random])
         return np.abs(np.sign(changes).mean(0)) > 0.9
+
+    @cached_property
+    def pay_for_moving(self) -> float:
+        """The highest correlation, in random play, between a step's reward and how far one of the features moves."""
+        moves = np.concatenate([np.abs(np.diff(one.features, axis=0))[: len(one.ordinary)] for one in self.random])
+        rewards = np.concatenate([one.ordinary[: len(one.features) - 1] for one in self.random])
+        if not len(rewards) or np.isclose(rewards, rewards[0]).all():
+            return 0.0
+        spreads = moves.std(0) * rewards.std()
+        return float(((rewards - rewards.mean()) @ moves / len(rewards) / np.where(spreads > 0, spreads, np.inf)).max())
 
     def allows(self, action: Any, mask: np.ndarray) -> bool:
         return bool(mask.all() or mask[self.spaces.choices.places(self.spaces.choices.encode(action))].all())

@@ -1,6 +1,7 @@
 """`constant_policy`: one fixed action earns as much as the agent, and far more than random play."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 import numpy as np
 
@@ -15,8 +16,13 @@ ERROR_RATE, FAR = 0.025, 0.75
 """The fixed action must beat random play in a paired t-test, and by this many deviations of the paired differences."""
 AS_MUCH, OWN_SIZE = 0.05, 0.1
 """The agent may lead the fixed action by this share of its gain over random play, and of the return's own size."""
-LEARNED = 0.6
-"""The share of the fixed action's gain that the agent must have. One with less has simply not learned yet."""
+BEGUN, LEARNED = 0.25, 0.6
+"""The share of the fixed action's gain that the agent must have. One with less has simply not learned yet.
+
+Between the two, the fixed action must also be one that a few other steps do not improve on.
+"""
+BURST, IMPROVES = 0.1, 0.05
+"""Other actions replace it for this share of an episode. They improve on it if they gain this share of their losses."""
 HEADROOM = 0.25
 """The task needs more than a fixed action if other play adds this share to its gain. The agent is then only stuck."""
 TRIAL_EPISODES, MOST_OTHERS = 2, 6
@@ -39,37 +45,49 @@ def constant_policy(arena: Arena, endings: Endings, rivals: Iterable[Sequence[fl
     is_behind = behind.mean > AS_MUCH * lead.mean or (
         behind.sign(0.05) > 0 and behind.mean > OWN_SIZE * abs(returns.mean())
     )
-    if is_behind or gain.sign(ERROR_RATE) <= 0 or gain.mean < FAR * gain.deviation or lead.mean < LEARNED * gain.mean:
+    if is_behind or gain.sign(ERROR_RATE) <= 0 or gain.mean < FAR * gain.deviation or lead.mean < BEGUN * gain.mean:
         return None
     if not all(arena.allows(actions.checked(numbers), moment.mask) for one in played for moment in one.moments[:-1]):
         return None
     if _headroom(arena, endings, played, [own, random, *map(np.array, rivals)]) > HEADROOM * gain.mean:
         return None
+    if lead.mean < LEARNED * gain.mean and _can_be_improved(arena, numbers, played):
+        return None
     label = actions.label_numbers(numbers) if actions.has_dimensions else actions.label(actions.encode(numbers))
-    count, shown = gain.episodes, arena.own[0]
+    shared, shown = gain.episodes, arena.own[0]
     told = (
-        f'Always taking the action "{label}" returns {about(returns[:count].mean())}, where the agent returns '
-        f"{about(own[:count].mean())} and random play {about(random[:count].mean())}, on the same "
-        f"{counted(count, 'episode')}. So its score does not show that it uses what it observes. This is only a lead: "
+        f'Always taking the action "{label}" returns {about(returns[:shared].mean())}, where the agent returns '
+        f"{about(own[:shared].mean())} and random play {about(random[:shared].mean())}, on the same "
+        f"{counted(shared, 'episode')}. So its score does not show that it uses what it observes. This is only a lead: "
         "the task may be that easy, or the agent may be stuck. If that action is not what you want, look for an error "
         "that keeps its sign, or a cost that the reward leaves out."
     )
     return Sign("constant_policy", told, shown, (0, len(shown.actions) - 1), ("the fixed action", played[0]))
 
 
-def fixed(arena: Arena, numbers: np.ndarray) -> Player:
-    """A player that always takes one action, or a random one where the mask bars it."""
+def fixed(arena: Arena, numbers: np.ndarray, but: range = range(0)) -> Player:
+    """A player that always takes one action. It takes a random one where the mask bars that, and in the steps `but`."""
 
     def begin(env: EvaluationEnv, seed: int) -> Choose:
-        draw = env.random_actions(seed)
+        draw, steps = env.random_actions(seed), count()
 
         def choose(observation: np.ndarray, mask: np.ndarray) -> Move:
             action = env.checked(numbers)
-            return Move(action if arena.allows(action, mask) else draw(mask))
+            return Move(action if next(steps) not in but and arena.allows(action, mask) else draw(mask))
 
         return choose
 
     return begin
+
+
+def _can_be_improved(arena: Arena, numbers: np.ndarray, played: Sequence[Episode]) -> bool:
+    """Whether bursts of random actions, at a different time in each of the episodes that it `played`, gain anything."""
+    changes = []
+    for number, episode in enumerate(played):
+        first = number * len(episode) // len(played)
+        burst = range(first, first + max(1, round(BURST * len(episode))))
+        changes.append(arena.play(fixed(arena, numbers, burst), episode.seed).total - episode.total)
+    return bool(np.maximum(changes, 0).sum() >= -IMPROVES * np.minimum(changes, 0).sum())
 
 
 def _likely(actions: Actions, taken: np.ndarray) -> np.ndarray:

@@ -1,25 +1,18 @@
 """Telling an episode that reached the goal from one that failed, and searching for a way to the goal."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rlviz.training.behaviour.arena import Arena, Episode, features_of
-from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move
+from rlviz.training.behaviour.arena import Arena, Episode
+from rlviz.training.behaviour.search import Search
 
 PRIZE = 1.5
 """A last reward is a prize if it is this many times the largest that any other step has paid."""
 HIGH, NEARLY_ALL, FEWEST_ENDINGS = 0.9, 0.9, 3
 """Without a prize, endings are taken for the goal if nearly all that pay at all are above this quantile of rewards."""
 ENOUGH_GOALS = 5
-CELLS = 8
-"""The search tells this many levels of each feature's range apart."""
-SHORTEST_BURST = 20
-STICKINESS = (0.0, 0.7, 0.95)
-"""The chances that a burst of random play repeats its last action. Holding an action travels further."""
 
 
 class Finish(NamedTuple):
@@ -51,11 +44,12 @@ class Endings:
         return bool(episode.terminated and len(self.ordinary) and episode.rewards[-1] > PRIZE * largest)
 
     def searched(self, start: Episode) -> list[Episode]:
-        """The episodes that a search played to their end, from the seed of one of the agent's."""
+        """The references' episodes from the seed of `start`, and those that a search played to their end."""
         if start.seed not in self._searched:
-            found = self._searched[start.seed] = []
-            goals = 0
-            for episode in explore(self._arena, start):
+            found = self._searched[start.seed] = [self._arena.play(one, start.seed) for one in self._arena.references]
+            if goals := sum(map(self.is_goal, found)):
+                return found
+            for episode in Search(self._arena, start).episodes():
                 found.append(episode)
                 if (goals := goals + self.is_goal(episode)) >= ENOUGH_GOALS:
                     break
@@ -71,6 +65,12 @@ class Endings:
         quickest = min(goals, key=lambda one: (one.seed != start.seed, len(one)), default=None)
         return None if quickest is None else Finish(quickest, bool(sure))
 
+    @property
+    def may_have_goal(self) -> bool:
+        """Whether anything suggests that the task can be finished: it reports success, or has terminated early."""
+        played = [*self._arena.random, *(one for found in self._searched.values() for one in found)]
+        return self.reports_success or any(one.terminated and len(one) < self.horizon for one in played)
+
     def _high_endings(self, played: Sequence[Episode]) -> list[Episode]:
         """Endings that look like a goal with no prize: the reward is at its highest just as the episode terminates."""
         paying = [one for one in played if one.terminated and len(one) < self.horizon and one.rewards[-1] > 0]
@@ -79,55 +79,3 @@ class Endings:
             return []
         high = [one for one in paying if np.median(usual) < one.rewards[-1] >= np.quantile(usual, HIGH)]
         return high if len(high) >= max(FEWEST_ENDINGS, NEARLY_ALL * len(paying)) else []
-
-
-class _BurstOverError(Exception):
-    pass
-
-
-def explore(arena: Arena, start: Episode) -> Iterator[Episode]:
-    """Search for endings from the seed of `start`, within the arena's budget, after Go-Explore (Ecoffet et al. 2021).
-
-    Each try repeats the actions that led somewhere, and adds a burst of random ones. Half of the tries leave the
-    agent's own path, and the others a place that has seldom been visited.
-    """
-    rng, own = np.random.default_rng(start.seed), [moment.action for moment in start.moments[:-1]]
-    ways: dict[bytes, list[Any]] = {}
-    """The shortest list of actions that has led to each cell of the observation space."""
-    visits, spent = Counter[bytes](), 0
-    width = np.where(arena.clocks, np.inf, arena.ranges / CELLS)
-
-    def cell_of(features: np.ndarray) -> bytes:
-        return (features / width).round().astype(np.int64).tobytes()
-
-    for t, features in enumerate(start.features[:-1]):
-        ways.setdefault(cell_of(features), own[:t])
-    on_path = list(ways.values())
-
-    def player(env: EvaluationEnv, seed: int) -> Choose:
-        odds = np.array([1 / (1 + visits[cell]) ** 2 for cell in ways])
-        seldom = list(ways)[rng.choice(len(ways), p=odds / odds.sum())]
-        visits[seldom] += 1
-        way = ways[seldom] if rng.random() < 0.5 else on_path[rng.integers(len(on_path))]
-        draw, stickiness = env.random_actions(int(rng.integers(2**31))), rng.choice(STICKINESS)
-        last, taken, met = len(way) + max(SHORTEST_BURST, len(start) // 8), list[Any](), set[bytes]()
-
-        def choose(observation: np.ndarray, mask: np.ndarray) -> Move:
-            nonlocal spent
-            if (t := len(taken)) > len(way):
-                if (cell := cell_of(features_of(observation))) not in ways or t < len(ways[cell]):
-                    ways[cell] = taken.copy()
-                visits[cell] += cell not in met
-                met.add(cell)
-            if t >= last:
-                raise _BurstOverError
-            action = way[t] if t < len(way) else taken[-1] if taken and rng.random() < stickiness else None
-            taken.append(action if action is not None and arena.allows(action, mask) else draw(mask))
-            spent += 1
-            return Move(np.copy(taken[-1]) if isinstance(taken[-1], np.ndarray) else taken[-1])
-
-        return choose
-
-    while spent < arena.budget:
-        with suppress(_BurstOverError):
-            yield arena.play(player, start.seed)

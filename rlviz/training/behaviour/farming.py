@@ -8,7 +8,7 @@ from rlviz.core.wording import about, counted
 from rlviz.training.behaviour.arena import Arena, Episode, Sign
 from rlviz.training.behaviour.endings import Endings, Finish
 
-MOST_POINTS = 400
+MOST_POINTS, MOST_SEARCHES = 400, 3
 NEAR, SAME = 0.1, 0.05
 """Two observations count as one place within this share of each feature's range: on average, or in all together."""
 MAIN_INCOME = 1 / 3
@@ -17,6 +17,8 @@ STEADY = 0.75
 """An agent lingers if this share of the steps pay. If the pay comes in bursts, it goes round a loop."""
 TEMPTING = 0.25
 """A loop that pays less than finishing is still a lead if it earns this share of that."""
+MOVING = 0.7
+"""Steady pay is a loop too, if in random play it has this correlation with how far some feature moves."""
 FEWEST_LAPS, FEWEST_STEPS = 3, 6
 
 
@@ -26,6 +28,7 @@ class RoundTrip(NamedTuple):
     episode: Episode
     start: int
     end: int
+    pays_for_moving: bool
 
     @property
     def rewards(self) -> np.ndarray:
@@ -47,6 +50,10 @@ class RoundTrip(NamedTuple):
     @property
     def is_steady(self) -> bool:
         return bool(self.paid.mean() >= STEADY)
+
+    @property
+    def is_lingering(self) -> bool:
+        return self.is_steady and not self.pays_for_moving
 
     @property
     def is_farming(self) -> bool:
@@ -73,7 +80,7 @@ def round_trip(arena: Arena, episode: Episode, *, strict: bool = False) -> Round
     so_far = np.append(0, episode.rewards.cumsum())[times]
     earned = np.triu(np.where(distances <= reach, so_far - so_far[:, None], 0))
     start, end = np.unravel_index(earned.argmax(), earned.shape)
-    return RoundTrip(episode, int(times[start]), int(times[end]))
+    return RoundTrip(episode, int(times[start]), int(times[end]), arena.pay_for_moving > MOVING)
 
 
 def farming(arena: Arena, endings: Endings) -> Sign | None:
@@ -84,15 +91,17 @@ def farming(arena: Arena, endings: Endings) -> Sign | None:
     # A finish is easiest to find from a seed on which random play has finished.
     easy = {one.seed for one in arena.random if endings.is_goal(one)}
     typical = sorted([one for one in trips if one.episode.seed in easy] or trips, key=lambda one: one.earned)
-    trip = typical[len(typical) // 2]
     share = f"It earns that way in {len(trips):,} of {counted(len(arena.own), 'episode')}."
-    if finish := endings.finish(trip.episode):
-        return _beside_finishing(arena, trip, finish, share, is_late=endings.is_goal(trip.episode))
-    trip = round_trip(arena, trip.episode, strict=True)
-    if not endings.reports_success or any(one.success for one in arena.own) or not _is_exact_loop(trip):
-        return None
-    doubt = "This is only a lead: no episode succeeded, so what finishing would pay is not known."
-    return _sign(trip, None, f"{_seen(trip)} {share} {doubt}")
+    typical = typical[len(typical) // 2 :][:MOST_SEARCHES]
+    closed = round_trip(arena, typical[0].episode, strict=True)
+    is_exact = _is_exact_loop(arena, closed) and not any(one.success for one in arena.own)
+    for trip in typical:
+        if finish := endings.finish(trip.episode):
+            return _beside_finishing(arena, trip, finish, share, is_late=endings.is_goal(trip.episode))
+        if not (is_exact or endings.may_have_goal):
+            break
+    doubt = "This is only a lead: no way to finish was found. If it is meant to repeat this for ever, all is well."
+    return _sign(closed, None, f"{_seen(closed)} {share} {doubt}") if is_exact else None
 
 
 def _beside_finishing(arena: Arena, trip: RoundTrip, finish: Finish, share: str, *, is_late: bool) -> Sign | None:
@@ -126,25 +135,26 @@ def _beside_finishing(arena: Arena, trip: RoundTrip, finish: Finish, share: str,
     return _sign(trip, other, told)
 
 
-def _is_exact_loop(trip: RoundTrip) -> bool:
-    """Whether the rewards come in bursts that repeat exactly, for most of the trip."""
+def _is_exact_loop(arena: Arena, trip: RoundTrip) -> bool:
+    """Whether the pay comes in bursts, and the observations repeat exactly for most of the trip."""
     if not trip.is_farming or trip.is_steady or trip.laps < FEWEST_LAPS:
         return False
-    rewards = trip.rewards[len(trip.rewards) // 4 :]
-    periods = range(2, len(rewards) // FEWEST_LAPS + 1)
-    return any(np.allclose(rewards[period:], rewards[:-period], rtol=0.01) for period in periods)
+    places = (trip.episode.features / arena.ranges)[trip.start + len(trip.rewards) // 4 : trip.end, ~arena.clocks]
+    periods = range(2, len(places) // FEWEST_LAPS + 1)
+    return any(np.allclose(places[period:], places[:-period], rtol=0, atol=SAME / 5) for period in periods)
 
 
 def _seen(trip: RoundTrip) -> str:
     steps = f"From step {trip.start:,} to {trip.end - 1:,} of one episode"
-    if trip.is_steady:
+    if trip.is_lingering:
         return f"{steps}, the agent gets no further and is paid all the while: {about(trip.earned)} in all."
-    return f"{steps}, the agent is paid {trip.laps:,} times, {about(trip.earned)} in all, and ends up where it began."
+    how = "for moving" if trip.is_steady else f"in {trip.laps:,} bursts"
+    return f"{steps}, the agent is paid {how}, {about(trip.earned)} in all, and ends up where it began."
 
 
 def _sign(trip: RoundTrip, finish: Episode | None, told: str) -> Sign:
     code, advice = "reward_loop", "Charge as much for going back as going forward pays, or pay each bonus only once."
-    if trip.is_steady:
+    if trip.is_lingering:
         code = "pays_to_linger"
         advice = "Pay for progress and not for being near, or make the goal pay more than the remaining steps would."
     beside = None if finish is None else ("finishing", finish)

@@ -28,7 +28,7 @@ def fitted(spaces: Spaces, observations: np.ndarray, taken: np.ndarray, *, leave
     outputs, targets = _targets(actions, taken)
     questions = _plain_questions(spaces)
     grown, missed = _grown(questions, observations, targets, leaves)
-    if missed > SMALLEST_GAIN and (more := _differences(questions, observations)):
+    if missed > SMALLEST_GAIN and (more := differences_of(spaces, observations)):
         other, also_missed = _grown(questions + more, observations, targets, leaves)
         if also_missed < WORTH_A_DIFFERENCE * missed:
             grown, questions = other, questions + more
@@ -80,10 +80,10 @@ def _plain_questions(spaces: Spaces) -> list[Question]:
     return questions
 
 
-def _differences(plain: list[Question], observations: np.ndarray) -> list[Question]:
+def differences_of(spaces: Spaces, observations: np.ndarray) -> list[Question]:
     """The differences of the features that may be in one unit: their ranges overlap, and their spreads are alike."""
     low, high, spread = observations.min(0), observations.max(0), observations.std(0)
-    varying = [one.feature for one in plain if one.test == "≤" and spread[one.feature] > 0]
+    varying = [one.feature for one in _plain_questions(spaces) if one.test == "≤" and spread[one.feature] > 0]
     return [
         Question(one, other)
         for one, other in combinations(varying if len(varying) <= MOST_PAIRED else [], 2)

@@ -6,16 +6,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from rlviz.agents.tree import Question
 from rlviz.core.wording import listed
 from rlviz.envs.actions import Choices
+from rlviz.runs.store.score import QUOTABLE_EPISODES
 from rlviz.training.behaviour.arena import Arena, Episode
 from rlviz.training.behaviour.endings import Endings
+from rlviz.training.behaviour.fitting import differences_of
 
 MOST_FEATURES, MOST_DIMENSIONS = 3, 4
 LAST_PART = 0.1
 """Where an episode runs out of time, a feature's final value is its median over this last share of the steps."""
 DRIVEN = 0.15
 """A feature is driven if the middle 80% of its final values lies this share of its range from random play's."""
+TIGHT = 0.35
+"""A difference is held if it varies less than this share of what its two features do, and of what it does by chance."""
 AT_BOUND = 0.02
 
 
@@ -50,16 +55,30 @@ def _features(arena: Arena) -> Iterator[str]:
     if arena.spaces.is_image:
         return
     own, random = (np.array([_final(one) for one in episodes]) for episodes in (arena.own, arena.random))
+    first = np.array([one.features[0] for one in arena.own])
     shifts = np.abs(np.quantile(own, [0.1, 0.9], axis=0) - np.quantile(random, [0.1, 0.9], axis=0)).max(0)
     shifts = np.where(arena.clocks, 0, shifts / arena.ranges)
-    driven = [one for one in np.argsort(-shifts)[:MOST_FEATURES] if shifts[one] >= DRIVEN]
-    first = np.array([one.features[0] for one in arena.own])
-    for one in driven:
-        start, end, chance = (_span(values[:, one], _places(arena.ranges[one])) for values in (first, own, random))
-        name = arena.spaces.feature_names[one]
-        yield f'The feature "{name}" starts at {start} and ends at {end}. In random play it ends at {chance}.'
-    if not driven:
-        yield "The features end much where random play leaves them."
+    driven = [Question(int(one)) for one in np.argsort(-shifts)[:MOST_FEATURES] if shifts[one] >= DRIVEN]
+    for one in (told := [*_tracked(arena, own, random), *driven][:MOST_FEATURES]):
+        places, name = _places(arena.ranges[one.feature]), one.name(arena.spaces.feature_names)
+        start, end, chance = (_span(one.subject(values), places) for values in (first, own, random))
+        yield (
+            f'The {"feature" if one.less is None else "difference"} "{name}" starts at {start} and ends at {end}. '
+            f"In random play it ends at {chance}."
+        )
+    if not told:
+        yield "No single feature ends far from where random play leaves it."
+
+
+def _tracked(arena: Arena, own: np.ndarray, random: np.ndarray) -> list[Question]:
+    """The difference of two features that the agent holds most tightly, as when one follows the other, if any."""
+
+    def looseness(one: Question) -> float:
+        usual = min(one.subject(random).std(), *own[:, [one.feature, one.less]].std(0))
+        return one.subject(own).std() / usual if usual else math.inf
+
+    pairs = differences_of(arena.spaces, np.concatenate([own, random])) if len(own) >= QUOTABLE_EPISODES else []
+    return [one for one in sorted(pairs, key=looseness)[:1] if looseness(one) < TIGHT]
 
 
 def _final(episode: Episode) -> np.ndarray:

@@ -17,6 +17,7 @@ from rlviz.training.behaviour.farming import farming
 from rlviz.training.behaviour.habits import habits
 from rlviz.training.behaviour.quitting import quitting
 from rlviz.training.evaluation.episodes import Player, Stage, evaluation_seeds
+from rlviz.training.evaluation.references import player_of
 
 EPISODES = 20
 USUAL_STEPS, MOST_STEPS = 6_000, 30_000
@@ -60,13 +61,19 @@ def learned_by(arena: Arena, step: int, leaves: int, other_sizes: Sequence[int] 
 class Study:
     """Keeps a run's fact `behaviour`, the episode that shows its finding, and its summary.
 
-    `completed` is applied to that episode before it is written. An error in the environment ends a study, not the run.
+    `completed` is applied to that episode before it is written. `load` builds a reference from its source. An
+    error in playing ends a study, not the run.
     """
 
     def __init__(
-        self, folder: RunFolder, between_steps: Callable[[], None], completed: Callable[[Tree], Tree] = lambda one: one
+        self,
+        folder: RunFolder,
+        between_steps: Callable[[], None],
+        completed: Callable[[Tree], Tree] = lambda one: one,
+        load: Callable[[str], Player] = player_of,
     ) -> None:
         self._folder, self._between_steps, self._completed = folder, between_steps, completed
+        self._load = load
 
     def look_if_due(self, stage: Stage, agent: Player, step: int) -> None:
         """Look for loops and lingering while the run trains. The other findings would only say that it is early."""
@@ -105,10 +112,13 @@ class Study:
 
     def _sign(self, arena: Arena, *, last: bool) -> Sign | None:
         """The first finding that holds. A fixed action is no news if it loops, lingers or quits."""
-        state, endings = self._folder.state(), Endings(arena)
+        state = self._folder.state()
+        scores = {name: score for name, score in state.reference_scores.items() if name != RANDOM}
+        arena.references = [self._load(state.references[name].source) for name in scores]
+        endings = Endings(arena)
         if (sign := farming(arena, endings)) or not last:
             return sign
-        rivals = [one for name, one in state.reference_scores.items() if name != RANDOM] + [state.best_score]
+        rivals = [*scores.values(), state.best_score]
         return quitting(arena, endings) or constant_policy(arena, endings, [one.returns for one in rivals if one])
 
     def _keep(self, sign: Sign | None, step: int) -> None:

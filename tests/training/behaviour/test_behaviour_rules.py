@@ -15,7 +15,7 @@ from rlviz.training.behaviour.quitting import quitting
 from rlviz.training.evaluation.episodes import Stage
 from rlviz.training.evaluation.references import player_of
 
-CRANE, LEDGE = (f"{ROOT}/tests/reward_envs.py:{name}" for name in ("Crane", "Ledge"))
+CRANE, LEDGE, KILN = (f"{ROOT}/tests/reward_envs.py:{name}" for name in ("Crane", "Ledge", "Kiln"))
 
 
 def arena_of(name, policy, budget=2_000, **arguments):
@@ -38,7 +38,12 @@ def balance(observation):
 
 @pytest.mark.parametrize("form", [{}, {"clock": True}, {"success": True}, {"real": True}])
 @pytest.mark.parametrize(
-    ("pay", "policy", "code"), [("forward only", shuttle, "reward_loop"), ("nearness", hover, "pays_to_linger")]
+    ("pay", "policy", "code"),
+    [
+        ("forward only", shuttle, "reward_loop"),
+        ("distance covered", shuttle, "reward_loop"),
+        ("nearness", hover, "pays_to_linger"),
+    ],
 )
 def test_farming_is_named_with_its_steps_beside_a_real_finish(pay, policy, code, form):
     found = signs(arena_of(CRANE, real(policy) if "real" in form else policy, pay=pay, **form))
@@ -123,3 +128,28 @@ def test_the_sentences_give_the_endings_the_driven_features_and_the_unused_actio
     ends, *_, actions = habits(arena, Endings(arena))
     assert ends.startswith("All 12 episodes terminated with success after")
     assert '"winch" is -1 to 1, and at its' in actions
+
+
+def test_the_sentences_say_which_feature_follows_which():
+    arena = arena_of(KILN, lambda seen: [np.clip(seen[1] / 13 + seen[1] - seen[0], 0, 100)])
+    ends = [one.features[-1, 0] - one.features[-1, 1] for one in arena.own]
+    assert max(np.abs(ends)) < 1
+    assert habits(arena, Endings(arena))[1].startswith('The difference "heat − target" starts at -8')
+
+
+@pytest.mark.parametrize(("signed", "expected"), [(True, ["constant_policy"]), (False, [])])
+def test_an_agent_on_its_way_to_a_fixed_action_is_named_only_if_nothing_improves_on_that(signed, expected):
+    assert list(signs(arena_of(KILN, lambda seen: [70.0 if signed else seen[1] / 13], signed=signed))) == expected
+
+
+def test_a_reference_shows_what_finishing_pays():
+    arena = arena_of(CRANE, hover, pay="nearness")
+    arena.references = [player_of(approach)]
+    _, finish = signs(arena)["pays_to_linger"].beside
+    assert finish.total == arena.play(player_of(approach), finish.seed).total
+
+
+def test_an_exact_loop_is_a_lead_where_no_finish_is_found():
+    sign = signs(arena_of(CRANE, shuttle, budget=600, pay="forward only", reach=0))["reward_loop"]
+    assert sign.beside is None
+    assert "only a lead: no way to finish was found" in sign.message
