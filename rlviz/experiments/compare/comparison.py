@@ -125,8 +125,8 @@ def compare_records(
 ) -> Comparison:
     """Group the runs, score each group on one signal, and test each against the baseline.
 
-    `baseline` is a group's label, or the name of one of its runs. By default it is the first group that has a scored
-    run.
+    `baseline` is a group's label, or the name of one of its runs. By default it is a tuning's defaults, or else the
+    first group that has a scored run.
     """
     signals, signal = signals_of(records), signal or default_signal(records)
     if signal not in signals:
@@ -146,7 +146,8 @@ def compare_records(
         for label, group in members.items()
     ]
     scored = [group for group in groups if group.seeds]
-    base = next((group for group in groups if group.label == baseline), (scored or groups)[0])
+    usual = [group for group in scored if group.runs[0].record.has_defaults]
+    base = next((group for group in groups if group.label == baseline), (usual or scored or groups)[0])
     if span:
         threshold = _score(scored, signals[signal], span, threshold)
     _test([group for group in groups if group is not base], base, signals[signal])

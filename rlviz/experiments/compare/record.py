@@ -18,6 +18,7 @@ from rlviz.experiments.compare.groups import Setup, distinct
 from rlviz.experiments.compare.series import Series, Span
 from rlviz.experiments.compare.setups import EnvSource, bare_setup, comparable, env_names, own_setup, with_digests
 from rlviz.experiments.sweep import Sweep, list_sweeps
+from rlviz.experiments.sweep.plan import DEFAULTS
 from rlviz.runs.store.checkpoints import CheckpointFile
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.imported import IMPORTED
@@ -59,6 +60,8 @@ class Record:
         self._configure(config)
         self.status, self.error = "queued", ""
         self.sweep, self.trial_steps = "", 0
+        self.has_defaults = False
+        """Whether it is a tuning's run with the default settings, which makes the natural baseline."""
         self.source = EnvSource(config.env)
         """The run's environment, under the name that tells it from those of the other runs."""
         self.state: RunState | None = None
@@ -225,6 +228,7 @@ class Reader:
         for (path, record), name in zip(self._records.items(), distinct([path.name for path in paths]), strict=True):
             record.name, sweep = name, sweep_of.get(path)
             record.sweep, record.trial_steps = (sweep.name, sweep.trials[path.name].steps) if sweep else ("", 0)
+            record.has_defaults = sweep is not None and sweep.trials[path.name].label == DEFAULTS
             if record.state is None:
                 record.status, record.error = ("failed", failures[path]) if path in failures else ("queued", "")
         records = list(self._records.values())

@@ -8,6 +8,7 @@ import numpy as np
 from rlviz.core.config.signals import TEST_REFERENCE, TEST_RETURN
 from rlviz.experiments.compare.groups import TEST
 from rlviz.experiments.compare.record import Record
+from rlviz.experiments.compare.statistics import interquartile_mean
 from rlviz.runs.store.score import RANDOM, Score
 
 
@@ -36,12 +37,12 @@ def _test_levels(records: Sequence[Record]) -> dict[str, float]:
         for name, last in record.state.test.references.items() if record.state and record.state.test else ():
             periodic = record.log.logged(TEST_REFERENCE + name).values
             found[name].append(periodic[-1] if len(periodic) else last.mean)
-    return {name: float(np.mean(found[name])) for name in sorted(found, key=RANDOM.__ne__)}
+    return {name: float(interquartile_mean(np.array(found[name]))) for name in sorted(found, key=RANDOM.__ne__)}
 
 
 def _level(name: str, scores: list[Score], signal: str) -> float:
     if name != RANDOM:
-        return float(np.mean([_signals(score)[signal] for score in scores]))
+        return float(interquartile_mean(np.array([_signals(score)[signal] for score in scores])))  # As the curves are.
     # Random play has the same seeds in every run, so a score that is the start of a longer one is a copy of it.
     kept: list[Score] = []
     for score in sorted(scores, key=lambda score: -len(score.returns)):

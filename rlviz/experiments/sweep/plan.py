@@ -20,6 +20,8 @@ from rlviz.training.environments import resolved
 MOST_TRIALS = 10_000
 ARGUMENT = "env."
 """What a key starts with if it names an argument of the environment, and not a setting."""
+DEFAULTS = "defaults"
+"""The label of a tuning's runs with the default settings. Its other trials are trial1, trial2 and so on."""
 _MARKS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|[][{},]""")
 """Brackets and commas, and quoted text so that those inside it are passed over."""
 

@@ -10,9 +10,10 @@ from rlviz.agents.registry import make_config
 from rlviz.core.config.text import as_typed
 from rlviz.core.errors import RlvizError
 from rlviz.core.wording import counted, listed
+from rlviz.experiments.sweep.plan import DEFAULTS
 from rlviz.experiments.sweep.record import News, Sweep
 from rlviz.experiments.tune.effects import settings_that_mattered
-from rlviz.experiments.tune.plan import DEFAULTS, fresh_trials, search_of
+from rlviz.experiments.tune.plan import fresh_trials, search_of
 from rlviz.experiments.tune.space import dimensions_of
 from rlviz.experiments.tune.trials import SearchTrial, best_of, read_trials
 from rlviz.runs.doctor.leads import signed

@@ -9,13 +9,11 @@ from typing import Any
 from rlviz.agents.registry import agent_spec, make_config
 from rlviz.core.config.run_config import whole
 from rlviz.core.errors import RlvizError
-from rlviz.experiments.sweep.plan import Plan, Search, Trial, make_plan
+from rlviz.experiments.sweep.plan import DEFAULTS, Plan, Search, Trial, make_plan
 from rlviz.experiments.tune.space import checked_dimension
 
 TRIALS, MOST_TRIALS = 20, 1_000
 FRESH_SEEDS, MOST_FRESH_SEEDS = 5, 100
-DEFAULTS = "defaults"
-"""The label of the runs that have the default settings. The search's other trials are trial1, trial2 and so on."""
 STAGES, EVALUATIONS_IN_STAGE = 3, 2
 MOST_EPISODES = 20
 

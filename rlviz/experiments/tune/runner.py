@@ -9,11 +9,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlviz.experiments.sweep.claim import claimed
-from rlviz.experiments.sweep.plan import Plan, Trial
+from rlviz.experiments.sweep.plan import DEFAULTS, Plan, Trial
 from rlviz.experiments.sweep.record import News, Place, Sweep
 from rlviz.experiments.sweep.runner import Runner, Statuses
 from rlviz.experiments.tune.plan import (
-    DEFAULTS,
     EVALUATIONS_IN_STAGE,
     fresh_trials,
     search_of,

@@ -65,7 +65,8 @@ def pick_measure(records: list[Record], by: list[str]) -> dict[str, Any]:
     labels = list(grouped([record.setup for record in records], by).groups)
     signal = _selectbox("Signal", "signal", [*signals_of(records), *_asked("signal")], default_signal(records))
     axis = st.selectbox("Against", AXES, key="axis", bind="query-params")
-    baseline = _selectbox("Baseline", "baseline", labels, "The first group")
+    usual = "The defaults" if any(record.has_defaults for record in records) else "The first group"
+    baseline = _selectbox("Baseline", "baseline", labels, usual)
     threshold = st.number_input(
         "Threshold", value=None, format="%g", placeholder="Automatic", key="threshold", bind="query-params"
     )

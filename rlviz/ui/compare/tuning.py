@@ -21,6 +21,10 @@ SEARCHING = (
     "A score is the mean greedy return on the training environment. All trials share one seed, so the best score is "
     "partly luck. The verdict comes once the best trial and the defaults have trained on fresh seeds."
 )
+PAIRED = (
+    "This verdict compares runs of the same seed on the same episodes. The comparison below does not pair them, so it "
+    "can miss a gain that this one finds."
+)
 
 
 def tuning_card(sweep: Sweep, chosen: set[str]) -> None:
@@ -79,3 +83,4 @@ def _card(sweep: Sweep, chosen: set[str]) -> None:
     if conclusion:
         # The plan is passed too, so that `for_viewer` learns which secrets the command may quote.
         st.code(for_viewer((train_command(conclusion), sweep.plan.base))[0], "bash", wrap_lines=True)
+        st.caption(PAIRED)
