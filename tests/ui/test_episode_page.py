@@ -4,9 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from market import market
 from PIL import Image
+from run_kit import train
 
 import rlviz
+from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training import launch, lifecycle
 from rlviz.ui.view import RunView
@@ -248,3 +251,14 @@ def test_editing_an_observation_keeps_its_barred_actions_barred(train, visit, ch
     assert not video["masks"][0][video["reasons"]["q"][0].argmax()]
     chosen = charts(app)["q"]["title"]
     assert charts(named(app.toggle, "Edit the observation").set_value(True).run())["q"]["title"] == chosen
+
+
+def test_the_episode_that_was_lost_by_most_opens_with_the_rule_beside_it(runs, visit, answered_here):
+    rule = {"references": {"rule": market("thrifty")}, "test_env_kwargs": {"split": "test"}}
+    still = {"learning_rate": 0.0, "final_episodes": 8}
+    run = train(runs, "dqn", 100, market(), still, name="lost", **rule)
+    lead = next(one for one in diagnosis_of(RunFolder(run.path)).verdict.leads if one.worst_episode is not None)
+    app = named(visit("episode", run="lost", pick="Lost most").button, "Play").click().run()
+    viewing = app.session_state[f"viewing/{RunView(run.path).key}"]
+    assert (viewing.beside[0], viewing.tree["origin"]["test"]) == ("reference rule", lead.on_test)
+    assert viewing.tree["return"] - viewing.beside[1]["return"] == pytest.approx(lead.sample.lowest)

@@ -4,6 +4,7 @@ from unittest.mock import Mock, patch
 
 import pytest
 import streamlit as st
+from market import market
 from streamlit.runtime.state.session_state import SessionState
 
 from rlviz.core.errors import RlvizError
@@ -66,12 +67,22 @@ def test_leaving_the_form_removes_no_key_that_the_last_rerun_may_be_listing(add_
 
 
 def test_a_rerun_straight_after_a_refresh_of_the_sidebar_does_not_draw_the_page_there(add_run, visit, monkeypatch):
-    def after_a_fragment(main=shell.main):
+    def after_a_fragment(main=shell.main, **options):
         st.sidebar.__enter__()
-        main()
+        main(**options)
 
     add_run("dqn")
     monkeypatch.setattr(shell, "main", after_a_fragment)
     app = visit()
     assert named(app.main.button, "Delete")
     assert "Delete" not in [button.label for button in app.sidebar.button]
+
+
+def test_the_form_takes_a_test_and_a_rule_with_the_defaults_that_go_with_one(visit, start_run):
+    app = visit()
+    named(app.text_area, "Test arguments").set_value("split = test")
+    named(app.text_input, "Start from").set_value(market("thrifty")).run()
+    named(app.button, "Launch this run").click().run()
+    [config], _ = start_run.call_args
+    assert (config.test_env_kwargs, config.start_from) == ({"split": "test"}, "thrifty")
+    assert config.settings["imitate_steps"] > 0

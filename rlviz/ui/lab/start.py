@@ -203,7 +203,8 @@ def setting_fields(kind: AgentSpec, preset: str, key: str, without: Iterable[str
     The agent's own settings come before the common ones. As long as `key` is the same, what the user typed survives a
     change of preset.
     """
-    values = kind.settings.parse(kind.preset(preset).settings).model_dump()
+    from_rule = kind.settings.from_rule if entered().get("start from", "").strip() else {}
+    values = kind.settings.parse({**kind.preset(preset).settings, **from_rule}).model_dump()
     declared = kind.settings.declarations()
     names = sorted(
         declared.keys() - {"layers", *without},
