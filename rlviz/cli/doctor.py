@@ -59,7 +59,7 @@ def doctor(run: RunPath, as_json: AsJson = False) -> None:
 
 def print_diagnosis(folder: RunFolder) -> None:
     diagnosis = diagnosis_of(folder)
-    console.print(diagnosis.verdict.sentence)
+    console.print("\n".join(diagnosis.verdict.passages))
     for finding in diagnosis.causes:
         console.print(f"\n{finding.fault.code}: {finding.message}")
         if finding.has_episode:

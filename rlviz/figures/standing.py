@@ -43,6 +43,8 @@ def signal_card(
     if name in ("return", "eval_return") and drawn["data"]:
         add_references(drawn, state)
     if name == TEST_RETURN and drawn["data"]:
+        for trace in drawn["data"]:  # Without the final mark, the legend fits in one row.
+            trace["showlegend"] = trace["mode"] != "markers"
         _add_test_references(drawn, run)
         about += ["A ■ is the final evaluation, on other episodes."] if state.score else []
     if name == "return" and (random_play := state.reference_scores.get(RANDOM)):

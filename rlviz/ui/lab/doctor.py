@@ -41,7 +41,9 @@ def doctor(run: RunView) -> None:
     best = run.best()
     diagnosis = diagnose(Evidence.of(run.state, run.curve, best.step if best else None))
     with st.container(key="doctor", border=True, gap="xxsmall"):
-        st.html(f'<p class="rl-verdict" role="status">{escape(diagnosis.verdict.sentence)}</p>')
+        first, *rest = map(escape, diagnosis.verdict.passages)
+        others = "".join(f" <span>{passage}</span>" for passage in rest)
+        st.html(f'<p class="rl-verdict" role="status">{first}{others}</p>')
         if not read_only() and (steps := next_steps(run.state, diagnosis.verdict)):
             with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="next-steps"):
                 _offer_next_steps(run, steps)
