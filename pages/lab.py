@@ -9,6 +9,7 @@ from rlviz.figures.reports.run_report import run_report
 from rlviz.runs.store.imported import IMPORTED
 from rlviz.ui.gestures.buttons import download_button
 from rlviz.ui.lab import learning, steering
+from rlviz.ui.lab.check import show_unrun_lines
 from rlviz.ui.lab.dialogs import show_dialog
 from rlviz.ui.lab.doctor import doctor
 from rlviz.ui.lab.memory import memory_cards
@@ -42,6 +43,7 @@ def lab(run: RunView, *siblings: RunView, forked: list[Mark]) -> None:
         learning.changes_due(run)
         if run.state.notes:  # Notes say how the environment was adapted, and what unusual events the run survived.
             notice("\n".join(run.state.notes))
+        show_unrun_lines(run.state)
     learning.signal_charts(run, siblings, forked)
     learning.more_signals(run, siblings, forked)
     if run.state.settings:

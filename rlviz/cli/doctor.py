@@ -10,6 +10,7 @@ from rlviz.core.config.text import parse_pairs
 from rlviz.core.system import command_line
 from rlviz.envs.check import summary
 from rlviz.envs.check.coverage import gaps_in_run
+from rlviz.envs.step_lines import run_tables
 from rlviz.experiments.tune.next_steps import next_steps
 from rlviz.runs.doctor import Finding
 from rlviz.runs.doctor.behaviour import behaviour_gap
@@ -71,6 +72,9 @@ def print_diagnosis(folder: RunFolder) -> None:
         console.print(f"\nWhat it does: {' '.join(learned.sentences)}")
     for gaps in filter(None, [gaps_in_run(state.checked, state.unjudged), behaviour_gap(state)]):
         console.print(f"\n{gaps}")
+    for headings, rows in run_tables(state.step_lines):
+        console.print()
+        print_table(headings, rows)
     if steps := next_steps(state, diagnosis.verdict):
         for words, command in steps.commands().items():
             console.print(f"\n{words}:\n  {command}")

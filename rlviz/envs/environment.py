@@ -67,14 +67,17 @@ class Environment:
         render: bool = False,
         seed: int = 0,
         encoding: Spaces | None = None,
+        made: gym.Env | None = None,
     ) -> None:
         """`seed` seeds any randomness in the environment's constructor.
 
-        `encoding` is a stored run's `Spaces`. Its kind of action space is kept, whatever `action_form` says.
+        `encoding` is a stored run's `Spaces`. Its kind of action space is kept, whatever `action_form` says. `made` is
+        an environment to adapt as it is, in place of loading one.
         """
         if max_episode_steps is not None and max_episode_steps < 1:
             raise RlvizError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
-        self._name, self._load = name, partial(load, name, kwargs, render=render, seed=seed)
+        self._name = name
+        self._load = partial(load, name, kwargs, render=render, seed=seed) if made is None else lambda: made
         action_form = action_form if encoding is None else form_of(encoding.action_space)
         self._options = action_form, action_bins, max_episode_steps, encoding
         self._open()

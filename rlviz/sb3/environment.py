@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, unwrap_vec_normalize
 
 from rlviz.core.errors import RlvizError
 from rlviz.envs import Spaces
@@ -84,6 +84,12 @@ class EvalEnv:
         self.spaces = replace(spaces, time_limit=next(iter(limits), None), notes=())
         return self.spaces
 
+    def lent(self) -> gym.Env:
+        """A Gymnasium environment that steps this one as the model sees it, and that cannot close it."""
+        if isinstance(self._steps, FirstOfVecEnv) and not (type(self._env) is DummyVecEnv and self._steps.gym_env):
+            return _FirstAsEnv(self._env, self._steps)
+        return _KeptOpen(self._steps.gym_env)
+
     def normalizer(self, model: Any) -> VecNormalize | None:
         """The VecNormalize that observations must pass through before the model sees them, or None.
 
@@ -147,6 +153,28 @@ class EvalEnv:
                 mask = info.get("action_mask")
         self.raw_observation, self.raw_mask = observation, None if mask is None else np.array(mask, bool).ravel()
         return self.spaces.encode(observation), np.ones(actions.size, bool) if self.raw_mask is None else self.raw_mask
+
+
+class _KeptOpen(gym.Wrapper):
+    def close(self) -> None:
+        pass
+
+
+class _FirstAsEnv(gym.Env):
+    """The first environment of a VecEnv, with whatever the VecEnv's wrappers add, such as a stack of frames."""
+
+    def __init__(self, env: VecEnv, steps: FirstOfVecEnv) -> None:
+        self.observation_space, self.action_space, self._steps = env.observation_space, env.action_space, steps
+        self.metadata, self.action_masks = dict(env.metadata), steps.mask
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        observation, info = self._steps.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
+        return observation, dict(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        step = self._steps.step(action)
+        return step.observation, float(step.reward), bool(step.terminated), step.truncated, dict(step.info)
 
 
 @contextmanager

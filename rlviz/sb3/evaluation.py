@@ -14,6 +14,7 @@ from rlviz.runs.external.session import Session
 from rlviz.runs.store.score import Reference
 from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.sb3.best import Version, save_best
+from rlviz.sb3.check import EvalEnvCheck
 from rlviz.sb3.environment import EvalEnv
 from rlviz.sb3.policy import PolicyWatcher
 from rlviz.training.behaviour.study import Study
@@ -21,6 +22,7 @@ from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move, Play
 from rlviz.training.evaluation.evaluator import TEST_FAILED, Budget, Evaluator
 from rlviz.training.evaluation.references import player_of
 from rlviz.training.evaluation.videos import Videos
+from rlviz.training.run_lines import traced
 
 EVALUATIONS, FEWEST_STEPS = 10, 1_000
 FINAL_SHARE = 0.1
@@ -68,6 +70,7 @@ class Evaluation:
         self._best = max((one for _, one in folder.log.signal("eval_return") if one is not None), default=-math.inf)
         videos = Videos(folder, recorder, policy.with_reasons)
         self._evaluator = Evaluator(folder, recorder, session.info_keys, self._attend, videos, self._reference)
+        self._check = EvalEnvCheck(folder, env, session.terms, self._attend)
         for declared, value in evaluation_settings(steps, None, 3):
             if declared.name not in session.values:
                 session.declare(declared, value)
@@ -88,6 +91,7 @@ class Evaluation:
         self._last = step
         if every and step // every > last // every:
             with self._working():
+                self._check.play_if_due(step, slow=self._evaluator.slow)
                 episodes = self._session.values["eval_episodes"]
                 score = self._evaluator.periodic(self._prepared(), self._agent, episodes, test=self._test)
                 if score.mean > self._best:
@@ -103,11 +107,13 @@ class Evaluation:
                 best = _best_versions.get(self._session)
                 budget = Budget(steps=FINAL_SHARE * self._steps, at_most=self._steps)
                 earlier = self._earlier(best) if best else None
-                self._evaluator.final(self._prepared(), self._agent, budget, earlier, self._test)
+                with traced(self._folder, self._env, self._agent, self._evaluator.step_seconds) as agent:
+                    self._evaluator.final(self._prepared(), agent, budget, earlier, self._test)
                 if (state := self._folder.state()).best_score is state.score:
                     self._keep_as_best()
                 study = Study(self._folder, self._attend, self._policy.with_reasons, self._reference)
                 study.finish(Stage(self._env), self._agent, self._session.step, self._steps, slow=self._evaluator.slow)
+                self._check.play_if_due(self._session.step, slow=self._evaluator.slow, last=True)
         with self._policy.looking():
             self._policy.between_steps(self._session)
             seconds = max(EFFECT_SECONDS, EFFECT_SHARE * (self._recorder.seconds - self._began))

@@ -29,6 +29,8 @@ from rlviz.training.evaluation.random_figure import random_figure
 
 SLOW_CHECK_SECONDS = 20
 """On a slow environment, the check's budget is halved until it should take no longer than this."""
+PROFILED_SECONDS = 2.5e-4
+"""From this time a step, the environment would dominate most runs, so the check shows where its time goes."""
 NO_STATISTICS = "The run was stored without the statistics that its environment learned in training."
 SAME_AS_TRAINING = (
     "The test environment seems to be the same task as the training one: it has the same constants, and its first "
@@ -138,6 +140,8 @@ def _check_with_random_play(env: Environment, asked_steps: int | None) -> Check:
     if crash and "crashed" not in check.findings:
         check.unjudged.pop("crashed", None)
         check = replace(check, findings={"crashed": crash} | check.findings)
+    if step_seconds < PROFILED_SECONDS:
+        check.summary.pop("slowest", None)
     if slow and not asked_steps:
         check.summary["notes"].append(
             f"A step takes {step_seconds * 1e3:,.0f} ms, so the check was limited to {steps:,} steps. "

@@ -46,7 +46,8 @@ class RunCheck:
         left_open = {*open_rules} - {*findings, *answered, "crashed"}
         unjudged = {code: why for code, why in check.unjudged.items() if code in left_open}
         findings = {code: findings[code] for code in TITLES if code in findings and code not in answered}
-        self._folder.log.update({"checked": findings, "unjudged": unjudged, "check_steps": steps})
+        lines = run.step_lines | ({"random": check.summary["unrun"]} if "unrun" in check.summary else {})
+        self._folder.log.update({"checked": findings, "unjudged": unjudged, "check_steps": steps, "step_lines": lines})
         self._terms.take_steps(check.rows)
 
     @staticmethod
@@ -54,7 +55,7 @@ class RunCheck:
         """The budget of the check that is due now, or 0 if none is."""
         if run.settings.get("record", "full") != "full":
             return 0
-        steps = affordable_steps(step - run.first_step, run.target - run.first_step, slow=slow)
+        steps = affordable_steps(step - run.first_step, max(step, run.target) - run.first_step, slow=slow)
         if run.checked is None or run.unjudged is None:
             return steps
         if all(why in FOR_GOOD for why in run.unjudged.values()):

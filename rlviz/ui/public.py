@@ -8,7 +8,10 @@ from rlviz.runs.store.state import RunState
 from rlviz.ui.server import read_only
 
 T = TypeVar("T")
-USERS_TEXT = ("config", "settings", "error", "notes", "references", "checked", "unjudged", "evaluation", "activity")
+USERS_TEXT = (
+    *("config", "settings", "error", "notes", "references", "evaluation", "activity"),
+    *("checked", "unjudged", "step_lines"),
+)
 """The parts of a run's state that can quote a user's settings, paths or exceptions."""
 _secrets: frozenset[str] = frozenset()
 """The secret values seen so far, kept because an error can quote one without the name that marks it as secret."""

@@ -10,6 +10,7 @@ from rlviz.envs.check.coverage import LEAD, MISLED, CannotJudgeError
 from rlviz.envs.check.play import Player
 from rlviz.envs.reward_terms import Row, Terms, find_terms
 from rlviz.envs.spaces import OutsideLevelsError
+from rlviz.envs.step_lines import StepTracer
 
 MOST_STEPS = 100_000
 """The check stops sooner once every rule has had enough play."""
@@ -67,7 +68,7 @@ def check_environment(
 
     Play is limited by steps and never by time, so the result is reproducible.
     """
-    player = Player(env, between_steps)
+    player, tracer = Player(env, between_steps), StepTracer()
     walks, spaces = player.walks, env.spaces
     messages: dict[str, str] = {}
     reasons: dict[str, str] = {}
@@ -87,12 +88,13 @@ def check_environment(
 
     try:
         player.most_steps = 0.55 * most_steps
-        player.explore()
+        with tracer.following(env):
+            player.explore()
         player.most_steps = 0.58 * most_steps
         player.begin_more()
         judge(episodes.constant_feature, walks, spaces, player.ranges)
-        judge(seeds.unseeded, player, share=0.15)
-        judge(seeds.incomplete_reset, player, share=0.2)
+        judge(seeds.unseeded, player, share=0.13)
+        judge(seeds.incomplete_reset, player, share=0.25)
         judge(seeds.one_episode, player, bool(messages.get("constant_feature")))
         judge(effects.dead_action, player, dead := set[int]())
         judge(effects.stale_observation, player, share=0.55)
@@ -122,4 +124,6 @@ def check_environment(
             messages["gymnasium"] = refusal
     findings = {code: messages[code] for code in TITLES if messages.get(code)}
     unjudged = {code: reasons[code] for code in TITLES if code in reasons}
-    return Check(findings, unjudged, summary.summarize(player, terms, remarks) | {"unjudged": unjudged}, terms, rows)
+    lines = {"unrun": tracer.unrun(), "slowest": slowest} if (slowest := tracer.slowest()) else {}
+    seen = summary.summarize(player, terms, remarks) | lines | {"unjudged": unjudged}
+    return Check(findings, unjudged, seen, terms, rows)

@@ -32,7 +32,8 @@ NOT_RECORDED = (
 UNREPEATABLE = "the same seed and actions do not give the same episode"
 NOT_FEATURES = "the observation is a picture or has too many features"
 MISLED = "the mistake that it found would mislead those rules"
-FOR_GOOD = (UNREPEATABLE, NOT_FEATURES, MISLED)
+NOT_ADAPTED = "it could not play eval_env"
+FOR_GOOD = (UNREPEATABLE, NOT_FEATURES, MISLED, NOT_ADAPTED)
 """The reasons that no amount of play would remove."""
 LEAD = "This is only a lead:"
 

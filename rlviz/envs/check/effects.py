@@ -30,16 +30,19 @@ def stale_observation(player: Player) -> str:
     if max(player.choices.heads) < 2:
         return ""
     player.require_repeatable()
-    delays = Counter[int | None]()
-    for delay in _delays(player):
+    delays, is_paid_at_once = Counter[int | None](), False
+    for delay, other_reward in _delays(player):
         if delay == 0:
             return ""
         delays[delay] += 1
+        is_paid_at_once |= other_reward
         if delays[1] >= 2 * FEWEST_TRIALS or delays.total() >= ENOUGH_TRIALS:
             break
     shown, repeated = delays.total() - delays[None], _first_step_repeats_reset(player.walks)
     repeats = "The first step of every episode returned the same observation as reset()."
     if delays[1] >= FEWEST_TRIALS // (2 if repeated else 1) and 2 * delays[1] > shown:
+        if not (repeated or is_paid_at_once):  # The reward is as late, so it is the action that takes a step to work.
+            return ""
         late = (
             f"In {delays.total():,} tries, another action never changed the observation that its own step returned. "
             f"In {delays[1]:,} it changed the next one."
@@ -51,8 +54,11 @@ def stale_observation(player: Player) -> str:
     return f"{repeats} Later steps changed it. {BUILD_LAST}" if repeated else ""
 
 
-def _delays(player: Player) -> Iterator[int | None]:
-    """Change one action at a time, and yield how many steps later the observation first differs. None is never."""
+def _delays(player: Player) -> Iterator[tuple[int | None, bool]]:
+    """Change one action at a time, and yield how many steps later the observation first differs, where None is never.
+
+    With it comes whether that step's own reward differs.
+    """
     for walk in player.walks:
         base = player.replay(walk.seed, walk.following(most_steps=WATCHED))
         for time in TIMES[: 3 + walk.seed // 2]:  # Early steps cost less to reach, so they are tried first.
@@ -65,7 +71,8 @@ def _delays(player: Player) -> Iterator[int | None]:
                 return
             if other.actions[time : time + 1] not in ([], base.actions[time : time + 1]):
                 pairs = zip(other.views[time + 1 :], base.views[time + 1 :], strict=False)
-                yield next((delay for delay, (ours, theirs) in enumerate(pairs) if ours != theirs), None)
+                delay = next((delay for delay, (ours, theirs) in enumerate(pairs) if ours != theirs), None)
+                yield delay, other.rewards[time : time + 1] != base.rewards[time : time + 1]
 
 
 def _changed_once(player: Player, base: Walk, changed: int) -> Choose:

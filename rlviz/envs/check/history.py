@@ -23,7 +23,7 @@ MOST_ROWS, MOST_EPISODES = 12_000, 1_500
 MOST_FEATURES, MOST_LEVELS = 128, 16
 """Limits on the features that are fitted, and on the values of a category or an action that get an input each."""
 LAGS, AVERAGED = 5, 12
-"""How many earlier actions the past holds one by one, and over how many steps it averages."""
+"""How many earlier steps the past holds one by one, and over how many steps it averages."""
 Needs = tuple[tuple[float, float], ...]
 """Pairs of a gain and a factor. The past must explain that much more of the variance, and divide the rest by that."""
 FOR_REWARD: Needs = ((0.2, 1.4), (0.08, 5))
@@ -88,6 +88,7 @@ class Steps:
         sums = _lagged(np.column_stack([actions, rewards, changes]), 1).cumsum(0)
         means = (sums - _lagged(sums, AVERAGED)) / np.arange(len(sums)).clip(1, AVERAGED)[:, None]
         parts = [changes, np.broadcast_to(seen[0], seen.shape), means, sums[:, : actions.shape[1]], paid]
+        parts += [_lagged(seen, lag) for lag in range(1, LAGS + 1) if seen.shape[1] <= 3]
         return np.column_stack([*parts, self.earlier_actions(walk), _lagged(rewards, 1), _lagged(rewards, 2)])
 
     def _categories(self) -> np.ndarray:

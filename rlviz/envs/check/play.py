@@ -30,7 +30,7 @@ OPENING = 10
 """The steps of an episode that is only begun, because episodes are too long to play that many to their end."""
 MOST_CRASHES = 20
 """Exploration gives up after this many episodes in a row have crashed."""
-KEPT_STATES = 16
+KEPT_STATES = 64
 """The environment's state is kept from before each of so many first episodes, and then at each power of two."""
 HOLD = 0.9
 """In every second episode, the chance of repeating the last action. That reaches states that uniform play does not."""

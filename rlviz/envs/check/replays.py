@@ -24,6 +24,8 @@ SEEDS = 5
 OPENING = 20
 """The first steps of an episode, in which most environments already show that the reward depends on the action."""
 FEWEST_SWAPS, ENOUGH_SWAPS = 30, 1_000
+FEWEST_EPISODES = 3
+"""In fewer episodes it takes ten times the swaps, since one layout may leave an action idle."""
 MOST_SUSPECTS = 5_000
 VARIED = 5
 """With this many different rewards, an episode's first steps are enough to compare."""
@@ -80,6 +82,7 @@ def same_actions(player: Player, dead: Collection[int]) -> str:
     pairs = (pair for pair in _alike_at_first(player) if _should_differ(player.choices, *pair, dead))
     suspects = dict.fromkeys(sorted(islice(pairs, MOST_SUSPECTS)), 0)
     tries = Counter[tuple[int, int]]()  # These include the swaps that a mask refused.
+    episodes = Counter[tuple[int, int]]()
     for walk in player.walks if suspects else ():
         base = player.replay(walk.seed, walk.following())
         taken = Counter(chain(*base.actions))
@@ -90,16 +93,18 @@ def same_actions(player: Player, dead: Collection[int]) -> str:
                 if again.differs_from(base):
                     del suspects[one, other]
                 else:
+                    episodes[one, other] += 1
                     tries[one, other] += sum(one in action or other in action for action in again.actions)
                     suspects[one, other] += sum(a != b for a, b in zip(again.actions, base.actions, strict=False))
         if player.spent or min(suspects.values(), default=ENOUGH_SWAPS) >= ENOUGH_SWAPS:
             break
     groups: dict[int, list[int]] = {}
     for (one, other), swaps in suspects.items():
-        if swaps >= FEWEST_SWAPS and not any(one in group[1:] for group in groups.values()):
+        is_shown = swaps >= FEWEST_SWAPS * (1 if episodes[one, other] >= FEWEST_EPISODES else 10)
+        if is_shown and not any(one in group[1:] for group in groups.values()):
             groups.setdefault(one, [one]).append(other)
     if not groups:
-        if any(tries[pair] < FEWEST_SWAPS for pair in suspects):
+        if any(tries[pair] < FEWEST_SWAPS or swaps >= FEWEST_SWAPS for pair, swaps in suspects.items()):
             raise CannotJudgeError
         if next(pairs, None):
             raise CannotJudgeError(f"more than {MOST_SUSPECTS:,} pairs of actions look alike at the first step")

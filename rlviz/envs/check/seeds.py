@@ -31,7 +31,8 @@ FROM_GLOBALS = "It draws from the global generators, which rlviz seeds but other
 NOT_FROM_SEED = "Call super().reset(seed=seed), and draw from self.np_random alone."
 ELSEWHERE = "the episode depended on those before it"
 TALLIES = re.compile(
-    r"(^|\.)episodes?$|episodes|episode_?(count|i|n)|resets|(total|global)_?(time)?step|lifetime", re.I
+    r"(^|\.)episodes?$|episodes|episode_?(count|id|idx|index|no|num|number)$|resets|(total|global)_?(time)?step|lifetime",
+    re.I,
 )
 """Matches the `info` keys that are meant to count across episodes."""
 
@@ -60,11 +61,11 @@ def unseeded(player: Player) -> str:
 
 def incomplete_reset(player: Player) -> str:
     """Report an episode that goes otherwise in a new environment than it did after the episodes before it."""
-    walks = [walk for walk in player.walks[1:] if walk.before is not None and walk.digests]
+    walks = [walk for walk in player.walks[:0:-1] if walk.before is not None and walk.digests]
     if not walks:
         raise CannotJudgeError
     new = _as_new(player.env, player.walks[0].before or {})
-    length = max(10, min(MOST_REPEATED, player.most_steps - player.steps) // (2 * len(walks)))
+    length = max(10, (player.most_steps - player.steps) // 15)
 
     def again(walk: Walk, state: Tree, most_steps: float = length) -> Walk:
         player.env.attributes.restore(state)

@@ -11,11 +11,11 @@ from rlviz.envs.check.coverage import QUESTIONS, not_judged
 from rlviz.envs.check.play import Player, Walk
 from rlviz.envs.environment import NO_LIMIT
 from rlviz.envs.reward_terms import Terms, term_label
+from rlviz.envs.step_lines import Table, time_table, unrun_table
 
 MOST_ROWS = 40
 SIGNIFICANT = 4
 """An action's mean effect on a feature is shown if it is this many standard errors from that of all actions."""
-Table = tuple[list[str], list[list[str]]]
 
 
 def summarize(player: Player, terms: Terms, remarks: list[str]) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _span(ends: dict[str, str]) -> str:
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
-    """Headings and rows, for the features and for the actions."""
+    """Headings and rows, for the features, the actions and the lines of the user's `step()`."""
     features = [
         [
             one["name"],
@@ -97,7 +97,9 @@ def tables(summary: dict[str, Any]) -> list[Table]:
         for one in summary.get("actions", ())
     ]
     headings = ["feature", "seen", "declared"], ["action", "mean reward", "ends the episode", "changes most"]
-    return [(names, _first_rows(rows)) for names, rows in zip(headings, (features, actions), strict=True) if rows]
+    shown = [*zip(headings, (features, actions), strict=True), time_table(summary.get("slowest", []))]
+    shown += [unrun_table(summary["unrun"], "random play")] if "unrun" in summary else []
+    return [(names, _first_rows(rows)) for names, rows in shown if rows]
 
 
 def _actions(walks: Sequence[Walk], spaces: Spaces, labels: Sequence[str]) -> list[dict[str, Any]]:

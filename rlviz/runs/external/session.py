@@ -105,7 +105,7 @@ class Session:
             )
             tracker.recorder.start_at(self.intake.points.first_step)
             tracker.recorder.collect = lambda: self._collect(tracker)
-            self.tracker, self._terms, self._turns = tracker, TermFinder(folder), self._turns_of(tracker)
+            self.tracker, self.terms, self._turns = tracker, TermFinder(folder), self._turns_of(tracker)
             self._held.callback(lambda: self._turns.close())
 
     def proceed(self, *, can_stop: bool = True) -> bool:
@@ -264,7 +264,7 @@ class Session:
             self._pace.pause_at = None
         try:
             self._collect(tracker)
-            self._terms.find(now=True)
+            self.terms.find(now=True)
             tracker.publish(last=True)
         finally:
             tracker.recorder.flush(status=status, error=cause, activity="")
@@ -275,7 +275,7 @@ class Session:
         for number, (step, total, length, reported) in episodes.items():
             tracker.recorder.episode(number, step, total, length)
             if reported:
-                self._terms.observe(total, reported)
+                self.terms.observe(total, reported)
 
     def _turns_of(self, tracker: Tracker) -> Generator[int, None, None]:
         """Yield how many steps the user's loop may take next, again and again. During a pause it waits instead."""

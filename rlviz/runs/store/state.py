@@ -91,6 +91,11 @@ class RunState:
     """The steps that the latest check was allowed. It plays again when the run can afford more."""
     behaviour: dict[str, Any] | None = None
     """The latest study of the agent's play: its `step`, its `findings` by code, and why it is `unjudged`, if so."""
+    step_lines: dict[str, Any] = field(default_factory=dict)
+    """The lines of the user's `step()` that never ran, under `random` play and under the `agent`.
+
+    If the environment took most of the time, `slow` holds sentences on which lines did.
+    """
     reward_terms: dict[str, float] = field(default_factory=dict)
     """The keys of `info` that add up to the reward, each with its factor."""
     env_digests: list[str] = field(default_factory=list)

@@ -19,6 +19,7 @@ from rlviz.training.environments import make_environment, make_other_task
 from rlviz.training.evaluation.episodes import Player, Stage, greedy
 from rlviz.training.evaluation.evaluator import FINAL_EPISODES, Budget, Earlier, Evaluator, Staging
 from rlviz.training.run_check import RunCheck
+from rlviz.training.run_lines import traced
 from rlviz.training.trainer import Trainer, stored_agent
 
 SLOW_SHARE, SLOW_FINAL_SHARE = 0.1, 0.2
@@ -107,7 +108,8 @@ class AgentEvaluation:
             evaluator.play_references(stage, settings.eval_episodes)
             if wanted:
                 budget = self._final_budget(wanted)
-                evaluator.final(stage, self._agent(), budget, self._earlier_best(env, state), self._test(state))
+                with traced(self.folder, env, self._agent(), evaluator.step_seconds) as agent:
+                    evaluator.final(stage, agent, budget, self._earlier_best(env, state), self._test(state))
                 self._study.finish(stage, self._agent(), step, step, slow=evaluator.slow)
             self._check.play_if_due(env, state, step, slow=evaluator.slow, last=True)
 

@@ -1,4 +1,4 @@
-"""The environment check, as the new-run form shows it."""
+"""The environment check as the new-run form shows it, and a run's lines of `step()` that never ran."""
 
 from html import escape
 
@@ -6,7 +6,10 @@ import streamlit as st
 
 from rlviz.core.config.run_config import RunConfig
 from rlviz.envs.check import TITLES, summary
+from rlviz.envs.step_lines import run_tables
+from rlviz.runs.store.state import RunState
 from rlviz.training import launch
+from rlviz.ui.server import read_only
 from rlviz.ui.widgets.forms import forms
 from rlviz.ui.widgets.text import notice, plain_table
 
@@ -36,3 +39,11 @@ def show_check(environment: tuple[str, list[str]]) -> None:
     st.html("".join(f'<p class="rl-checked">{escape(line)}</p>' for line in summary.sentences(seen)))
     for headings, rows in summary.tables(seen):
         st.html(plain_table(headings, rows))
+
+
+def show_unrun_lines(state: RunState) -> None:
+    """They quote the user's code, so a public viewer does not show them."""
+    if (tables := run_tables(state.step_lines)) and not read_only():
+        with st.expander("Lines of your step() that never ran"):
+            for headings, rows in tables:
+                st.html(plain_table(headings, rows))
