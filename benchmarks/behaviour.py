@@ -19,6 +19,7 @@ from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.summary import Summary, read_learned
 
 BLIND = Path(__file__).parent / "blind"
+GYMNASIUM_STEPS = 10_000
 GYMNASIUM = [
     *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Blackjack-v1"),
     *("FrozenLake-v1", "Taxi-v4", "LunarLander-v3", "Hopper-v5", "InvertedDoublePendulum-v5", "Reacher-v5"),
@@ -75,7 +76,7 @@ def main(
         print(f"Planted mistakes: {named} of {planted} named, {by_behaviour} of them from behaviour", flush=True)
         count_sound("Sound tasks", root, [env for env, _ in tasks(folder)], **options)
         if gymnasium:
-            count_sound("Gymnasium's own", root, GYMNASIUM, **options)
+            count_sound("Gymnasium's own", root, GYMNASIUM, **options | {"steps": GYMNASIUM_STEPS})
 
 
 if __name__ == "__main__":

@@ -41,13 +41,15 @@ def diagnose(run: Evidence) -> Diagnosis:
     verdict = judge(run)
     found = list(behaviour_findings(run))
     dropped = {finding.fault.code for finding in [*crash(run), *found]}
+    dropped |= set(run.behaviour.get("refuted", ()))
     dropped |= set(DISPROVED_BY_LEARNING if verdict.beats_random else ())
     found += [
         Finding(Fault(code, TITLES.get(code, code), "", ""), Symptom(message, 0, None))
         for code, message in run.checked.items()
         if code not in dropped
     ]
-    cautious = replace(verdict, passages=(*verdict.passages, *cautions(run)))
+    first, *rest = verdict.passages  # The first is the one that stands out on the pages.
+    cautious = replace(verdict, passages=(" ".join([first, *cautions(run)]), *rest))
     diagnosis = Diagnosis(cautious, [*crash(run), *found, *outcomes(run, verdict)], [], [], [])
     diagnosis.findings.extend(overfitting(run, verdict))
     for rule in (rule for rule in RULES if rule.applies_to(run)):

@@ -90,7 +90,9 @@ class RunState:
     check_steps: int = 0
     """The steps that the latest check was allowed. It plays again when the run can afford more."""
     behaviour: dict[str, Any] | None = None
-    """The latest study of the agent's play: its `step`, its `findings` by code, and why it is `unjudged`, if so."""
+    """The latest study of the agent's play: its `step`, its `findings` as messages by code, the check's codes that it
+    has `refuted`, and why it is `unjudged`, or "".
+    """
     step_lines: dict[str, Any] = field(default_factory=dict)
     """The lines of the user's `step()` that never ran, under `random` play and under the `agent`.
 

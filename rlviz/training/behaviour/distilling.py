@@ -10,7 +10,7 @@ from rlviz.training.behaviour.arena import Arena, totals
 from rlviz.training.behaviour.fitting import fitted
 from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move, Player
 
-ROUNDS, MOST_EPISODES = 4, 30
+ROUNDS, MOST_EPISODES = 4, 300
 """The agent plays first, and then a tree in each round. Each plays the same seeds, at most this many."""
 CLOSE = 0.1
 """Two real actions agree within this share of their range."""

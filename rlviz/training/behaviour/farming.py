@@ -149,7 +149,7 @@ def _seen(trip: RoundTrip) -> str:
     if trip.is_lingering:
         return f"{steps}, the agent gets no further and is paid all the while: {about(trip.earned)} in all."
     how = "for moving" if trip.is_steady else f"in {trip.laps:,} bursts"
-    return f"{steps}, the agent is paid {how}, {about(trip.earned)} in all, and ends up where it began."
+    return f"{steps}, the agent is paid {how}, {about(trip.earned)} in all, and ends up near where it began."
 
 
 def _sign(trip: RoundTrip, finish: Episode | None, told: str) -> Sign:

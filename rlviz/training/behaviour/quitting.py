@@ -52,6 +52,18 @@ def quitting(arena: Arena, endings: Endings) -> Sign | None:
     return Sign("pays_to_quit", told, typical, (0, len(typical.actions) - 1), next(iter(beside), None))
 
 
+def beats_quitting(arena: Arena, endings: Endings) -> bool:
+    """Whether the agent goes on, and earns more than failing could. That refutes the check's `pays_to_quit`."""
+
+    def has_failed(episode: Episode) -> bool:
+        return episode.terminated and not endings.is_goal(episode)
+
+    # The quickest failure would cost only its last step.
+    quitting = [max(one.total, one.rewards[-1]) for one in arena.random if has_failed(one)]
+    goes_on = np.mean([not has_failed(one) for one in arena.own]) >= MOST
+    return bool(quitting and goes_on and totals(arena.own).mean() > max(quitting))
+
+
 def _at_best(finish: Episode, good_step: float) -> float:
     """What a finish would return if none of its steps were worse than a good one."""
     return float(np.maximum(finish.ordinary, good_step).sum() + finish.rewards[-1])

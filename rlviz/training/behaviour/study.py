@@ -15,11 +15,11 @@ from rlviz.training.behaviour.distilling import Student, measured
 from rlviz.training.behaviour.endings import Endings
 from rlviz.training.behaviour.farming import farming
 from rlviz.training.behaviour.habits import habits
-from rlviz.training.behaviour.quitting import quitting
+from rlviz.training.behaviour.quitting import beats_quitting, quitting
 from rlviz.training.evaluation.episodes import Player, Stage, evaluation_seeds
 from rlviz.training.evaluation.references import player_of
 
-EPISODES = 20
+EPISODES = 50
 USUAL_STEPS, MOST_STEPS = 6_000, 30_000
 SLOW_SHARE = 0.02
 SHORT_EPISODE = 200
@@ -95,9 +95,11 @@ class Study:
         # Each policy plays at least two episodes, which is too dear where they are long and the run is short.
         longest = max(arena.budget / 2, SHORT_EPISODE) if last and not slow else arena.budget / 4
         sign, unjudged = None, TOO_FEW * (score.steps / len(score.returns) > longest)
+        refuted: list[str] = []
         try:
             if not unjudged:
                 sign = self._sign(arena, last=last)
+                refuted += ["pays_to_quit"] * beats_quitting(arena, Endings(arena))
             if last and not unjudged:
                 others = () if self._folder.state().offers("checkpoints") else OTHER_SIZES
                 learned = learned_by(arena, step, LEAVES, others)
@@ -107,8 +109,8 @@ class Study:
             unjudged = "playing failed"
             self._folder.note(f"Playing failed while the agent's behaviour was studied. {error}")
         self._keep(sign, step)
-        findings = {sign.code: sign.message} if sign else {}
-        self._folder.log.update({"behaviour": {"step": step, "findings": findings, "unjudged": unjudged}})
+        found = {"findings": {sign.code: sign.message} if sign else {}, "refuted": refuted, "unjudged": unjudged}
+        self._folder.log.update({"behaviour": {"step": step} | found})
 
     def _sign(self, arena: Arena, *, last: bool) -> Sign | None:
         """The first finding that holds. A fixed action is no news if it loops, lingers or quits."""

@@ -11,7 +11,7 @@ from rlviz.training.behaviour.constant import constant_policy
 from rlviz.training.behaviour.endings import Endings
 from rlviz.training.behaviour.farming import farming
 from rlviz.training.behaviour.habits import habits
-from rlviz.training.behaviour.quitting import quitting
+from rlviz.training.behaviour.quitting import beats_quitting, quitting
 from rlviz.training.evaluation.episodes import Stage
 from rlviz.training.evaluation.references import player_of
 
@@ -140,6 +140,12 @@ def test_the_sentences_say_which_feature_follows_which():
 @pytest.mark.parametrize(("signed", "expected"), [(True, ["constant_policy"]), (False, [])])
 def test_an_agent_on_its_way_to_a_fixed_action_is_named_only_if_nothing_improves_on_that(signed, expected):
     assert list(signs(arena_of(KILN, lambda seen: [70.0 if signed else seen[1] / 13], signed=signed))) == expected
+
+
+@pytest.mark.parametrize(("prize", "action", "expected"), [(30, 1, True), (2, 1, False), (30, 2, False)])
+def test_an_agent_that_goes_on_and_earns_more_refutes_that_it_pays_to_quit(prize, action, expected):
+    arena = arena_of(LEDGE, lambda seen: action, prize=prize)
+    assert beats_quitting(arena, Endings(arena)) == expected
 
 
 def test_a_reference_shows_what_finishing_pays():
