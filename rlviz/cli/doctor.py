@@ -61,7 +61,7 @@ def doctor(run: RunPath, as_json: AsJson = False) -> None:
 def print_diagnosis(folder: RunFolder) -> None:
     diagnosis = diagnosis_of(folder)
     console.print("\n".join(diagnosis.verdict.passages))
-    for finding in diagnosis.causes:
+    for finding in diagnosis.causes + diagnosis.remarks:
         console.print(f"\n{finding.fault.code}: {finding.message}")
         if finding.has_episode:
             console.print('  To see it, pick "Finding" on the Episode page, or write the run\'s report.')

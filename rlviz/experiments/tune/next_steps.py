@@ -59,6 +59,8 @@ def next_steps(state: RunState, verdict: Verdict) -> NextSteps | None:
     is_level = verdict.heading and verdict.trend == "level" and verdict.heading.basis != "maximum"
     if not (is_behind or is_level) or state.error or not state.offers("checkpoints"):
         return None
+    if state.behaviour and state.behaviour["findings"].keys() - {"constant_policy"}:
+        return None  # A better agent would only exploit the reward better.
     start_from = state.config.start_from
     references = {name: one.source for name, one in state.references.items() if name != RANDOM and not one.error}
     references |= {start_from: state.config.references[start_from]} if start_from else {}

@@ -49,6 +49,8 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
         document.text(f"Its final greedy return is {state.score}.")
     for finding in diagnosis.causes:
         document.text(f"{finding.fault.label}: {finding.message}", "finding")
+    for remark in diagnosis.remarks:
+        document.text(remark.message, "quiet")
     _leads(document, diagnosis.verdict.leads, state)
     add_behaviour(document, folder)
     _curves(document, run)

@@ -15,6 +15,7 @@ from rlviz.runs.doctor.verdict import Verdict, judge
 __all__ = ["RULES", "Diagnosis", "Evidence", "Fault", "Finding", "Remedy", "diagnose"]
 
 DISPROVED_BY_LEARNING = ("no_reward", "reward_ignores_actions")
+SLOW = Fault("slow_environment", "A slow environment", "", "return")
 
 
 class Diagnosis(NamedTuple):
@@ -33,8 +34,13 @@ class Diagnosis(NamedTuple):
 
     @property
     def causes(self) -> list[Finding]:
-        """The findings, less those that only repeat the verdict."""
-        return [finding for finding in self.findings if finding.fault not in (CRASHED, NOT_LEARNING)]
+        """The findings, less those that only repeat the verdict, and the remarks."""
+        return [finding for finding in self.findings if finding.fault not in (CRASHED, NOT_LEARNING, SLOW)]
+
+    @property
+    def remarks(self) -> list[Finding]:
+        """The findings that are worth knowing, but are no fault."""
+        return [finding for finding in self.findings if finding.fault == SLOW]
 
 
 def diagnose(run: Evidence) -> Diagnosis:
@@ -64,4 +70,6 @@ def diagnose(run: Evidence) -> Diagnosis:
         elif all(finding.fault.code != rule.fault.code for finding in found):
             diagnosis.findings.append(Finding(rule.fault, symptom))
     diagnosis.findings.extend(plain_causes(run, verdict))
+    if run.slow_lines:
+        diagnosis.findings.append(Finding(SLOW, Symptom(f"{run.slow_lines} This is a remark, not a fault.", 0, None)))
     return diagnosis

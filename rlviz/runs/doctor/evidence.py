@@ -179,6 +179,8 @@ class Evidence:
     """The environment check's findings, as messages by code."""
     behaviour: Mapping[str, Any] = field(default_factory=dict)
     """The latest study of the agent's behaviour, as in `RunState`, or empty."""
+    slow_lines: str = ""
+    """Sentences on where the time goes, if the environment took most of it."""
     unused: tuple[str, ...] = ()
     """Settings that have no effect in this run."""
     has_real_actions: bool = False
@@ -221,6 +223,7 @@ class Evidence:
             reward_terms=state.reward_terms,
             checked=state.checked or {},
             behaviour=state.behaviour or {},
+            slow_lines=state.step_lines.get("slow", ""),
             unused=tuple(state.unused),
             automatic=tuple(name for name in state.scheduled if state.settings.get(name) == "auto"),
             preset=preset.settings if preset else {},

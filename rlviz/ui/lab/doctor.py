@@ -47,6 +47,8 @@ def doctor(run: RunView) -> None:
         if not read_only() and (steps := next_steps(run.state, diagnosis.verdict)):
             with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="next-steps"):
                 _offer_next_steps(run, steps)
+        for remark in diagnosis.remarks:
+            st.html(f'<p class="rl-checked">{escape(remark.message)}</p>')
         if not diagnosis.causes:
             st.html(f'<p class="rl-checked">{escape(_checked(run, diagnosis))}</p>')
             return

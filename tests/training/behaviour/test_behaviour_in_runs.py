@@ -11,6 +11,7 @@ from toy_envs import toy
 import rlviz
 from rlviz.cli.doctor import print_diagnosis
 from rlviz.figures.reports.run_report import run_report
+from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.treefile import read_tree
 
@@ -31,7 +32,7 @@ def run(tmp_path_factory):
 def test_the_verdict_does_not_simply_praise_an_agent_that_lingers(run):
     found = run.diagnose()
     assert found["code"][0] == "pays_to_linger"
-    assert found.attrs["verdict"].endswith("But its return may mislead: it earns by staying short of the goal.")
+    assert found.attrs["verdict"].count("But its return may mislead: it earns by staying short of the goal.") == 1
     episode = read_tree(RunFolder(run.path).episode_paths["finding"])
     (first, last), (_, finish) = episode["finding"]["steps"], episode["finding"]["beside"]
     assert f"{episode['rewards'][first : last + 1].sum():.3g} in all" in found["message"][0]
@@ -99,12 +100,25 @@ def test_a_stable_baselines3_run_is_read_and_summarized_after_its_program_has_en
     sb3 = pytest.importorskip("stable_baselines3")
     from rlviz.sb3 import RlvizCallback
 
-    model = sb3.PPO("MlpPolicy", Crane("signed"), n_steps=256, learning_rate=3e-3, seed=0)
+    model = sb3.PPO("MlpPolicy", Crane("signed"), n_steps=256, n_epochs=1, seed=0)
+    model.policy.action_net.bias.data[2] = 5  # It starts out sure of the action that the reward favours.
     callback = RlvizCallback(runs=tmp_path, eval_env=Crane("signed"))
     model.learn(2_048, callback=callback)
     run = rlviz.open_run(callback.run.path)
     assert "constant_policy" in run.diagnose()["code"].tolist()
     assert [run.summarize(leaves).act([0.0, 4.0]) for leaves in (2, 5, 8)] == [2, 2, 2]
+
+
+def test_a_slow_environment_is_a_remark_and_a_refuted_mistake_is_dropped(run, capsys):
+    folder = RunFolder(run.fork("slow").path)
+    behaviour = {"step": run.step, "findings": {}, "refuted": ["pays_to_quit"], "unjudged": ""}
+    checked = {"pays_to_quit": "It may.", "unseeded": "It is."}
+    folder.log.update({"step_lines": {"slow": "Line 7 takes it."}, "behaviour": behaviour, "checked": checked})
+    diagnosis = diagnosis_of(folder)
+    assert [one.fault.code for one in diagnosis.findings] == ["unseeded", "slow_environment"]
+    assert diagnosis.causes + diagnosis.remarks == diagnosis.findings
+    print_diagnosis(folder)
+    assert "slow_environment: Line 7 takes it. This is a remark, not a fault." in capsys.readouterr().out
 
 
 def test_an_agent_on_pictures_gets_sentences_and_no_tree(tmp_path):
