@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from rlviz.agents.pg.config import IMITATION_STEPS
+from rlviz.agents.pg.config import IMITATION_STEPS, PGSettings
 from rlviz.agents.registry import make_config
 from rlviz.core.config.run_config import whole
 from rlviz.core.errors import RlvizError
@@ -33,11 +33,11 @@ def create_student(
     check_in_place(taught.env)
     if kernel := start.tree["trainer"]["settings"].get("kernel"):
         tried(teacher, {"kernel": kernel})
-    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps", "eval_env")}
+    inherited = {key: taught.settings[key] for key in ("action_bins", "max_episode_steps", "eval_env", "gamma")}
     if taught.settings.get("recurrent", "none") != "none":
         inherited["recurrent"] = taught.settings["recurrent"]  # A recurrent teacher needs a recurrent student.
     steps = whole("steps", steps)
-    settings = inherited | {"imitate_steps": steps} | dict(settings or {})
+    settings = PGSettings.from_rule | inherited | {"imitate_steps": steps} | dict(settings or {})
     config = make_config(
         "pg",
         taught.env,

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlviz.agents.base import Context
 from rlviz.agents.pg.config import PGSettings
-from rlviz.agents.pg.imitation import Imitation
+from rlviz.agents.pg.imitation import IMITATION_RATE, Imitation
 from rlviz.agents.pg.losses import advantages_of, imitation_terms, lambda_returns, loss_terms
 from rlviz.agents.pg.network import PolicyNetwork
 from rlviz.agents.pg.policy import GreedyPolicy
@@ -46,13 +46,17 @@ class PolicyGradient:
         self.imitation: Imitation | None = None
 
     def configure(self, settings: PGSettings) -> None:
-        self.learner.configure(settings)
         old, self.settings = self.settings, settings
+        self._configure_learner()
         if self.network.recurrent is not None and (old.gradients, old.window) != (settings.gradients, settings.window):
             # The steps collected so far were played by a policy that saw a different history, so drop them.
             self.network.configure(settings)
             self.average.configure(settings)
             self._begin_batch()
+
+    def _configure_learner(self) -> None:
+        rate = self.settings.learning_rate * (IMITATION_RATE if self.imitation else 1)
+        self.learner.configure(self.settings.model_copy(update={"learning_rate": rate}))
 
     def act(self, observations: np.ndarray, masks: np.ndarray, advice: np.ndarray | None = None) -> np.ndarray:
         if advice is not None and not self.imitation:
@@ -64,6 +68,7 @@ class PolicyGradient:
             labels = self.distribution.draws_of(
                 self.imitation.labels(observations, masks) if advice is None else advice
             )
+            draws = labels if self.imitation.teacher_plays(self.settings.imitate_steps) else draws
         for env, trajectory in enumerate(self.playing):
             trajectory.observations.append(observations[env])
             trajectory.masks.append(masks[env])
@@ -91,6 +96,7 @@ class PolicyGradient:
                 self._update([trajectory for trajectory in self.finished + self.playing if trajectory.actions])
         if graduates:
             self.imitation = None
+            self._configure_learner()
 
     def _update(self, trajectories: list[Trajectory]) -> None:
         before = self.learner.updates
@@ -112,7 +118,9 @@ class PolicyGradient:
         if settings.baseline == "value":
             network.value.follow(returns)
         samples = self.samples(batch, returns, values)
-        losses = [self.learner.minimize(self.loss, minibatch) for minibatch in self._minibatches(samples)]
+        losses = [
+            self.learner.minimize(self.loss, minibatch) for minibatch in self._minibatches(samples, settings.epochs)
+        ]
         policy_loss, value_loss = (sum(terms) / len(losses) for terms in zip(*losses, strict=True))
         network.features.blend(batch.acted_on)
 
@@ -135,13 +143,13 @@ class PolicyGradient:
         terms = loss_terms(self.distribution, logits, values, samples, self.settings.clip_range)
         return terms.total(self.settings).mean(), terms.policy_loss.mean(), terms.value_loss.mean()
 
-    def _minibatches(self, samples: Samples) -> Iterator[Samples]:
+    def _minibatches(self, samples: Samples, epochs: int) -> Iterator[Samples]:
         """Yield the minibatches of every epoch, shuffled anew for each. A recurrent network gets the whole batch.
 
         An epoch's last minibatch is padded with samples from its first, so that all have the same size.
         """
         count, size = len(samples.actions), self.settings.minibatch_size
-        for _ in range(self.settings.epochs):
+        for _ in range(epochs):
             if self.network.recurrent is None and 0 < size < count:
                 yield from map(samples.take, np.resize(self.context.rng.permutation(count), (-(-count // size), size)))
             else:
@@ -172,8 +180,12 @@ class PolicyGradient:
         return self.network.read(self.context.tensors(inputs))
 
     def imitate(self, teacher: Tree | None) -> None:
-        """Imitate a teacher until step `imitate_steps`, and learn from reward after that. Call this before `act`."""
+        """Imitate a teacher until step `imitate_steps`, and learn from reward after that. Call this before `act`.
+
+        The teacher is another agent's state, or None for a user's rule, whose actions come to `act` as advice.
+        """
         self.imitation = Imitation(teacher, self.context, len(self.playing))
+        self._configure_learner()
         for env in range(len(self.playing)):
             self._begin_episode(env)
 
@@ -184,17 +196,29 @@ class PolicyGradient:
             terms = imitation_terms(self.distribution, logits, samples)
             self._score("held_out", *terms, len(batch))
         if fresh := [trajectory for trajectory in trajectories if not trajectory.held_out]:
-            batch = imitation.rehearse(fresh)
-            loss, accuracy = self.learner.minimize(self._imitation_loss, self._decisions(batch))
-            self._score("imitation", loss, accuracy, len(batch))
             batch = Batch(fresh)
             self.network.features.blend(batch.acted_on)
+            self._study(imitation.rehearse(fresh))
             self._record(batch, {})
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _study(self, batch: Batch) -> None:
+        """Fit the policy to the teacher's actions. The value learns too, so that it is ready when reward takes over."""
+        values = self.values(batch)
+        returns = lambda_returns(batch, values, self.settings)
+        if self.settings.baseline == "value":
+            self.network.value.follow(returns)
+        epochs = 1 if self.context.spaces.is_image else self.settings.epochs  # Passes over pictures are slow.
+        minibatches = self._minibatches(self.samples(batch, returns, values), epochs)
+        loss, accuracy = np.mean([self.learner.minimize(self._imitation_loss, one) for one in minibatches], axis=0)
+        self._score("imitation", loss, accuracy, len(batch))
 
     @replayed
     def _imitation_loss(self, samples: Samples) -> tuple[Tensor, Tensor, Tensor]:
-        loss, accuracy = imitation_terms(self.distribution, self.network.logits(self.network.read(samples)), samples)
-        return loss, loss, accuracy
+        hidden, settings = self.network.read(samples), self.settings
+        loss, accuracy = imitation_terms(self.distribution, self.network.logits(hidden), samples)
+        value_loss = (self.network.value(hidden)[:, 0] - samples.value_targets).square().mean()
+        return loss + settings.value_weight * (settings.baseline == "value") * value_loss, loss, accuracy
 
     def _score(self, phase: str, loss: Tensor, accuracy: Tensor, decisions: int) -> None:
         self.context.meter.add(f"{phase}_loss", loss * decisions, decisions)
@@ -288,3 +312,4 @@ class PolicyGradient:
         if state["imitation"]:
             self.imitation = Imitation(state["imitation"]["teacher"], self.context, len(self.playing))
             self.imitation.load(state["imitation"])
+        self._configure_learner()

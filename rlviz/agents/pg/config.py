@@ -12,11 +12,21 @@ from rlviz.core.config.signals import Signal
 Mode = Literal["full", "last_step", "truncated"]
 IMITATION_STEPS = 10_000
 GATES = 4
+MEASURED = "It is the cross-entropy for choices, and the distance for real numbers."
 AGREEING = "Each dimension counts alone, and a real number agrees within 5% of its range."
 
 
 class PGSettings(Settings):
-    from_rule: ClassVar[dict[str, Any]] = {"imitate_steps": IMITATION_STEPS}
+    from_rule: ClassVar[dict[str, Any]] = {
+        "imitate_steps": 8_000,
+        # A policy that is good already has more to lose from noise, so it explores less and takes smaller steps.
+        "initial_deviation": 0.1,
+        "learning_rate": 3e-4,
+        "epochs": 8,
+        # Far-off rewards mostly reflect what the agent cannot control, such as the season, and mislead its value.
+        "gamma": 0.96,
+        "gae_lambda": 0.8,
+    }
 
     learning_rate: Annotated[
         FloatOrAuto,
@@ -204,8 +214,8 @@ SIGNALS = (
         "loss",
         "Loss",
         "loss",
-        "The policy loss plus the weighted value loss, less the entropy bonus. While imitating, it is the "
-        "cross-entropy with the teacher's actions.",
+        "The policy loss plus the weighted value loss, less the entropy bonus. While imitating, the "
+        "imitation loss takes the place of the policy loss and the bonus.",
     ),
     Signal(
         "policy_loss",
@@ -247,14 +257,14 @@ SIGNALS = (
     Signal(
         "imitation_loss",
         "Imitation loss",
-        "cross-entropy",
-        "The cross-entropy with the teacher's actions, on the steps that are trained on.",
+        "loss",
+        f"How far the policy is from the teacher's actions, on the steps that are trained on. {MEASURED}",
     ),
     Signal(
         "held_out_loss",
         "Held-out loss",
-        "cross-entropy",
-        "The cross-entropy with the teacher's actions, on episodes that are never trained on.",
+        "loss",
+        f"How far the policy is from the teacher's actions, on episodes that are never trained on. {MEASURED}",
     ),
     Signal(
         "imitation_accuracy",

@@ -18,6 +18,10 @@ FORBIDDEN = -1e9
 """The logit of a masked action. Its probability is exactly 0, and unlike −inf it does not make the entropy NaN."""
 CLOSE = 0.1
 """In imitation, a real number agrees with the teacher's if it is within this share of half its range."""
+ROUNDED = 0.3
+"""Within this share of `CLOSE`, the imitation loss of a real number is about quadratic."""
+SMOOTHING = 0.05
+"""The share of a teacher's choice that is spread over all choices. A student that was certain would never explore."""
 
 
 class Distribution(Protocol):
@@ -47,6 +51,9 @@ class Distribution(Protocol):
 
     def agreement(self, logits: Tensor, masks: Tensor, draws: Tensor) -> Tensor:
         """The share of the dimensions in which the greedy action is the drawn one."""
+
+    def imitation_loss(self, logits: Tensor, masks: Tensor, draws: Tensor) -> Tensor:
+        """How far the policy is from a teacher that made these draws."""
 
 
 class Categorical:
@@ -84,6 +91,12 @@ class Categorical:
 
     def agreement(self, logits: Tensor, masks: Tensor, draws: Tensor) -> Tensor:
         return mean_of_heads((self._log_policy(logits, masks).argmax(-1) == draws).float())
+
+    def imitation_loss(self, logits: Tensor, masks: Tensor, draws: Tensor) -> Tensor:
+        """Cross-entropy, with the labels smoothed over the allowed choices."""
+        log_policy, allowed = self._log_policy(logits, masks), by_head(masks, self._choices.heads).float()
+        uniform = (log_policy * allowed).sum(-1) / allowed.sum(-1)
+        return -sum_of_heads((1 - SMOOTHING) * select(log_policy, draws) + SMOOTHING * uniform)
 
     def _log_policy(self, logits: Tensor, masks: Tensor) -> Tensor:
         heads = self._choices.heads
@@ -135,6 +148,14 @@ class Gaussian:
         # A mean beyond a bound plays that bound.
         gap = torch.minimum((mean - draws).abs(), (mean.clamp(-1, 1) - draws).abs())
         return (gap < CLOSE).float().mean(-1)
+
+    def imitation_loss(self, logits: Tensor, masks: Tensor, draws: Tensor) -> Tensor:
+        """The mean's distance from the draw in units of `CLOSE`, as a pseudo-Huber loss.
+
+        A squared error would blur a rule's thresholds. The standard deviation is left as it is, to explore with later.
+        """
+        gap = (logits.chunk(2, -1)[0] - draws) / CLOSE
+        return ((gap.square() + ROUNDED**2).sqrt() - ROUNDED).sum(-1)
 
 
 def distribution_of(actions: Choices | Reals) -> Distribution:

@@ -1,4 +1,4 @@
-"""Imitation learning in the manner of DAgger: the student plays, and a frozen teacher labels each state it visits."""
+"""Imitation learning in the manner of DAgger: a teacher labels each state, and the student takes over the playing."""
 
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,13 @@ from rlviz.agents.registry import agent_spec
 from rlviz.core.tree import Tree
 
 HOLD_OUT_EVERY = 5
-REHEARSED = 16
-"""How many earlier trajectories are added to each update. The steps of a new one are too correlated to use alone."""
-KEPT_TRAJECTORIES = 256
+TEACHER_SHARE = 0.5
+"""The teacher's chance of playing a step falls from 1 to 0 over this share of the imitation."""
+IMITATION_RATE = 4
+"""The learning rate while imitating, as a multiple of the setting. Labels are far less noisy than advantages."""
+REHEARSED_STEPS = 1_024
+"""How many earlier steps are added to each update. The steps of a new trajectory are too correlated to use alone."""
+KEPT_TRAJECTORIES = 1_024
 KEPT_OBSERVATIONS = 10_000
 
 
@@ -22,7 +26,8 @@ class Imitation:
     """The teacher of an imitating run, and the labelled trajectories that the student has collected.
 
     `teacher` holds another agent's "kind", "settings", "context" and "agent" state. It is saved in the student's own
-    state, so the student can resume and fork exactly even after the teacher's run is deleted.
+    state, so the student can resume and fork exactly even after the teacher's run is deleted. It is None where the
+    teacher is a user's rule, which the trainer asks.
     """
 
     def __init__(self, teacher: Tree | None, context: Context, envs: int) -> None:
@@ -48,6 +53,10 @@ class Imitation:
         self.episodes += 1
         return self.episodes % HOLD_OUT_EVERY == 0
 
+    def teacher_plays(self, imitate_steps: int) -> bool:
+        """Draw whether this step plays the teacher's action. The student's own mistakes show it how to recover."""
+        return self.context.rng.random() * TEACHER_SHARE * imitate_steps > self.context.step
+
     def labels(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         return np.array(
             [policy.decide(observations[env], masks[env]).action for env, policy in enumerate(self._policies)]
@@ -55,8 +64,9 @@ class Imitation:
 
     def rehearse(self, fresh: list[Trajectory]) -> Batch:
         """Return a batch of the fresh trajectories and some random earlier ones, and keep the fresh ones for later."""
-        chosen = self.context.rng.permutation(len(self.lessons))[:REHEARSED]
-        batch = Batch(fresh + [self.lessons[index] for index in chosen])
+        earlier = [self.lessons[index] for index in self.context.rng.permutation(len(self.lessons))]
+        steps = np.cumsum([len(trajectory.actions) for trajectory in earlier])
+        batch = Batch(fresh + earlier[: np.searchsorted(steps, REHEARSED_STEPS) + 1])
         self.lessons = (fresh + self.lessons)[:KEPT_TRAJECTORIES]
         sizes = np.cumsum([len(trajectory.observations) for trajectory in self.lessons])
         del self.lessons[np.searchsorted(sizes, KEPT_OBSERVATIONS) + 1 :]

@@ -80,6 +80,6 @@ def clipped_loss(ratios: Tensor, advantages: Tensor, clip_range: float) -> Tenso
 
 
 def imitation_terms(policy: Distribution, logits: Tensor, samples: Samples) -> tuple[Tensor, Tensor]:
-    """The mean cross-entropy against the teacher's actions, and the share of decisions that agree with them."""
+    """The mean loss against the teacher's actions, and the share of decisions that agree with them."""
     given = logits, samples.masks, samples.actions
-    return -policy.log_chance(*given).mean(), policy.agreement(*given).mean()
+    return policy.imitation_loss(*given).mean(), policy.agreement(*given).mean()

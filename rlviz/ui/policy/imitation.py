@@ -14,7 +14,7 @@ from rlviz.ui.widgets.live import live
 from rlviz.ui.widgets.text import code, notice
 
 CHARTS = {
-    "loss": ("Imitation loss", "Cross-entropy against the teacher's actions. Held-out episodes make no update."),
+    "loss": ("Imitation loss", "How far the student is from the teacher's actions. Held-out episodes make no update."),
     "accuracy": ("Imitation accuracy", "How often the student's greedy action is the teacher's."),
 }
 
