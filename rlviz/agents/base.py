@@ -194,8 +194,3 @@ def make_agent(name: str, settings: Settings, spaces: Spaces, seed: int, device:
     # because each is drawn again from the run's own generator.
     with torch.random.fork_rng(devices=[]):
         return build(settings.resolved(spaces), Context(spaces, torch.device(device), np.random.default_rng(seed)))
-
-
-def best_allowed(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """The allowed action with the highest score along the last axis. A tie goes to the lowest action index."""
-    return np.where(masks, scores, -np.inf).argmax(-1)

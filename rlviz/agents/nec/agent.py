@@ -51,7 +51,7 @@ class NEC:
         """M in the paper: a differentiable neural dictionary (DND) for each action."""
         self.replay = Replay(self.memory)
         """D in the paper."""
-        self.keys, self.consolidation, self.critic = choose_parts(self.memory)
+        self.keys, self.consolidation, self.critic = choose_parts(self.memory, self.replay)
         self.learner = self.keys.learner
         self.explorer = Explorer(settings.num_envs, context.rng)
         self._windows = [NStepWindow() for _ in range(settings.num_envs)]
@@ -69,19 +69,22 @@ class NEC:
         recall = self.memory.recall(observations)
         self.memory.touch(recall)
         epsilon = settings.epsilon_at(context.step)
-        actions = self.explorer.choose(self._preferences(recall, masks), masks, epsilon, settings.explore_hold)
-        actions = actions if advice is None else advice
-        best_q = np.where(masks, recall.q, -np.inf).max(1)
+        q = (
+            recall.q if advice is None else np.float64(np.arange(masks.shape[1]) == advice[:, None])
+        )  # The rule's is best.
+        preferences = self._preferences(recall, masks) if advice is None else q
+        actions = self.explorer.choose(preferences, masks, epsilon, settings.explore_hold)
+        best_q, values = np.where(masks, q, -np.inf).max(1), self.memory.state_values(recall, masks)
         self._acted = []
         for env, window in enumerate(self._windows):
             # max Q of this state completes the return of the step N steps ago. With `cut_on_explore`, an exploratory
             # action completes every waiting return early, so that none of them includes that action's consequences.
-            explores = settings.cut_on_explore and recall.q[env, actions[env]] < best_q[env]
+            explores = settings.cut_on_explore and q[env, actions[env]] < best_q[env]
             state = self.memory.store.add(observations[env])
-            self._append(window.pop_ready(1 if explores else settings.n_step, settings.gamma), state, best_q[env])
+            self._append(window.pop_ready(1 if explores else settings.n_step, settings.gamma), state, values[env])
             self._acted.append((state, int(actions[env]), context.step, context.episode))
         if context.step % MEASURED_EVERY < len(actions):
-            self._measure(recall, best_q)
+            self._measure(recall, values)
         return actions
 
     def observe(self, step: Step) -> None:
@@ -95,7 +98,7 @@ class NEC:
                 self._append(window.flush(settings.gamma, terminated=True), successor, 0.0)
             elif step.truncated[env]:  # A time limit is no true ending, so the last state's value still counts.
                 final = self.memory.recall(step.next_observations[env, None])
-                self._append(window.flush(settings.gamma), successor, final.q[0, mask].max())
+                self._append(window.flush(settings.gamma), successor, self.memory.state_values(final, mask)[0])
         self.memory.store.tidy(self._held_handles)
 
         if context.step >= settings.warmup and len(self.replay):

@@ -18,7 +18,7 @@ from rlviz.core.config.footprint import (
     observations_part,
     table_part,
 )
-from rlviz.core.config.layer_types import Observed, Shape
+from rlviz.core.config.layer_types import Observed, Shape, is_picture
 from rlviz.core.config.settings import AUTO, MOST_STEPS, Auto, FloatOrAuto, IntOrAuto, Param
 from rlviz.core.config.value_settings import ValueSettings
 from rlviz.memory.user_rules import EVICTIONS, KERNELS
@@ -40,7 +40,16 @@ CRITIC_FROM = 10_000
 
 class NECSettings(ValueSettings):
     interventions: ClassVar[tuple[str, ...]] = ("forget", "reencode")
-    from_rule: ClassVar[dict[str, Any]] = {"imitate_steps": 2_000, "epsilon_steps": 0}
+    from_rule: ClassVar[dict[str, Any]] = {
+        "imitate_steps": 4_000,
+        "pessimistic": True,
+        "prior_weight": 3.0,
+        "learning_rate": 3e-3,
+        "epsilon_steps": 0,
+        "epsilon_final": 0.03,
+        "try_untried": False,
+        "action_bins": 9,  # Rounding a rule's actions to 5 values often costs more than there is to gain.
+    }
 
     learning_rate: float = 3e-4
     hidden: list[int] = [64]
@@ -94,9 +103,10 @@ class NECSettings(ValueSettings):
         ),
     ] = AUTO
     keys: Annotated[
-        Literal["auto", "learned", "principal"],
+        Literal["auto", "learned", "principal", "rule"],
         Param(
-            "Where keys come from: an encoder that is trained, or a PCA of the picture that needs no training.",
+            "Where keys come from: an encoder that is trained to predict values (learned), a PCA of the picture "
+            "(principal), or an encoder that is trained only to tell apart the actions of the rule to start from.",
             auto=("learned", "principal"),
             before="learned",
         ),
@@ -215,6 +225,13 @@ class NECSettings(ValueSettings):
             live=True,
         ),
     ] = 0.3
+    pessimistic: Annotated[
+        bool,
+        Param(
+            "Give the prior a value below any return, in place of 0. The agent then keeps to the actions that it has "
+            "often taken in similar states, until it knows a better one well."
+        ),
+    ] = False
     exact_recall: Annotated[
         bool,
         Param(
@@ -247,6 +264,8 @@ class NECSettings(ValueSettings):
         return 2 * 10**9 // observation_bytes if self.observation_budget == "auto" else self.observation_budget
 
     def resolved(self, observed: Observed) -> Self:
+        if self.keys == "auto" and self.imitate_steps and (self.layers or not is_picture(observed.shape)):
+            return self.model_copy(update={"keys": "rule"}).resolved(observed)
         if self.keys == "auto" and self.layers:  # Whoever lists layers means them to be trained.
             return self.model_copy(update={"keys": "learned"}).resolved(observed)
         return super().resolved(observed)

@@ -8,7 +8,7 @@ state), using the present memory to value the next state.
 import numpy as np
 from scipy.sparse import csr_array
 
-from rlviz.agents.nec.memory import EpisodicMemory
+from rlviz.agents.nec.memory import EpisodicMemory, mean_of_neighbours
 
 
 def consolidate(memory: EpisodicMemory) -> float:
@@ -39,6 +39,9 @@ def consolidate(memory: EpisodicMemory) -> float:
         successors, successor = np.unique(outcomes["successor"], return_inverse=True)
         reading = _reading_matrix(memory, successors, position, len(rows))
     barred = np.where(outcomes["mask"].T, 0.0, -np.inf)
+    if pessimistic := bool(memory.floor) and not by_entries:  # As in `EpisodicMemory.state_values`.
+        shares = reading.sum(1).reshape(len(barred), -1).take(successor, axis=1)
+        barred += (1 - shares) * memory.floor
     habit = _habit_matrix(memory, outcomes, position, len(rows))
     best_share = 1 - habit.sum(1)
 
@@ -46,7 +49,12 @@ def consolidate(memory: EpisodicMemory) -> float:
     values = before.copy()
     for _ in range(settings.consolidate_sweeps):
         q = values[columns] if by_entries else (reading @ values).reshape(len(barred), -1).take(successor, axis=1)
-        worth = best_share * (q + barred).max(0) + habit @ values
+        if pessimistic:
+            chosen = (q + barred).argmax(0), np.arange(len(outcomes))
+            best = mean_of_neighbours(q[chosen], shares[chosen])
+        else:
+            best = (q + barred).max(0)
+        worth = best_share * best + habit @ values
         values[backed_up] = rewards + np.bincount(entry, discounts * worth)
     memory.dnd.set_values(rows[backed_up], values[backed_up])
     return float(np.abs(values - before)[backed_up].mean())

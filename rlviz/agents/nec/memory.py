@@ -20,6 +20,7 @@ from rlviz.nn.network import load_weights, weights_of
 BATCH_NUMBERS = 2**21
 """The most numbers of input in one pass through the network, when a whole memory goes through."""
 MOST_CACHED = 1_024
+LONGEST_HORIZON = 1_000
 
 
 class Experience(NamedTuple):
@@ -50,7 +51,12 @@ class Recall(NamedTuple):
     """[batch, actions]: the row that holds this very state, or −1."""
     keys: np.ndarray
     baselines: np.ndarray
-    """[batch]: the critic's value V of the state, or 0 without a critic. The prior has this value."""
+    """[batch]: the prior's value. That is the critic's V of the state, or without a critic the memory's `floor`."""
+
+
+def mean_of_neighbours(weighted_sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Q without the prior, given Σ wᵢvᵢ and Σ wᵢ. It is 0 where there are no neighbours."""
+    return weighted_sums / np.where(weights > 0, weights, 1)
 
 
 class EpisodicMemory:
@@ -71,6 +77,7 @@ class EpisodicMemory:
         """For each row: whether its observation was kept, that observation, its episode and step, and its state's V."""
         self.follows_critic = False
         """Whether a critic has joined, and so shapes the keys and values."""
+        self._largest_reward = 0.0
         self._encoded: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
         """A cache for a run with a critic. Its keys are fixed between rounds, and it needs each state three times."""
         self._kept, self._budget = 0, settings.observations_for(spaces.nbytes // spaces.frames)
@@ -81,6 +88,13 @@ class EpisodicMemory:
         self.settings, self.dnd.eviction.rule = settings, self.context.rule(settings.eviction)
         shape = self.context.rule(settings.kernel), settings.kernel_delta, settings.kernel_width
         self.kernel = Kernel(*shape, settings.prior_weight, self.context.rule_failed)
+
+    @property
+    def floor(self) -> float:
+        """The prior's value without a critic: 0 or, if `pessimistic`, twice the lowest return that seems possible."""
+        if not self.settings.pessimistic:
+            return 0.0
+        return -2 * (self._largest_reward or 1.0) / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
 
     def encode(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The observations' keys, and the critic's V for each, or 0.
@@ -112,10 +126,24 @@ class EpisodicMemory:
         weights = self._weights(distances, exact)
         values = self.dnd.values_at(rows) * (rows >= 0)
         if not self.follows_critic:
-            return Recall((weights * values).sum(-1), rows, distances, weights, values, own, keys, baselines)
+            q = (weights * values).sum(-1)
+            if floor := self.floor:
+                q, baselines = q + (1 - weights.sum(-1)) * floor, baselines + floor
+            return Recall(q, rows, distances, weights, values, own, keys, baselines)
         advantages, here = values.astype(np.float64) - self.origin["baseline"][rows], baselines[:, None]
         q, values = here + (weights * advantages).sum(-1), (here[..., None] + advantages) * (rows >= 0)
         return Recall(q, rows, distances, weights, values, own, keys, baselines)
+
+    def state_values(self, recall: Recall, masks: np.ndarray) -> np.ndarray:
+        """The value of each state's best allowed action, for a return to end in.
+
+        A pessimistic prior helps to choose that action, but has no share in its value, or every return would sink.
+        """
+        allowed = np.where(masks, recall.q, -np.inf)
+        if self.follows_critic or not self.floor:
+            return allowed.max(1)
+        best = np.arange(len(allowed)), allowed.argmax(1)
+        return mean_of_neighbours((recall.weights * recall.values)[best].sum(-1), recall.weights[best].sum(-1))
 
     def _weights(self, distances: np.ndarray, exact: np.ndarray | None) -> np.ndarray:
         """The neighbours' weights. Where `exact` marks an action that holds this very state, that entry has all."""
@@ -156,6 +184,7 @@ class EpisodicMemory:
         actions, (keys, baselines) = [step.action for step in steps], self.encode(observations)
         written = self.dnd.write(actions, keys, targets, tags, self.settings.write_rate)
         for step, baseline, (row, id, kind) in zip(steps, baselines, written, strict=True):
+            self._largest_reward = max(self._largest_reward, abs(step.reward))
             for one in WRITES:
                 self.context.meter.add(f"{one}_share", kind == one)
             if kind != "rewrite":
@@ -203,16 +232,17 @@ class EpisodicMemory:
 
     def state(self) -> Tree:
         rows = self.metadata.rows()
-        return {
+        state = {
             "dnd": weights_of(self.dnd),
             "origin": {name: self.origin[name][rows] for name in self.origin.dtype.names or ()},
             "store": self.store.state(),
             "outcomes": self.outcomes.state(),
-        } | ({"critic": weights_of(self.critic)} if self.critic and self.follows_critic else {})
+        } | ({"largest_reward": self._largest_reward} if self.settings.pessimistic else {})
+        return state | ({"critic": weights_of(self.critic)} if self.critic and self.follows_critic else {})
 
     def load(self, state: Tree) -> None:
         load_weights(self.dnd, state["dnd"])
-        self.follows_critic = "critic" in state
+        self.follows_critic, self._largest_reward = "critic" in state, state.get("largest_reward", 0.0)
         self._encoded.clear()
         if self.critic and self.follows_critic:
             load_weights(self.critic, state["critic"])

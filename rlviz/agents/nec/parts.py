@@ -11,8 +11,9 @@ import numpy as np
 from rlviz.agents.nec.config import NECSettings
 from rlviz.agents.nec.consolidation import consolidate
 from rlviz.agents.nec.critic import CriticKeys, QCritic
-from rlviz.agents.nec.keys import LearnedKeys, PrincipalKeys
+from rlviz.agents.nec.keys import LearnedKeys, PrincipalKeys, RuleKeys
 from rlviz.agents.nec.memory import EpisodicMemory, Experience
+from rlviz.agents.nec.replay import Replay
 from rlviz.agents.nstep import NStepReturn
 from rlviz.core.tree import Tree
 from rlviz.nn.learner import Learner
@@ -78,9 +79,11 @@ class Parts(NamedTuple):
     critic: Critic
 
 
-def choose_parts(memory: EpisodicMemory) -> Parts:
+def choose_parts(memory: EpisodicMemory, replay: Replay) -> Parts:
     if memory.critic:
         critic = QCritic(memory, memory.critic)
         return Parts(CriticKeys(critic), critic.consolidate, critic)
+    if memory.settings.keys == "rule":
+        return Parts(RuleKeys(memory, replay), consolidate, NoCritic())
     keys = PrincipalKeys(memory) if memory.settings.keys == "principal" else LearnedKeys(memory)
     return Parts(keys, consolidate, NoCritic())

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlviz.agents.base import Decision, Policy, best_allowed
+from rlviz.agents.base import Decision, Policy
 from rlviz.agents.nec.memory import EpisodicMemory
 
 
@@ -30,7 +30,7 @@ class RecallPolicy(Policy):
         }
         if self._memory.follows_critic:  # Each of the `values` is an entry's own value plus this shift.
             reasons["shifts"] = (recall.baselines[0] - self._memory.origin["baseline"][rows]) * (rows >= 0)
-        return Decision(int(best_allowed(recall.q[0], mask)), reasons)
+        return Decision(int(self._memory.context.spaces.choices.best(recall.q[0], mask)), reasons)
 
     def scores(self, observations: np.ndarray, states: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         q = np.concatenate([self._memory.recall(batch).q for batch in self._memory.batches(observations)])
@@ -52,6 +52,7 @@ class FrozenMemory(nn.Module):
         # One more entry, infinitely far away, fills the places of the actions that hold fewer than the fullest.
         self.keys = _buffer(np.pad(memory.dnd.keys_at(rows), [(0, 1), (0, 0)], constant_values=np.inf))
         self.critic = memory.critic if memory.follows_critic else None
+        self.floor = memory.floor
         self.values = _buffer(np.append(_advantages(memory, rows), 0.0))
         places = np.full((metadata.actions, max(1, *metadata.sizes())), len(rows), np.int32)
         for action, size in enumerate(metadata.sizes()):
@@ -62,7 +63,9 @@ class FrozenMemory(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         """It searches for one observation at a time, so that its memory use does not grow with the batch."""
         keys = self.network(observations)
-        keys, baselines = self.critic(observations, keys) if self.critic else (keys, keys.new_zeros(keys.shape[0]))
+        keys, baselines = (
+            self.critic(observations, keys) if self.critic else (keys, keys.new_zeros(keys.shape[0]) + self.floor)
+        )
 
         def answer(row: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
             q = self.read(keys.index_select(0, row[None]))
@@ -117,7 +120,9 @@ class ExactRecall(nn.Module):
 
 
 def _advantages(memory: EpisodicMemory, rows: np.ndarray) -> np.ndarray:
-    return memory.dnd.values_at(rows).astype(np.float64) - memory.origin["baseline"][rows]
+    """The entries' values less the prior's."""
+    priors = memory.origin["baseline"][rows] if memory.follows_critic else memory.floor
+    return memory.dnd.values_at(rows).astype(np.float64) - priors
 
 
 def _buffer(array: np.ndarray) -> Tensor:
