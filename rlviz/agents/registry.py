@@ -47,6 +47,10 @@ def make_config(
             raise RlvizError(f"{name} must be a dict, not {given!r}.")
     defaults = {**spec.preset(preset).settings, **(spec.settings.from_rule if start_from else {})}
     resolved = spec.settings.parse(defaults | pinned(spec.settings.declarations(), settings or {}))
+    if start_from and not spec.settings.from_rule:
+        raise RlvizError(f"The agent {agent} cannot start from a rule.")
+    if resolved.imitate_steps and not start_from and agent != "pg":  # Policy gradient may imitate another run instead.
+        raise RlvizError("imitate_steps needs a rule to imitate. Give one with --start-from, or start_from= in Python.")
     arguments, test_arguments = as_json(env_kwargs or {}), as_json(test_env_kwargs or {})
     seed = whole("seed", seed, 0, 2**63 - 1)
     given = dict(references or {}), test_env, test_arguments, start_from

@@ -92,6 +92,8 @@ class Trainer:
         with meter.timing("environment"):
             outcome = envs.step(actions)
         agent.observe(outcome)
+        if self.teacher and context.previous_step < self.settings.imitate_steps <= context.step:
+            self.teacher.leave(context.step)
         episodes = []
         for ending in outcome.finished:
             episodes.append(Episode(context.episode, context.step, *ending))
@@ -122,17 +124,17 @@ class Trainer:
         else:
             settings = self.settings.changed({name: value}).resolved(self.envs.spaces)
             if name == "imitate_steps" and self.teacher:
-                if self.step >= self.settings.imitate_steps:
-                    raise RlvizError(
-                        "The run has left its rule for good. Fork it from an earlier step to go on imitating."
-                    )
-                settings = settings.changed(
-                    {name: max(settings.imitate_steps, self.step + 1)}
-                )  # One step to hand over.
+                settings = settings.changed({name: self._end_of_imitation(settings.imitate_steps)})
             check_fits(settings, self.envs.spaces, self.context.device.type, self._target, {name: 1})
             try_values(settings, self.envs.spaces, {name: value})
             self.agent.configure(settings)
             self._load_functions()
+
+    def _end_of_imitation(self, wanted: int) -> int:
+        """An agent hands over from its rule while it observes a step, so the imitation has at least one more."""
+        if self.step >= self.settings.imitate_steps:
+            raise RlvizError("The run has left its rule for good. To imitate for longer, fork it from an earlier step.")
+        return max(wanted, self.step + 1)
 
     def state(self) -> Tree:
         return {

@@ -50,7 +50,7 @@ def test_the_student_copies_its_teacher_and_then_turns_to_reward(real_device):
 
 
 def test_a_held_out_episode_is_scored_and_changes_nothing():
-    student = student_of(contrarian(), "Guess", episodes_per_update=1)
+    student = student_of(contrarian(), "Guess", episodes_per_update=1, epochs=1)
     student.advance(4)
     before = student.agent.learner.state()
     student.context.meter.clear()
@@ -63,19 +63,20 @@ def test_a_held_out_episode_is_scored_and_changes_nothing():
 
 @pytest.mark.parametrize("recurrent", [{}, {"recurrent": "gru"}, {"recurrent": "gru", "gradients": "last_step"}])
 def test_a_held_out_episode_stays_so_through_batches_that_cut_it(recurrent):
-    student = student_of(trainer("Masked"), "Masked", steps_per_update=2, **recurrent)
+    student = student_of(trainer("Masked"), "Masked", steps_per_update=2, epochs=1, **recurrent)
     student.advance(24)
     assert student.agent.learner.updates == 10
     assert student.context.meter.sums()["held_out_loss"][1] == 4
 
 
-def test_the_loss_is_plain_cross_entropy_over_the_allowed_actions():
+def test_the_loss_is_smoothed_cross_entropy_over_the_allowed_actions():
     masks = torch.tensor([[False, True, True], [True, False, True]])
     logits = torch.tensor([[99, 1, 3], [1, 99, 4]]).log()
     loss, accuracy = imitation_terms(
         Categorical(Choices.discrete(3)), logits, Samples(None, masks=masks, actions=torch.tensor([2, 0]))
     )
-    assert loss.item() == pytest.approx(-(np.log(3 / 4) + np.log(1 / 5)) / 2)
+    taught, others = np.log([3 / 4, 1 / 5]), np.log([1 / 4, 4 / 5])
+    assert loss.item() == pytest.approx(-np.mean(0.975 * taught + 0.025 * others))
     assert accuracy == 0.5
 
 

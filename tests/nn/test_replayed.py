@@ -27,6 +27,7 @@ PG = {"steps_per_update": 8, "episodes_per_update": 100}
 CASES = {
     "DQN.loss": ("dqn", "CartPole-v1", {"warmup": 20, "train_every": 4}, {"advantage_learning": 0.3}),
     "NEC.loss": ("nec", "CartPole-v1", NEC, {"kernel_delta": 0.1}),
+    "RuleKeys.loss": ("nec", "CartPole-v1", {"keys": "rule", "imitate_steps": 150}, {"learning_rate": 0.003}),
     "QCritic.loss": ("nec", "MountainCar-v0", CRITIC, {"learning_rate": 0.003}),
     "PolicyGradient.loss": ("pg", "CartPole-v1", PG, {"entropy_bonus": 0.3, "clip_range": 0.01}),
     "PolicyGradient._imitation_loss": (
@@ -37,6 +38,10 @@ CASES = {
     ),
 }
 """For each replayed loss: an agent, an environment and settings that use it, and live changes that alter its update."""
+
+
+def lean(observation):
+    return int(observation[2] > 0)
 
 
 def one_weight():
@@ -98,13 +103,14 @@ def test_a_replayed_loss_gives_the_plain_run_bit_for_bit(loss, monkeypatch):
         return replay(graph, arguments)
 
     def start(**settings):
-        return Trainer(make_config(agent, env, preset="default", settings={"hidden": [8]} | settings))
+        rule = {"references": {"rule": f"{__file__}:lean"}, "start_from": "rule"} if settings.get("keys") else {}
+        return Trainer(make_config(agent, env, preset="default", settings={"hidden": [8]} | settings, **rule))
 
     def run(plain_calls):
         """The run's final state, and how often the loss was replayed before and after the live changes."""
         monkeypatch.setitem(graphs.PLAIN_CALLS, "cpu", plain_calls)
         trainer = start(learning_rate=0.01, **settings)
-        if "imitate_steps" in settings:
+        if "imitate_steps" in settings and agent == "pg":
             trainer.agent.imitate(start().state() | {"kind": agent})
         trainer.advance(100)
         before = replays.pop(loss, 0)

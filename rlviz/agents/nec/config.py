@@ -359,4 +359,5 @@ SPEC = AgentSpec(
     headline=("loss", "q"),
     first_grid={"neighbours": "5, 50"},
     search_space={"gamma": GAMMAS, "neighbours": (4, 64), "n_step": (1, 50)},
+    rule_search_space={"gamma": GAMMAS, "prior_weight": (0.03, 30), "epsilon_final": (0.01, 0.2)},
 )
