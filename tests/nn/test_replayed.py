@@ -26,6 +26,7 @@ CRITIC = NEC | {"critic_from": 30, "consolidate_every": 30, "critic_hidden": [8]
 PG = {"steps_per_update": 8, "episodes_per_update": 100}
 CASES = {
     "DQN.loss": ("dqn", "CartPole-v1", {"warmup": 20, "train_every": 4}, {"advantage_learning": 0.3}),
+    "RuleCopy._loss": ("dqn", "CartPole-v1", {"warmup": 20, "imitate_steps": 150}, {"rule_margin": 0.5}),
     "NEC.loss": ("nec", "CartPole-v1", NEC, {"kernel_delta": 0.1}),
     "RuleKeys.loss": ("nec", "CartPole-v1", {"keys": "rule", "imitate_steps": 150}, {"learning_rate": 0.003}),
     "QCritic.loss": ("nec", "MountainCar-v0", CRITIC, {"learning_rate": 0.003}),
@@ -103,7 +104,7 @@ def test_a_replayed_loss_gives_the_plain_run_bit_for_bit(loss, monkeypatch):
         return replay(graph, arguments)
 
     def start(**settings):
-        rule = {"references": {"rule": f"{__file__}:lean"}, "start_from": "rule"} if settings.get("keys") else {}
+        rule = {"references": {"rule": f"{__file__}:lean"}, "start_from": "rule"} if loss.startswith("Rule") else {}
         return Trainer(make_config(agent, env, preset="default", settings={"hidden": [8]} | settings, **rule))
 
     def run(plain_calls):

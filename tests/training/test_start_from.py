@@ -99,9 +99,11 @@ def test_a_recurrent_policy_copies_a_rule_that_remembers(gradients):
     ("agent", "settings"), [("pg", {"steps_per_update": 100}), ("nec", {"prior_weight": 0.01, "epsilon_final": 0.5})]
 )
 def test_it_goes_on_to_improve_on_a_poor_rule(agent, settings):
-    trained = trainer(agent, binary, arguments={"space": "binary"}, gamma=0.0, **settings)
+    trained = trainer(agent, binary, arguments={"space": "binary"}, gamma=0.0)
     trained.advance(400)
     copied = score(trained)
+    for name, value in settings.items():
+        trained.change(name, value)
     trained.advance(1_600)
     assert score(trained) > copied + 8
 
@@ -131,11 +133,12 @@ def test_nec_holds_the_rule_s_episodes_with_returns_that_its_pessimism_does_not_
     np.testing.assert_equal(trained.agent.learner.state()["weights"], weights)
 
 
-def test_nec_s_explanation_and_export_include_the_pessimistic_prior(tmp_path):
+def test_nec_s_explanation_and_export_include_the_pessimistic_prior(tmp_path, shell):
     run = train(tmp_path, "nec", 150, settings={"imitate_steps": 100}, start_from=f"{__file__}:homeward")
     q, table = run.q_values(OBSERVATIONS[0]), run.explain(OBSERVATIONS[0])
     assert (table["weight"] * table["value"]).groupby(table["action"]).sum().tolist() == pytest.approx(q, rel=1e-4)
-    session = onnxruntime.InferenceSession(run.export(tmp_path / "policy.onnx"))
+    assert shell("export", run.path, "--format", "onnx", "--out", tmp_path / "policy.onnx")[0] == 0
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
     assert session.run(None, {session.get_inputs()[0].name: OBSERVATIONS[:1]})[0][0] == pytest.approx(q, rel=1e-4)
 
 
@@ -172,7 +175,7 @@ def test_each_environment_has_its_own_copy_of_a_notebook_s_rule(tmp_path):
 
     settings = {"imitate_steps": 50, "num_envs": 2, "epsilon_final": 0.0, "eval_every": 0}
     memory = train(tmp_path, "nec", 50, settings=settings, start_from=counting).memory()
-    assert len(seen) == 1  # The run tried it once before it began.
+    assert len(seen) == 1 + 25  # It was tried once, and played an episode as a reference.
     assert (memory["action"] == memory["step"] // 2 % 2).all()
 
 

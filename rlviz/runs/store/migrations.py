@@ -134,8 +134,7 @@ def _upgrade_agent(kind: str, agent: Tree) -> None:
     if kind == "nec":
         origin = agent["memory"]["origin"]
         origin.setdefault("baseline", np.zeros(len(origin["kept"]), np.float32))
-    if kind == "pg" and agent["imitation"]:
-        teacher = agent["imitation"]["teacher"]
+    if kind == "pg" and agent["imitation"] and (teacher := agent["imitation"]["teacher"]):  # A rule is not stored.
         teacher["settings"] = agent_spec(teacher["kind"]).description.completed(teacher["settings"])
         _upgrade_agent(teacher["kind"], teacher["agent"])
 
