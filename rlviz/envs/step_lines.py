@@ -58,6 +58,11 @@ class StepTracer:
         finally:
             del env.take
 
+    @property
+    def step_seconds(self) -> float:
+        """The mean time of a step. Tracing makes it somewhat longer than it is."""
+        return self._seconds.total() / max(1, min(self.steps, TIMED_STEPS))
+
     def unrun(self) -> dict[str, Any]:
         """The number of traced `steps`, and the `place` and the first line of `code` of each block that never ran."""
         blocks = []

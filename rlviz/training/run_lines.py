@@ -19,8 +19,11 @@ FEWEST_SECONDS = 1e-4
 
 
 @contextmanager
-def traced(folder: RunFolder, env: EvaluationEnv, agent: Player, step_seconds: float) -> Iterator[Player]:
-    """Yield a player that acts as `agent` does. Its steps on `env` are traced, and stored when the block ends."""
+def traced(folder: RunFolder, env: EvaluationEnv, agent: Player, step_seconds: float | None) -> Iterator[Player]:
+    """Yield a player that acts as `agent` does. Its steps on `env` are traced, and stored when the block ends.
+
+    `step_seconds` is None if the environment has not been timed.
+    """
     tracer, moves = StepTracer(), list[Move]()
 
     def watched(played: EvaluationEnv, seed: int) -> Choose:
@@ -40,6 +43,7 @@ def traced(folder: RunFolder, env: EvaluationEnv, agent: Player, step_seconds: f
     # If the file was edited while the run trained, its line numbers are no longer those of the code that ran.
     if (slowest := tracer.slowest()) and source_digest(run.config.env) in (None, *run.env_digests[-1:]):
         lines["agent"] = tracer.unrun()
+        step_seconds = step_seconds or tracer.step_seconds
         if step_seconds >= FEWEST_SECONDS and (share := _share_of_time(folder, step_seconds)) > DOMINATES:
             named = [f"{one['place']} takes {one['share']:.0%} ({one['code']})" for one in slowest[:3]]
             lines["slow"] = (

@@ -99,5 +99,5 @@ def test_a_run_tells_what_the_agent_never_reaches_from_what_random_play_does(tmp
 
 
 def test_a_run_that_mostly_waits_for_its_environment_names_the_line(tmp_path, ledge):
-    run = train(tmp_path, "pg", 40, ledge, {"eval_every": 0, "final_episodes": 1}, env_kwargs={"wait": 0.05})
+    run = train(tmp_path, "pg", 40, ledge, {"recurrent": "none"}, env_kwargs={"wait": 0.04})
     assert "ledge.py:25 takes" in RunFolder(run.path).state().step_lines["slow"]
