@@ -72,6 +72,8 @@ def test_compare_follows_a_tuning_from_its_trials_to_its_verdict(task, runs, vis
     assert "<dt>Trials</dt><dd>2 of 3</dd>" in markup(app)
     assert "The verdict comes once" in markup(app)
     assert "<td>trial1</td>" in markup(app)
+    assert "too few seeds" not in markup(app)
+    assert not app.exception
 
     InProcess.before_job = lambda job: None
     named(app.button, "Finish").click().run()

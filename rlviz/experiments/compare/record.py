@@ -60,8 +60,8 @@ class Record:
         self._configure(config)
         self.status, self.error = "queued", ""
         self.sweep, self.trial_steps = "", 0
-        self.has_defaults = False
-        """Whether it is a tuning's run with the default settings, which makes the natural baseline."""
+        self.has_defaults = self.in_search = False
+        """Whether it is a tuning's run with the default settings, and whether it is a trial of a tuning's search."""
         self.source = EnvSource(config.env)
         """The run's environment, under the name that tells it from those of the other runs."""
         self.state: RunState | None = None
@@ -229,6 +229,7 @@ class Reader:
             record.name, sweep = name, sweep_of.get(path)
             record.sweep, record.trial_steps = (sweep.name, sweep.trials[path.name].steps) if sweep else ("", 0)
             record.has_defaults = sweep is not None and sweep.trials[path.name].label == DEFAULTS
+            record.in_search = sweep is not None and sweep.plan.in_search(sweep.trials[path.name])
             if record.state is None:
                 record.status, record.error = ("failed", failures[path]) if path in failures else ("queued", "")
         records = list(self._records.values())

@@ -76,8 +76,11 @@ class Plan:
         A trial that a tuning chooses by has no test environment, so that the test cannot affect the choice.
         """
         config = replace(self.base, seed=trial.seed, env_kwargs=self.base.env_kwargs | split(trial.values)[1])
-        searches = self.search is not None and trial.seed == self.search.seed
-        return replace(config, test_env=None, test_env_kwargs={}) if searches else config
+        return replace(config, test_env=None, test_env_kwargs={}) if self.in_search(trial) else config
+
+    def in_search(self, trial: Trial) -> bool:
+        """Whether the trial is one that a tuning chooses by, and not one of its runs on fresh seeds."""
+        return self.search is not None and trial.seed == self.search.seed
 
     def config(self, trial: Trial) -> RunConfig:
         settings = agent_spec(self.base.agent).settings.parse(self.settings(trial))

@@ -82,9 +82,9 @@ class Sweep:
 
         For a tuning those are the trials of its search, until its runs on fresh seeds have begun.
         """
-        if not (search := self.plan.search):
+        if not self.plan.search:
             return self.runs
-        fresh = [name for name, trial in self.trials.items() if trial.seed != search.seed]
+        fresh = [name for name, trial in self.trials.items() if not self.plan.in_search(trial)]
         begun = any((self.root / name).exists() for name in fresh)
         return fresh if begun else [name for name in self.trials if name not in fresh]
 

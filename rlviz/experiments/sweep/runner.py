@@ -200,8 +200,7 @@ class Runner:
 
         job = self._job(name)
         try:
-            if self.sweep.place.ray is None:  # Ray has its own copy of the files, from when the sweep started.
-                self._require_same_code()
+            self.require_same_code()
             self.pool.run(job, progress)
             self.statuses[name] = self.sweep.status(name, News())
         except RlvizError as error:
@@ -211,8 +210,10 @@ class Runner:
             self.running.pop(name, None)
         return self.statuses[name]
 
-    def _require_same_code(self) -> None:
+    def require_same_code(self) -> None:
         plan = self.sweep.plan
+        if self.sweep.place.ray is not None:  # Ray has its own copy of the files, from when the sweep started.
+            return
         now = {"environment's source": source_digest(plan.base.env)} | versions_of(plan.base)
         for what, version in ({"environment's source": self.source} | plan.versions).items():
             if now[what] != version:
@@ -226,8 +227,8 @@ class Runner:
         news = News(self.running.copy(), self.failures.copy())
         with suppress(RlvizError):  # The next write will make up for it.
             self.sweep.tell(news)
-        running = {name: TrialStatus("running", step) for name, step in news.running.items()}
-        self.watch(self.sweep, self.statuses | running)
+        statuses = self.statuses | {name: TrialStatus("running", step) for name, step in news.running.items()}
+        self.watch(self.sweep, statuses)  # The sweep is read last, so that it has any trial that was just added.
 
 
 def start_detached(

@@ -157,7 +157,7 @@ class Conclusion:
         if test and self.is_real and (gain := self._lead_over_defaults(test=True)):
             leads |= {self._defaults: gain}
         places = {1: "ahead of {}", -1: "behind {}", 0: "not clearly ahead of or behind {}"}
-        clauses = [f"{places[lead.sign].format(name)}, at {lead}" for name, lead in leads.items()]
+        clauses = [f"{places[lead.sign].format(name)}, with a lead of {lead}" for name, lead in leads.items()]
         where = "test environment, which chose nothing," if test else "training environment,"
         who = "the tuned settings" if self.is_real else self._defaults
         return f"On the {where} {who} are {', and '.join(clauses)}." if clauses else ""

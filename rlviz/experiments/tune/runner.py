@@ -113,6 +113,7 @@ class _Tuner:
     def _train(self, name: str) -> str:
         """Train a run unless it is done, and return its status. A folder that holds another run is left alone."""
         runner = self.runner
+        runner.require_same_code()  # This ends the tuning. Otherwise every trial that is left would fail.
         if (before := runner.sweep.status(name, News())).status == "failed":
             runner.failures[name], runner.statuses[name] = before.cause, before
             return before.status
@@ -138,7 +139,7 @@ class _Tuner:
             return []
         sides = {DEFAULTS: self.search.defaults, winner.label: winner.values}
         fresh = [trial for label, values in sides.items() for trial in fresh_trials(self.search, label, values)]
-        searched = [trial for trial in self.runner.sweep.plan.trials if trial.seed == self.search.seed]
+        searched = [trial for trial in self.runner.sweep.plan.trials if self.plan.in_search(trial)]
         return self._add(sorted(fresh, key=lambda trial: trial.seed), kept=searched)
 
     def _add(self, trials: list[Trial], kept: Iterable[Trial] | None = None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,9 @@ def _marks(records: Sequence[Record]) -> list[Mark]:
 
 
 def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
-    signal = comparison.signal
+    # A search's trials share one seed and end at different steps. Their tuning's card ranks them, so only draw them.
+    is_search = len(comparison.runs) > 1 and all(run.record.in_search for run in comparison.runs)
+    signal, comparison = comparison.signal, replace(comparison, span=None, threshold=None) if is_search else comparison
     banded = any(len(group.seeds) > 1 for group in comparison.groups)
     legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
     if any(1 < len(group.seeds) < verdicts.ENOUGH_SEEDS for group in comparison.groups):
@@ -122,6 +125,8 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
         empty=f"There is no curve of {signal.name} against {comparison.axis} yet.",
         download="comparison-curves",
     )
+    if is_search:
+        return
     with st.container(key="verdict", gap=None):
         notice(verdicts.verdict(comparison))
         st.text(verdicts.basis(comparison))

@@ -29,7 +29,7 @@ from rlviz.ui.server import read_only, runs_root
 from rlviz.ui.sidebar import RESTING_SECONDS
 from rlviz.ui.widgets.controls import typed
 from rlviz.ui.widgets.dialog import dialog
-from rlviz.ui.widgets.forms import SWEEP, close_forms, entered, forms, kept, kept_choice, kept_name, open_form
+from rlviz.ui.widgets.forms import SWEEP, close_forms, forms, kept, kept_choice, kept_name, open_form
 from rlviz.ui.widgets.text import code, errors_shown, notice, stats
 
 MOST_SHOWN = 5
@@ -71,8 +71,7 @@ def _form() -> None:
     with st.expander("Other settings"):
         fields = setting_fields(kind, preset, key=f"sweep/setting/{agent}", without=keys)
     grid = {key: parse_values(key, text) for key, text in texts.items()}
-    changed = [setting for setting in fields if f"sweep/setting/{agent}/{setting}" in entered()]
-    settings = {setting: typed(declared[setting], fields[setting]) for setting in changed}
+    settings = {setting: typed(declared[setting], value) for setting, value in fields.items()}
     env_kwargs = parse_pairs(arguments)
     plan = make_plan(
         agent,

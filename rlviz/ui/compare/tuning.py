@@ -70,9 +70,9 @@ def _card(sweep: Sweep, chosen: set[str]) -> None:
         st.markdown(f"**The tuning** {code(sweep.name)}", width="stretch")
         if conclusion and conclusion.runs:
             st.html(link("Open a run with the chosen settings", LAB, {"run": conclusion.runs[0]}), width="content")
-        if chosen != set(sweep.compared):
-            button("Chart the latest stage", partial(show_sweep, sweep.name), key=f"tuning/latest/{sweep.name}")
-        elif not chosen & set(searched):
+        if chosen != set(sweep.compared) and not set(sweep.compared) & set(searched):
+            button("Chart the fresh seeds", partial(show_sweep, sweep.name), key=f"tuning/latest/{sweep.name}")
+        elif searched and not chosen & set(searched):
             button("Chart the trials", partial(show_runs, searched), key=f"tuning/trials/{sweep.name}")
     left, right = st.columns(2)
     with left:
@@ -83,4 +83,5 @@ def _card(sweep: Sweep, chosen: set[str]) -> None:
     if conclusion:
         # The plan is passed too, so that `for_viewer` learns which secrets the command may quote.
         st.code(for_viewer((train_command(conclusion), sweep.plan.base))[0], "bash", wrap_lines=True)
-        st.caption(PAIRED)
+        if conclusion.gain and not chosen & set(searched):
+            st.caption(PAIRED)

@@ -85,9 +85,9 @@ def test_it_finds_the_discount_and_only_reports_the_test_which_favours_the_other
     said = CliRunner().invoke(app, line, catch_exceptions=False).output
     assert "Tuning found a real gain. With gamma=0." in said
     assert "the return changes by +2 (95% interval +2 to +2) over your own settings, on 5 fresh seeds" in said
-    assert "On the training environment, the tuned settings are ahead of spend, at +2 " in said
-    assert "which chose nothing, the tuned settings are behind spend, at -6 " in said
-    assert "and behind your own settings, at -6 " in said
+    assert "On the training environment, the tuned settings are ahead of spend, with a lead of +2 " in said
+    assert "which chose nothing, the tuned settings are behind spend, with a lead of -6 " in said
+    assert "and behind your own settings, with a lead of -6 " in said
     assert "The trials show that gamma mattered." in said
     searched = [job for job in InProcess.jobs if job.config.seed == 0]
     assert not any(job.config.test for job in searched)
@@ -145,6 +145,13 @@ def test_a_failed_trial_loses_and_another_run_with_a_trials_name_is_left_alone(t
         tune(trials=2, seeds=1, name="none")
 
 
+def test_an_edit_to_the_environment_ends_the_tuning(tune, tmp_path):
+    InProcess.before_job = lambda job: len(InProcess.jobs) == 3 and (tmp_path / "savings.py").write_text(f"{SOURCE}#")
+    with pytest.raises(RlvizError, match="source changed while the sweep ran"):
+        tune(trials=3, seeds=1)
+    assert len(InProcess.jobs) == 3
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -190,5 +197,5 @@ def test_real_workers_get_a_class_and_a_rule_that_exist_only_in_this_program(tmp
     result = rlviz.tune("nec", Lever, 60, 2, {"neighbours": [1, 4]}, 1, **given)
     assert result.table["outcome"].tolist() == ["complete"] * 3
     assert (result.run.status, result.run.step) == ("finished", 60)
-    assert "idle, at +1" in result.verdict
+    assert "idle, with a lead of +1" in result.verdict
     assert result.command.startswith("rlviz.train(..., steps=60, seed=1, settings={")
