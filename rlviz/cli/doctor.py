@@ -76,8 +76,8 @@ def print_diagnosis(folder: RunFolder) -> None:
         console.print()
         print_table(headings, rows)
     if steps := next_steps(state, diagnosis.verdict):
-        for words, command in steps.commands().items():
-            console.print(f"\n{words}:\n  {command}")
+        for words, line in steps.commands().items():
+            console.print(f"\n{words}:\n  {line}")
 
 
 def _test_of(finding: Finding, folder: RunFolder) -> list[list[object]]:

@@ -1,7 +1,7 @@
 """The command that searches for better settings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -72,8 +72,12 @@ def tune(
     from rlviz.experiments.tune.conclusion import conclusion_of
     from rlviz.experiments.tune.report import shown_columns, train_command, trial_rows
 
-    given = {"fixed": parse_pairs(sets or ()), "settings": read_config(config_file) if config_file else {}}
-    task = task_of(env_arg, test_env, test_env_arg, references, start_from) | {"preset": preset}
+    given: dict[str, Any] = {
+        "fixed": parse_pairs(sets or ()),
+        "settings": read_config(config_file) if config_file else {},
+    }
+    task = task_of(env_arg, test_env, test_env_arg, references, start_from)
+    given["preset"] = preset
     plan = make_tuning(agent, env, parse_space(space or ()), trials, seeds, seed=seed, steps=steps, **given, **task)
     stop_on_signals()
     sweep, stopped_by = run_tuning(runs, plan, name, Place(device, jobs, ray), Printer(console).watch)

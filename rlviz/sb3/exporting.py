@@ -77,7 +77,7 @@ class _Actor(nn.Module):
     def __init__(self, policy: Any, normalizer: Any, spaces: Spaces) -> None:
         super().__init__()
         self.policy, self.dtype = policy, getattr(torch, spaces.action_space.dtype)
-        self.keys = [field.path[0] if field.path else None for field in spaces.fields]
+        self.keys = [str(field.path[0]) if field.path else None for field in spaces.fields]
         statistics = _statistics(normalizer)
         self.scalers = nn.ModuleList(nn.Identity() for _ in self.keys)
         for index, (key, field) in enumerate(zip(self.keys, spaces.fields, strict=True)):

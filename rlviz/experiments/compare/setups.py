@@ -152,7 +152,8 @@ def spelled(value: Any) -> str:
     A user's function loses its file, since its digest identifies it wherever it lies.
     """
     if isinstance(value, str) and value:
-        return function.identity if (function := stored_function(value)) else value
+        function = stored_function(value)
+        return function.identity if function else value
     return json.dumps(value, sort_keys=True, ensure_ascii=False).removesuffix(".0")
 
 

@@ -152,8 +152,8 @@ def make_plan(
     cells = {}
     for values in product(*grid.values()):
         own, arguments = split(dict(zip(grid, values, strict=True)))
-        given = {"settings": {**(settings or {}), **own}, "env_kwargs": {**(env_kwargs or {}), **arguments}}
-        config = make_config(agent, env, **given, **task)
+        given, env_arguments = {**(settings or {}), **own}, {**(env_kwargs or {}), **arguments}
+        config = make_config(agent, env, settings=given, env_kwargs=env_arguments, **task)
         parsed = config.settings | {ARGUMENT + name: value for name, value in config.env_kwargs.items()}
         cell = {key: parsed[key] for key in grid}  # As parsed, where a setting's 0 and 0.0 are one value.
         cells[json.dumps(cell)] = cell

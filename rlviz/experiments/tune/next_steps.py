@@ -30,7 +30,8 @@ class NextSteps:
         return make_tuning(self.config.agent, self.config.env, steps=self.steps, **self._arguments())
 
     def from_rule(self) -> RunConfig:
-        return make_config(self.config.agent, self.config.env, **self._arguments() | {"start_from": self.rule})
+        arguments: dict[str, Any] = self._arguments() | {"start_from": self.rule}
+        return make_config(self.config.agent, self.config.env, **arguments)
 
     def commands(self) -> dict[str, str]:
         """The same two steps as command lines, each under the words that introduce it."""

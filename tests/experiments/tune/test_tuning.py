@@ -146,10 +146,10 @@ def test_a_failed_trial_loses_and_another_run_with_a_trials_name_is_left_alone(t
 
 
 def test_an_edit_to_the_environment_ends_the_tuning(tune, tmp_path):
-    InProcess.before_job = lambda job: len(InProcess.jobs) == 3 and (tmp_path / "savings.py").write_text(f"{SOURCE}#")
+    InProcess.before_job = lambda job: job.dry_run and (tmp_path / "savings.py").write_text(f"{SOURCE}#")
     with pytest.raises(RlvizError, match="source changed while the sweep ran"):
         tune(trials=3, seeds=1)
-    assert len(InProcess.jobs) == 3
+    assert len(InProcess.jobs) == 1
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ class RayPool:
     def _result(self, job: TrialJob, archive: bytes | None, progress: Progress) -> tuple[str, bytes | None]:
         cpus, begun = min(job.config.settings["threads"], self._most_cpus), False
         # With no GPU of its own, a trial must not take one that it happens to find.
-        names = self._copies.names | ({} if job.config.test_env else {"test_env": None})
+        names: dict[str, Any] = self._copies.names | ({} if job.config.test_env else {"test_env": None})
         sent = replace(job, config=replace(job.config, **names), device="cuda" if self._gpus else "cpu")
         try:
             task = self._task.options(num_cpus=cpus, num_gpus=self._gpus)
