@@ -106,7 +106,7 @@ def test_the_target_is_the_mean_of_each_head_s_best_allowed_value():
     mask = torch.tensor([[True] * 6 + [False]])
     batch = Batch(None, mask, torch.tensor([[2, 0]]), torch.tensor([10.0]), torch.tensor([0.5]), None, mask, None)
     best, gap = (5 - 2) / 2, ((5 - 3) + (-2 + 8)) / 2
-    assert agent.targets(batch).tolist() == [10 + 0.5 * best - 0.5 * gap]
+    assert agent.targets(batch, None).tolist() == [10 + 0.5 * best - 0.5 * gap]
 
 
 def test_a_clipped_target_takes_the_lower_of_the_two_double_estimates():
@@ -114,6 +114,12 @@ def test_a_clipped_target_takes_the_lower_of_the_two_double_estimates():
     agent.target = lambda observations: torch.tensor([[1.0, 9, 5, 3], [4, 0, 6, 8]])
     agent.network = lambda observations: torch.tensor([[7.0, 6, 4, 8], [1, 9, 3, 2]])
     assert agent.next_values(Batch(*[None] * 6, masks, None)).tolist() == [(1 + 3) / 2, (1 + 2) / 2]
+
+
+def test_with_a_clipped_target_the_gap_is_the_online_network_s():
+    agent, mask = trainer("dqn", "binary").agent, torch.ones(1, 4, dtype=torch.bool)
+    batch = Batch(torch.zeros(1, 2), mask, torch.tensor([[0, 1]]), torch.ones(1), 0, torch.zeros(1, 2), mask, None)
+    assert agent.targets(batch, torch.tensor([[1.0, 9, 5, 3]])).tolist() == [1 - 0.5 * ((9 - 1) + (5 - 3)) / 2]
 
 
 def test_one_real_bin_teaches_its_neighbours_but_whole_numbers_stay_apart():

@@ -97,7 +97,7 @@ def trained(env, steps, env_kwargs=None, device="cpu", **settings):
 
 def targets_of(agent):
     rows = agent.replay.rows
-    return agent.targets(agent.context.tensors(agent.batch(rows, rows["weight"]))).numpy()
+    return agent.targets(agent.context.tensors(agent.batch(rows, rows["weight"])), None).numpy()
 
 
 @torch.no_grad()

@@ -77,7 +77,8 @@ def test_every_signal_is_declared_and_every_declared_one_is_recorded():
     agent = trained("CartPole-v1", 130, warmup=20, replay_capacity=100, noisy=True)
     recorded = {*agent.context.meter.means(), *DQNReport(agent).gauges()}
     assert recorded <= set(SPEC.signals)
-    assert {signal.name for signal in SPEC.own_signals} - recorded == {"overestimation", "action_gap", "margin"}
+    elsewhere = {"overestimation", "action_gap", "margin", "held_out_accuracy"}  # In evaluations, or with a rule.
+    assert {signal.name for signal in SPEC.own_signals} - recorded == elsewhere
 
 
 def test_a_rare_reward_is_drawn_often_and_heads_the_gallery():

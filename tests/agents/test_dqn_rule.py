@@ -43,6 +43,7 @@ def test_a_wide_margin_keeps_to_the_rule_and_a_narrow_one_improves_on_it():
     trained = trainer(rule_margin=1_000, learning_rate=0.01, epsilon=0.5)
     trained.advance(900)
     assert agreement(trained) > 0.9
+    assert 0.7 < trained.context.meter.means()["held_out_accuracy"] < 1
     assert score(trained) < -15
     trained.change("rule_margin", 0.001)
     assert agreement(trained) < 0.1
@@ -75,7 +76,7 @@ def test_a_target_values_the_action_that_the_agent_would_take():
     mask = torch.ones(1, 7, dtype=torch.bool)
     batch = Batch(None, mask, torch.tensor([[0, 1]]), torch.tensor([10.0]), torch.tensor([0.5]), None, mask, None)
     taken, gap = (3 + 9) / 2, ((3 - 1) + (9 + 2)) / 2
-    assert agent.targets(batch).tolist() == [10 + 0.5 * taken - 0.5 * gap]
+    assert agent.targets(batch, None).tolist() == [10 + 0.5 * taken - 0.5 * gap]
 
 
 def test_replayed_updates_equal_plain_ones(monkeypatch):

@@ -163,20 +163,24 @@ class DQN:
     @replayed
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the importance-weighted loss, and each transition's TD error, from which `learn` sets priorities."""
+        scores = self.network(batch.observation)
         with noise_alone(self.network, self.target):
-            targets = self.targets(batch)
-        q, unit = self.q_of(self.network(batch.observation), batch.action), self.network.unit
+            targets = self.targets(batch, scores.detach())
+        q, unit = self.q_of(scores, batch.action), self.network.unit
         return (batch.weight * td_loss(q / unit, targets / unit, self.settings.td_loss)).mean(), targets - q
 
     @torch.no_grad()
-    def targets(self, batch: Batch) -> Tensor:
+    def targets(self, batch: Batch, scores: Tensor) -> Tensor:
         """The TD targets: the n-step rewards, plus the target network's discounted value of the best next action.
 
-        With `advantage_learning`, each target is lowered by that share of its action's gap to the best action.
+        With `advantage_learning`, each target is lowered by that share of its action's gap to the best action. The gap
+        is the target network's. With `clipped_double` it is read from the online network's `scores` for the batch's
+        observations, which saves the pass that clipping costs.
         """
         heads, targets = self.choices.heads, batch.rewards + batch.discount * self.next_values(batch)
         if share := self.settings.advantage_learning:
-            q, rivals = by_head(self.target(batch.observation), heads), by_head(batch.mask, heads)
+            q = by_head(scores if self.settings.clipped_double else self.target(batch.observation), heads)
+            rivals = by_head(batch.mask, heads)
             if self.rule:  # The gap is to the action that the agent would take.
                 taken = greedy(q + by_head(self.rule.penalty(batch.observation), heads), rivals)
                 rivals = taken[..., None] == torch.arange(q.shape[-1], device=q.device)
@@ -190,7 +194,6 @@ class DQN:
         The noise in each head's scores raises its maximum, and `clipped_double` counters that (Fujimoto et al. 2018).
         """
         settings, heads = self.settings, self.choices.heads
-
         penalty = self.rule.penalty(batch.next_observation) if self.rule else None
 
         def valued(scores: Tensor, chooser: Tensor) -> Tensor:

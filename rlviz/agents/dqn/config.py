@@ -1,5 +1,6 @@
 """Prioritized DQN's settings, signals and presets."""
 
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from rlviz.core.config.agent_spec import ATARI, ATARI_RECORDING, GAMMAS, NO_STICKY_ACTIONS, AgentSpec, Preset
@@ -8,6 +9,13 @@ from rlviz.core.config.layer_types import Layer, Shape, default_layers
 from rlviz.core.config.settings import AUTO, MOST_STEPS, Auto, BoolOrAuto, FloatOrAuto, IntOrAuto, Param
 from rlviz.core.config.signals import ACTION_VALUES, Signal
 from rlviz.core.config.value_settings import ValueSettings, ramp
+
+
+def _by_action(name: str, usual: float, with_heads: float) -> Param:
+    """A setting that DQN shares with NEC, with an "auto" that depends on whether the action has dimensions."""
+    shared = ValueSettings.declarations()[name].param
+    told = f"{shared.help} Auto is {usual:,}, or {with_heads:,} if the action has dimensions."
+    return replace(shared, help=told, auto=(usual,), with_heads=with_heads)
 
 
 class DQNSettings(ValueSettings):
@@ -22,8 +30,9 @@ class DQNSettings(ValueSettings):
 
     hidden: list[int] = [128, 128]
     layer_norm: bool = True
-    n_step: int = 5
-    epsilon_final: float = 0.03
+    n_step: Annotated[IntOrAuto, _by_action("n_step", 5, with_heads=3)] = AUTO
+    epsilon_final: Annotated[FloatOrAuto, _by_action("epsilon_final", 0.03, with_heads=0.1)] = AUTO
+    epsilon_steps: Annotated[IntOrAuto, _by_action("epsilon_steps", 5_000, with_heads=2_000)] = AUTO
     explore_hold: int = 100
     batch_size: Annotated[
         IntOrAuto,
@@ -86,8 +95,17 @@ class DQNSettings(ValueSettings):
         Param("The loss on TD errors. Huber's loss limits the gradient of a large error.", live=True),
     ] = "huber"
     target_every: Annotated[
-        int, Param("Steps between copies of the network into the target network.", 1, MOST_STEPS, live=True)
-    ] = 200
+        IntOrAuto,
+        Param(
+            "Steps between copies of the network into the target network; auto is 200, or 100 if the action has "
+            "dimensions.",
+            1,
+            MOST_STEPS,
+            live=True,
+            auto=(200,),
+            with_heads=100,
+        ),
+    ] = AUTO
     double: Annotated[
         bool,
         Param("Double DQN: the online network picks the next action, and the target network values it.", live=True),
@@ -151,7 +169,7 @@ class DQNSettings(ValueSettings):
             live=True,
             log=True,
         ),
-    ] = 0.1
+    ] = 0.15
 
     def beta_at(self, step: int) -> float:
         return ramp(self.beta_start, 1.0, step, self.beta_steps) if self.beta == "auto" else self.beta

@@ -144,7 +144,8 @@ class DQNReport(Report[DQN]):
         """For a uniform sample of transitions, their stored priorities and their current TD errors, without noise."""
         agent, rows = self.agent, self._uniform_sample()
         batch = self.context.tensors(agent.batch(rows, rows["weight"]))
-        errors = agent.targets(batch) - agent.q_of(agent.network(batch.observation), batch.action)
+        scores = agent.network(batch.observation)
+        errors = agent.targets(batch, scores) - agent.q_of(scores, batch.action)
         return {"priority": rows["priority"].copy(), "error": errors.numpy(force=True), "drawn": rows["samples"] > 0}
 
     def _gallery(self) -> Tree:

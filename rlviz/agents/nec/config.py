@@ -270,10 +270,6 @@ class NECSettings(ValueSettings):
             return self.model_copy(update={"keys": "learned"}).resolved(observed)
         return super().resolved(observed)
 
-    def scheduled(self, step: int) -> dict[str, float]:
-        """While `epsilon_final` is still auto, the kind of observation is unknown, and so is ε."""
-        return {} if self.epsilon_final == AUTO else super().scheduled(step)
-
     def unused(self) -> dict[str, str]:
         reason = "its keys are principal components and no encoder is trained (keys=principal)"
         return super().unused() | (dict.fromkeys(OF_UPDATES, reason) if self.keys == "principal" else {})

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from rlviz.core.config.footprint import ROW_BYTES, Part, Sizes, table_part
-from rlviz.core.config.settings import MOST_STEPS, Auto, Param, Settings
+from rlviz.core.config.settings import AUTO, MOST_STEPS, Auto, Param, Settings
 
 
 class ValueSettings(Settings):
@@ -48,7 +48,8 @@ class ValueSettings(Settings):
         return ramp(1.0, self.epsilon_final, step, self.epsilon_steps) if self.epsilon == "auto" else self.epsilon
 
     def scheduled(self, step: int) -> dict[str, float]:
-        return {"epsilon": self.epsilon_at(step)}
+        """While a part of the schedule is still auto, the environment is unknown, and so is ε."""
+        return {} if AUTO in (self.epsilon_final, self.epsilon_steps) else {"epsilon": self.epsilon_at(step)}
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         return [*super().footprint(sizes), table_part(self.replay_capacity, ROW_BYTES + sizes.actions, sizes)]

@@ -184,6 +184,7 @@ class Evidence:
     unused: tuple[str, ...] = ()
     """Settings that have no effect in this run."""
     has_real_actions: bool = False
+    has_heads: bool = False
     automatic: tuple[str, ...] = ()
     """Settings that follow an automatic schedule."""
     preset: Mapping[str, Any] = field(default_factory=dict)
@@ -209,6 +210,7 @@ class Evidence:
             best_return=state.spaces.get("best_return"),
             has_continuous_observations=bool(agent and spaces and spaces.has_continuous_observations),
             has_real_actions=bool(spaces and spaces.has_real_actions),
+            has_heads=bool(spaces and spaces.has_heads),
             error=(state.error or NO_CAUSE) if state.status in ("failed", "interrupted") else "",
             live=state.live,
             is_mature=not state.live or is_far_along(state.step - state.first_step, state.target - state.first_step),
@@ -271,6 +273,8 @@ class Evidence:
         declared = self.description.settings[setting]
         if declared.param.with_reals is not None and declared.param.auto:
             return declared.param.with_reals if self.has_real_actions else declared.param.auto[0]
+        if declared.param.with_heads is not None and declared.param.auto:
+            return declared.param.with_heads if self.has_heads else declared.param.auto[0]
         return declared.default
 
 

@@ -3,6 +3,7 @@ from compare_kit import compared
 
 import rlviz
 
+SCHEDULES = {"epsilon_final": 0.03, "epsilon_steps": 5_000, "target_every": 200}
 BRIEF = {"eval_every": 0, "final_episodes": 0, "max_episode_steps": 5}
 
 
@@ -13,7 +14,7 @@ def labels(root):
 @pytest.mark.parametrize(
     ("agent", "released"),
     [
-        ("dqn", {"cut_on_explore": True, "advantage_learning": 0.8, "clipped_double": False, "n_step": 5}),
+        ("dqn", {"cut_on_explore": True, "advantage_learning": 0.8, "clipped_double": False, "n_step": 5} | SCHEDULES),
         ("pg", {"learning_rate": 0.0015}),
         ("nec", {}),
     ],
