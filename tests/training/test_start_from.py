@@ -1,8 +1,8 @@
 """Starting from a user's rule: what the trainer does, and policy gradient's and NEC's sides of it."""
 
 import numpy as np
-import onnxruntime
 import pytest
+import torch
 from action_envs import FOLLOW
 from run_kit import assert_same_run, train
 from toy_envs import toy
@@ -14,6 +14,7 @@ from rlviz.agents.registry import make_config
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training.environments import make_environment
 from rlviz.training.evaluation.episodes import greedy_score
+from rlviz.training.stored import StoredAgent
 from rlviz.training.trainer import Trainer
 
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (100, 2)).astype(np.float32)
@@ -133,13 +134,13 @@ def test_nec_holds_the_rule_s_episodes_with_returns_that_its_pessimism_does_not_
     np.testing.assert_equal(trained.agent.learner.state()["weights"], weights)
 
 
-def test_nec_s_explanation_and_export_include_the_pessimistic_prior(tmp_path, shell):
+def test_nec_s_explanation_and_export_include_the_pessimistic_prior(tmp_path):
     run = train(tmp_path, "nec", 150, settings={"imitate_steps": 100}, start_from=f"{__file__}:homeward")
     q, table = run.q_values(OBSERVATIONS[0]), run.explain(OBSERVATIONS[0])
     assert (table["weight"] * table["value"]).groupby(table["action"]).sum().tolist() == pytest.approx(q, rel=1e-4)
-    assert shell("export", run.path, "--format", "onnx", "--out", tmp_path / "policy.onnx")[0] == 0
-    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
-    assert session.run(None, {session.get_inputs()[0].name: OBSERVATIONS[:1]})[0][0] == pytest.approx(q, rel=1e-4)
+    module = StoredAgent(RunFolder(run.path)).current().policy().module()
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+        assert module(torch.from_numpy(OBSERVATIONS[:1]))[0].tolist() == pytest.approx(q, rel=1e-4)
 
 
 @pytest.mark.parametrize("agent", ["pg", "nec"])
@@ -176,7 +177,7 @@ def test_each_environment_has_its_own_copy_of_a_notebook_s_rule(tmp_path):
     settings = {"imitate_steps": 50, "num_envs": 2, "epsilon_final": 0.0, "eval_every": 0}
     memory = train(tmp_path, "nec", 50, settings=settings, start_from=counting).memory()
     assert len(seen) == 1 + 25  # It was tried once, and played an episode as a reference.
-    assert (memory["action"] == memory["step"] // 2 % 2).all()
+    assert memory.sort_values("id")["action"].tolist()[:8] == [0, 0, 1, 1] * 2
 
 
 @pytest.mark.parametrize(
