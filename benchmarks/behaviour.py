@@ -4,34 +4,23 @@ It trains on each task of benchmarks/blind, as it is and with each planted mista
 and then on sound tasks of Gymnasium's. Runs that are already in `--runs DIR` are not trained again.
 """
 
-import runpy
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import gymnasium as gym
 import typer
 
 import rlviz
+from benchmarks.check import BLIND, tasks
 from rlviz.runs.doctor.behaviour import KINDS
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.summary import Summary, read_learned
 
-BLIND = Path(__file__).parent / "blind"
 GYMNASIUM_STEPS = 10_000
 GYMNASIUM = [
     *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Blackjack-v1"),
     *("FrozenLake-v1", "Taxi-v4", "LunarLander-v3", "Hopper-v5", "InvertedDoublePendulum-v5", "Reacher-v5"),
 ]
-
-
-def tasks(folder: Path) -> Iterator[tuple[str, dict[str, list[str]]]]:
-    """Each task's name, and for each of its mistakes the codes that name it."""
-    for file in sorted(folder.glob("[!_]*.py")):
-        names = runpy.run_path(str(file))
-        own = (name for name, one in names.items() if isinstance(one, type) and gym.Env in one.__mro__[1:])
-        yield f"{file}:{next(own)}", names["EXPECTED"]
 
 
 def studied(root: Path, env: str, mistake: str | None, **options: Any) -> tuple[set[str], set[str], Summary | None]:

@@ -30,7 +30,8 @@ class Student:
         """The tree that returned most, of those of each round. None of them has seen the arena's own seeds."""
         arena, steps = self._arena, self._arena.budget / (ROUNDS + 1)
         seeds = [episode_seed(arena.seeds[0], "tree", number) for number in range(MOST_EPISODES)]
-        seeds, scored = seeds[: len(arena.series(self._taught(None), seeds, steps))], []
+        seeds = seeds[: len(arena.series(self._taught(None), seeds, steps))]
+        scored: list[tuple[PolicyTree, np.ndarray]] = []
         for _ in range(ROUNDS):
             tree = self.fit(leaves)
             if scored and tree == scored[-1][0]:

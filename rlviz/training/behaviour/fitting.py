@@ -12,8 +12,8 @@ from rlviz.envs.actions import Choices, Reals
 
 SMALLEST_GAIN = 0.005
 """A split must explain this share of the variance of the agent's actions."""
-MOST_LEVELS = 64
-"""A categorical feature with up to this many values is asked "is it this one?", and any other "is it at most?"."""
+MOST_LEVELS = 200
+"""A tree may ask "is it this one?" if the categorical features have up to this many values in all."""
 MOST_PAIRED, ALIKE = 16, 4
 """Among up to this many features, a tree may test the difference of two whose spreads are within this factor."""
 WORTH_A_DIFFERENCE = 0.7
@@ -28,7 +28,7 @@ def fitted(spaces: Spaces, observations: np.ndarray, taken: np.ndarray, *, leave
     outputs, targets = _targets(actions, taken)
     questions = _plain_questions(spaces)
     grown, missed = _grown(questions, observations, targets, leaves)
-    if missed > SMALLEST_GAIN and (more := differences_of(spaces, observations)):
+    if missed > SMALLEST_GAIN and (more := differences_of(observations)):
         other, also_missed = _grown(questions + more, observations, targets, leaves)
         if also_missed < WORTH_A_DIFFERENCE * missed:
             grown, questions = other, questions + more
@@ -73,17 +73,18 @@ def _grown(questions: list[Question], observations: np.ndarray, targets: np.ndar
 
 
 def _plain_questions(spaces: Spaces) -> list[Question]:
-    questions = []
-    for feature, levels in enumerate(spaces.levels or [None] * len(spaces.feature_names)):
-        is_named = levels is not None and len(levels) <= MOST_LEVELS
-        questions += [Question(feature, None, "is", one) for one in levels or ()] if is_named else [Question(feature)]
+    """A threshold on each feature. A categorical one may be a count or a kind, so its values are also asked for."""
+    named = {feature: levels for feature, levels in enumerate(spaces.levels) if levels and len(levels) > 2}
+    questions = [Question(feature) for feature in range(len(spaces.feature_names))]
+    if sum(map(len, named.values())) <= MOST_LEVELS:
+        questions += [Question(feature, None, "is", one) for feature, levels in named.items() for one in levels]
     return questions
 
 
-def differences_of(spaces: Spaces, observations: np.ndarray) -> list[Question]:
+def differences_of(observations: np.ndarray) -> list[Question]:
     """The differences of the features that may be in one unit: their ranges overlap, and their spreads are alike."""
     low, high, spread = observations.min(0), observations.max(0), observations.std(0)
-    varying = [one.feature for one in _plain_questions(spaces) if one.test == "≤" and spread[one.feature] > 0]
+    varying = np.flatnonzero(spread).tolist()
     return [
         Question(one, other)
         for one, other in combinations(varying if len(varying) <= MOST_PAIRED else [], 2)

@@ -59,7 +59,7 @@ def _features(arena: Arena) -> Iterator[str]:
     shifts = np.abs(np.quantile(own, [0.1, 0.9], axis=0) - np.quantile(random, [0.1, 0.9], axis=0)).max(0)
     shifts = np.where(arena.clocks, 0, shifts / arena.ranges)
     driven = [Question(int(one)) for one in np.argsort(-shifts)[:MOST_FEATURES] if shifts[one] >= DRIVEN]
-    for one in (told := [*_tracked(arena, own, random), *driven][:MOST_FEATURES]):
+    for one in (told := [*_tracked(own, random), *driven][:MOST_FEATURES]):
         places, name = _places(arena.ranges[one.feature]), one.name(arena.spaces.feature_names)
         start, end, chance = (_span(one.subject(values), places) for values in (first, own, random))
         yield (
@@ -70,14 +70,14 @@ def _features(arena: Arena) -> Iterator[str]:
         yield "No single feature ends far from where random play leaves it."
 
 
-def _tracked(arena: Arena, own: np.ndarray, random: np.ndarray) -> list[Question]:
+def _tracked(own: np.ndarray, random: np.ndarray) -> list[Question]:
     """The difference of two features that the agent holds most tightly, as when one follows the other, if any."""
 
     def looseness(one: Question) -> float:
-        usual = min(one.subject(random).std(), *own[:, [one.feature, one.less]].std(0))
+        usual = min(one.subject(random).std(), own[:, one.feature].std(), own[:, one.less].std())
         return one.subject(own).std() / usual if usual else math.inf
 
-    pairs = differences_of(arena.spaces, np.concatenate([own, random])) if len(own) >= QUOTABLE_EPISODES else []
+    pairs = differences_of(np.concatenate([own, random])) if len(own) >= QUOTABLE_EPISODES else []
     return [one for one in sorted(pairs, key=looseness)[:1] if looseness(one) < TIGHT]
 
 

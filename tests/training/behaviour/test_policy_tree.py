@@ -49,6 +49,8 @@ def test_a_category_is_asked_for_by_its_value():
     seen = np.float32([[one % 5, 0] for one in range(50)])
     tree = fitted(replace(SPACES, levels=(range(5), None)), seen, 2 * (seen[:, :1] == 3), leaves=8)
     assert tree.rules() == "if hook_m is 3: right\nelse: left"
+    tree = fitted(replace(SPACES, levels=(range(5), None)), seen, 2 * (seen[:, :1] > 2), leaves=8)
+    assert tree.rules() == "if hook_m ≤ 2: left\nelse: right"
 
 
 @pytest.mark.parametrize("form", ["joint", "heads"])
