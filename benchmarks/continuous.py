@@ -105,7 +105,7 @@ class Race(BaseCallback):
 
 
 @app.command()
-def race(tasks: Tasks = None, seeds: str = "100,101,102", patience: float = 20) -> None:
+def race(tasks: Tasks = None, seeds: str = "200,201,202", patience: float = 20) -> None:
     """A peer is stopped once it has used `patience` times DQN's time."""
     for task in tasks or ZOO:
         case = replace(CASES[task], checks=CHECKS)
@@ -119,7 +119,7 @@ def race(tasks: Tasks = None, seeds: str = "100,101,102", patience: float = 20) 
                 print(f"  {kind}: {time_taken}, with {timed.score:.4g} at step {model.num_timesteps:,}", flush=True)
 
 
-def final_score(player: str, task: str, seed: int, steps: int) -> float:
+def final_score(player: str, task: str, seed: int, steps: int, most_seconds: float) -> float:
     """On the same episodes for every player. A peer gets actions rescaled to ±1, and `VecNormalize`."""
     module, title = UNSEEN[task], task.capitalize()
     name = f"benchmarks/real_units/{task}.py:{title}"
@@ -133,7 +133,11 @@ def final_score(player: str, task: str, seed: int, steps: int) -> float:
         return RescaleAction(getattr(module, title)(), np.float32(-1), np.float32(1))
 
     model = build(player.removeprefix("sb3-").upper(), Peer(steps, {}, normalize=True), make, seed)
-    return greedy_return(model.learn(steps), make(), EPISODES, seed)
+    deadline = time.process_time() + most_seconds
+    model.learn(steps, lambda *_: time.process_time() < deadline)
+    if model.num_timesteps < steps:
+        print(f"  {player} was stopped at step {model.num_timesteps:,} on seed {seed}")
+    return greedy_return(model, make(), EPISODES, seed)
 
 
 @app.command()
@@ -142,11 +146,13 @@ def unseen(
     seeds: str = "100,101,102",
     players: str = "random,rule,dqn,pg,sb3-ppo,sb3-sac",
     steps: int = 30_000,
+    most_seconds: float = np.inf,
 ) -> None:
+    """A peer is stopped once it has used `most_seconds` of CPU time."""
     for task in tasks or UNSEEN:
         for player in players.split(","):
             started = time.process_time()
-            scores = [final_score(player, task, int(seed), steps) for seed in seeds.split(",")]
+            scores = [final_score(player, task, int(seed), steps, most_seconds) for seed in seeds.split(",")]
             seconds = (time.process_time() - started) / len(scores)
             spread = f"({min(scores):.4g} to {max(scores):.4g})"
             print(f"{task}, {player}: {median(scores):.4g} {spread}, {seconds:.0f} CPU s a seed", flush=True)
