@@ -5,12 +5,14 @@ from collections.abc import Callable
 from rlviz.core.tree import Tree
 from rlviz.envs import Environment
 from rlviz.envs.check import TITLES, check_environment
-from rlviz.envs.check.coverage import FOR_GOOD
+from rlviz.envs.check.coverage import FOR_GOOD, SUSPECTED
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.state import RunState
 from rlviz.runs.tracking.terms import TermFinder
 
 USUAL_STEPS, FEWEST_STEPS, MOST_STEPS = 4_000, 20, 60_000
+SUSPICION_STEPS = 12_000
+"""The budget at the end of a run whose check has suspected hidden state."""
 SLOW_SHARE = 0.02
 """The check's steps for each training step on a slow environment."""
 
@@ -60,6 +62,8 @@ class RunCheck:
             return steps
         if all(why in FOR_GOOD for why in run.unjudged.values()):
             return 0
+        if last and not slow and SUSPECTED in run.unjudged.values():
+            steps = max(steps, min(SUSPICION_STEPS, 10 * (step - run.first_step)))
         return steps if steps >= 2 * run.check_steps or (last and steps > run.check_steps) else 0
 
 

@@ -35,6 +35,7 @@ MISLED = "the mistake that it found would mislead those rules"
 NOT_ADAPTED = "it could not play eval_env"
 FOR_GOOD = (UNREPEATABLE, NOT_FEATURES, MISLED, NOT_ADAPTED)
 """The reasons that no amount of play would remove."""
+SUSPECTED = "the earlier steps seemed to matter, but it had too little play to be sure"
 LEAD = "This is only a lead:"
 
 

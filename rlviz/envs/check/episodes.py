@@ -28,8 +28,8 @@ RARELY = 0.1
 SLIGHTLY = 0.02
 """An overshoot of up to this share of a feature's range is a remark and not a finding."""
 SHORTEST_LIMIT = 5
-CRASH_EPISODES = 150
-"""So many whole episodes meet a crash that one in fifty has, 95 times in 100."""
+MANY_EPISODES = 150
+"""So many whole episodes meet a crash or a success that one in fifty has, 95 times in 100."""
 FEWEST_CHANGES = 30
 """Two features that have changed together less often may have done so by chance."""
 COSTS = re.compile(r"cost|penalt|expense", re.IGNORECASE)
@@ -40,7 +40,7 @@ def crashed(walks: Sequence[Walk], openings: Sequence[Walk]) -> str:
     played = [*walks, *openings]
     if crashes := [walk.crash for walk in played if walk.crash]:
         return f"{len(crashes):,} of {counted(len(played), 'episode')} of random play crashed. {crashes[0]}"
-    if (whole := sum(walk.ended for walk in played)) < CRASH_EPISODES:
+    if (whole := sum(walk.ended for walk in played)) < MANY_EPISODES:
         raise CannotJudgeError(f"it played only {whole:,} of {counted(len(played), 'episode')} to the end")
     return ""
 
@@ -206,6 +206,8 @@ def pays_to_quit(walks: Sequence[Walk], spaces: Spaces) -> str:
     going_on = max([float(np.quantile(ordinary, 0.9)) * horizon, *seen])
     if quitting <= going_on:
         return ""
+    if {walk.success for walk in ended} == {False} and len(ended) < MANY_EPISODES:  # A rare success may pay more.
+        raise CannotJudgeError(f"none of its {len(ended):,} episodes succeeded")
     return (
         f"Failing within {len(quickest[-1].actions):,} steps returns about {about(quitting)}, and going on for "
         f"{horizon:,} steps about {about(going_on)} at best. An agent will learn to fail quickly. Make failing cost "

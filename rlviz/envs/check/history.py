@@ -14,11 +14,13 @@ import numpy as np
 from rlviz.core.wording import about
 from rlviz.envs import Spaces
 from rlviz.envs.actions import Choices
-from rlviz.envs.check.coverage import NOT_FEATURES, CannotJudgeError, lead
+from rlviz.envs.check.coverage import NOT_FEATURES, SUSPECTED, CannotJudgeError, lead
 from rlviz.envs.check.play import Walk
 from rlviz.envs.check.regression import Regression
 
 FEWEST_STEPS, FEWEST_EPISODES = 1_000, 12
+FEWEST_TO_NAME = 5_000
+"""In fewer steps, a reward that is only hard to fit passes for hidden state."""
 MOST_ROWS, MOST_EPISODES = 12_000, 1_500
 MOST_FEATURES, MOST_LEVELS = 128, 16
 """Limits on the features that are fitted, and on the values of a category or an action that get an input each."""
@@ -124,20 +126,22 @@ def _told_by_the_past(steps: Steps, spaces: Spaces) -> Iterator[tuple[str, float
         needs = [FOR_REWARD] + [FOR_OTHERS] * len(moved)
         fits = steps.regression(rows=ordinary), steps.regression(past, steps.time, rows=ordinary)
         clipped = targets.clip(*np.quantile(targets, [0.005, 0.995], axis=0))
-        yield from _compared(*fits, clipped, steps.held_out[ordinary], names, needs)
+        yield from _compared(*fits, clipped, steps, ordinary, names, needs)
     if (last := steps.is_last).sum() >= 200 and not steps.rewards[ordinary].any():
         fits = steps.regression(steps.time, rows=last), steps.regression(past, steps.time, rows=last)
-        yield from _compared(*fits, steps.rewards[last, None], steps.held_out[last], ["the last reward"], [FOR_OTHERS])
+        yield from _compared(*fits, steps.rewards[last, None], steps, last, ["the last reward"], [FOR_OTHERS])
 
 
 def _compared(
     alone: Regression,
     with_past: Regression,
     targets: np.ndarray,
-    held_out: np.ndarray,
+    steps: Steps,
+    rows: np.ndarray,
     names: Sequence[str],
     needs: Sequence[Needs],
 ) -> Iterator[tuple[str, float, float]]:
+    held_out = steps.held_out[rows]
     if min(held_out.sum(), (~held_out).sum()) < 2:
         return
     variances = np.maximum(targets[held_out].var(0), targets.var(0))
@@ -150,6 +154,8 @@ def _compared(
     suspects = [
         one for one, ours, theirs in pairs if any(ours > gain and ours - theirs > gain / 2 for gain, _ in needs[one])
     ]
+    if suspects and len(rows) < FEWEST_TO_NAME:
+        raise CannotJudgeError(SUSPECTED)
     for one in sorted(suspects, key=lambda one: (one > 0, -gains[one]))[:3]:
         target, variance = targets[:, one], variances[one]
         if (left := min(1.0, alone.best_error(target) / variance)) <= min(gain for gain, _ in needs[one]):

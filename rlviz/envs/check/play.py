@@ -54,7 +54,7 @@ class Walk:
     rewards: list[float] = field(default_factory=list)
     numbers: list[dict[str, float]] = field(default_factory=list)
     digests: list[int] = field(default_factory=list)
-    """A hash of each step's observation, mask, reward and terminated flag, for comparing episodes."""
+    """A hash of each step's observation, mask, reward and ending, for comparing episodes."""
     views: list[int] = field(default_factory=list)
     """A hash of each observation alone."""
     observations: list[np.ndarray] = field(default_factory=list)
@@ -225,7 +225,7 @@ class Player:
             walk.actions.append(action)
             walk.rewards.append(reward)
             walk.numbers.append(env.numbers)
-            walk.ended, outcome = walk.terminated or truncated, (reward, walk.terminated)
+            walk.ended, outcome = walk.terminated or truncated, (reward, walk.terminated, truncated)
             self._between_steps()
         if roomy:
             low, high = walk.features.min(0), walk.features.max(0)

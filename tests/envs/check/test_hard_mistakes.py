@@ -16,7 +16,7 @@ from dryer import DRYER, MISTAKES, Dryer
 import rlviz
 from rlviz.envs import Environment
 from rlviz.envs.check import check_environment
-from rlviz.envs.check.coverage import LEAD, UNREPEATABLE
+from rlviz.envs.check.coverage import LEAD, SUSPECTED, UNREPEATABLE
 from rlviz.envs.generators import globals_kept
 
 
@@ -40,7 +40,7 @@ EVIDENCE = {
 
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_each_is_named_alone_with_its_evidence(mistake):
-    findings = checked(DRYER, 12_000 if mistake == "crashed" else 5_000, mistake=mistake).findings
+    findings = checked(DRYER, 12_000 if mistake in ("crashed", "hidden_state") else 5_000, mistake=mistake).findings
     assert list(findings) == [mistake]
     assert re.search(EVIDENCE[mistake], findings[mistake])
     assert (LEAD in findings[mistake]) == (mistake not in ("crashed", "stale_observation"))
@@ -89,6 +89,17 @@ class Sticky(Dryer):
     def report(self):
         self.reached = self.reached or abs(self.temperature - self.wanted) < 1
         return {"is_success": self.reached}
+
+
+class ClockRunsOn(Dryer):
+    """Nothing shows it but that later episodes are cut sooner."""
+
+    clock = 0
+
+    def step(self, action):
+        *outcome, truncated, info = super().step(action)
+        self.clock += 1
+        return *outcome, truncated or self.clock > 60, info
 
 
 class Tallies(Dryer):
@@ -151,6 +162,7 @@ def normalized():
     ("env", "code", "evidence"),
     [
         (Sticky, "incomplete_reset", "info['is_success'] at step 1. reset() does not put back reached."),
+        (ClockRunsOn, "incomplete_reset", "does not put back clock."),
         (SharesItsTemplate, "incomplete_reset", "Playing changes TEMPLATE"),
         (KeepsAnObject, "incomplete_reset", "depended on those before it"),
         (Entropy, "unseeded", "self.np_random"),
@@ -239,8 +251,13 @@ class HiddenSpeed(gym.Env):
 
 
 def test_hidden_state_also_shows_in_motion_and_in_a_last_reward():
-    assert "the next change in" in checked(HiddenSpeed).findings["hidden_state"]
-    assert "the last reward" in checked("rlviz/Cue-v0", 8_000).findings["hidden_state"]
+    assert "the next change in" in checked(HiddenSpeed, 10_000).findings["hidden_state"]
+    assert "the last reward" in checked("rlviz/Cue-v0", 12_000).findings["hidden_state"]
+
+
+def test_little_play_names_neither_a_reward_that_is_hard_to_fit_nor_a_goal_that_is_rare():
+    assert checked("benchmarks/blind/drone_landing.py:DroneLandingEnv", 4_000).findings == {}
+    assert checked(DRYER, 4_000, mistake="hidden_state").unjudged["hidden_state"] == SUSPECTED
 
 
 def test_a_plainly_sound_task_does_not_wait_for_scikit_learn():
