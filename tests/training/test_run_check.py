@@ -39,7 +39,7 @@ def test_a_later_evaluation_makes_up_for_it_and_a_complete_check_is_not_repeated
     monkeypatch.setattr(run_check, "affordable_steps", lambda step, target, slow: 10 * step)
     monkeypatch.setattr(run_check, "check_environment", lambda *given: budgets.append(given[1]) or check(*given))
     run = train(tmp_path, "pg", 500, DEPOT, env_kwargs=CONSTANT)
-    assert budgets == [1_000, 2_000]
+    assert budgets == [1_000, 2_000, 4_000]  # An incomplete check would be played again at the end.
     assert (list(facts(run).checked), facts(run).unjudged) == (["constant_feature"], {})
 
 
