@@ -53,8 +53,8 @@ def make_config(
         raise RlvizError("imitate_steps needs a rule to imitate. Give one with --start-from, or start_from= in Python.")
     arguments, test_arguments = as_json(env_kwargs or {}), as_json(test_env_kwargs or {})
     seed = whole("seed", seed, 0, 2**63 - 1)
-    given = dict(references or {}), test_env, test_arguments, start_from
-    return RunConfig(agent, env, arguments, seed, preset, resolved.model_dump(), *given)
+    further = dict(references or {}), test_env, test_arguments, start_from
+    return RunConfig(agent, env, arguments, seed, preset, resolved.model_dump(), *further)
 
 
 def _env_name(role: str, name: Any) -> str:

@@ -64,7 +64,7 @@ class Evaluation:
         assert session.tracker
         self._session, self._tracker, self._steps = session, session.tracker, steps
         self._model, self._env, self._policy, self._references = model, env, policy, references
-        self._test_env, self._test = test_env, test_env and partial(self._test_stage, test_env)
+        self._test_env, self._test = test_env, partial(self._test_stage, test_env) if test_env else None
         self._folder, self._recorder = folder, recorder = self._tracker.folder, self._tracker.recorder
         self._last, self._began = session.step, recorder.seconds
         self._best = max((one for _, one in folder.log.signal("eval_return") if one is not None), default=-math.inf)
