@@ -81,14 +81,14 @@ class RuleCopy:
         self._network = QNetwork(context.spaces, own, context.rng, dueling=False)
         self._learner = Learner(self._network, own, context.device, Meter())
         self.penalty = Penalty(deepcopy(self._network), self._choices).to(context.device).requires_grad_(False).eval()
-        columns = {"observation": np.int64, "action": (np.int64, self._choices.encoded_shape)}
-        self.lessons = Ring(settings.replay_capacity, **columns)
+        action = np.int64, self._choices.encoded_shape
+        self.lessons = Ring(settings.replay_capacity, observation=np.int64, action=action)
         self._noise = 1.0
         """The unit of τ: the root mean square of DQN's TD errors, and more early in a run."""
         self.configure(settings)
 
     def configure(self, settings: DQNSettings) -> None:
-        self._margin = settings.rule_margin
+        self._margin, self._batch_size = settings.rule_margin, settings.batch_size
         self._set_noise(self._noise)
 
     def measure_noise(self, errors: np.ndarray) -> None:
@@ -108,8 +108,8 @@ class RuleCopy:
         self._network.features.blend(observations)
         for lesson in zip(handles, advice, strict=True):
             self.lessons.append(*lesson)
-            rows = self.lessons.take(rng.integers(len(self.lessons), size=learner.settings.batch_size))
-            learner.minimize(self._loss, Lessons(self._store[rows["observation"]], rows["action"]))
+            rows = self.lessons.take(rng.integers(len(self.lessons), size=self._batch_size))
+            learner.minimize(self._loss, Lessons._make([self._store[rows["observation"]], rows["action"]]))
             if learner.updates % REFRESH_EVERY == 0:
                 average_into(self.penalty.copy, self._network, max(REFRESH_SHARE, REFRESH_EVERY / learner.updates))
 
