@@ -73,11 +73,64 @@ class Centred(Market):
         return np.float32([price - self.mean])
 
 
+class Pooled(Market):
+    """Keeps its running mean in a dict."""
+
+    def __init__(self, split="train"):
+        super().__init__(split)
+        self.stats = {"n": 0, "mean": 0.0}
+
+    def seen(self):
+        price, self.stats["n"] = float(super().seen()[0]), self.stats["n"] + 1
+        self.stats["mean"] += (price - self.stats["mean"]) / self.stats["n"]
+        return np.float32([price - self.stats["mean"]])
+
+
+class Weekly(Market):
+    """Draws a new stretch of its table at every fifth reset."""
+
+    def __init__(self, split="train"):
+        self.table, self.prices, self.resets, self.fee, self.fails_at = PRICES[split], None, 0, 0.1, None
+
+    def first_row(self):
+        if self.resets % 5 == 0:
+            self.prices = self.table[self.resets % 7 :][:12]
+        self.resets += 1
+        return 0
+
+
+class Walking(Market):
+    """Walks on through its table from one episode to the next, and keeps a running mean."""
+
+    def __init__(self, split="train"):
+        super().__init__(split)
+        self.row, self.usual = 0, 0.0
+
+    def first_row(self):
+        return self.row % (len(self.prices) - HOURS + 1) % 16
+
+    def step(self, action):
+        self.row, self.usual = self.row + 1, 0.9 * self.usual + 0.1
+        return super().step(action)
+
+
+class Unseeded(Market):
+    def first_row(self):
+        return int(np.random.default_rng().integers(12))
+
+    def seen(self):
+        return super().seen() + np.random.default_rng().normal(0, 0.01, 1).astype(np.float32)
+
+
 class Overwritten(Market):
     """Keeps its table in the class, so each new instance replaces that of the others."""
 
     def __init__(self, split="train"):
         Overwritten.prices, self.fee, self.fails_at = PRICES[split][:20], 0.1, None
+
+
+class UnseededAndOverwritten(Unseeded, Overwritten):
+    pass
 
 
 def normalized(split="train"):

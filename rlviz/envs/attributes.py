@@ -6,6 +6,7 @@ such as a map, which show whether two copies of an environment are the same task
 """
 
 import json
+import re
 import sys
 import time
 from collections import Counter
@@ -31,6 +32,8 @@ The exceptions are wrappers that normalize, and any that sets `carries_state`.
 STATISTICS = ("gymnasium", "stable_baselines3", "sklearn", "types")
 """Packages whose objects are searched for statistics. Other libraries' objects, such as connections, are skipped."""
 DAY = 86_400
+COUNT = re.compile(r"(?i)count|^_?n(_|$)|num|samples|seen")
+"""The names of an integer that counts the samples behind a running statistic. Any other may be a row of a table."""
 
 
 class Reading(NamedTuple):
@@ -62,7 +65,7 @@ class Attributes:
         self._first: dict[str, Reading] = {}
         self._carried: list[str] = []
         self._cursors: list[str] = []
-        self._counts: list[str] = []
+        self._stepped: Tree = {}
         self.constants: dict[str, int] = {}
         """The checksum of each constant, by its place."""
 
@@ -88,7 +91,7 @@ class Attributes:
         """
         self.note_step()
         self._carried = list(self.state())
-        self._counts = [place for place in self._carried if type(stepped.get(place, {}).get("value")) is int]
+        self._stepped = {place: entry["value"] for place, entry in stepped.items() if place in self._carried}
         return bool(self._carried)
 
     def note_cursors(self) -> None:
@@ -111,6 +114,11 @@ class Attributes:
         """Whether the environment carries more than counters and random generators from one episode to the next."""
         kinds = (int, type(None), *plain.GENERATORS)
         return any(not isinstance(self._first[place].value, kinds) for place in self._carried if place in self._first)
+
+    @property
+    def moves_on(self) -> bool:
+        """Whether an episode of an evaluation depends on those before it, through a cursor."""
+        return bool(self._cursors)
 
     def state(self) -> Tree:
         """Every tracked value that differs from what it was after the first reset, by its place."""
@@ -151,22 +159,28 @@ class Attributes:
             if hasattr(layer, "update_running_mean"):
                 layer.update_running_mean = False
 
-    def statistics_in(self, state: Tree) -> Tree:
+    def take_statistics(self, state: Tree) -> Tree:
         """The state to evaluate this environment from, given the `state` of another task that the agent trained on.
 
         It holds the running statistics, since the agent expects observations that are scaled by them, and this
         environment's own random generators. It must hold none of the other task's data, nor a position in that data.
-        So a value is taken only if both environments were built with it alike, and it is made of real numbers or is
-        the count of steps that goes with them.
+        So a statistic is made of real numbers that a step changes and a reset keeps, or is the count beside them, and
+        both environments were built with it alike. Any other integer that runs on becomes a cursor.
         """
         own = {place: self._entry(place, one) for place, one in self._first.items()}
         taken = {place: entry for place, entry in own.items() if isinstance(self._first[place].value, plain.GENERATORS)}
-        for place, entry in state.items():
-            if place in own and entry.get("built", own[place]["built"]) == own[place]["built"]:
-                theirs = plain.real_shape(entry["value"])
-                fits = theirs is not None and plain.real_shape(own[place]["value"]) in (None, (), theirs)
-                if fits or (place in self._counts and self.learns):
-                    taken[place] = entry
+        owners = {_owner(place) for place, value in self._stepped.items() if plain.real_form(value) is not None}
+        for place, first in own.items():
+            (title, *_, name), ours = json.loads(place), self._stepped.get(place, first["value"])
+            is_count, form = type(ours) is int and bool(COUNT.search(str(name))), plain.real_form(ours)
+            # A normalizing wrapper is taken whole, since one step may have left a part of it as it was.
+            runs = place in self._stepped or hasattr(self._layers[title], "update_running_mean")
+            if runs and _owner(place) in owners and (is_count or form):
+                theirs = state.get(place, first)
+                if theirs.get("built", first["built"]) == first["built"] and plain.real_form(theirs["value"]) == form:
+                    taken[place] = theirs
+            elif type(ours) is int and place in self._stepped and place not in self._cursors:
+                self._cursors.append(place)
         return taken
 
     def _is_as_first(self, place: str, now: Reading) -> bool:
@@ -213,6 +227,16 @@ def shared_data(env: gym.Env, but: tuple[type, ...] = ()) -> dict[str, int]:
 
     Values of the types in `but` are left out.
     """
+    return {place: one.checksum for place, one in _read(_shared(env)).items() if not isinstance(one.value, but)}
+
+
+def shared_objects(env: gym.Env) -> dict[str, Any]:
+    """The objects that those variables name, whatever their size or kind. Numbers, such as counters, are left out."""
+    members = ((f"{title} {key}", one) for title, holder in _shared(env).items() for key, one in _members(holder))
+    return {name: one for name, one in members if not isinstance(one, int | float)}
+
+
+def _shared(env: gym.Env) -> dict[str, Any]:
     kinds = [kind for layer in layers_of(env) for kind in type(layer).__mro__ if _is_the_users(kind)]
     holders: dict[str, Any] = {kind.__qualname__: kind for kind in kinds}
     # A module may be a whole notebook, so include only the globals that the classes' code mentions.
@@ -220,7 +244,12 @@ def shared_data(env: gym.Env, but: tuple[type, ...] = ()) -> dict[str, int]:
         for function in filter(lambda one: hasattr(one, "__globals__"), vars(kind).values()):
             known = function.__globals__
             holders |= {f"global {name}": [known[name]] for name in function.__code__.co_names if name in known}
-    return {place: one.checksum for place, one in _read(holders).items() if not isinstance(one.value, but)}
+    return holders
+
+
+def _owner(place: str) -> tuple[Any, ...]:
+    """The path of the object that holds the value at this place."""
+    return tuple(json.loads(place)[:-1])
 
 
 def _read(roots: dict[str, Any]) -> dict[str, Reading]:

@@ -36,6 +36,17 @@ def describe(env: gym.Env, actions: Choices | Reals, observations: list[Any]) ->
     return replace(spaces, best_return=_best_return(env), grid=_grid(env, spaces), notes=tuple(notes))
 
 
+class OtherSpacesError(RlvizError):
+    """An environment does not observe or accept what a run's agent was trained on. `part` says which."""
+
+    def __init__(self, part: str) -> None:
+        super().__init__(part)  # Its arguments let it be sent from another process.
+        self.part = part
+
+    def __str__(self) -> str:
+        return f"The environment's {self.part} is not the one that this run was trained with. Train a new run."
+
+
 def with_encoding(spaces: Spaces, stored: Spaces) -> Spaces:
     """Give `spaces` a stored run's observation encoding, which its agent expects. Raises if the spaces have changed.
 
@@ -46,8 +57,7 @@ def with_encoding(spaces: Spaces, stored: Spaces) -> Spaces:
         spaces.is_image or stored.is_image or list(filter(None, spaces.levels)) == list(filter(None, stored.levels))
     )
     if shapes != stored_shapes or not same_levels or spaces.actions != stored.actions:
-        changed = "number of actions" if spaces.actions != stored.actions else "observation space"
-        raise RlvizError(f"The environment's {changed} is not the one that this run was trained with. Train a new run.")
+        raise OtherSpacesError("number of actions" if spaces.actions != stored.actions else "observation space")
     members = ("fields", "shape", "dtype", "feature_names", "levels", "pixel_scale", "frames", "grid", "floats")
     return replace(spaces, **{member: getattr(stored, member) for member in members})
 

@@ -73,14 +73,22 @@ def checksum(tree: Any) -> int:
     return zlib.crc32(json.dumps(tree, default=of_array).encode())
 
 
-def real_shape(tree: Any) -> tuple[int, ...] | None:
-    """The shape of an encoded float, or of an array or tensor of floats. None for any other value."""
-    if not isinstance(tree, dict):
-        return () if type(tree) is float else None
-    form, content = next(iter(tree.items()))
-    if form == "tensor":
-        return real_shape(content)
-    return np.shape(content) if form in ("array", "scalar") and np.asarray(content).dtype.kind == "f" else None
+def real_form(tree: Any) -> str | None:
+    """The layout of an encoded value, without its numbers. None unless it holds a real number, not only integers."""
+    kinds = set()
+
+    def form(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: form(one) for key, one in part.items()} if "scalar" not in part else form(part["scalar"])
+        if isinstance(part, list):
+            return list(map(form, part))
+        if isinstance(part, int | float | np.ndarray | np.generic):
+            kinds.add(np.asarray(part).dtype.kind)
+            return np.shape(part)
+        return part
+
+    layout = json.dumps(form(tree))
+    return layout if "f" in kinds else None
 
 
 def reseed(generator: Any, seed: int) -> None:

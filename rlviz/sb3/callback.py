@@ -75,6 +75,8 @@ class RlvizCallback(BaseCallback):
         self._eval_env = None if eval_env is None else EvalEnv(eval_env)
         if test_env is not None and eval_env is None:
             raise RlvizError("test_env is played with each evaluation, so it needs an eval_env.")
+        if test_env is not None and (test_env is eval_env or (isinstance(test_env, str) and test_env == eval_env)):
+            raise RlvizError("test_env must differ from eval_env, since eval_env chooses the best version.")
         self._test_env = None if test_env is None else EvalEnv(test_env, "test_env")
         self._eval_every = None if eval_every is None else whole("eval_every", eval_every, low=0)
         self._eval_episodes = whole("eval_episodes", eval_episodes, high=1_000)

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from rlviz.core.config.settings import Declaration, Settings
 from rlviz.core.errors import RlvizError
 from rlviz.runs.external.session import Session
-from rlviz.runs.store.score import Reference
+from rlviz.runs.store.score import TEST_FAILED, Reference
 from rlviz.runs.store.treefile import read_tree, write_tree
 from rlviz.sb3.best import Version, save_best
 from rlviz.sb3.check import EvalEnvCheck
@@ -19,7 +19,7 @@ from rlviz.sb3.environment import EvalEnv
 from rlviz.sb3.policy import PolicyWatcher
 from rlviz.training.behaviour.study import Study
 from rlviz.training.evaluation.episodes import Choose, EvaluationEnv, Move, Player, Stage
-from rlviz.training.evaluation.evaluator import TEST_FAILED, Budget, Evaluator
+from rlviz.training.evaluation.evaluator import Budget, Evaluator
 from rlviz.training.evaluation.references import player_of
 from rlviz.training.evaluation.videos import Videos
 from rlviz.training.run_lines import traced

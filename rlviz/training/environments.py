@@ -17,9 +17,10 @@ from rlviz.core.config.run_config import RunConfig, whole
 from rlviz.core.config.settings import Settings
 from rlviz.core.errors import RlvizError
 from rlviz.envs import EnvBatch, Environment, Spaces, notebook_envs, resolve
-from rlviz.envs.attributes import differing
+from rlviz.envs.attributes import differing, shared_objects
 from rlviz.envs.check import MOST_STEPS, Check, check_environment, cut_short_by
 from rlviz.envs.copies import SLOW_SECONDS, likeness, sample
+from rlviz.envs.describe import OtherSpacesError
 from rlviz.envs.generators import globals_kept
 from rlviz.envs.source import source_digest
 from rlviz.envs.spaces import OutsideLevelsError
@@ -45,7 +46,10 @@ def make_environment(config: RunConfig, encoding: Spaces | None = None, *, rende
 
 def make_other_task(config: RunConfig, training: Spaces) -> Environment:
     """Make an environment for an agent that trained on another. It must observe and accept what `training` does."""
-    env = make_environment(config, training)
+    try:
+        env = make_environment(config, training)
+    except OtherSpacesError as error:
+        raise RlvizError(f"Its {error.part} is not that of the training environment.") from error
     if env.spaces.action_space != training.action_space:
         env.close()
         raise RlvizError("Its actions are not those that the agent trains with: their ranges or their names differ.")
@@ -61,16 +65,19 @@ def try_test(config: RunConfig, envs: EnvBatch | SubprocessEnvs) -> list[str]:
     if not (config.settings["eval_every"] or config.settings["final_episodes"] not in (0, "auto")):
         raise RlvizError("The test is played with each evaluation, and this run has none. Set eval_every above 0.")
     with envs.lent() as env:
-        state, alone = env.attributes.state(), sample(env)
+        state, alone, shared = env.attributes.state(), sample(env), shared_objects(env.gym_env)
         try:
             with closing(make_other_task(config.test, envs.spaces)) as test:
+                replaced = any(shared.get(name, one) is not one for name, one in shared_objects(env.gym_env).items())
                 same = sample(test).steps == alone.steps
                 env.attributes.restore(state)
                 alike = likeness(env, test, alone)
         except RlvizError as error:
             raise RlvizError(f"Cannot use the test environment. {error}") from error
         env.attributes.restore(state)
-        if alone.uses_shared_data or (alone.repeats and (alike == "shared" or sample(env).steps != alone.steps)):
+        # Where a seed gives different steps each time, playing them again can show nothing.
+        disturbed = alike == "shared" or sample(env).steps != alone.steps if alone.repeats else replaced
+        if disturbed or alone.uses_shared_data:
             raise RlvizError(
                 "The test environment disturbs the training one, so the agent could train on the test's data. Keep "
                 f"what each loads or changes in `self`, not in a class or a module. {TEST_LATER}"

@@ -132,7 +132,7 @@ class StoredAgent:
         from rlviz.training.devices import limited_threads
 
         agent, recording = self.current(), Recording(MOST_STEPS, DRAWING_SECONDS)
-        with self._before_episode(seed, origin) as env, limited_threads(agent.settings.threads):
+        with self._before_episode(seed, origin, policy) as env, limited_threads(agent.settings.threads):
             return play(env, self._player(policy), seed, recording).tree(agent.context.step) | {"origin": origin}
 
     def draw(self, episode: Tree) -> Tree:
@@ -203,17 +203,18 @@ class StoredAgent:
             yield (Stage.on_other_task if other else Stage.restored)(env, self._env_state)
 
     @contextmanager
-    def _before_episode(self, seed: int, origin: Tree | None) -> Iterator[EvaluationEnv]:
+    def _before_episode(self, seed: int, origin: Tree | None, policy: str | None = None) -> Iterator[EvaluationEnv]:
         """An environment that is ready to be reset with this seed.
 
         `origin` says whether it is the "test" environment, and gives the "earlier" seeds of the episode's evaluation.
-        Those are started first, since an environment may move on to its next case at each reset.
+        Those are played first if the environment moves on from one episode to the next.
         """
         origin = origin or {"test": False, "earlier": []}
         with self._staged(test=origin["test"]) as stage:
-            for one in stage.seeded(origin["earlier"]):
-                stage.env.reset(one)
-            stage.prepare(seed, first=not origin["earlier"])
+            assert isinstance(stage.env, Environment)
+            if earlier := origin["earlier"] * stage.env.attributes.moves_on:
+                score_of(stage.series(self._player(policy), earlier))
+            stage.prepare(seed, first=not earlier)
             yield stage.env
 
     def _player(self, policy: str | Function | None) -> Player:

@@ -6,6 +6,7 @@ import tomllib
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,25 @@ _HINTS = {
 
 
 def parse_value(text: str) -> Any:
-    """Parse a TOML value. A bare word is a string, and True and False may be spelled as in Python."""
+    """Parse a TOML value. A bare word, a date or a time is a string, and True and False may be spelled as in Python."""
     text = text.strip()
     try:
-        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")["value"]
+        value = tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")["value"]
+        return text if isinstance(value, date | time) else _without_dates(value)
     except tomllib.TOMLDecodeError:
         if text.startswith(("[", "{")):
             raise RlvizError(
                 f'{text!r} is not TOML. Write a list as [64, 64] or ["head"], a table as {{a = 1}}.'
             ) from None
         return text
+
+
+def _without_dates(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_dates, value))
+    if isinstance(value, dict):
+        return {key: _without_dates(one) for key, one in value.items()}
+    return value.isoformat() if isinstance(value, date | time) else value
 
 
 def as_typed(value: Any) -> str:

@@ -1,6 +1,6 @@
 """A run as one HTML file: its verdict, curves, references, an episode, its settings and their changes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from rlviz.core.config.signals import TEST_RETURN
@@ -60,7 +60,7 @@ def run_report(folder: RunFolder, episode: Tree | None = None) -> bytes:
     if changes := redacted(folder.log.changes()):
         document.heading("Changes")
         document.table(["step", "change"], ([f"{one.step:,}", describe(one)] for one in changes))
-    _settings(document, redacted(state))
+    _settings(document, redacted(state), {one.name for one in changes})
     return document.encoded()
 
 
@@ -74,16 +74,21 @@ def _leads(document: Document, leads: Sequence[Lead], state: RunState) -> None:
         "the agent is": [(one.place or "too early to tell").removesuffix(" of").removesuffix(" with") for one in leads],
         "lead in an episode": [signed(one.mean) for one in leads],
         "95% interval": [" to ".join(map(signed, one.interval or ())) or "–" for one in leads],
-        "episodes won": [f"{round(one.won * one.sample.episodes):,} of {one.sample.episodes:,}" for one in leads],
+        "episodes won": [
+            f"{round(one.won * one.sample.episodes):,} of {one.sample.episodes:,}" if one.paired else "other episodes"
+            for one in leads
+        ],
     }
     for key in state.reward_terms if any(parts) else ():
         rows[f"lead from {key}"] = [signed(part[key]) if part else "–" for part in parts]
-    places = {True: ", on the test", False: ", in training" * bool(state.test)}
+    places = {True: ", on the test", False: ", in training" * bool(state.test or state.config.test)}
     document.heading("The agent's lead")
     document.table(
         ["", *(one.whose + places[one.on_test] for one in leads)], ([key, *row] for key, row in rows.items())
     )
-    document.text("The agent's return less the other's, on episodes that both played. Below 0 it is behind.", "quiet")
+    document.text(
+        "The agent's return less the other's, on episodes with the same seeds. Below 0 it is behind.", "quiet"
+    )
 
 
 def _curves(document: Document, run: Source) -> None:
@@ -108,7 +113,7 @@ def _references(document: Document, run: Source) -> None:
     document.text(beside.CAPTION * bool(tables), "quiet")
 
 
-def _settings(document: Document, state: RunState) -> None:
+def _settings(document: Document, state: RunState, changed: Collection[str]) -> None:
     """The task and the settings that differ from their defaults. The other settings are folded away."""
     config, declared = state.config, state.description.settings
     if not (state.offers("checkpoints") or config.agent.startswith("sb3-")):
@@ -116,8 +121,8 @@ def _settings(document: Document, state: RunState) -> None:
     own, usual = [[name, short(value), "", ""] for name, value in config.task.items() if name != "environment"], []
     for name, first in config.settings.items():
         now, default = state.settings[name], declared[name].default if name in declared else None
-        if name in declared and first == now == default:
-            usual.append([name, short(first)])
+        if name in declared and first == default and name not in changed:
+            usual.append([name, short(now)])
         else:
             own.append([name, short(first), short(now) * (now != first), "" if default is None else short(default)])
     if own or usual:

@@ -12,7 +12,7 @@ from rlviz.agents.registry import AGENTS
 from rlviz.core.config.description import Description
 from rlviz.core.downsampling import Curve
 from rlviz.envs.spaces import Spaces
-from rlviz.runs.store.score import RANDOM, HeldOut, Score
+from rlviz.runs.store.score import RANDOM, TEST_FAILED, HeldOut, Score
 from rlviz.runs.store.state import RunState
 
 RECENT_STEPS = 2_000
@@ -174,6 +174,8 @@ class Evidence:
     taught_until: int = 0
     """The step up to which the run imitates the user's rule. Until then its training episodes are not its own."""
     test: HeldOut | None = None
+    test_failure: str = ""
+    """The run's note on why its test environment could not be played, or empty."""
     reward_terms: Mapping[str, float] = field(default_factory=dict)
     checked: Mapping[str, str] = field(default_factory=dict)
     """The environment check's findings, as messages by code."""
@@ -222,6 +224,7 @@ class Evidence:
             references=state.reference_scores,
             taught_until=state.taught_until,
             test=state.test,
+            test_failure=next((note for note in state.notes if note.startswith(TEST_FAILED)), ""),
             reward_terms=state.reward_terms,
             checked=state.checked or {},
             behaviour=state.behaviour or {},

@@ -13,6 +13,7 @@ from rlviz.runs.doctor.standing import REFERENCE_ERROR, Place, against_reference
 from rlviz.runs.store.score import RANDOM, Score
 
 MOST_TERMS = 4
+UNPAIRED = "The two played different episodes, since the seed of reset() does not decide the episode."
 
 
 class Lead(NamedTuple):
@@ -39,6 +40,11 @@ class Lead(NamedTuple):
         return self.own.identical and self.other.identical
 
     @property
+    def paired(self) -> bool:
+        """Whether the two really played the same episodes. They did not if a seed does not decide the episode."""
+        return self.own.starts_like(self.other)
+
+    @property
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% confidence interval for the mean lead. None if there are too few different episodes."""
         sample = self.sample
@@ -57,9 +63,9 @@ class Lead(NamedTuple):
 
     @property
     def worst_episode(self) -> int | None:
-        """The number of the episode that the agent lost by most, counted from 0. None if it lost none."""
+        """The number of the episode that the agent lost by most, counted from 0. None if there is no such episode."""
         each = gaps(self.own.returns, self.other.returns)
-        return int(each.argmin()) if each.min() < 0 else None
+        return int(each.argmin()) if each.min() < 0 and self.paired else None
 
     @property
     def whose(self) -> str:
@@ -76,8 +82,8 @@ class Lead(NamedTuple):
             for score in (self.own, self.other)
         )
         fits = all(explains(dict.fromkeys(terms, 1.0), row) for row in [(self.own.mean, own), (self.other.mean, other)])
-        paired = len(self.own.returns) == len(self.other.returns)
-        return {key: own[key] - other[key] for key in terms} if fits and paired else {}
+        as_many = len(self.own.returns) == len(self.other.returns)
+        return {key: own[key] - other[key] for key in terms} if fits and as_many else {}
 
     def sentences(self, terms: Mapping[str, float]) -> str:
         """How the agent stands beside the reference, by how much, and why. It begins with a small letter."""
@@ -89,7 +95,8 @@ class Lead(NamedTuple):
         else:
             text += " (95% interval {} to {})".format(*map(signed, self.interval)) if self.interval else ""
             ties = f" and ties {_share(self.tied)}" * bool(self.tied)
-            text += f", and it wins {_share(self.won)}{ties} of {counted(episodes, 'episode')}."
+            won = f", and it wins {_share(self.won)}{ties} of {counted(episodes, 'episode')}."
+            text += won if self.paired else f" over {counted(episodes, 'episode')}. {UNPAIRED}"
         parts = sorted(self.by_term(terms).items(), key=lambda part: -abs(part[1]))
         if len(parts) > MOST_TERMS:
             parts[MOST_TERMS - 1 :] = [("the other terms", sum(part for _, part in parts[MOST_TERMS - 1 :]))]

@@ -16,7 +16,7 @@ ERROR = 0.01
 LOST_SHARE, LEAST_DROP = 1 / 3, 0.02
 """A lead must shrink by this share of its size, and by this share of the reference's gain over random play."""
 ADVICE = "Part of what it has learned holds only where it trained. More varied training episodes may help."
-LEAD_ONLY = "It may overfit, or the test may offer less to gain. A rule of yours as a reference would tell which."
+LEAD_ONLY = "It may overfit, or the test may offer less to gain. A reference that beats random play would tell which."
 
 
 def overfitting(run: Evidence, verdict: Verdict) -> Iterator[Finding]:

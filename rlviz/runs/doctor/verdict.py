@@ -45,6 +45,7 @@ def judge(run: Evidence) -> Verdict:
     heading = heading_of(run, returns)
     leads = tuple(leads_of(run, returns))
     passages, sentences = [crash_of(run)] if run.error else [], []
+    passages += [_one_sentence(run.test_failure)] if run.test_failure else []
     if run.error and heading and heading.trend != "fallen":
         heading = None
     if returns.now:
@@ -66,8 +67,12 @@ def judge(run: Evidence) -> Verdict:
 
 
 def crash_of(run: Evidence) -> str:
-    cause = " ".join(run.error.split())
-    return f"It crashed at step {run.step:,}: {cause}{'.' * (cause[-1:] not in '.?!')}"
+    return _one_sentence(f"It crashed at step {run.step:,}: {run.error}")
+
+
+def _one_sentence(text: str) -> str:
+    text = " ".join(text.split())
+    return text + "." * (text[-1] not in ".?!")
 
 
 def _leads(run: Evidence, leads: tuple[Lead, ...]) -> list[str]:
@@ -76,11 +81,17 @@ def _leads(run: Evidence, leads: tuple[Lead, ...]) -> list[str]:
     Only the leads in the first place are split into the reward's terms.
     """
     tested, trained = ([one for one in leads if one.on_test == side] for side in (True, False))
+    when = f" at step {run.test.step:,}" if run.test and run.test.step < run.step else ""
     places = [
-        (f"On the test environment, where it returns {about(one.own.mean)}, ", tested[:-1] or tested)
+        (f"On the test environment, where it returns {about(one.own.mean)}{when}, ", tested[:-1] or tested)
         for one in tested[:1]
     ]
-    places.append(("On the training environment " * bool(tested), [one for one in trained if one.name != RANDOM]))
+    places.append(
+        (
+            "On the training environment " * bool(tested or run.test_failure),
+            [one for one in trained if one.name != RANDOM],
+        )
+    )
     passages = [
         where * (not number) + one.sentences(run.reward_terms if one.on_test == bool(tested) else {})
         for where, there in places
@@ -100,7 +111,7 @@ def _standing(run: Evidence, returns: Returns, standing: Standing, leads: tuple[
     told = {RANDOM, *(one.name for one in leads if not one.on_test)}
     unknown += [f"{name} ({about(other.mean)})" for name, other in run.references.items() if name not in told]
     earned = earned_by(returns, with_training=standing.by_training)
-    earned += " on the training environment" * any(one.on_test for one in leads)
+    earned += " on the training environment" * bool(run.test or run.test_failure)
     clauses = [f"is {listed(shown, 10)}"] if shown else []
     clauses += [f"is too early to tell how it compares with {listed(unknown, 10)}"] if unknown else []
     sentences = [f"With a return of {earned}, it {clauses[0]}." if clauses else f"It has a return of {earned}."]

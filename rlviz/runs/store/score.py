@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from rlviz.core.config.signals import TEST_REFERENCE, TEST_RETURN, evaluated
 
 RANDOM = "random"
+TEST_FAILED = "The test environment could not be played."
+"""The start of a run's note on that."""
 TEST_SERIES = {False: "test", True: "final test"}
 QUOTABLE_EPISODES = 10
 """With fewer episodes than this, the standard error is itself too uncertain to quote."""
@@ -24,6 +26,8 @@ class Score:
     """Whether there were several episodes and all were the same, step for step. They then count as one."""
     levels: list[str] = field(default_factory=list)
     """The keys of `info` that are levels, such as a temperature: given at every step, and seldom 0."""
+    starts: list[int] = field(default_factory=list)
+    """A checksum of each episode's first observation. A periodic evaluation of the agent keeps none."""
 
     @property
     def mean(self) -> float:
@@ -42,6 +46,11 @@ class Score:
         That takes enough different episodes.
         """
         return self.error if len(self.returns) >= QUOTABLE_EPISODES and not self.identical else math.nan
+
+    def starts_like(self, other: "Score") -> bool:
+        """False if most of the episodes are known to have begun differently from the other's, despite their seeds."""
+        alike = [ours == theirs for ours, theirs in zip(self.starts, other.starts, strict=False)]
+        return 2 * sum(alike) >= len(alike)
 
     def per_step(self, name: str) -> float:
         """A summed signal of `info`, as its mean over the steps."""

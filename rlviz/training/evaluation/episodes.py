@@ -75,6 +75,8 @@ class Rollout:
     """How many steps gave each key of `info`, counted apart by whether its value was other than 0."""
     values: list[tuple[np.ndarray, np.ndarray, Any]] = field(default_factory=list)
     """(Q, mask, action) for every step, if the agent has action values. Q looks no further than the first lost life."""
+    start: int = 0
+    """A CRC of the first observation."""
     checksum: int = 0
     """A CRC of all the episode's observations, to tell whether two episodes were the same."""
 
@@ -126,6 +128,7 @@ def play(
     """Play one episode from a seed. `between_steps` is called after each step, and may raise to end it."""
     rollout, choose = Rollout(seed, recording), player(env, seed)
     (observation, mask), over, first_life = env.reset(seed), False, True
+    rollout.start = zlib.crc32(observation.tobytes())
     while not over:
         action, encoded, reasons = choose(observation, mask)
         rollout.checksum = zlib.crc32(observation.tobytes(), rollout.checksum)
@@ -160,7 +163,7 @@ class Stage(NamedTuple):
     @classmethod
     def on_other_task(cls, env: Environment, state: Tree | None) -> "Stage":
         """A stage on another task than training's, which takes only the statistics from training's `state`."""
-        return cls.restored(env, env.attributes.statistics_in(state or {}))
+        return cls.restored(env, env.attributes.take_statistics(state or {}))
 
     def seeded(self, seeds: Iterable[int]) -> Iterator[int]:
         """Gives each seed once the environment is ready to play it."""
@@ -181,9 +184,9 @@ def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Scor
     played, given = [], Counter[tuple[str, bool]]()
     for one in rollouts:
         course = one.checksum, one.total, hash(tuple(one.rewards))
-        played.append((one.total, one.cut_short, len(one.rewards), one.reported, course))
+        played.append((one.total, one.cut_short, len(one.rewards), one.reported, course, one.start))
         given.update(one.given)
-    keys, (returns, cut, lengths, reports, courses) = list(info_keys), zip(*played, strict=True)
+    keys, (returns, cut, lengths, reports, courses, starts) = list(info_keys), zip(*played, strict=True)
     for reported in reports:  # A key that only a later episode gives counts in the earlier ones too.
         signals_of(reported, keys)
     signals = defaultdict(list)
@@ -193,7 +196,7 @@ def score_of(rollouts: Iterable[Rollout], info_keys: Sequence[str] = ()) -> Scor
     means = {name: sum(values) / len(values) for name, values in signals.items()}
     steps = sum(lengths)
     levels = [key for key in keys if given[key, False] == steps - given[key, True] < steps / 2]
-    return Score(list(returns), sum(cut), steps, means, len(courses) > len(set(courses)) == 1, levels)
+    return Score(list(returns), sum(cut), steps, means, len(courses) > len(set(courses)) == 1, levels, list(starts))
 
 
 def evaluation_seeds(seed: int, name: str, episodes: int) -> list[int]:

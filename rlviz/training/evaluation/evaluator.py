@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from rlviz.envs import random_play
 from rlviz.envs.copies import SLOW_SECONDS
 from rlviz.memory.user_rules import UserRuleError
 from rlviz.runs.store.folder import RunFolder
-from rlviz.runs.store.score import RANDOM, TEST_SERIES, HeldOut, Reference, Score
+from rlviz.runs.store.score import RANDOM, TEST_FAILED, TEST_SERIES, HeldOut, Reference, Score
 from rlviz.runs.tracking.recorder import Recorder
 from rlviz.training.evaluation.episodes import Player, Rollout, Stage, evaluation_seeds, play, score_of, within
 from rlviz.training.evaluation.references import player_of, random_player, random_rollouts
@@ -29,7 +29,6 @@ SLOW_RANDOM_SHARE, SLOW_RANDOM_SECONDS = 0.1, 5.0
 FINAL_EPISODES, PAIRED_RANDOM_STEPS = 100, 10_000
 BEST_SHARE = 0.4
 """An earlier best version of the agent may take this share of the final evaluation's steps."""
-TEST_FAILED = "The test environment could not be played."
 
 Earlier = AbstractContextManager[tuple[Stage, Player]]
 """An earlier version of the agent, and where it plays."""
@@ -89,7 +88,8 @@ class Evaluator:
         seeds = evaluation_seeds(self._seed, "evaluation", episodes)
         with self.videos.evaluation():
             rollouts = self._filmed(stage, agent, seeds, self.videos.frames_wanted())
-            score = score_of(map(with_signals, rollouts), self._info_keys)
+            # The references played earlier, when a wrapper may have scaled the same observations differently.
+            score = replace(score_of(map(with_signals, rollouts), self._info_keys), starts=[])
         tested = self._test(test, agent, Budget(episodes), final=False) if test else None
         self.recorder.add({name: fmean(values) for name, values in signals.items()} | score.periodic_signals())
         self.recorder.add(tested.signals() if tested else {})
@@ -193,7 +193,7 @@ class Evaluator:
             self.folder.note(f"{TEST_FAILED} At step {step:,}: {error}")
             return None
         others |= self._scores(stage, seeds, state.references.keys() - others.keys(), "on the test environment")
-        return HeldOut(step, final, score, others)
+        return HeldOut(step, final, score if final else replace(score, starts=[]), others)
 
     def _scores(self, stage: Stage, seeds: list[int], names: Collection[str], where: str) -> dict[str, Score]:
         """The scores of those of the user's references. One that fails is left out, with a note that says `where`."""

@@ -10,6 +10,7 @@ from rlviz.envs.vector.batch import episode_seed
 from rlviz.figures.base import NothingToShowError
 from rlviz.figures.episode import step_columns
 from rlviz.figures.reports.gif import episode_gif
+from rlviz.runs.doctor.leads import UNPAIRED
 from rlviz.runs.doctor.stored import diagnosis_of
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import list_runs
@@ -107,18 +108,21 @@ def _lost_most(run: RunView, viewing: Viewing) -> None:
     state, leads = run.state, [one for one in diagnosis_of(run.folder).verdict.leads if one.name != RANDOM]
     lost = {f"to {one.name}" + ", on the test" * one.on_test: one for one in leads if one.worst_episode is not None}
     if not lost:
-        raise NothingToShowError(
-            "The agent lost no episode of its last evaluation." if leads else "It has no evaluation to compare yet."
-        )
+        none = "The agent lost no episode of its last evaluation." if all(one.paired for one in leads) else UNPAIRED
+        raise NothingToShowError(none if leads else "It has no evaluation to compare yet.")
     lead = lost[st.selectbox("Lost", list(lost), key=f"lost/{run.key}", label_visibility="collapsed", width=220)]
+    scored = state.step if state.score else int(run.curve("eval_return").steps[-1])
+    at = scored if scored in run.checkpoints() else None
+    if at is None:
+        st.caption(f"The agent of step {scored:,} lost it, but has no checkpoint. The last one plays instead.")
 
     def play() -> None:
         series = state.test.series if state.test and lead.on_test else "final" if state.score else "evaluation"
         *earlier, seed = evaluation_seeds(state.config.seed, series, (lead.worst_episode or 0) + 1)
         origin = {"test": lead.on_test, "earlier": earlier}
-        viewing.show_new(launch.play(run.folder, seed, origin=origin))
+        viewing.show_new(launch.play(run.folder, seed, at, origin=origin) | {"at": None if state.score else at})
         label, source = f"reference {lead.name}", state.references[lead.name].source
-        viewing.beside = label, launch.play(run.folder, seed, policy=source, origin=origin)
+        viewing.beside = label, launch.play(run.folder, seed, at, source, origin)
         st.session_state[f"offered beside/{run.key}"] = label
 
     control_button("Play", play, run, doing=PLAYING, reads_fields=True, icon=":material/play_arrow:", type="primary")

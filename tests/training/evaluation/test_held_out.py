@@ -6,6 +6,7 @@ from market import HOURS, always, market, thrifty
 from run_kit import assert_same_run, train
 
 from rlviz import RlvizError
+from rlviz.core.config.text import parse_pairs
 from rlviz.figures.reports.run_report import run_report
 from rlviz.runs.store.folder import RunFolder
 from rlviz.training.evaluation.episodes import evaluation_seeds
@@ -53,25 +54,44 @@ def test_a_resumed_run_has_the_same_test_scores(tmp_path):
     assert state_of(whole).test == state_of(parts).test
 
 
-@pytest.mark.parametrize("name", ["Shuffled", "InTurn"])
+@pytest.mark.parametrize("name", ["Shuffled", "InTurn", "Weekly"])
 def test_neither_training_s_data_nor_its_place_in_them_reaches_the_test(tmp_path, name):
     run = with_test(tmp_path, name, references={"always": always})
     assert max(state_of(run).test.references["always"].returns) < -3.5 * HOURS
     assert run.evaluate(2, policy=always, env_kwargs=TEST).max() < -3.5 * HOURS
 
 
-@pytest.mark.parametrize("name", ["Centred", "normalized"])
+@pytest.mark.parametrize("name", ["Centred", "Pooled", "normalized"])
 def test_the_test_is_scaled_by_training_s_statistics(tmp_path, name):
     episode = StoredAgent(RunFolder(with_test(tmp_path, name).path)).record(0, origin={"test": True, "earlier": []})
     assert episode["observations"].min() > 3
 
 
-def test_an_episode_of_the_test_can_be_played_again_even_where_its_seed_does_not_choose_it(tmp_path):
-    run = with_test(tmp_path, "InTurn", settings={"final_episodes": 3}, references={"always": market("always")})
+def test_a_row_that_runs_on_starts_at_the_test_s_own_beginning(tmp_path):
+    runs = [with_test(tmp_path, "Walking", steps, references={"always": always}) for steps in (104, 112)]
+    one, other = (state_of(run).test.references["always"].returns for run in runs)
+    assert one == other
+    assert one[0] > one[1]
+
+
+def test_no_episodes_are_said_to_be_won_where_the_two_played_different_ones(tmp_path):
+    verdict = with_test(tmp_path, "Unseeded", settings={"final_episodes": 5}, references={"always": always}).diagnose()
+    assert "played different episodes" in verdict.attrs["verdict"]
+    assert "wins" not in verdict.attrs["verdict"]
+
+
+def test_a_date_is_passed_on_as_it_was_typed():
+    typed = ["start=2024-04-01", "at=2024-04-01 06:00:00", "days=[2024-04-01]"]
+    assert parse_pairs(typed) == {"start": "2024-04-01", "at": "2024-04-01 06:00:00", "days": ["2024-04-01"]}
+
+
+@pytest.mark.parametrize("name", ["InTurn", "Walking"])
+def test_an_episode_of_the_test_can_be_played_again_even_where_its_seed_does_not_choose_it(tmp_path, name):
+    run = with_test(tmp_path, name, settings={"final_episodes": 3}, references={"always": market("always")})
     test = state_of(run).test
     *earlier, seed = evaluation_seeds(0, test.series, 3)
     episode = StoredAgent(RunFolder(run.path)).record(seed, market("always"), {"test": True, "earlier": earlier})
-    assert episode["return"] == test.references["always"].returns[2] != test.references["always"].returns[0]
+    assert episode["return"] == test.references["always"].returns[2] != test.references["always"].returns[1]
 
 
 def test_a_reference_that_is_added_or_removed_afterwards_is_so_on_the_test_too(tmp_path):
@@ -88,6 +108,7 @@ def test_a_reference_that_is_added_or_removed_afterwards_is_so_on_the_test_too(t
         ("Market", {"test_env_kwargs": {"splitt": "test"}}, "Cannot use the test environment.*splitt"),
         ("Market", {"test_env": "CartPole-v1", "test_env_kwargs": {}}, "test environment.*observation space"),
         ("Overwritten", {}, "could train on the test's data"),
+        ("UnseededAndOverwritten", {}, "could train on the test's data"),
         ("Market", {"settings": {"eval_every": 0}}, "eval_every above 0"),
     ],
 )
@@ -106,7 +127,8 @@ def test_a_test_that_is_the_training_task_gets_a_note(tmp_path):
 
 
 def test_training_goes_on_if_the_test_crashes(tmp_path):
-    state = state_of(with_test(tmp_path, test_env_kwargs={"fails_at": 5}))
+    state = state_of(run := with_test(tmp_path, test_env_kwargs={"fails_at": 5}))
+    assert run.diagnose().attrs["verdict"].startswith("The test environment could not be played.")
     assert (state.status, state.test) == ("finished", None)
     assert sum("test environment could not be played" in note and "no such day" in note for note in state.notes) == 1
 
@@ -124,4 +146,5 @@ def test_the_report_opens_with_the_lead_and_folds_the_default_settings(tmp_path)
     page = run_report(RunFolder(run.path)).decode().partition("<main>")[2].partition("</main>")[0]
     parts = ["rule, on the test", "95% interval</td>", "lead from margin", "Curves", "mean of info/warmth</td><td>20<"]
     parts += ["test environment&#x27;s split", ">final_episodes<", "<details>", ">gamma<"]
+    assert page.index("<details>") < page.index(">advantage_learning<")
     assert [page.index(part) for part in parts] == sorted(page.index(part) for part in parts)
