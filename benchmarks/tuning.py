@@ -67,6 +67,7 @@ def tuned(plan: Any, root: Path) -> tuple[Conclusion, float]:
 def rules(given: argparse.Namespace, root: Path) -> None:
     for task in given.tasks or (*TUNING, *HELD_OUT):
         options = {"seed": given.seed, "steps": given.steps, "test_env_kwargs": TEST} | policies_of(None, rule_of(task))
+        options["fixed"] = {"record": "episodes", "checkpoint_every": 0}  # These save time, and change no result.
         conclusion, minutes = tuned(make_tuning(given.agent, env_of(task), None, given.trials, **options), root)
         print(f"\n{task}, {given.agent}: {minutes:.1f} CPU minutes")
         columns = shown_columns(trial_rows(conclusion.sweep, conclusion.trials))
@@ -126,9 +127,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["rules", "nothing", "lottery"])
     parser.add_argument("tasks", nargs="*")
-    parser.add_argument("--agent", default="dqn")
-    parser.add_argument("--steps", type=int, default=30_000)
-    parser.add_argument("--trials", type=int, default=TRIALS)
+    parser.add_argument("--agent", default="pg")
+    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--tries", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=Path, help="Keep the runs in this folder.")
