@@ -1,6 +1,6 @@
 """Does a tuning beat a good rule on the test split, and does it say so when there is nothing to find?
 
-python -m benchmarks.tuning rules [TASK]... [--agent A] [--steps N] [--trials N] [--seed S]
+python -m benchmarks.tuning rules [TASK]... [--agent A] [--steps N] [--trials N] [--episodes N] [--seed S]
 python -m benchmarks.tuning nothing [--tries N]
 python -m benchmarks.tuning lottery [--tries N]
 
@@ -68,6 +68,7 @@ def rules(given: argparse.Namespace, root: Path) -> None:
     for task in given.tasks or (*TUNING, *HELD_OUT):
         options = {"seed": given.seed, "steps": given.steps, "test_env_kwargs": TEST} | policies_of(None, rule_of(task))
         options["fixed"] = {"record": "episodes", "checkpoint_every": 0}  # These save time, and change no result.
+        options["fixed"] |= {"final_episodes": given.episodes}
         conclusion, minutes = tuned(make_tuning(given.agent, env_of(task), None, given.trials, **options), root)
         print(f"\n{task}, {given.agent}: {minutes:.1f} CPU minutes")
         columns = shown_columns(trial_rows(conclusion.sweep, conclusion.trials))
@@ -130,6 +131,7 @@ def main() -> None:
     parser.add_argument("--agent", default="pg")
     parser.add_argument("--steps", type=int, default=40_000)
     parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--episodes", type=int, default=100, help="Episodes in each final evaluation.")
     parser.add_argument("--tries", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=Path, help="Keep the runs in this folder.")

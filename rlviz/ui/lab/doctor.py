@@ -123,7 +123,7 @@ def _offer_next_steps(run: RunView, steps: NextSteps) -> None:
         control_button("Start from a rule", partial(open_dialog, "reference", run), run, help=about, **style)
     about = (
         f"Search for better values of {listed(steps.space)} on all of this machine's cores, and check the gain on "
-        "fresh seeds. That takes about 20 times this run's steps. You can follow it and stop it on Compare."
+        "fresh seeds. That takes 20 to 30 times this run's steps. You can follow it and stop it on Compare."
     )
     control_button("Tune", tune, run, key="next/tune", doing="Starting workers…", help=about, icon=":material/tune:")
 
