@@ -3,7 +3,7 @@
 import linecache
 import re
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -33,7 +33,7 @@ class StepTracer:
         self.steps = 0
         self._unrun: dict[CodeType, set[int] | None] = {}
         """For each function that was called, its lines that have not run yet. None if it is not the user's."""
-        self._seconds, self._lines = Counter[Line](), 0
+        self._seconds, self._lines = defaultdict[Line, float](float), 0
         self._stack: list[Line] = []
         self._since = 0.0
 
@@ -61,7 +61,7 @@ class StepTracer:
     @property
     def step_seconds(self) -> float:
         """The mean time of a step. Tracing makes it somewhat longer than it is."""
-        return self._seconds.total() / max(1, min(self.steps, TIMED_STEPS))
+        return sum(self._seconds.values()) / max(1, min(self.steps, TIMED_STEPS))
 
     def unrun(self) -> dict[str, Any]:
         """The number of traced `steps`, and the `place` and the first line of `code` of each block that never ran."""
@@ -75,11 +75,12 @@ class StepTracer:
 
     def slowest(self) -> list[dict[str, Any]]:
         """The lines with the largest `share` of the time. It includes that of the libraries that they call."""
-        by_place = Counter[tuple[str, str]]()  # A comprehension is a function of its own, on its caller's line.
+        # A comprehension is a function of its own on its caller's line, so lines are summed by their place.
+        by_place, total = defaultdict[tuple[str, str], float](float), sum(self._seconds.values()) or 1
         for (code, number), seconds in self._seconds.items():
             row = _row(code, number, number)
-            by_place[row["place"], row["code"]] += seconds / self._seconds.total()
-        shares = enumerate(by_place.most_common(5))
+            by_place[row["place"], row["code"]] += seconds / total
+        shares = enumerate(sorted(by_place.items(), key=lambda item: -item[1])[:5])
         return [
             {"place": place, "code": text, "share": round(share, 3)}
             for rank, ((place, text), share) in shares

@@ -88,6 +88,7 @@ class EvalEnv:
         """A Gymnasium environment that steps this one as the model sees it, and that cannot close it."""
         if isinstance(self._steps, FirstOfVecEnv) and not (type(self._env) is DummyVecEnv and self._steps.gym_env):
             return _FirstAsEnv(self._env, self._steps)
+        assert self._steps.gym_env
         return _KeptOpen(self._steps.gym_env)
 
     def normalizer(self, model: Any) -> VecNormalize | None:

@@ -15,7 +15,7 @@ from rlviz.core.wording import about
 from rlviz.envs import Spaces
 from rlviz.envs.actions import Choices
 from rlviz.envs.check.coverage import NOT_FEATURES, SUSPECTED, CannotJudgeError, lead
-from rlviz.envs.check.play import Walk
+from rlviz.envs.check.play import Action, Walk
 from rlviz.envs.check.regression import Regression
 
 FEWEST_STEPS, FEWEST_EPISODES = 1_000, 12
@@ -83,7 +83,7 @@ class Steps:
     def past(self, walk: Walk) -> np.ndarray:
         """What a memory could hold at each step: recent observations, actions and rewards, and their averages."""
         seen, actions, rewards = walk.features[:-1], self.actions(walk), np.array(walk.rewards)[:, None]
-        changes, last_paid, paid = seen - _lagged(seen, 1, seen[0]), {}, []
+        changes, last_paid, paid = seen - _lagged(seen, 1, seen[0]), dict[Action, float](), []
         for action, reward in zip(walk.actions, walk.rewards, strict=True):
             paid.append(last_paid.get(action, 0.0))
             last_paid[action] = reward

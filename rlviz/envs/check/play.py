@@ -205,7 +205,7 @@ class Player:
         env, walk = self.env, Walk(seed)
         if not (seen := self._attempt(walk, env.reset, seed, global_seed)):
             return walk
-        (observation, mask), outcome = seen, (0.0, False)
+        (observation, mask), outcome = seen, (0.0, False, False)
         roomy = keep and not env.spaces.is_image and self.steps * observation.size < MOST_NUMBERS
         low = high = observation
         while True:

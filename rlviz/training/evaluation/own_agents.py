@@ -108,7 +108,7 @@ class AgentEvaluation:
             evaluator.play_references(stage, settings.eval_episodes)
             if wanted:
                 budget = self._final_budget(wanted)
-                with traced(self.folder, env, self._agent(), self._setup and self._setup["seconds"]) as agent:
+                with traced(self.folder, env, self._agent(), evaluator.step_seconds if self._setup else None) as agent:
                     evaluator.final(stage, agent, budget, self._earlier_best(env, state), self._test(state))
                 self._study.finish(stage, self._agent(), step, step, slow=evaluator.slow)
             self._check.play_if_due(env, state, step, slow=evaluator.slow, last=True)

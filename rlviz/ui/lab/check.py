@@ -44,6 +44,7 @@ def show_check(environment: tuple[str, list[str]]) -> None:
 def show_unrun_lines(state: RunState) -> None:
     """They quote the user's code, so a public viewer does not show them."""
     if (tables := run_tables(state.step_lines)) and not read_only():
-        with st.expander("Lines of your step() that never ran"):
-            for headings, rows in tables:
-                st.html(plain_table(headings, rows))
+        with st.expander("Lines of your step() that never ran", icon=":material/code:"):
+            for (_, heading), rows in tables:
+                st.caption(f"These {heading}.")
+                st.code("\n".join(f"{place}    {code}" for place, code in rows), language=None)
