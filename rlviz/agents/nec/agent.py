@@ -69,10 +69,10 @@ class NEC:
         recall = self.memory.recall(observations)
         self.memory.touch(recall)
         epsilon = settings.epsilon_at(context.step)
-        q = (
-            recall.q if advice is None else np.float64(np.arange(masks.shape[1]) == advice[:, None])
-        )  # The rule's is best.
-        preferences = self._preferences(recall, masks) if advice is None else q
+        if advice is None:
+            q, preferences = recall.q, self._preferences(recall, masks)
+        else:  # While the agent imitates a rule, that rule's action counts as the best.
+            q = preferences = (np.arange(masks.shape[1]) == advice[:, None]).astype(np.float64)
         actions = self.explorer.choose(preferences, masks, epsilon, settings.explore_hold)
         best_q, values = np.where(masks, q, -np.inf).max(1), self.memory.state_values(recall, masks)
         self._acted = []

@@ -96,8 +96,8 @@ class RuleKeys(LearnedKeys):
         super().refit(observations)
         for _ in range(RULE_UPDATES if len(self._replay) > 1 else 0):
             steps = self._replay.take(self.context.rng.permutation(len(self._replay))[:RULE_BATCH])
-            alike = np.float32(steps["action"][:, None] == steps["action"])
-            self.learner.minimize(self.loss, Lessons(self.memory.store[steps["observation"]], alike))
+            alike = (steps["action"][:, None] == steps["action"]).astype(np.float32)
+            self.learner.minimize(self.loss, Lessons._make([self.memory.store[steps["observation"]], alike]))
 
     @replayed
     def loss(self, batch: Lessons) -> tuple[Tensor]:
