@@ -127,10 +127,10 @@ def _status(run: RunView) -> None:
     state = run.state
     status = "silent" if run.silence else state.status
     badge = f'<span class="rl-badge" data-status="{escape(status)}">{escape(status.capitalize())}</span>'
-    imitating = f"imitating the rule until {state.taught_until:,}" * (state.step < state.taught_until)
-    progress = " · ".join(filter(None, [f"at step {state.step:,}", state.activity or imitating]))
+    progress = f"at step {state.step:,}" + (f" · {state.activity}" if state.activity else "")
     device = {"cuda": " on the GPU", "cpu": " on the CPU"}.get(state.device, "")
     task = [state.config.env.rpartition("/")[2], f"seed {state.config.seed}" * state.description.seeded]
     lines = [state.description.title + device, " · ".join(filter(None, task))]
+    lines += [f"Imitates the rule until step {state.taught_until:,}"] * (state.step < state.taught_until)
     details = "".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in lines if line.lower() != status)
     st.html(f'<div class="rl-status"><div>{badge} {escape(progress)}</div>{details}</div>')

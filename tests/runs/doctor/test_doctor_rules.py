@@ -184,7 +184,7 @@ def test_values_that_run_away_are_named_within_500_steps(rows, since):
         ([-1] * 10 + [0] * 30, {"best_return": 0}, False),
         ([-1] * 10 + [1, 0] * 10 + [0] * 10, {}, False),
         ([9] * 40, {"actions": 1}, False),
-        ([9] * 40, {"given": {"imitate_steps": STEPS}}, False),
+        ([9] * 40, {"given": {"imitate_steps": STEPS // 4}}, False),
     ],
     ids=[
         "worse",

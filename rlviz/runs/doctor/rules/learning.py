@@ -216,7 +216,7 @@ def policy_decides_too_early(run: Evidence) -> Symptom | None:
     """The policy's entropy is close to zero, although its return has not made good progress."""
     entropy = run.readings("entropy")
     spell = entropy.spell(entropy.values < _sure_nats(run.actions))
-    if not spell or run.actions <= 1 or run.step <= run.settings.get("imitate_steps", 0):
+    if not spell or run.actions <= 1 or run.settings.get("imitate_steps"):  # A student is as sure as it was taught.
         return None
     progress = progress_of(run, spell.since)
     if progress.solved or (progress.is_good and not _stands_still(run)):
