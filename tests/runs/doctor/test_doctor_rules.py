@@ -33,7 +33,7 @@ def evidence(agent, signals, *, step=STEPS, given=(), **facts):
 
 
 def found(label, agent, signals, **more):
-    symptoms = {fault.label: symptom for fault, symptom in diagnose(evidence(agent, signals, **more)).findings}
+    symptoms = {one.fault.label: one.symptom for one in diagnose(evidence(agent, signals, **more)).findings}
     return symptoms.get(label)
 
 
