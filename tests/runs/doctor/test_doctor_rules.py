@@ -326,6 +326,6 @@ def test_any_signals_get_a_diagnosis_and_every_trial_is_a_valid_setting(agent, g
     diagnosis = diagnose(run)
     findings = [finding for finding in diagnosis.findings if finding.fault.code != "fell_back"]
     assert len(findings) + sum(map(len, diagnosis[2:])) == {"nec": 6, "dqn": 4, "pg": 3}[agent]
-    for fault, symptom in findings:
+    for fault, symptom, _ in findings:
         assert fault.signal in kind.signals
         kind.settings.parse({symptom.trial.setting: symptom.trial.value})
