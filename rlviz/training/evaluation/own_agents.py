@@ -101,9 +101,11 @@ class AgentEvaluation:
             self.record_episode(unwatched_too=True)
         if not (wanted or self.recorder.full):
             return
-        if not self._setup:  # The environment was never timed, but it cannot be slower than training was.
-            evaluator.step_seconds = self.recorder.seconds / max(step, 5_000)
         with self._working("evaluating"), self._environment(lent=False) as (env, state):
+            if not self._setup:  # The environment was never timed, but it cannot be slower than training was.
+                evaluator.step_seconds = self.recorder.seconds / max(step, 1)
+                if evaluator.slow:
+                    evaluator.step_seconds = sample(env).seconds
             stage = Stage.restored(env, state)
             evaluator.play_references(stage, settings.eval_episodes)
             if wanted:
