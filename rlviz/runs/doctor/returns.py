@@ -61,13 +61,15 @@ def returns_of(run: Evidence) -> Returns:
     """Gather the returns that describe the run as it is now.
 
     Impossible returns from a glitch in the reward are left out of random play's score, and the curves start after the
-    last of them. An evaluation is left out if later training episodes contradict it.
+    last of them, and after any imitation of a rule.
+
+    An evaluation is left out if later training episodes contradict it.
     """
     limit, score = _possible(run), run.score or run.latest_score
     curves = [run.curve(name) for name in ("eval_return", "return")]
     since = max(curve.steps[curve.values > limit].max(initial=-math.inf) for curve in curves)
-    evaluations = _readings(run, "eval_return", since)
-    episodes = _readings(run, "return", max(since, run.taught_until or -math.inf))
+    start = max(since, run.taught_until or -math.inf)
+    evaluations, episodes = (_readings(run, name, start) for name in ("eval_return", "return"))
     evaluation = Sample.of(score.returns) if score else Sample.of(evaluations.values[-1:]) if evaluations else None
     # The final evaluation plays other episodes than the periodic ones, so it is no point of their curve.
     if evaluations and run.score and evaluations.steps[-1] >= run.step and evaluations.values[-1] == run.score.mean:

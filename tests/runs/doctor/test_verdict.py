@@ -357,3 +357,8 @@ def test_the_doctor_says_what_the_check_could_not_judge(shell):
     shell("train", "pg", DEPOT, "--env-arg", "mistake=constant_feature", "--steps", 600, "--name", "short")
     assert "could not tell whether a feature is constant" in " ".join(shell("doctor", "runs/short")[1].split())
     assert "constant_feature" in json.loads(shell("doctor", "runs/short", "--json")[1])["unjudged"]
+
+
+def test_the_time_spent_imitating_a_rule_is_no_sign_of_levelling_off():
+    assert "levelled off" in doctor([100] * 8)[0]
+    assert "levelled off" not in doctor([100] * 8, taught_until=7_000)[0]
