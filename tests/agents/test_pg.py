@@ -87,8 +87,8 @@ def test_clipping_bounds_how_far_many_epochs_move_the_policy(settings):
 
 
 def test_each_epoch_takes_every_decision_in_minibatches_of_one_size():
-    agent = trainer("Guess", epochs=2, minibatch_size=4).agent
-    minibatches = [one.actions for one in agent._minibatches(Samples(np.zeros(10), actions=np.arange(10)))]
+    agent = trainer("Guess", minibatch_size=4).agent
+    minibatches = [one.actions for one in agent._minibatches(Samples(np.zeros(10), actions=np.arange(10)), epochs=2)]
     assert np.shape(minibatches) == (6, 4)
     assert set(np.ravel(minibatches[:3])) == set(np.ravel(minibatches[3:])) == set(range(10))
 

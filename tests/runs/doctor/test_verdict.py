@@ -355,7 +355,8 @@ def test_a_high_epsilon_is_unusual_only_if_the_user_made_it_so(settings, unusual
 
 def test_the_doctor_says_what_the_check_could_not_judge(shell):
     shell("train", "pg", DEPOT, "--env-arg", "mistake=constant_feature", "--steps", 600, "--name", "short")
-    assert "could not tell whether a feature is constant" in " ".join(shell("doctor", "runs/short")[1].split())
+    said = " ".join(shell("doctor", "runs/short")[1].split())
+    assert re.search(r"could not tell whether [^.]*a feature is constant", said)
     assert "constant_feature" in json.loads(shell("doctor", "runs/short", "--json")[1])["unjudged"]
 
 
