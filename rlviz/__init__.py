@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rlviz.experiments.compare.result import compare
     from rlviz.experiments.tune.result import tune
 
+__version__ = "0.3.0"
 __all__ = ["RlvizError", "Run", "check", "compare", "open_run", "show", "track", "train", "tune"]
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rlviz import __version__
 from rlviz.cli import doctor, reading, sweep, training, tune
 from rlviz.cli.options import Runs, error_console
 from rlviz.core.errors import RlvizError
@@ -21,6 +22,7 @@ Host = Annotated[
 ]
 Public = Annotated[bool, typer.Option("--public", help="Make it read-only, and let anyone who reaches it look.")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
+Version = Annotated[bool, typer.Option("--version", help="Print the version of rlviz, and exit.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -32,8 +34,12 @@ def ui(
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,
     public: Public = False,
+    version: Version = False,
 ) -> None:
     """A live lab for reinforcement-learning agents that remember. With no command, opens the dashboard."""
+    if version:
+        print(f"rlviz {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         from rlviz.ui.server import serve
 

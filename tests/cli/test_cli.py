@@ -54,6 +54,10 @@ def test_output_survives_an_encoding_that_lacks_a_letter(shell, monkeypatch):
     assert output.buffer.getvalue().strip() == b"No runs in \\u03b1."
 
 
+def test_the_version_is_printed_in_place_of_opening_the_dashboard(shell):
+    assert shell("--version") == (0, f"rlviz {rlviz.__version__}\n")
+
+
 def test_every_option_and_argument_has_help():
     commands = typer.main.get_command(cli.app).commands
     assert [(name, one.name) for name, command in commands.items() for one in command.params if not one.help] == []
