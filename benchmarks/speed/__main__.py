@@ -1,6 +1,6 @@
 """rlviz beside its peers on one CPU thread: python -m benchmarks.speed [PART...]
 
-It needs the packages in benchmarks/requirements.txt. Times are CPU seconds of this process.
+It needs the packages in benchmarks/requirements.txt. Times are CPU seconds.
 """
 
 from typing import Annotated
@@ -9,7 +9,7 @@ import torch
 import typer
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import agents, learning_time, structures
+from benchmarks.speed import agents, learning_time, start, structures
 from benchmarks.speed.timing import whole_run
 from rlviz.agents.registry import AGENTS
 
@@ -23,6 +23,7 @@ PARTS = {
     "pictures": agents.pictures,
     "pg": agents.pg,
     "recording": agents.recording,
+    "start": start.rows,
 }
 
 

@@ -13,6 +13,7 @@ from rlviz import __version__
 from rlviz.cli import doctor, reading, sweep, training, tune
 from rlviz.cli.options import Runs, error_console
 from rlviz.core.errors import RlvizError
+from rlviz.core.garbage import spare_imports
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -74,6 +75,7 @@ def _show_traceback(*exception: Any) -> None:
 
 
 def main() -> None:
+    spare_imports()
     warnings.showwarning = _show_warning
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Not every encoding has α or →.
     try:

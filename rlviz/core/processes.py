@@ -20,6 +20,7 @@ from typing import IO, Any, NamedTuple
 
 from rlviz.core import system
 from rlviz.core.errors import RlvizError
+from rlviz.core.garbage import spare_imports
 
 START_TIMEOUT = 120
 _MARK = b"rlviz-message\n"
@@ -175,6 +176,7 @@ def main() -> None:
     First it moves the pipes off standard input and output, where an environment that prints or reads would corrupt
     them.
     """
+    spare_imports()
     incoming, outgoing = io.FileIO(os.dup(0)), io.FileIO(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

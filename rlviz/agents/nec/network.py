@@ -3,8 +3,8 @@
 from math import prod
 
 import numpy as np
+import scipy  # It loads a subpackage on first use.
 import torch
-from scipy.fft import dct
 from torch import Tensor, nn
 
 from rlviz.agents.nec.config import NECSettings
@@ -62,7 +62,7 @@ class PrincipalEncoder(nn.Module):
         if len(shape) != 3:
             raise RlvizError("keys=principal needs a picture or a grid. Set keys=learned.")
         self.key_size = settings.key_size_for(shape)
-        rows, columns = (dct(np.eye(side, dtype=np.float32), norm="ortho")[:, :FREQUENCIES] for side in shape[1:])
+        rows, columns = (scipy.fft.dct(np.eye(n, dtype=np.float32), norm="ortho")[:, :FREQUENCIES] for n in shape[1:])
         self.register_buffer("rows", torch.tensor(rows.T.copy()), persistent=False)
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
         self.head = linear(shape[0] * rows.shape[1] * columns.shape[1], self.key_size, rng)

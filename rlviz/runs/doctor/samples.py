@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+import scipy  # It loads a subpackage on first use.
 
 FEWEST_PAIRS = 3
 """The fewest paired episodes for a t-test. Two differences can be equal by chance, and would then look exact."""
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
         mean = above * count / (count + 1)
         variance = (self.squares / span / span + above * mean) / (count + 1) / (count + 2)
         weight = max(mean * (1 - mean) / variance - 1, 1)
-        return worst + span * float(betaincinv(mean * weight, (1 - mean) * weight, error_rate))
+        return worst + span * float(scipy.special.betaincinv(mean * weight, (1 - mean) * weight, error_rate))
 
     def upper(self, error_rate: float, best: float) -> float:
         """An upper confidence bound on the true mean, given the best return known. It mirrors `lower`."""
@@ -83,4 +83,4 @@ def differences(ours: Sequence[float], theirs: Sequence[float]) -> Sample:
 
 def critical_t(error_rate: float, freedom: float) -> float:
     """The value that Student's t exceeds with this probability."""
-    return -float(stdtrit(freedom, error_rate))
+    return -float(scipy.special.stdtrit(freedom, error_rate))

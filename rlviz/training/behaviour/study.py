@@ -23,11 +23,14 @@ EPISODES = 50
 USUAL_STEPS, MOST_STEPS = 6_000, 30_000
 SLOW_SHARE = 0.02
 SHORT_EPISODE = 200
+FEWEST_TRAINED = 100
+"""A run of fewer steps only tries out its set-up, and should not wait a second for scikit-learn's import."""
 FIRST_LOOK = 10_000
 """While a run trains, it is studied from this step on, whenever its steps have doubled."""
 OTHER_SIZES = (2, 4, 16, 32)
 """The sizes of tree that are also stored for an agent that cannot be asked once its program has ended."""
 TOO_FEW = "too few of its episodes fit in the steps that this run can spare"
+TOO_SHORT = f"it has trained for fewer than {FEWEST_TRAINED} steps"
 
 
 def affordable_steps(trained: int, *, slow: bool) -> int:
@@ -94,7 +97,8 @@ class Study:
     def _study(self, arena: Arena, score: Score, step: int, *, last: bool = False, slow: bool = False) -> None:
         # Each policy plays at least two episodes, which is too dear where they are long and the run is short.
         longest = max(arena.budget / 2, SHORT_EPISODE) if last and not slow else arena.budget / 4
-        sign, unjudged = None, TOO_FEW * (score.steps / len(score.returns) > longest)
+        too_long = score.steps / len(score.returns) > longest
+        sign, unjudged = None, TOO_SHORT if step < FEWEST_TRAINED else TOO_FEW * too_long
         refuted: list[str] = []
         try:
             if not unjudged:

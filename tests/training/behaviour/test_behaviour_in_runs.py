@@ -122,7 +122,7 @@ def test_a_slow_environment_is_a_remark_and_a_refuted_mistake_is_dropped(run, ca
 
 
 def test_an_agent_on_pictures_gets_sentences_and_no_tree(tmp_path):
-    run = train(tmp_path, "dqn", 40, toy("Shaped"), {"eval_every": 40}, env_kwargs={"kind": "picture"})
+    run = train(tmp_path, "dqn", 100, toy("Shaped"), env_kwargs={"kind": "picture"})
     assert "What it has learned" in run_report(RunFolder(run.path)).decode()
     with pytest.raises(rlviz.RlvizError, match="needs features"):
         run.summarize()
