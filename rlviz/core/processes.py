@@ -23,6 +23,7 @@ from rlviz.core.errors import RlvizError
 from rlviz.core.garbage import spare_imports
 
 START_TIMEOUT = 120
+STANDBY_SECONDS = 600
 _MARK = b"rlviz-message\n"
 """The marker before each message. It is needed since a library may print to standard output as the child starts."""
 
@@ -134,7 +135,66 @@ class Child(Channel):
 
 def run_detached(job: Callable[..., None], *arguments: Any, variables: Mapping[str, str] = {}) -> Any:
     """Start a job that outlives this process, and return what it gives to `detach`."""
-    child = Child(job, *arguments, variables=variables)
+    return _reply_of(Child(job, *arguments, variables=variables))
+
+
+class Standby:
+    """Keeps one child process that has already called `prepare`, so that the next detached job need not wait for that.
+
+    The child exits when this process does, or after `STANDBY_SECONDS` without a job.
+    """
+
+    def __init__(self, prepare: Callable[[], None]) -> None:
+        self._prepare = prepare
+        self._lock = threading.Lock()
+        self._child: Child | None = None
+        self._inherited: object = None
+
+    def get_ready(self, variables: Mapping[str, str]) -> None:
+        """Start the child unless one is waiting. It returns at once."""
+        with self._lock:
+            if not self._is_ready(variables):
+                self._dismiss()
+                self._child = Child(_stand_by, self._prepare, variables=variables)
+                self._inherited = _inheritance(variables)
+                expiry = threading.Timer(STANDBY_SECONDS, self._expire, [self._child])
+                expiry.daemon = True
+                expiry.start()
+
+    def run_detached(self, job: Callable[..., None], *arguments: Any, variables: Mapping[str, str]) -> Any:
+        """As the function `run_detached`, but in the waiting child if there is one."""
+        with self._lock:
+            child, self._child = (self._child, None) if self._is_ready(variables) else (None, self._child)
+        if child is None:
+            return run_detached(job, *arguments, variables=variables)
+        child.send((job, arguments))
+        return _reply_of(child)
+
+    def _is_ready(self, variables: Mapping[str, str]) -> bool:
+        return bool(self._child and self._child.process.poll() is None and self._inherited == _inheritance(variables))
+
+    def _expire(self, child: Child) -> None:
+        with self._lock:
+            if self._child is child:
+                self._dismiss()
+
+    def _dismiss(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = None
+
+
+def _inheritance(variables: Mapping[str, str]) -> object:
+    """What a child takes from this process as it starts. A job must get the current values."""
+    return Path.cwd(), {**os.environ, **variables}
+
+
+def _stand_by(parent: Channel, prepare: Callable[[], None]) -> None:
+    prepare()
+    _run_next(parent)
+
+
+def _reply_of(child: Child) -> Any:
     deadline = threading.Timer(START_TIMEOUT, system.kill_with_children, [child.process])
     deadline.start()
     try:
@@ -181,8 +241,14 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     system.after_fork(outgoing.close)  # If a fork kept the pipe open, the parent could not see this process die.
-    parent = Channel(io.BufferedReader(incoming), io.BufferedWriter(outgoing))
-    job, arguments = parent.receive()
+    _run_next(Channel(io.BufferedReader(incoming), io.BufferedWriter(outgoing)))
+
+
+def _run_next(parent: Channel) -> None:
+    try:
+        job, arguments = parent.receive()
+    except EOFError:  # The parent has ended without giving a job.
+        return
     try:
         (resolve_name(job) if isinstance(job, str) else job)(parent, *arguments)
     except RlvizError as error:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import lru_cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ import psutil
 from filelock import Timeout
 
 from rlviz.agents import user_functions
+from rlviz.agents.registry import AGENTS
 from rlviz.core.config.run_config import RunConfig, whole
 from rlviz.core.errors import RlvizError
-from rlviz.core.processes import Channel, child_variables, detach, run_detached
+from rlviz.core.processes import Channel, Standby, child_variables, detach, run_detached
 from rlviz.core.tree import Tree
 from rlviz.envs import Spaces, notebook_envs
 from rlviz.envs.fresh_import import require_not_loading
@@ -35,6 +37,26 @@ from rlviz.training.worth import measure
 IDLE_SECONDS = 60
 
 
+def _load_agents() -> None:
+    from rlviz.memory.sumtree import SumTree
+
+    for module in ("rlviz.training.worker", *(f"rlviz.agents.{name}.agent" for name in AGENTS)):
+        import_module(module)
+    SumTree(1).assign_one(0, 1.0, 1.0)  # Numba sets itself up at the first call of any kernel.
+
+
+_STANDBY = Standby(_load_agents)
+
+
+def expect_run() -> None:
+    """Have a worker load PyTorch now, while the user is still choosing, so that `start_run` need not wait for that."""
+    _STANDBY.get_ready(_worker_variables())
+
+
+def _worker_variables() -> dict[str, str]:
+    return child_variables(filter(None, sys.path))
+
+
 def start_run(config: RunConfig, root: Path, name: str | None, steps: int | None, device: str) -> RunFolder:
     """Start a new run in a detached worker. Returns in a few seconds, once the run exists and is starting.
 
@@ -45,7 +67,7 @@ def start_run(config: RunConfig, root: Path, name: str | None, steps: int | None
         check_name(root, name)
     held = notebook_envs.packed([*config.sources, *user_functions.held(config.settings)])
     arguments = config, root, name, steps if steps is None else whole("steps", steps), device
-    return RunFolder(run_detached(_train_with, held, *arguments, variables=child_variables(filter(None, sys.path))))
+    return RunFolder(_STANDBY.run_detached(_train_with, held, *arguments, variables=_worker_variables()))
 
 
 def _train_with(parent: Channel, held: bytes, *arguments: Any) -> None:

@@ -14,6 +14,12 @@ from tests.ui.page_kit import click_on, outbox, sent_to
 from tests.ui.sample_runs import add_run  # noqa: F401
 
 
+@pytest.fixture(autouse=True)
+def no_standby_worker(monkeypatch):
+    """Or each test that draws the start screen would load PyTorch in a process of its own."""
+    monkeypatch.setattr(launch, "expect_run", lambda: None)
+
+
 @pytest.fixture
 def runs(tmp_path, monkeypatch):
     """The dashboard's folder of runs, empty at first."""

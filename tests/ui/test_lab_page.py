@@ -364,6 +364,15 @@ def test_deleting_asks_first(add_run, visit):
     assert named(app.button, "Start")
 
 
+def test_the_start_screen_has_a_worker_stand_by_unless_it_is_public(visit, monkeypatch):
+    expected = []
+    monkeypatch.setattr(launch, "expect_run", lambda: expected.append(server.read_only()))
+    visit()
+    monkeypatch.setenv(server.PUBLIC_VARIABLE, "1")
+    visit()
+    assert set(expected) == {False}
+
+
 def test_the_form_builds_the_recipe(visit, add_run, monkeypatch):
     started = []
 

@@ -41,6 +41,7 @@ def start_screen(*, can_go_back: bool) -> None:
     if read_only():
         notice(f"There are no runs in {runs_root()} yet, and a read-only dashboard cannot start one.")
         return
+    launch.expect_run()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.title("A new run" if can_go_back else "Watch an agent learn, and look inside it", width="stretch")
         if can_go_back:
