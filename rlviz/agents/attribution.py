@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
+import scipy  # It loads a subpackage on first use.
 
 from rlviz.core.errors import RlvizError
 from rlviz.core.tree import Tree
@@ -23,6 +24,9 @@ Measure = Callable[[np.ndarray], np.ndarray]
 
 QUESTIONS, FEWEST_SWAPS, MOST_SWAPS = 4_096, 4, 64
 """Each feature is tried with as many replacement values as fit in `QUESTIONS` evaluations, within these limits."""
+MOST_ALONE, FINALISTS = 2_048, 1_024
+"""Of more than `MOST_ALONE` features, only `FINALISTS` are measured. Choosing them costs as much as measuring them."""
+SCREENINGS, REGRESSION_STEPS = 8, 30
 REGION_SWAPS, REGIONS_ACROSS, SMALL_GRID = 6, 8, 12
 MOST_EARLIER, EARLIER_SWAPS = 128, 8
 BATCH_NUMBERS = 2**21
@@ -90,7 +94,8 @@ def _explained(
 def feature_effects(measure: Measure, observation: np.ndarray, met: np.ndarray, most: int = MOST_SWAPS) -> np.ndarray:
     """How much `measure` changes when one part of the observation takes values from `met` instead.
 
-    The result has a number for each feature of a vector, or is [row, column] for the regions of an image.
+    The result has a number for each feature of a vector, or is [row, column] for the regions of an image. If over
+    `MOST_ALONE` features vary, only the strongest are measured, and the others get NaN.
     """
     if observation.ndim == 1:
         shape: tuple[int, ...] = observation.shape
@@ -110,9 +115,33 @@ def feature_effects(measure: Measure, observation: np.ndarray, met: np.ndarray, 
     # A part that was always the same has no effect, exactly.
     varying = [index for index, part in enumerate(parts) if (others[:, *part] != observation[part]).any()]
     effects, own = np.zeros(len(parts)), measure(observation[None])
+    if len(varying) > MOST_ALONE:
+        effects[varying] = np.nan
+        varying = _strongest(lambda batch: measure(batch) - own, observation, others, np.array(varying)).tolist()
     for some in _pieces(varying, BATCH_NUMBERS // others.size):
         effects[some] = _effects(own - measure(swapped([parts[one] for one in some])).reshape(len(some), -1))
     return effects.reshape(shape)
+
+
+def _strongest(moved: Measure, observation: np.ndarray, others: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The `FINALISTS` among `features` that seem to matter most, by a linear regression on `QUESTIONS` evaluations.
+
+    An evaluation takes time in proportion to the number of features, so evaluating each alone takes quadratic time.
+    Here each evaluation replaces a random group of them, and each feature is in `SCREENINGS` groups.
+    """
+    rng, groups = np.random.default_rng(0), QUESTIONS // SCREENINGS
+    gaps = rng.permuted(_spread(others, SCREENINGS)[:, features] - observation[features], axis=0)
+    rows = rng.integers(groups, size=gaps.shape) + groups * np.arange(SCREENINGS)[:, None]
+
+    def matrix(values: np.ndarray) -> "scipy.sparse.csr_array":
+        places = rows.ravel(), np.tile(features, SCREENINGS)
+        return scipy.sparse.csr_array((values.ravel(), places), (QUESTIONS, len(observation)))
+
+    changes, pieces = matrix(gaps), _pieces(list(range(QUESTIONS)), BATCH_NUMBERS // len(observation))
+    found = np.concatenate([moved(observation + changes[some].toarray()) for some in pieces])
+    # In units of each feature's mean gap, a slope is an effect.
+    slopes = scipy.sparse.linalg.lsqr(matrix(gaps / np.abs(gaps).mean(0)), found, iter_lim=REGRESSION_STEPS)[0]
+    return features[np.argsort(-np.abs(slopes[features]), kind="stable")[:FINALISTS]]
 
 
 def regions(shape: Sequence[int]) -> list[list[slice]]:

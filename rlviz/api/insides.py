@@ -123,7 +123,7 @@ class Insides:
         Returns a row for each, largest `effect` first. The effect is how far the chosen action's lead moves, on
         average, when that feature alone takes other values that the agent has met. It is positive if the actual value
         favours the action. A recurrent run also takes the episode's `earlier` observations, oldest first, and gives
-        each a row.
+        each a row. If over 2,048 features vary, the 1,024 that seem strongest are measured, and the rest get NaN.
 
         `dimension`, a name or an index, asks about one dimension of the action. For a real number, the effect is how
         far that number moves. Without it, an agent with a head for each dimension answers for the first, and one with

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlviz import RlvizError
-from rlviz.agents.attribution import action_map, attribute, part_names
+from rlviz.agents.attribution import FINALISTS, action_map, attribute, part_names
 from rlviz.envs.actions import Choices
 
 TWO, BOTH = Choices.discrete(2), np.ones(2, bool)
@@ -26,6 +26,23 @@ def test_a_feature_that_matters_shows_wherever_it_lies_in_its_range(value):
     met = np.linspace([-1, -1], [1, 1], 100)
     effects = attribute(stateless(lambda x: x[:, 0] + x[:, 1] / 10), TWO, np.array([value, 1]), BOTH, met)["effects"]
     assert abs(effects[0]) > abs(effects[1]) > 0
+
+
+@pytest.mark.parametrize("features", [2_500, 10_000])
+def test_among_thousands_of_features_those_that_matter_are_found_in_a_fixed_number_of_evaluations(features):
+    rng, asked = np.random.default_rng(0), []
+    met, weak = rng.normal(size=(64, features)).astype(np.float32), rng.normal(0, 0.01, features).astype(np.float32)
+    met[:, 0], met[:, 5] = 0, np.arange(64) % 3
+
+    def lead(x):
+        asked.append(len(x))
+        assert set(x[:, 5]) <= {0, 1, 2}
+        return x @ weak + 8 * x[:, 1] + 4 * np.abs(x[:, 2]) + 3 * (x[:, 3] < -1) + (x[:, 5] == 1)
+
+    effects = attribute(stateless(lead), TWO, np.zeros(features, np.float32), BOTH, met)["effects"]
+    assert np.argsort(-np.abs(effects))[:4].tolist() == [1, 2, 3, 5]
+    assert (effects[0], np.isfinite(effects).sum()) == (0, 1 + FINALISTS)
+    assert sum(asked[::2]) < 8_200  # `stateless` calls it twice.
 
 
 def test_a_picture_s_effect_lies_in_the_region_that_is_read():
