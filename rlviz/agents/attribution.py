@@ -139,9 +139,12 @@ def _strongest(moved: Measure, observation: np.ndarray, others: np.ndarray, feat
 
     changes, pieces = matrix(gaps), _pieces(list(range(QUESTIONS)), BATCH_NUMBERS // len(observation))
     found = np.concatenate([moved(observation + changes[some].toarray()) for some in pieces])
-    # In units of each feature's mean gap, a slope is an effect.
-    slopes = scipy.sparse.linalg.lsqr(matrix(gaps / np.abs(gaps).mean(0)), found, iter_lim=REGRESSION_STEPS)[0]
-    return features[np.argsort(-np.abs(slopes[features]), kind="stable")[:FINALISTS]]
+    # In units of each feature's mean gap, a slope is an effect. A second slope, on the gap's size, finds a feature
+    # that matters alike in both directions. That is rarer, so its smaller scale makes the regression prefer the first.
+    design = matrix(gaps / np.abs(gaps).mean(0))
+    slopes = scipy.sparse.linalg.lsqr(scipy.sparse.hstack([design, abs(design) / 2]), found, iter_lim=REGRESSION_STEPS)
+    strengths = np.hypot(*slopes[0].reshape(2, -1))
+    return features[np.argsort(-strengths[features], kind="stable")[:FINALISTS]]
 
 
 def regions(shape: Sequence[int]) -> list[list[slice]]:

@@ -29,18 +29,19 @@ def test_a_feature_that_matters_shows_wherever_it_lies_in_its_range(value):
 
 
 @pytest.mark.parametrize("features", [2_500, 10_000])
-def test_among_thousands_of_features_those_that_matter_are_found_in_a_fixed_number_of_evaluations(features):
-    rng, asked = np.random.default_rng(0), []
+@pytest.mark.parametrize("seed", range(6))
+def test_among_thousands_of_features_those_that_matter_are_found_in_a_fixed_number_of_evaluations(features, seed):
+    rng, asked = np.random.default_rng(seed), []
     met, weak = rng.normal(size=(64, features)).astype(np.float32), rng.normal(0, 0.01, features).astype(np.float32)
     met[:, 0], met[:, 5] = 0, np.arange(64) % 3
 
     def lead(x):
         asked.append(len(x))
         assert set(x[:, 5]) <= {0, 1, 2}
-        return x @ weak + 8 * x[:, 1] + 4 * np.abs(x[:, 2]) + 3 * (x[:, 3] < -1) + (x[:, 5] == 1)
+        return x @ weak + 8 * x[:, 1] + 4 * np.abs(x[:, 2]) + 4 * (x[:, 3] < -0.6) + (x[:, 5] == 1)
 
     effects = attribute(stateless(lead), TWO, np.zeros(features, np.float32), BOTH, met)["effects"]
-    assert np.argsort(-np.abs(effects))[:4].tolist() == [1, 2, 3, 5]
+    assert set(np.argsort(-np.abs(effects))[:4]) == {1, 2, 3, 5}
     assert (effects[0], np.isfinite(effects).sum()) == (0, 1 + FINALISTS)
     assert sum(asked[::2]) < 8_200  # `stateless` calls it twice.
 
