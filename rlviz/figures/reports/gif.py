@@ -29,8 +29,8 @@ def episode_gif(spaces: Spaces, episode: Tree) -> bytes:
         framed = Image.new("RGB", (max(WIDTH, enlarged.width), enlarged.height + LINE), PAPER)
         framed.paste(enlarged, ((framed.width - enlarged.width) // 2, 0))
         ImageDraw.Draw(framed).text((6, enlarged.height + 3), caption, INK, font)
-        # The octree is the quickest, but it merges similar colours, which in a small picture may be different cells.
-        method = Image.Quantize.FASTOCTREE if enlarged is picture else Image.Quantize.MAXCOVERAGE
+        # The octree is far quicker, but it merges similar colours, which in a small picture may be different cells.
+        method = Image.Quantize.MAXCOVERAGE if enlarged.width >= 2 * picture.width else Image.Quantize.FASTOCTREE
         frames.append(framed.quantize(256, method))
     file, each = io.BytesIO(), 10 * round(min(16, max(4, 500 / len(frames))))
     durations = [each] * (len(frames) - 1) + [LAST_MS]
