@@ -1,6 +1,6 @@
 """Does a tuning beat a good rule on the test split, and does it say so when there is nothing to find?
 
-python -m benchmarks.tuning rules [TASK]... [--agent A] [--steps N] [--trials N] [--episodes N] [--seed S]
+python -m benchmarks.tuning rules [TASK]... [--agent A] [--steps N] [--trials N] [--episodes N] [--set KEY=VALUE]...
 python -m benchmarks.tuning nothing [--tries N]
 python -m benchmarks.tuning lottery [--tries N]
 
@@ -20,6 +20,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.rules import HELD_OUT, TEST, TUNING, env_of, rule_of
+from rlviz.core.config.text import parse_pairs
 from rlviz.experiments.sweep import Place, Sweep
 from rlviz.experiments.sweep.plan import DEFAULTS
 from rlviz.experiments.tune.conclusion import Conclusion, conclusion_of
@@ -32,6 +33,8 @@ from rlviz.experiments.tune.trials import SearchTrial, best_of
 from rlviz.runs.store.score import Score
 from rlviz.training.evaluation.references import policies_of
 
+LONG_RUNS = ("num_envs=16", "steps_per_update=2048", "minibatch_size=256", "eval_every=10000")
+"""What docs/tune.md advises for policy gradient on a quick environment."""
 LUCK: dict[str, Callable[[np.random.Generator], float]] = {
     "normal": lambda rng: rng.normal(),
     "solved or not": lambda rng: 5 * (rng.random() < 0.5) + rng.normal(0, 0.1),
@@ -68,7 +71,7 @@ def rules(given: argparse.Namespace, root: Path) -> None:
     for task in given.tasks or (*TUNING, *HELD_OUT):
         options = {"seed": given.seed, "steps": given.steps, "test_env_kwargs": TEST} | policies_of(None, rule_of(task))
         options["fixed"] = {"record": "episodes", "checkpoint_every": 0}  # These save time, and change no result.
-        options["fixed"] |= {"final_episodes": given.episodes}
+        options["fixed"] |= {"final_episodes": given.episodes} | parse_pairs(given.set or LONG_RUNS)
         conclusion, minutes = tuned(make_tuning(given.agent, env_of(task), None, given.trials, **options), root)
         print(f"\n{task}, {given.agent}: {minutes:.1f} CPU minutes")
         columns = shown_columns(trial_rows(conclusion.sweep, conclusion.trials))
@@ -129,9 +132,10 @@ def main() -> None:
     parser.add_argument("part", choices=["rules", "nothing", "lottery"])
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--agent", default="pg")
-    parser.add_argument("--steps", type=int, default=40_000)
-    parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=200_000)
+    parser.add_argument("--trials", type=int, default=TRIALS)
     parser.add_argument("--episodes", type=int, default=100, help="Episodes in each final evaluation.")
+    parser.add_argument("--set", action="append", help=f"Fixed settings, in place of {' '.join(LONG_RUNS)}.")
     parser.add_argument("--tries", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=Path, help="Keep the runs in this folder.")

@@ -3,15 +3,20 @@ from playwright.sync_api import expect
 import rlviz
 
 PLOT = "document.querySelector('[data-chart=comparison] .js-plotly-plot')"
+NOTE_TOPS = """button => new MutationObserver(() => {
+    const news = document.querySelector(".st-key-doing .stSpinner");
+    if (news) window.tops ??= {news: news.getBoundingClientRect().top, button: button.getBoundingClientRect().top};
+}).observe(document.body, {childList: true, subtree: true})"""
+"""Notes where the spinner is at the moment that it appears, since it may be gone before the test can ask."""
 
 
 def test_an_experiment_starts_once_draws_curves_and_keeps_its_guide(page, runs, until):
     page.goto("/")
     button = page.get_by_role("button", name="Remembering against learning")
+    button.evaluate(NOTE_TOPS)
     button.dblclick()
-    news = page.locator(".st-key-doing .stSpinner")
-    expect(news).to_be_in_viewport()
-    assert news.bounding_box()["y"] > button.bounding_box()["y"], "Above the cards, it would push them down."
+    tops = page.wait_for_function("window.tops").json_value()
+    assert tops["button"] < tops["news"] < page.viewport_size["height"], "Above the cards, it would push them down."
     page.wait_for_function(f"{PLOT}?._fullData?.some(trace => trace.name == 'dqn' && trace.x.length > 1)")
     dqn, _ = (rlviz.open_run(path) for path in sorted(runs.glob("race-*")))
 

@@ -109,6 +109,13 @@ def test_it_goes_on_to_improve_on_a_poor_rule(agent, settings):
     assert score(trained) > copied + 8
 
 
+def test_large_batches_for_ppo_do_not_slow_the_imitation():
+    usual, large = (trainer("pg", box, steps_per_update=size) for size in ("auto", 4_096))
+    for trained in (usual, large):
+        trained.advance(200)
+    assert large.agent.learner.updates == usual.agent.learner.updates > 0
+
+
 def test_imitation_leaves_the_deviation_to_explore_with_and_teaches_the_value():
     trained = trainer("pg", box, gamma=0.0)
     trained.advance(400)

@@ -11,6 +11,7 @@ from rlviz.core.config.signals import Signal
 
 Mode = Literal["full", "last_step", "truncated"]
 IMITATION_STEPS = 10_000
+SHORT_BATCH = 64
 GATES = 4
 MEASURED = "It is the cross-entropy for choices, and the distance for real numbers."
 AGREEING = "Each dimension counts alone, and a real number agrees within 5% of its range."
@@ -103,7 +104,7 @@ class PGSettings(Settings):
         int | Auto,
         Param(
             "Learn from a batch after this many steps even if too few episodes have finished; auto is about 1,000, or "
-            "64 with one epoch and a learned value, or while imitating.",
+            "64 with one epoch and a learned value. While imitating, it is at most 64.",
             1,
             10**6,
             live=True,
@@ -192,12 +193,14 @@ class PGSettings(Settings):
 
     def longest_batch(self, *, imitating: bool) -> int:
         """The most steps that a batch may have: `steps_per_update`, with "auto" replaced by a number."""
+        if imitating:  # Batches of the size that suits PPO would leave too few updates to copy the teacher.
+            return min(SHORT_BATCH, self.longest_batch(imitating=False))
         if self.steps_per_update != "auto":
             return self.steps_per_update
         # Without a value to bootstrap from, a batch that ends in mid-episode truncates its returns, so keep it long.
-        if not imitating and self.baseline != "value":
+        if self.baseline != "value":
             return 1_000
-        return 64 if imitating or self.epochs == 1 else 1_024
+        return SHORT_BATCH if self.epochs == 1 else 1_024
 
     def footprint(self, sizes: Sizes) -> list[Part]:
         parts, activations = super().footprint(sizes), sizes.activations + prod(sizes.shape)
