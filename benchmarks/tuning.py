@@ -35,6 +35,8 @@ from rlviz.training.evaluation.references import policies_of
 
 LONG_RUNS = ("num_envs=16", "steps_per_update=2048", "minibatch_size=256", "eval_every=10000")
 """What docs/tune.md advises for policy gradient on a quick environment."""
+STEPS = dict.fromkeys((*TUNING, *HELD_OUT), 200_000) | {"dairy": 50_000}
+"""The dairy's table has only 358 rows to train on, and longer runs learn them by heart."""
 LUCK: dict[str, Callable[[np.random.Generator], float]] = {
     "normal": lambda rng: rng.normal(),
     "solved or not": lambda rng: 5 * (rng.random() < 0.5) + rng.normal(0, 0.1),
@@ -69,7 +71,8 @@ def tuned(plan: Any, root: Path) -> tuple[Conclusion, float]:
 
 def rules(given: argparse.Namespace, root: Path) -> None:
     for task in given.tasks or (*TUNING, *HELD_OUT):
-        options = {"seed": given.seed, "steps": given.steps, "test_env_kwargs": TEST} | policies_of(None, rule_of(task))
+        options = {"seed": given.seed, "steps": given.steps or STEPS[task], "test_env_kwargs": TEST}
+        options |= policies_of(None, rule_of(task))
         options["fixed"] = {"record": "episodes", "checkpoint_every": 0}  # These save time, and change no result.
         options["fixed"] |= {"final_episodes": given.episodes} | parse_pairs(given.set or LONG_RUNS)
         conclusion, minutes = tuned(make_tuning(given.agent, env_of(task), None, given.trials, **options), root)
@@ -132,7 +135,7 @@ def main() -> None:
     parser.add_argument("part", choices=["rules", "nothing", "lottery"])
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--agent", default="pg")
-    parser.add_argument("--steps", type=int, default=200_000)
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--trials", type=int, default=TRIALS)
     parser.add_argument("--episodes", type=int, default=100, help="Episodes in each final evaluation.")
     parser.add_argument("--set", action="append", help=f"Fixed settings, in place of {' '.join(LONG_RUNS)}.")
