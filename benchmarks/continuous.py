@@ -107,6 +107,8 @@ class Race(BaseCallback):
 @app.command()
 def race(tasks: Tasks = None, seeds: str = "200,201,202", patience: float = 20) -> None:
     """A peer is stopped once it has used `patience` times DQN's time."""
+    # Neither side's imports are timed. A peer makes its own as it is built, and DQN some only as it first trains.
+    next(learning_curve(Case("dqn", "Pendulum-v1", 4_000, checks=1, episodes=1), seed=0))
     for task in tasks or ZOO:
         case = replace(CASES[task], checks=CHECKS)
         for seed in map(int, seeds.split(",")):

@@ -62,7 +62,8 @@ def test_files_that_a_reader_holds_open_never_fail_a_run(tmp_path, windows_rule,
     monkeypatch.setattr("rlviz.training.worker.MOST_CHECKPOINTS", 5)
     monkeypatch.setattr("rlviz.runs.store.treefile.BRIEFLY", 0)
     folder = RunFolder(train(tmp_path, "dqn", 100, settings={"checkpoint_every": 20}).path)
-    paths = [folder.snapshot_path, *folder.episode_paths.values(), *(one.path for one in folder.checkpoints.files())]
+    episodes = [path for name, path in folder.episode_paths.items() if name != "finding"]  # This run has no finding.
+    paths = [folder.snapshot_path, *episodes, *(one.path for one in folder.checkpoints.files())]
     readers = [path.open("rb") for path in paths]
     run = rlviz.open_run(folder.path).resume(200)
     assert (run.status, all(path.exists() for path in paths)) == ("finished", True)

@@ -99,13 +99,13 @@ def make_evaluated_runs(root):
     """One of ours and one of the callback's, each beside a reference. Any function of an observation serves as that."""
     settings = REPLAYING | {"eval_every": 20, "eval_episodes": 2, "max_episode_steps": 6, "final_episodes": 3}
     references = {"rule": "numpy:count_nonzero"}
-    rlviz.train("dqn", "rlviz/Chain-v0", 59, 1, settings, "default", {"length": 3}, "cpu", root, "beside", references)
+    rlviz.train("dqn", "rlviz/Chain-v0", 107, 1, settings, "default", {"length": 3}, "cpu", root, "beside", references)
 
     def chain():
         return gym.make("rlviz/Chain-v0", length=3)
 
     callback = RlvizCallback("callback", root, chain(), references={"rule": np.count_nonzero}, eval_every=20)
-    A2C("MlpPolicy", chain(), policy_kwargs={"net_arch": [4]}, seed=0, device="cpu").learn(60, callback)
+    A2C("MlpPolicy", chain(), policy_kwargs={"net_arch": [4]}, seed=0, device="cpu").learn(100, callback)
     (root / "callback" / "best_model.zip").unlink()  # It holds pickles, and rlviz never reads it.
 
 
