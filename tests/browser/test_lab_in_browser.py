@@ -194,3 +194,14 @@ def test_the_lab_can_be_read_on_a_desktop_and_on_a_phone(page, runs):
                 - [...card.querySelectorAll("p")].at(-1).getBoundingClientRect().bottom"""
         )
         assert 0 < spare < 25, "the verdict's card is as tall as its text"
+
+
+def test_the_player_stands_beside_the_training_and_test_curves(page, runs):
+    settings = {"final_episodes": 1, "eval_every": 100, "eval_episodes": 1}
+    rlviz.train("pg", "rlviz/Cue-v0", 200, settings=settings, test_env_kwargs={"delay": 3}, device="cpu", runs=runs)
+    page.set_viewport_size({"width": 1366, "height": 900})
+    page.goto("/")
+    expect(page.locator(".rl-player[data-video]")).to_be_visible()
+    cards = page.locator(".st-key-stage > *")
+    first, *others = cards.evaluate_all("cards => cards.map((card) => [card.offsetTop, card.offsetHeight])")
+    assert others == [first, first]
