@@ -11,6 +11,7 @@ from pathlib import Path
 from rlviz.core.system import command_line
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_BESIDE_RLVIZ = Path(__file__).parents[2]
 
 
 class RlvizError(Exception):
@@ -62,7 +63,10 @@ def require_extra(extra: str, purpose: str, *others: str, module: str = "") -> N
 def needs_extra(extra: str) -> str:
     """The end of a sentence that gives the pip command for an optional extra.
 
-    The command names this Python interpreter, since after `make run` a plain `pip` belongs to another one.
+    The command names this Python interpreter, since after `make run` a plain `pip` belongs to another one. It names
+    the package only if pip has installed this copy, because pip would otherwise fetch whatever has that name.
     """
-    command = f'{command_line(sys.executable)} -m pip install ".[{extra}]"'
-    return f"needs the {extra} extra. In your clone of rlviz, run: {command}"
+    install = f"{command_line(sys.executable)} -m pip install"
+    if any(_BESIDE_RLVIZ.glob("rlviz-*.dist-info")):
+        return f'needs the {extra} extra. Run: {install} "rlviz[{extra}]"'
+    return f'needs the {extra} extra. In your clone of rlviz, run: {install} ".[{extra}]"'

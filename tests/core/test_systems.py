@@ -19,7 +19,7 @@ from run_kit import ROOT, train, until
 import make
 import rlviz
 from rlviz import RlvizError
-from rlviz.core import system
+from rlviz.core import errors, system
 from rlviz.runs.store import presence
 from rlviz.runs.store.folder import RunFolder
 from rlviz.runs.store.runs import delete_run, list_runs, rename_run
@@ -264,3 +264,11 @@ def test_a_sleeping_process_ends_with_the_one_that_it_follows():
         assert follower.poll() is None
         followed.communicate(b"\n")
         assert follower.wait(30) == 1
+
+
+def test_the_command_for_an_extra_needs_no_clone_once_rlviz_is_installed(tmp_path, monkeypatch):
+    monkeypatch.setattr(errors, "_BESIDE_RLVIZ", tmp_path)
+    assert errors.needs_extra("onnx").endswith('-m pip install ".[onnx]"')
+    (tmp_path / "rlviz-0.3.0.dist-info").mkdir()
+    assert errors.needs_extra("onnx").endswith('-m pip install "rlviz[onnx]"')
+    assert "clone" not in errors.needs_extra("onnx")
