@@ -296,6 +296,8 @@ def test_a_sweep_varies_the_rule(shell):
     assert ":by_hit_rate#" in rules[0]
     assert len(list(Path("runs").glob("*-eviction=by_hit_rate_*-seed0"))) == 1
     assert rules[-1] == "lru"
+    with pytest.warns(UserWarning, match="Fewer than 5 seeds"):
+        assert rlviz.compare("runs").table.attrs["baseline"] == "eviction=lru"
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "uniform", "rules.py:bell"])

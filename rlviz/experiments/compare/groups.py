@@ -34,6 +34,8 @@ class Setup:
     """Identifies the source code of the run's environment, or is empty if that is unknown."""
     complete: bool = True
     """Whether `traits` lists all of the run's settings. In an imported run, a missing one is unknown, not unset."""
+    functions: frozenset[str] = frozenset()
+    """The traits whose value is a function of the user's. Such a value sorts last, so that it is not the baseline."""
 
     def value(self, key: str) -> str:
         """The run's value for a key, or "" if it has none, as for another agent's setting."""
@@ -84,7 +86,7 @@ def grouped(runs: Sequence[Setup], by: Sequence[str] = ()) -> Grouping:
     if any(len({run.source for run in part} - {""}) > 1 for part in _split(runs, keys)):
         keys = [ENV, *keys]
     parts = _split(runs, keys)
-    parts.sort(key=lambda part: [_natural(part[0].value(key)) for key in keys])
+    parts.sort(key=lambda part: [(key in part[0].functions, _natural(part[0].value(key))) for key in keys])
     labels = distinct([elided(_spelled_out(part[0], keys), LONGEST_LABEL) for part in parts])
     return Grouping(dict(zip(labels, parts, strict=True)), keys, different)
 

@@ -71,7 +71,8 @@ def own_setup(name: str, config: RunConfig, changes: Sequence[Change], sweep: st
     traits |= {START: config.start_source} if config.start_source else {}
     traits["interventions"] = _interventions(interventions)
     tags |= {"run": name, "name": stem(name), "seed": str(config.seed), "sweep": sweep}
-    return Setup(name, str(config.seed), traits, tags, source.identity if source.digests else "")
+    functions = frozenset(key for key, value in settings.items() if IDENTITY.search(value))
+    return Setup(name, str(config.seed), traits, tags, source.identity if source.digests else "", functions=functions)
 
 
 def _test_traits(config: RunConfig) -> dict[str, str]:
