@@ -12,7 +12,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(items: Sequence[str], most: int = 5) -> str:
+def listed(items: Sequence[str], most: int = 5, joint: str = "and") -> str:
     """The items as "a, b and c". Those past the first `most` are only counted."""
     *others, last = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {joint} {last}" if others else last

@@ -92,6 +92,8 @@ class Lead(NamedTuple):
         text += f": its lead is {signed(self.mean)}"
         if self.repeats:
             text += f" in one episode that repeated exactly {episodes:,} times."
+        elif self.paired and self.tied == 1 and episodes > 1:
+            text += f", since it ties all {episodes:,} episodes."
         else:
             text += " (95% interval {} to {})".format(*map(signed, self.interval)) if self.interval else ""
             ties = f" and ties {_share(self.tied)}" * bool(self.tied)

@@ -102,7 +102,9 @@ def _actions(arena: Arena) -> Iterator[str]:
     if len(parts) > MOST_DIMENSIONS:
         still = [name for name, spread in zip(actions.names, np.ptp(taken, axis=0), strict=True) if not spread]
         yield (
-            f"It never varies {listed(still)}." if still else f"It varies all {len(parts):,} dimensions of the action."
+            f"It never varies {listed(still, joint='or')}."
+            if still
+            else f"It varies all {len(parts):,} dimensions of the action."
         )
 
 
@@ -115,7 +117,7 @@ def _choices(actions: Choices, taken: np.ndarray) -> str:
     )
     never = [f'"{label}"' for label, share in zip(labels, shares, strict=True) if not share]
     most = f'It takes "{labels[shares.argmax()]}" in {shares.max():.0%} of its steps'
-    return f"{most}. It never uses {listed(never, 8)}." if never else f"{most}, and uses every action."
+    return f"{most}. It never uses {listed(never, 8, 'or')}." if never else f"{most}, and uses every action."
 
 
 def _places(size: float) -> int:

@@ -144,8 +144,8 @@ def test_a_small_steady_gap_to_a_reference_shows_since_they_play_the_same_episod
     assert re.findall(r"It is ([a-z ]+ \(\d+\)): its lead is (\S+) \(95%", sentence) == [
         ("behind a (101)", "-1"),
         ("ahead of b (99)", "+1"),
-        ("even with c (100)", "0"),
     ]
+    assert re.search(r"It is even with c \(100\): its lead is 0, since it ties all \d+ episodes\.", sentence)
     assert "how it compares with d (95): its lead is +5.29, and it wins 50% of 2 episodes." in sentence
 
 

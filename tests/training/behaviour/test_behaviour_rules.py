@@ -123,7 +123,7 @@ def test_the_sentences_give_the_endings_the_driven_features_and_the_unused_actio
     hooks = [one.features[0, 0] + 24 for one in arena.own]  # The median of the last five observations.
     assert ends == "All 12 episodes ran out of time after 50 steps."
     assert any('"hook_m"' in one and f"ends at {min(hooks):.3g} to {max(hooks):.3g}." in one for one in features)
-    assert actions == 'It takes "right" in 100% of its steps. It never uses "left" and "hold".'
+    assert actions == 'It takes "right" in 100% of its steps. It never uses "left" or "hold".'
     arena = arena_of(CRANE, real(approach), real=True, success=True)
     ends, *_, actions = habits(arena, Endings(arena))
     assert ends.startswith("All 12 episodes terminated with success after")
