@@ -37,6 +37,7 @@ def test_the_runs_on_the_chosen_run_s_environment_get_bands_and_a_verdict(runs, 
     edges = np.frombuffer(base64.b64decode(bands[1]["y"]["bdata"]), "f4")
     assert 2 <= edges[4] < 2.02 < edges[5] <= 2.04
     assert "Prioritization helps" in markup(app)
+    assert "With 5 seeds or fewer, a band is only their range." in str(chart)
     assert cells(app, "compare-differences") == {"what differs": ["alpha"], "alpha=0": ["0"], "alpha=0.6": ["0.6"]}
     app.selectbox("baseline").select("alpha=0.6").run()
     assert cells(app, "compare-scores")["P(above baseline)"] == ["0%", "baseline"]

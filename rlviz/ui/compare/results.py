@@ -112,8 +112,8 @@ def _show(comparison: Comparison, marks: Sequence[Mark], view: str) -> None:
     signal, comparison = comparison.signal, replace(comparison, span=None, threshold=None) if is_search else comparison
     banded = any(len(group.seeds) > 1 for group in comparison.groups)
     legend = f" Lines are interquartile means over seeds, in {CONFIDENCE:.0%} bootstrap bands; single runs lie behind."
-    if any(1 < len(group.seeds) < verdicts.ENOUGH_SEEDS for group in comparison.groups):
-        legend += f" With under {verdicts.ENOUGH_SEEDS} seeds, a band is only their range."
+    if any(1 < len(group.seeds) <= verdicts.ENOUGH_SEEDS for group in comparison.groups):
+        legend += f" With {verdicts.ENOUGH_SEEDS} seeds or fewer, a band is only their range."
     finals = any(run.record.final_score(signal.name) for run in comparison.runs)
     final = " A ◆ is the final evaluation, which plays other episodes." * finals
     chart(
