@@ -35,7 +35,7 @@ from rlviz.training.evaluation.references import policies_of
 
 LONG_RUNS = ("num_envs=16", "steps_per_update=2048", "minibatch_size=256", "eval_every=10000")
 """What docs/tune.md advises for policy gradient on a quick environment."""
-STEPS = dict.fromkeys((*TUNING, *HELD_OUT), 200_000) | {"dairy": 50_000}
+STEPS = dict.fromkeys((*TUNING, *HELD_OUT), 250_000) | {"dairy": 50_000}
 """The dairy's table has only 358 rows to train on, and longer runs learn them by heart."""
 LUCK: dict[str, Callable[[np.random.Generator], float]] = {
     "normal": lambda rng: rng.normal(),

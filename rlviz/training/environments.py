@@ -98,7 +98,8 @@ def resolved(config: RunConfig) -> RunConfig:
 
 
 def make_batch(config: RunConfig, settings: Settings, encoding: Spaces | None = None) -> EnvBatch | SubprocessEnvs:
-    return spread(config.env, _maker(config, encoding), settings.num_envs, config.seed, settings.env_processes)
+    make = _maker(config, encoding)
+    return spread(config.env, make, settings.num_envs, config.seed, settings.env_processes, settings.seed_repeats())
 
 
 def check_named(

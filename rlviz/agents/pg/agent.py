@@ -5,8 +5,10 @@ The default is PPO (Schulman et al. 2017) with GAE. One epoch over the whole bat
 which are in `recurrent.read`.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from torch import Tensor
 from rlviz.agents.base import Context
 from rlviz.agents.pg.config import PGSettings
 from rlviz.agents.pg.imitation import IMITATION_RATE, Imitation
-from rlviz.agents.pg.losses import advantages_of, imitation_terms, lambda_returns, loss_terms
+from rlviz.agents.pg.losses import advantages_of, imitation_terms, lambda_returns, loss_terms, relative_to_repeats
 from rlviz.agents.pg.network import PolicyNetwork
 from rlviz.agents.pg.policy import GreedyPolicy
 from rlviz.agents.pg.rollout import Batch, Samples, Trajectory
@@ -38,7 +40,7 @@ class PolicyGradient:
         """The running average of the network's weights, which greedy play uses."""
         self.states = self.network.initial_state(settings.num_envs).numpy(force=True)
         """Each environment's recurrent state."""
-        self.playing = [self.new_trajectory() for _ in range(settings.num_envs)]
+        self.playing = [self.new_trajectory(env) for env in range(settings.num_envs)]
         self.finished: list[Trajectory] = []
         self.waiting = 0
         """Steps played since the last update."""
@@ -83,7 +85,7 @@ class PolicyGradient:
             if step.terminated[env] or step.truncated[env]:
                 trajectory.terminated = bool(step.terminated[env])
                 self.finished.append(trajectory)
-                self._begin_episode(env)
+                self._begin_next_episode(env)
         self.waiting += len(self.playing)
         settings, imitating = self.settings, self.imitation is not None
         graduates = imitating and self.context.step >= settings.imitate_steps
@@ -91,9 +93,13 @@ class PolicyGradient:
             max(settings.episodes_per_update, settings.num_envs),
             settings.longest_batch(imitating=imitating),
         )
-        if len(self.finished) >= episodes or self.waiting >= steps or graduates:
+        if settings.repeats > 1 and not imitating:
+            if step.finished and (len(self.finished) >= episodes or self.waiting >= steps):
+                self._update_on_repeats()
+        elif len(self.finished) >= episodes or self.waiting >= steps or graduates:
             with self.context.meter.timing("update"):
                 self._update([trajectory for trajectory in self.finished + self.playing if trajectory.actions])
+                self._begin_batch()
         if graduates:
             self.imitation = None
             self._configure_learner()
@@ -107,7 +113,21 @@ class PolicyGradient:
         # Early in a run, the moving average favours the newest weights, and it gives the initial weights no share.
         newest = 1 - (before / max(self.learner.updates, 1)) ** 3
         average_into(self.average, self.network, max(newest, 1 / max(self.settings.average_batches, 1)))
-        self._begin_batch()
+
+    def _update_on_repeats(self) -> None:
+        """Learn from the episodes whose repeats have all ended. The others wait for a later batch."""
+        unfinished = set(map(self._group, self.playing))
+        ready = [one for one in self.finished if self._group(one) not in unfinished and one.is_whole]
+        sizes = Counter(map(self._group, ready))
+        if ready := [one for one in ready if sizes[self._group(one)] > 1]:
+            with self.context.meter.timing("update"):
+                self._update(ready)
+            self.finished, self.waiting = [one for one in self.finished if self._group(one) in unfinished], 0
+
+    def _group(self, trajectory: Trajectory) -> int:
+        """A number that the repeats of one episode share."""
+        episode, env = divmod(trajectory.number, len(self.playing))
+        return episode // self.settings.repeats * len(self.playing) + env
 
     @np.errstate(over="ignore", invalid="ignore")  # If training diverges, the learner raises a clearer error.
     def learn(self, batch: Batch) -> None:
@@ -117,7 +137,10 @@ class PolicyGradient:
         returns = lambda_returns(batch, values, settings)
         if settings.baseline == "value":
             network.value.follow(returns)
-        samples = self.samples(batch, returns, values)
+        judged = returns
+        if settings.repeats > 1:
+            judged = relative_to_repeats(returns, batch.lengths, np.array([*map(self._group, batch.trajectories)]))
+        samples = self.samples(batch, judged, values)
         losses = [
             self.learner.minimize(self.loss, minibatch) for minibatch in self._minibatches(samples, settings.epochs)
         ]
@@ -186,8 +209,8 @@ class PolicyGradient:
         """
         self.imitation = Imitation(teacher, self.context, len(self.playing))
         self._configure_learner()
-        for env in range(len(self.playing)):
-            self._begin_episode(env)
+        for env, trajectory in enumerate(self.playing):
+            self._begin_episode(env, trajectory.number)
 
     def _imitate(self, imitation: Imitation, trajectories: list[Trajectory]) -> None:
         if held_out := [trajectory for trajectory in trajectories if trajectory.held_out]:
@@ -254,36 +277,39 @@ class PolicyGradient:
         Returns the trajectory to continue with, which keeps only the past observations that the next update needs.
         """
         network, layer, window = self.network, self.network.recurrent, self.settings.window
+        is_whole = trajectory.is_whole and not trajectory.actions
+        rest = partial(Trajectory, held_out=trajectory.held_out, number=trajectory.number, is_whole=is_whole)
         if layer is None or not trajectory.observations:
-            return Trajectory(trajectory.origin, held_out=trajectory.held_out)
+            return rest(trajectory.origin)
         inputs = network.embed(self.context.tensor(np.array(trajectory.observations)))[None]
         if network.sliding:
             state = network.initial_state(1)
             for step in inputs[:, -window:].unbind(1):
                 _, state = network.remember(step, state)
             self.states[env] = state[0].numpy(force=True)
-            return Trajectory(
-                self.new_trajectory().origin, trajectory.observations[-window:], held_out=trajectory.held_out
-            )
+            return rest(self.new_trajectory().origin, trajectory.observations[-window:])
         # Whole windows are dropped, so that truncated chunks keep their places in the episode.
         dropped = max(0, len(trajectory.observations) - self.settings.history) // window * window
         origin = self.context.tensor(trajectory.origin)[None]
         if dropped:
             _, origin = layer.unroll(inputs[:, :dropped], origin)
         self.states[env] = layer.unroll(inputs[:, dropped:], origin)[1].numpy(force=True)
-        return Trajectory(origin[0].numpy(force=True), trajectory.observations[dropped:], held_out=trajectory.held_out)
+        return rest(origin[0].numpy(force=True), trajectory.observations[dropped:])
 
-    def _begin_episode(self, env: int) -> None:
-        self.playing[env] = self.new_trajectory()
+    def _begin_next_episode(self, env: int) -> None:
+        self._begin_episode(env, self.playing[env].number + len(self.playing))
+
+    def _begin_episode(self, env: int, number: int) -> None:
+        self.playing[env] = self.new_trajectory(number)
         self.playing[env].held_out = self.imitation.begin_episode(env) if self.imitation else False
         self.states[env] = 0
 
-    def new_trajectory(self) -> Trajectory:
-        return Trajectory(np.zeros(self.states.shape[-1], np.float32))
+    def new_trajectory(self, number: int = 0) -> Trajectory:
+        return Trajectory(np.zeros(self.states.shape[-1], np.float32), number=number)
 
     def abandon(self, env: int) -> None:
         self.waiting -= len(self.playing[env].actions)
-        self._begin_episode(env)
+        self._begin_next_episode(env)
 
     def policy(self) -> GreedyPolicy:
         network = self.average if self.settings.average_batches else self.network

@@ -156,6 +156,15 @@ class PGSettings(Settings):
             live=True,
         ),
     ] = "value"
+    repeats: Annotated[
+        int,
+        Param(
+            "Play each training episode this many times from the same seed, and judge each step against the other "
+            "tries, in place of a baseline. It helps where outside data, such as prices, decides most of the return.",
+            1,
+            64,
+        ),
+    ] = 1
     gae_lambda: Annotated[
         FloatOrAuto,
         Param(
@@ -181,12 +190,20 @@ class PGSettings(Settings):
     ] = 0.002
 
     def resolved(self, observed: Observed) -> Self:
+        if self.repeats > 1 and self.baseline != "standardized":
+            return self.model_copy(update={"baseline": "standardized"}).resolved(observed)
         if self.gae_lambda == AUTO:
             return self.model_copy(update={"gae_lambda": 0.96 if self.recurrent == "none" else 0.9}).resolved(observed)
         return super().resolved(observed)
 
+    def seed_repeats(self) -> int:
+        return self.repeats
+
     def unused(self) -> dict[str, str]:
         unused = super().unused()
+        if self.repeats > 1:
+            of_value = "baseline", "gae_lambda", "value_weight", "normalize_advantages"
+            unused |= dict.fromkeys(of_value, "it compares the repeats of each episode, and learns no value")
         if self.recurrent == "none":
             return unused | dict.fromkeys(("gradients", "window"), "it has no recurrent layer (recurrent=none)")
         return unused | {"minibatch_size": "a recurrent layer takes each batch whole"}
@@ -318,4 +335,5 @@ SPEC = AgentSpec(
     headline=("loss", "entropy"),
     action_form="reals",
     search_space={"gamma": GAMMAS, "learning_rate": (1e-4, 3e-3), "gae_lambda": (0.3, 0.98)},
+    rule_search_space={"gamma": (0.9, 0.998), "learning_rate": (1e-4, 1e-3), "repeats": [1, 4]},
 )

@@ -43,6 +43,21 @@ def advantages_of(returns: np.ndarray, values: np.ndarray, settings: PGSettings,
     return standardized(advantages) if settings.normalize_advantages else advantages
 
 
+def relative_to_repeats(returns: np.ndarray, lengths: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Subtract from each step's return the mean return of the episode's other repeats from the same step on.
+
+    Repeats meet the same outside data, so its luck cancels (Mao et al. 2019), with none of a learned value's errors.
+    `lengths` and `groups` have an entry for each episode. One that has already ended has a return of 0 from there on.
+    """
+    played = np.arange(lengths.max()) < lengths[:, None]
+    table = np.zeros(played.shape)
+    table[played] = returns
+    for group in np.unique(groups):
+        own = table[groups == group]
+        table[groups == group] = own - (own.sum(0) - own) / (len(own) - 1)
+    return table[played]
+
+
 def standardized(numbers: np.ndarray) -> np.ndarray:
     """Scale to mean 0 and standard deviation 1 over the whole batch. Per episode, a single step would always give 0."""
     return (numbers - numbers.mean()) / max(numbers.std(), 1e-7 * abs(numbers.mean()), 1e-30)

@@ -34,6 +34,10 @@ class Trajectory:
     """Whether the episode terminated after the last action. Truncation by a time limit does not count."""
     held_out: bool = False
     """Whether this episode is held out in imitation: it is scored, but not trained on."""
+    number: int = 0
+    """The episode's number: its environment's index + `num_envs` × the episodes before it there."""
+    is_whole: bool = True
+    """Whether it has the actions from its episode's first step on."""
 
     def state(self) -> Tree:
         successor = None if self.successor is None else self.successor.copy()
@@ -74,6 +78,7 @@ class Batch:
     """
 
     def __init__(self, trajectories: Sequence[Trajectory]) -> None:
+        self.trajectories = trajectories
         self.masks = np.array([mask for trajectory in trajectories for mask in trajectory.masks])
         self.actions = np.array([action for trajectory in trajectories for action in trajectory.actions])
         self.rewards = np.array([reward for trajectory in trajectories for reward in trajectory.rewards], np.float64)

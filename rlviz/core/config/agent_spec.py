@@ -60,7 +60,7 @@ class AgentSpec:
     action_form: ActionForm = "joint"
     search_space: Mapping[str, tuple[float, float]] = field(default_factory=lambda: {"gamma": GAMMAS})
     """The settings that a tuning tries unless the user names others, each with its lowest and highest value."""
-    rule_search_space: Mapping[str, tuple[float, float]] | None = None
+    rule_search_space: Mapping[str, tuple[float, float] | list[Any]] | None = None
     """Those for a run that starts from a rule, if they differ."""
 
     @cached_property
@@ -82,7 +82,7 @@ class AgentSpec:
     def presets(self) -> dict[str, Preset]:
         return {"default": Preset(), **self.own_presets}
 
-    def space_for(self, config: RunConfig) -> Mapping[str, tuple[float, float]]:
+    def space_for(self, config: RunConfig) -> Mapping[str, tuple[float, float] | list[Any]]:
         return (config.start_from and self.rule_search_space) or self.search_space
 
     def preset_for(self, env: str) -> str:

@@ -303,6 +303,10 @@ class Settings(BaseModel):
         current = self.model_dump()
         return self.parse(current | live_changes(self.declarations(), current, values))
 
+    def seed_repeats(self) -> int:
+        """How many training episodes in a row start from the same seed."""
+        return 1
+
     def scheduled(self, step: int) -> dict[str, float]:
         """The value at this step of each setting that can follow a schedule."""
         return {}

@@ -39,14 +39,19 @@ class EnvBatch:
     arrays and never modifies them.
     """
 
-    def __init__(self, make: Callable[[], Environment], count: int, seed: int, first: int = 0) -> None:
-        """`first` is the index of the first environment, if this batch is one process's share of a larger one."""
+    def __init__(
+        self, make: Callable[[], Environment], count: int, seed: int, repeats: int = 1, first: int = 0
+    ) -> None:
+        """Each environment starts `repeats` episodes in a row from the same seed.
+
+        `first` is the index of the first environment, if this batch is one process's share of a larger one.
+        """
         with ExitStack() as stack:
             self._players = []
             for index in range(first, first + count):
                 env = make()
                 stack.callback(env.close)
-                self._players.append(_Player(env, seed, index))
+                self._players.append(_Player(env, seed, index, repeats))
             self._closing = stack.pop_all()
         self.first = self._players[0].env
         self.spaces, self.side_by_side = self.first.spaces, count
@@ -149,8 +154,8 @@ class _Player:
 
     _checksum: int
 
-    def __init__(self, env: Environment, seed: int, index: int) -> None:
-        self.env, self._seed, self.index = env, seed, index
+    def __init__(self, env: Environment, seed: int, index: int, repeats: int) -> None:
+        self.env, self._seed, self.index, self._repeats_of_seed = env, seed, index, repeats
         self._witness: Tree | None = None
         self.begin(0)
 
@@ -187,7 +192,8 @@ class _Player:
         self.actions: list[Any] = []
         self.total = 0.0
         self.ended = False
-        self.observation, self.mask = self.env.reset(episode_seed(self._seed, self.index, episode))
+        seed = episode_seed(self._seed, self.index, episode // self._repeats_of_seed)
+        self.observation, self.mask = self.env.reset(seed)
         self._checksum = self._checksum_after(0)
 
     def _checksum_after(self, earlier: int) -> int:

@@ -43,7 +43,9 @@ class SubprocessEnvs:
     After an error it can only be closed.
     """
 
-    def __init__(self, name: str, make: MakeEnv, count: int, seed: int, processes: int, played: Tree) -> None:
+    def __init__(
+        self, name: str, make: MakeEnv, count: int, seed: int, processes: int, played: Tree, repeats: int = 1
+    ) -> None:
         """`played` is a spare copy's state, which each subprocess replays to verify that its environment matches."""
         # The first share is the worker's, and never the largest, since the worker also handles the messages.
         self._shares = [range(*ends) for ends in pairwise(count * n // processes for n in range(processes + 1))]
@@ -55,10 +57,10 @@ class SubprocessEnvs:
         with ExitStack() as stack:
             stack.callback(self._dismiss_children)
             for share in self._shares[1:]:
-                child = Child(_step_share, os.getpid(), pickled, share, seed, played, variables=variables)
+                child = Child(_step_share, os.getpid(), pickled, share, seed, repeats, played, variables=variables)
                 child.end_with_us(at_once=True)
                 self._children.append(child)
-            self._own = stack.enter_context(closing(EnvBatch(make, len(self._shares[0]), seed)))
+            self._own = stack.enter_context(closing(EnvBatch(make, len(self._shares[0]), seed, repeats)))
             # An unseeded environment fails to replay in any process, so only a failure in a child alone is an error.
             if not all(self._collect()) and _replays(make, played):
                 raise RlvizError("It behaves differently there, so this program must have changed it.")
@@ -131,29 +133,31 @@ class SubprocessEnvs:
 
 
 def spread(
-    name: str, make: MakeEnv, count: int, seed: int, processes: int | Literal["auto"]
+    name: str, make: MakeEnv, count: int, seed: int, processes: int | Literal["auto"], repeats: int = 1
 ) -> EnvBatch | SubprocessEnvs:
     """Make a batch of `count` copies of an environment, in this process or in several.
 
     With `processes="auto"`, a slow environment gets a process for each idle core.
     """
     if count == 1 or processes == 1:
-        return EnvBatch(make, count, seed)
+        return EnvBatch(make, count, seed, repeats)
     seconds, played = _play_spare(make)
     if processes == "auto":
         processes = free_cores() if seconds >= SLOW_STEP else 1
     if processes == 1:
-        return EnvBatch(make, count, seed)
+        return EnvBatch(make, count, seed, repeats)
     try:
-        return SubprocessEnvs(name, make, count, seed, min(processes, count), played)
+        return SubprocessEnvs(name, make, count, seed, min(processes, count), played, repeats)
     except (RlvizError, OSError) as error:  # If this process cannot make it either, that is raised below.
         note = f"The environment cannot be made in other processes, so its copies step in turn. {error}"
-    batch = EnvBatch(make, count, seed)
+    batch = EnvBatch(make, count, seed, repeats)
     batch.spaces = replace(batch.spaces, notes=(*batch.spaces.notes, note))
     return batch
 
 
-def _step_share(worker: Channel, worker_pid: int, pickled: bytes, share: range, seed: int, played: Tree) -> None:
+def _step_share(
+    worker: Channel, worker_pid: int, pickled: bytes, share: range, seed: int, repeats: int, played: Tree
+) -> None:
     """A subprocess's main loop: serve calls on its batch until the worker disconnects.
 
     Each answer also carries the batch's current observations and masks.
@@ -168,7 +172,7 @@ def _step_share(worker: Channel, worker_pid: int, pickled: bytes, share: range, 
         raise RlvizError(NOT_IMPORTABLE) from error
     gym.registry.update(registered)
     result = _replays(make, played)
-    with closing(EnvBatch(make, len(share), seed, first=share.start)) as batch, suppress(EOFError):
+    with closing(EnvBatch(make, len(share), seed, repeats, first=share.start)) as batch, suppress(EOFError):
         while True:
             worker.send((result, batch.observations, batch.masks))
             method, arguments = worker.receive()

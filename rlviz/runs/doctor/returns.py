@@ -70,6 +70,8 @@ def returns_of(run: Evidence) -> Returns:
     since = max(curve.steps[curve.values > limit].max(initial=-math.inf) for curve in curves)
     start = max(since, run.taught_until or -math.inf)
     evaluations, episodes = (_readings(run, name, start) for name in ("eval_return", "return"))
+    if run.settings.get("repeats", 1) != 1:  # Every test on training episodes takes them to be independent.
+        episodes = None
     evaluation = Sample.of(score.returns) if score else Sample.of(evaluations.values[-1:]) if evaluations else None
     # The final evaluation plays other episodes than the periodic ones, so it is no point of their curve.
     if evaluations and run.score and evaluations.steps[-1] >= run.step and evaluations.values[-1] == run.score.mean:
