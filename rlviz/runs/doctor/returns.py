@@ -70,8 +70,7 @@ def returns_of(run: Evidence) -> Returns:
     since = max(curve.steps[curve.values > limit].max(initial=-math.inf) for curve in curves)
     start = max(since, run.taught_until or -math.inf)
     evaluations, episodes = (_readings(run, name, start) for name in ("eval_return", "return"))
-    if run.settings.get("repeats", 1) != 1:  # Every test on training episodes takes them to be independent.
-        episodes = None
+    episodes = episodes and _without_repeats(run, episodes)
     evaluation = Sample.of(score.returns) if score else Sample.of(evaluations.values[-1:]) if evaluations else None
     # The final evaluation plays other episodes than the periodic ones, so it is no point of their curve.
     if evaluations and run.score and evaluations.steps[-1] >= run.step and evaluations.values[-1] == run.score.mean:
@@ -97,6 +96,16 @@ def returns_of(run: Evidence) -> Returns:
         paired_random=_if_possible(run.paired_random, limit),
         past=past,
     )
+
+
+def _without_repeats(run: Evidence, episodes: Readings) -> Readings:
+    """One training episode from each round of `repeats`, since the tests take episodes to be independent."""
+    repeats, envs = run.settings.get("repeats"), run.settings.get("num_envs")
+    # A user's own agent may have other settings of these names.
+    if not (isinstance(repeats, int) and isinstance(envs, int) and min(repeats - 1, envs) > 0):
+        return episodes
+    apart = episodes[(len(episodes) - 1) % (repeats * envs) :: repeats * envs]
+    return replace(apart, counts=np.ones(len(apart)))
 
 
 def floor_of(curve: Readings, random: Sample | None) -> float:

@@ -363,3 +363,9 @@ def test_the_doctor_says_what_the_check_could_not_judge(shell):
 def test_the_time_spent_imitating_a_rule_is_no_sign_of_levelling_off():
     assert "levelled off" in doctor([100] * 8)[0]
     assert "levelled off" not in doctor([100] * 8, taught_until=7_000)[0]
+
+
+def test_repeats_of_one_lucky_episode_count_once():
+    training = np.repeat([24, 26, 25], 4) + np.tile([0, 0.1, 0.2, 0.3], 3)
+    assert "over its last 10 training episodes" in doctor([], training=training)[0]
+    assert "over its last 3 training episodes" in doctor([], {"repeats": 4}, training)[0]
