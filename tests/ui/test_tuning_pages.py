@@ -58,6 +58,12 @@ def test_a_run_that_is_behind_is_offered_a_start_from_its_best_rule_and_a_tuning
     assert "gamma" not in tune_line, "a setting that is fixed would not be tuned"
 
 
+def test_a_run_that_only_ties_its_rule_is_offered_a_tuning(task, runs):
+    said = CliRunner().invoke(cli, ["doctor", str(train(task, runs, 0.1, spend="spend").path)]).output
+    assert "even with" in said
+    assert "  rlviz tune" in said
+
+
 def test_a_run_that_is_ahead_and_not_level_is_offered_neither(task, runs, visit):
     rlviz.train("nec", f"{task}Savings", 40, settings=QUICK, references={"spend": f"{task}spend"}, runs=runs)
     assert not [one for one in visit().button if one.label.startswith(("Tune", "Start from"))]

@@ -1,4 +1,4 @@
-"""What the doctor offers a run that is behind a reference or has levelled off: a tuning, and a start from the rule."""
+"""What the doctor offers a run that has not passed a reference or has levelled off: a tuning, and a start from it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,9 +56,10 @@ class NextSteps:
 
 def next_steps(state: RunState, verdict: Verdict) -> NextSteps | None:
     """The steps to offer this run. None if it needs none, or if only its own program could train another like it."""
-    is_behind = any(lead.place == "behind" and lead.name != RANDOM for lead in verdict.leads)
-    is_level = verdict.heading and verdict.trend == "level" and verdict.heading.basis != "maximum"
-    if not (is_behind or is_level) or state.error or not state.offers("checkpoints"):
+    places = {lead.place for lead in verdict.leads if lead.name != RANDOM}
+    can_gain = not (verdict.heading and verdict.heading.basis == "maximum")
+    has_stalled = verdict.trend == "level" or ("even with" in places and state.step >= state.target)
+    if not ("behind" in places or (has_stalled and can_gain)) or state.error or not state.offers("checkpoints"):
         return None
     if state.behaviour and state.behaviour["findings"].keys() - {"constant_policy"}:
         return None  # A better agent would only exploit the reward better.
