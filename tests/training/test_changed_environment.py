@@ -100,7 +100,7 @@ def test_a_wrong_env_is_refused_and_the_run_stays_as_it_was(shop, wrong):
 
 
 def test_the_digest_covers_files_that_are_imported_and_not_how_they_were_saved(shop, monkeypatch):
-    shop = shop.with_name("market.py")
+    shop = shop.with_name("kiosk.py")
     shop.write_text(f"import numpy\nfrom parts import prices\n{SHOP}")
     (shop.parent / "parts").mkdir()
     (shop.parent / "parts" / "prices.py").write_text("from . import taxes\n")
@@ -108,7 +108,7 @@ def test_the_digest_covers_files_that_are_imported_and_not_how_they_were_saved(s
     digest = source_digest(f"{shop}:Shop")
     shop.write_bytes(b"\xef\xbb\xbf" + shop.read_text().replace("\n", "\r\n").encode())
     monkeypatch.chdir(shop.parent)
-    assert source_digest(f"{shop}:Shop") == source_digest("market:Shop") == digest
+    assert source_digest(f"{shop}:Shop") == source_digest("kiosk:Shop") == digest
     taxes.write_text("RATE = 2\n")
     assert source_digest(f"{shop}:Shop") not in (digest, None)
     assert {source_digest(name) for name in ("CartPole-v1", "gymnasium.envs:Taxi-v4", "gone.py:Shop")} == {None}
