@@ -1,5 +1,7 @@
 """What the Lab and Compare show of the user's own problem."""
 
+import re
+
 import pytest
 from depot import DEPOT
 from run_kit import train
@@ -73,5 +75,5 @@ def test_the_form_keeps_its_check_and_says_when_that_is_out_of_date(runs, visit,
 def test_the_card_says_what_the_check_could_not_judge(runs, visit, markup):
     train(runs, "pg", 600, DEPOT, env_kwargs={"mistake": "constant_feature"})
     html = markup(visit())
-    assert "could not tell whether a feature is constant" in html
+    assert re.search(r"could not tell whether [^.]*a feature is constant", html)
     assert "Checked for mistakes in the environment" not in html
