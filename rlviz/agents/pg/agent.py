@@ -93,10 +93,11 @@ class PolicyGradient:
             max(settings.episodes_per_update, settings.num_envs),
             settings.longest_batch(imitating=imitating),
         )
+        is_due = len(self.finished) >= episodes or self.waiting >= steps
         if settings.repeats > 1 and not imitating:
-            if step.finished and (len(self.finished) >= episodes or self.waiting >= steps):
+            if is_due and step.finished:  # Only an episode's end can complete a set of repeats.
                 self._update_on_repeats()
-        elif len(self.finished) >= episodes or self.waiting >= steps or graduates:
+        elif is_due or graduates:
             with self.context.meter.timing("update"):
                 self._update([trajectory for trajectory in self.finished + self.playing if trajectory.actions])
                 self._begin_batch()

@@ -1,4 +1,4 @@
-"""What the doctor offers a run that has not passed a reference or has levelled off: a tuning, and a start from it."""
+"""What the doctor offers a run that has not passed a rule or has levelled off: a tuning, and a start from the rule."""
 
 from dataclasses import dataclass, replace
 from typing import Any
